@@ -1,0 +1,59 @@
+cmake_minimum_required(VERSION 3.20)
+project(steward VERSION 0.1.0 LANGUAGES C)
+
+set(TENSORFLOW_ROOT "" CACHE PATH "TensorFlow's wheel folder or prefix; empty for the core alone")
+set(STEWARD_SANITIZE "" CACHE STRING "address (with undefined), thread, or fuzzer (with address)")
+option(STEWARD_TESTS "Build the tests, and treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+endif()
+
+include(cmake/Compiler.cmake)
+include(cmake/Protos.cmake)
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(CORE_PACKAGES REQUIRED IMPORTED_TARGET libisal jansson libpng)
+find_library(SNAPPY_LIBRARY snappy REQUIRED)
+
+# Makes the shared library `name` and the archive `name_static` from the sources of these folders.
+function(steward_library name)
+  list(TRANSFORM ARGN REPLACE ".+" "src/\\0/*.c" OUTPUT_VARIABLE patterns)
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+  add_library(${name}_objects OBJECT ${sources})
+  target_link_libraries(${name}_objects PRIVATE steward_internals)
+
+  add_library(${name} SHARED $<TARGET_OBJECTS:${name}_objects>)
+  set_target_properties(${name} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+  target_link_options(${name} PRIVATE LINKER:--as-needed)
+  add_library(${name}_static STATIC $<TARGET_OBJECTS:${name}_objects>)
+  foreach(library ${name} ${name}_static)
+    target_link_libraries(${library} PRIVATE steward_internals)
+    target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  endforeach()
+endfunction()
+
+# What Steward's own sources, and tests of them, compile against.
+add_library(steward_internals INTERFACE)
+target_include_directories(steward_internals INTERFACE include src)
+target_compile_definitions(steward_internals INTERFACE _GNU_SOURCE _FILE_OFFSET_BITS=64)
+target_link_libraries(steward_internals INTERFACE
+  steward_protos PkgConfig::CORE_PACKAGES ${SNAPPY_LIBRARY} Threads::Threads m)
+
+steward_library(steward base format summary checkpoint session hooks train)
+
+if(TENSORFLOW_ROOT)
+  include(cmake/TensorFlow.cmake)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/src/tensorflow)
+  steward_library(steward_tensorflow tensorflow)
+  target_link_libraries(steward_tensorflow_objects PRIVATE tensorflow)
+  target_link_libraries(steward_tensorflow PUBLIC steward PRIVATE tensorflow)
+  target_link_libraries(steward_tensorflow_static PUBLIC steward_static tensorflow)
+  endif()
+endif()
+
+if(STEWARD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

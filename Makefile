@@ -1,0 +1,53 @@
+# The front of the CMake build. Each target first installs what it is missing.
+
+BUILD ?= build
+TENSORFLOW_ROOT ?= $(CURDIR)/.deps/tensorflow
+JOBS ?= $(shell nproc)
+PYTHON := .deps/venv/bin/python
+PACKAGES := scripts/install-packages.sh
+
+# $(call build,DIRECTORY,CMAKE OPTIONS)
+build = cmake -S . -B $(1) -G Ninja --log-level=WARNING $(2) && cmake --build $(1) -j $(JOBS)
+with_tensorflow = -DTENSORFLOW_ROOT="$(abspath $(TENSORFLOW_ROOT))"
+ctest = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=error
+
+.PHONY: all core test test-asan test-tsan lint clean setup test-setup test-build
+.NOTPARALLEL:
+
+all: setup
+	$(call build,$(BUILD),$(with_tensorflow))
+
+# Only libsteward, with no TensorFlow and no Python.
+core:
+	@$(PACKAGES) core
+	$(call build,$(BUILD)-core,-DTENSORFLOW_ROOT=)
+
+test: test-build
+	$(call ctest,$(BUILD))
+	STEWARD_BUILD=$(BUILD) $(PYTHON) -m pytest -q
+
+test-asan: test-setup
+	$(call build,$(BUILD)-asan,$(with_tensorflow) -DSTEWARD_TESTS=ON -DSTEWARD_SANITIZE=address)
+	$(call ctest,$(BUILD)-asan)
+
+# TensorFlow's own library is not instrumented, so this covers the core.
+test-tsan: test-setup
+	$(call build,$(BUILD)-tsan,-DTENSORFLOW_ROOT= -DSTEWARD_TESTS=ON -DSTEWARD_SANITIZE=thread)
+	$(call ctest,$(BUILD)-tsan)
+
+lint: test-build
+	@$(PACKAGES) lint
+	BUILD=$(BUILD) scripts/lint.sh $(FILES)
+
+clean:
+	rm -rf $(BUILD) $(BUILD)-*
+
+setup:
+	@$(PACKAGES) core tensorflow
+	@scripts/install-tensorflow.sh
+
+test-setup: setup
+	@$(PACKAGES) demo test
+
+test-build: test-setup
+	$(call build,$(BUILD),$(with_tensorflow) -DSTEWARD_TESTS=ON)

@@ -1,0 +1,37 @@
+#!/usr/bin/env bash
+# Installs the missing Debian packages of the named groups: core, tensorflow, demo, test, lint.
+set -euo pipefail
+
+declare -A groups=(
+    [core]="build-essential cmake ninja-build pkg-config protobuf-c-compiler libprotobuf-c-dev
+            libisal-dev libsnappy-dev libjansson-dev libpng-dev zlib1g-dev"
+    [tensorflow]="python3 python3-venv"
+    [demo]="dataset-fashion-mnist"
+    [test]="libcmocka-dev"
+    [lint]="clang clang-format clang-tidy git shellcheck"
+)
+
+wanted=()
+for group in "$@"; do
+    read -r -d '' -a packages <<<"${groups[$group]}" || true
+    wanted+=("${packages[@]}")
+done
+
+if ! command -v apt-get >/dev/null; then
+    echo "This is not Debian or Ubuntu. Install your system's equivalents of: ${wanted[*]}" >&2
+    exit 0
+fi
+
+missing=()
+for package in "${wanted[@]}"; do
+    state=$(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>/dev/null || true)
+    [[ $state == installed* ]] || missing+=("$package")
+done
+((${#missing[@]})) || exit 0
+
+as_root=()
+((EUID == 0)) || as_root=(sudo)
+echo "Installing with ${as_root[*]:+sudo }apt-get: ${missing[*]}"
+"${as_root[@]}" apt-get update -q
+"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qy --no-install-recommends "${missing[@]}"

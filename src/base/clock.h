@@ -1,0 +1,29 @@
+/* All of Steward's time and waiting. Times are in seconds. */
+#ifndef STW_BASE_CLOCK_H
+#define STW_BASE_CLOCK_H
+
+#include <pthread.h>
+#include <stdbool.h>
+
+typedef struct stw_clock {
+    double (*now)(void); /* monotonic */
+    double (*wall_time)(void);
+    void (*sleep)(double seconds);
+    /* Waits on `condition` until `deadline` on the monotonic clock. It may wake early. */
+    void (*wait)(pthread_cond_t *condition, pthread_mutex_t *mutex, double deadline);
+} stw_clock;
+
+extern const stw_clock stw_system_clock;
+
+/* Replaces the process's clock, for tests. `table` is borrowed for good. */
+void stw_clock_replace(const stw_clock *table);
+
+double stw_now(void);
+double stw_wall_time(void);
+void stw_sleep(double seconds);
+
+/* Returns false, without waiting, once the deadline has passed:
+ *     while (!done && stw_wait_until(&changed, &mutex, deadline)) {} */
+bool stw_wait_until(pthread_cond_t *condition, pthread_mutex_t *mutex, double deadline);
+
+#endif

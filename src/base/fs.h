@@ -1,0 +1,99 @@
+/* All of Steward's file access. Every error names the path. */
+#ifndef STW_BASE_FS_H
+#define STW_BASE_FS_H
+
+#include <dirent.h>
+#include <sys/stat.h>
+#include <sys/types.h>
+
+#include "base/memory.h"
+
+/* The system calls underneath, each as in POSIX. A directory is synced by open() and fsync(). */
+typedef struct stw_fs {
+    int (*open)(const char *path, int flags);
+    ssize_t (*pread)(int fd, void *data, size_t size, off_t offset);
+    ssize_t (*write)(int fd, const void *data, size_t size);
+    int (*fsync)(int fd);
+    int (*close)(int fd);
+    int (*flock)(int fd, int operation);
+    int (*fstat)(int fd, struct stat *out);
+    int (*stat)(const char *path, struct stat *out);
+    int (*rename)(const char *from, const char *to);
+    int (*link)(const char *from, const char *to);
+    int (*unlink)(const char *path);
+    int (*mkdir)(const char *path, mode_t mode);
+    int (*rmdir)(const char *path);
+    int (*scandir)(const char *path, struct dirent ***out);
+} stw_fs;
+
+extern const stw_fs stw_system_fs;
+
+/* Replaces the process's file system, for tests. `table` is borrowed for good. */
+void stw_fs_replace(const stw_fs *table);
+
+/* ---- Open files ---- */
+
+typedef struct stw_file stw_file;
+
+/* `flags` are those of open(). */
+STW_SHARED STW_MUST_USE stw_status *stw_file_open(const char *path, int flags, stw_file **out);
+
+/* Opens a new file for writing; STW_ALREADY_EXISTS if there is one. */
+STW_SHARED STW_MUST_USE stw_status *stw_file_create(const char *path, stw_file **out);
+
+/* Takes `file`, which may be NULL, and `outcome`. Returns that, or else an error from closing. */
+STW_SHARED STW_MUST_USE stw_status *stw_file_close(stw_file *file, stw_status *outcome);
+
+STW_SHARED const char *stw_file_path(const stw_file *file);
+STW_SHARED STW_MUST_USE stw_status *stw_file_stat(const stw_file *file, struct stat *out);
+
+/* Reads all `size` bytes; STW_DATA_LOSS if the file ends first. Thread-safe. */
+STW_SHARED STW_MUST_USE stw_status *stw_file_read(const stw_file *file, uint64_t offset, void *data,
+                                                  size_t size);
+STW_SHARED STW_MUST_USE stw_status *stw_file_write(stw_file *file, const void *data, size_t size);
+STW_SHARED STW_MUST_USE stw_status *stw_file_sync(stw_file *file);
+
+/* Takes an exclusive lock that lasts until the file is closed, unless someone else has it. */
+STW_MUST_USE stw_status *stw_file_try_lock(stw_file *file, bool *out_locked);
+
+/* ---- By path ---- */
+
+/* Appends the whole file to `out`, with an uncounted NUL after it. A file of more than `limit`
+ * bytes is STW_DATA_LOSS. */
+STW_SHARED STW_MUST_USE stw_status *stw_fs_read(const char *path, size_t limit, stw_buffer *out);
+
+/* Writes a new file, and does not sync it. */
+STW_SHARED STW_MUST_USE stw_status *stw_fs_write(const char *path, const void *data, size_t size);
+
+/* Puts a synced file in place with one rename, or leaves the old one. */
+STW_MUST_USE stw_status *stw_fs_replace_file(const char *path, const void *data, size_t size);
+
+/* Syncs a file, or a directory's entries. */
+STW_SHARED STW_MUST_USE stw_status *stw_fs_sync(const char *path);
+
+STW_SHARED STW_MUST_USE stw_status *stw_fs_stat(const char *path, struct stat *out);
+
+/* Fails if it cannot tell. */
+STW_SHARED STW_MUST_USE stw_status *stw_fs_exists(const char *path, bool *out_exists);
+
+STW_MUST_USE stw_status *stw_fs_rename(const char *from, const char *to);
+
+/* Gives a file a second name: a hard link, or a synced copy on a file system that has none. */
+STW_MUST_USE stw_status *stw_fs_duplicate(const char *from, const char *to);
+
+/* Removes a file, if it is there. */
+STW_SHARED STW_MUST_USE stw_status *stw_fs_remove(const char *path);
+
+/* Removes a file or a directory with all that it holds, if it is there. Follows no links. */
+STW_SHARED STW_MUST_USE stw_status *stw_fs_remove_tree(const char *path);
+
+/* Makes one directory, and does not sync its parent. */
+STW_MUST_USE stw_status *stw_fs_make_directory(const char *path);
+
+/* Makes a directory and its missing parents, durably. */
+STW_MUST_USE stw_status *stw_fs_make_directories(const char *path);
+
+/* Appends the directory's entries to `out`, sorted by their bytes. */
+STW_SHARED STW_MUST_USE stw_status *stw_fs_list(const char *path, stw_names *out);
+
+#endif

@@ -1,0 +1,47 @@
+#include "base/path.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/options.h"
+
+stw_status *stw_path_format(stw_path *path, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(path->text, sizeof path->text, format, arguments);
+    va_end(arguments);
+    if (length >= 0 && (size_t)length < sizeof path->text) return NULL;
+    return stw_status_format(STW_INVALID_ARGUMENT, "the path '%.60s...' is longer than %d bytes",
+                             path->text, PATH_MAX - 1);
+}
+
+const char *stw_path_base(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+stw_status *stw_path_parent(const char *path, stw_path *out) {
+    const char *slash = strrchr(path, '/');
+    if (!slash) return stw_path_format(out, ".");
+    return stw_path_format(out, "%.*s", slash == path ? 1 : (int)(slash - path), path);
+}
+
+stw_status *stw_path_check_local(const char *path) {
+    if (!stw_is_given(path)) return stw_status_format(STW_INVALID_ARGUMENT, "a path is empty");
+    if (strncmp(path + strcspn(path, ":/"), "://", 3) != 0) return NULL;
+    return stw_status_format(STW_INVALID_ARGUMENT,
+                             "'%s' is a URL, and Steward needs a local or mounted file system: "
+                             "train into a directory there, and copy it afterwards",
+                             path);
+}
+
+stw_status *stw_path_absolute(const char *path, stw_path *out) {
+    if (path[0] == '/') return stw_path_format(out, "%s", path);
+    stw_path here;
+    if (!getcwd(here.text, sizeof here.text))
+        return stw_status_from_errno(errno, "cannot find the directory that holds '%s'", path);
+    return stw_path_format(out, "%s/%s", here.text, path);
+}

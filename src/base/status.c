@@ -1,0 +1,178 @@
+#include "base/status.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <steward/log.h>
+
+#include "base/memory.h"
+
+struct stw_status {
+    stw_code code;
+    bool is_nan;
+    char *message;
+};
+
+static char out_of_memory_message[] = "out of memory";
+static stw_status out_of_memory = {STW_RESOURCE_EXHAUSTED, false, out_of_memory_message};
+
+stw_status *stw_out_of_memory(void) {
+    return &out_of_memory;
+}
+
+static stw_status *format_status(stw_code code, const char *format, va_list arguments) {
+    stw_status *status = calloc(1, sizeof *status);
+    if (!status || vasprintf(&status->message, format, arguments) < 0) {
+        free(status);
+        return &out_of_memory;
+    }
+    status->code = code == STW_OK ? STW_UNKNOWN : code;
+    return status;
+}
+
+stw_status *stw_status_format(stw_code code, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    stw_status *status = format_status(code, format, arguments);
+    va_end(arguments);
+    return status;
+}
+
+stw_status *stw_status_create(stw_code code, const char *message) {
+    return code == STW_OK ? NULL : stw_status_format(code, "%s", message ? message : "");
+}
+
+/* Without memory for the context, the cause alone is the more useful error. */
+static stw_status *add_context(stw_status *status, const char *format, va_list arguments) {
+    char *context = NULL;
+    if (status == &out_of_memory || vasprintf(&context, format, arguments) < 0) return status;
+    char *message = stw_format("%s: %s", context, status->message);
+    free(context);
+    if (message) {
+        free(status->message);
+        status->message = message;
+    }
+    return status;
+}
+
+stw_status *stw_status_annotate(stw_status *status, const char *format, ...) {
+    if (!status) return NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    status = add_context(status, format, arguments);
+    va_end(arguments);
+    return status;
+}
+
+static stw_code code_of_errno(int error) {
+    switch (error) {
+    case ENOENT: return STW_NOT_FOUND;
+    case EEXIST: return STW_ALREADY_EXISTS;
+    case EACCES:
+    case EPERM:
+    case EROFS: return STW_PERMISSION_DENIED;
+    case EAGAIN:
+    case EDQUOT:
+    case EFBIG:
+    case EMFILE:
+    case ENFILE:
+    case ENOMEM:
+    case ENOSPC: return STW_RESOURCE_EXHAUSTED;
+    case EISDIR:
+    case ENOTDIR:
+    case ENOTEMPTY: return STW_FAILED_PRECONDITION;
+    case EINVAL:
+    case ENAMETOOLONG: return STW_INVALID_ARGUMENT;
+    case ENOSYS:
+    case ENOTSUP: return STW_UNIMPLEMENTED;
+    default: return STW_UNKNOWN;
+    }
+}
+
+stw_status *stw_status_from_errno(int error, const char *format, ...) {
+    char cause[128];
+    stw_status *status =
+        stw_status_format(code_of_errno(error), "%s", strerror_r(error, cause, sizeof cause));
+    va_list arguments;
+    va_start(arguments, format);
+    status = add_context(status, format, arguments);
+    va_end(arguments);
+    return status;
+}
+
+stw_status *stw_status_first(stw_status *first, stw_status *second) {
+    if (!first) return second;
+    stw_status_free(second);
+    return first;
+}
+
+stw_status *stw_status_clone(const stw_status *status) {
+    if (!status) return NULL;
+    stw_status *clone = stw_status_create(status->code, status->message);
+    return status->is_nan ? stw_status_mark_nan(clone) : clone;
+}
+
+stw_status *stw_status_mark_nan(stw_status *status) {
+    if (status && status != &out_of_memory) status->is_nan = true;
+    return status;
+}
+
+bool stw_status_is_nan(const stw_status *status) {
+    return status && status->is_nan;
+}
+
+bool stw_status_in(const stw_status *status, uint32_t codes) {
+    return status && (unsigned)status->code < 32 && (codes & STW_CODE_BIT(status->code));
+}
+
+stw_status *stw_status_ignore(stw_status *status, uint32_t codes) {
+    if (!stw_status_in(status, codes)) return status;
+    stw_status_free(status);
+    return NULL;
+}
+
+void stw_status_warn(stw_status *status) {
+    if (status) stw_log(STW_LOG_WARNING, "%s", status->message);
+    stw_status_free(status);
+}
+
+stw_code stw_status_code(const stw_status *status) {
+    return status ? status->code : STW_OK;
+}
+
+const char *stw_status_message(const stw_status *status) {
+    return status ? status->message : "";
+}
+
+void stw_status_free(stw_status *status) {
+    if (!status || status == &out_of_memory) return;
+    free(status->message);
+    free(status);
+}
+
+const char *stw_code_name(stw_code code) {
+    static const char *const names[] = {
+        "OK",
+        "CANCELLED",
+        "UNKNOWN",
+        "INVALID_ARGUMENT",
+        "DEADLINE_EXCEEDED",
+        "NOT_FOUND",
+        "ALREADY_EXISTS",
+        "PERMISSION_DENIED",
+        "RESOURCE_EXHAUSTED",
+        "FAILED_PRECONDITION",
+        "ABORTED",
+        "OUT_OF_RANGE",
+        "UNIMPLEMENTED",
+        "INTERNAL",
+        "UNAVAILABLE",
+        "DATA_LOSS",
+        "UNAUTHENTICATED",
+        "PREEMPTED",
+    };
+    return (size_t)code < STW_COUNT(names) ? names[code] : "UNKNOWN";
+}

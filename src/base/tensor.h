@@ -1,0 +1,21 @@
+#ifndef STW_BASE_TENSOR_H
+#define STW_BASE_TENSOR_H
+
+#include <steward/tensor.h>
+
+#include "base/export.h"
+
+/* Room for what stw_tensor_info_describe() writes of any usual shape. */
+typedef char stw_description[128];
+
+/* Checks a type and a shape, and gives the number of elements. Their bytes fit a size_t. */
+STW_SHARED STW_MUST_USE stw_status *stw_shape_count(stw_dtype dtype, int rank, const int64_t *dims,
+                                                    size_t *out_count);
+
+/* Whether `actual` has every dimension that `wanted` knows. */
+STW_SHARED bool stw_shape_fits(const stw_tensor_info *wanted, const stw_tensor_info *actual);
+
+/* Without a name. It lasts as long as the tensor. */
+STW_SHARED stw_tensor_info stw_tensor_get_info(const stw_tensor *tensor);
+
+#endif

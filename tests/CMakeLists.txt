@@ -1,0 +1,62 @@
+# Files are found by name:
+#   */NAME_test.c       a cmocka test of the core
+#   */NAME_tf_test.c    one that needs TensorFlow
+#   programs/NAME.c     a program that pytest runs; NAME_tf.c needs TensorFlow
+#   fixtures/NAME.py    writes models into the folder that it is given, for fixture("NAME/...")
+#   fuzz/NAME_fuzz.c    a libFuzzer target
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+set(python ${PROJECT_SOURCE_DIR}/.deps/venv/bin/python)
+set(fixtures ${PROJECT_BINARY_DIR}/fixtures)
+
+file(GLOB sources CONFIGURE_DEPENDS support/*.c)
+add_library(test_support STATIC ${sources})
+target_include_directories(test_support PUBLIC .)
+target_compile_definitions(test_support PRIVATE STEWARD_FIXTURES="${fixtures}")
+target_link_libraries(test_support PUBLIC steward_static steward_internals PkgConfig::CMOCKA)
+
+if(TARGET steward_tensorflow)
+  file(GLOB sources CONFIGURE_DEPENDS support/tensorflow/*.c)
+  add_library(tensorflow_test_support STATIC ${sources})
+  target_link_libraries(tensorflow_test_support PUBLIC steward_tensorflow_static test_support)
+
+  file(GLOB scripts CONFIGURE_DEPENDS fixtures/*.py)
+  file(GLOB_RECURSE helper CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/python/*.py)
+  foreach(script ${scripts})
+    cmake_path(GET script STEM name)
+    add_custom_command(OUTPUT ${fixtures}/${name}.done DEPENDS ${script} ${helper} VERBATIM
+      COMMAND ${CMAKE_COMMAND} -E rm -rf ${fixtures}/${name}
+      COMMAND ${CMAKE_COMMAND} -E make_directory ${fixtures}/${name}
+      COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_SOURCE_DIR}/python
+        TF_CPP_MIN_LOG_LEVEL=3 ${python} ${script} ${fixtures}/${name}
+      COMMAND ${CMAKE_COMMAND} -E touch ${fixtures}/${name}.done)
+    add_custom_target(${name}_fixtures ALL DEPENDS ${fixtures}/${name}.done)
+  endforeach()
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS */*_test.c programs/*.c fuzz/*_fuzz.c)
+foreach(source ${sources})
+  cmake_path(GET source STEM name)
+  set(support test_support)
+  if(name MATCHES "_tf(_test)?$")
+    set(support tensorflow_test_support)
+  endif()
+
+  if(NOT TARGET ${support})
+    continue()
+  elseif(NOT name MATCHES "_fuzz$")
+    add_executable(${name} ${source})
+  elseif(STEWARD_SANITIZE STREQUAL fuzzer)
+    add_executable(${name} ${source})
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(${name} OBJECT ${source}) # so that it keeps compiling, and is linted
+  endif()
+  target_link_libraries(${name} PRIVATE ${support})
+
+  if(name MATCHES "_test$")
+    add_test(NAME ${name} COMMAND ${name})
+    set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT
+      "TF_CPP_MIN_LOG_LEVEL=3;LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/lsan.supp")
+  endif()
+endforeach()
