@@ -1,0 +1,83 @@
+/* Writes event files for TensorBoard.
+ *
+ * Every call but destroy is thread-safe, and copies what it is given. Events keep their order and
+ * get the current time. A write that fails is reported by a later call. */
+#ifndef STEWARD_EVENT_WRITER_H
+#define STEWARD_EVENT_WRITER_H
+
+#include <steward/tensor.h>
+
+STW_BEGIN_DECLS
+
+typedef struct stw_event_writer stw_event_writer;
+
+typedef enum stw_session_log {
+    STW_SESSION_START = 1, /* TensorBoard drops the earlier points at and after its step */
+    STW_SESSION_STOP = 2,
+    STW_SESSION_CHECKPOINT = 3,
+} stw_session_log;
+
+typedef struct stw_event_writer_options {
+    size_t struct_size;
+    double flush_secs;           /* no event waits longer than this to reach the file */
+    const char *filename_suffix; /* with one, the file appears before the first event */
+} stw_event_writer_options;
+
+#define STW_EVENT_WRITER_OPTIONS_INIT                                                              \
+    { .struct_size = sizeof(stw_event_writer_options), .flush_secs = 2 }
+
+/* Fills the caller's `options`, of `size` bytes, with the defaults. */
+STW_API void stw_event_writer_options_init(stw_event_writer_options *options, size_t size);
+
+/* Creates `logdir` if need be. The caller owns the writer. Its file appears with the first event,
+ * never replaces another, and sorts after those that are there. */
+STW_API STW_MUST_USE stw_status *stw_event_writer_create(const char *logdir,
+                                                         const stw_event_writer_options *options,
+                                                         stw_event_writer **out);
+
+/* Takes the writer, closes it and frees it, once no other thread uses it. */
+STW_API STW_MUST_USE stw_status *stw_event_writer_finish(stw_event_writer *writer);
+
+STW_API STW_MUST_USE stw_status *stw_event_writer_scalar(stw_event_writer *writer, const char *tag,
+                                                         double value, int64_t step);
+
+/* Adds a Summary message, as a graph's summary op gives it. */
+STW_API STW_MUST_USE stw_status *
+stw_event_writer_summary(stw_event_writer *writer, const void *summary, size_t size, int64_t step);
+
+/* Adds a GraphDef message. */
+STW_API STW_MUST_USE stw_status *stw_event_writer_graph(stw_event_writer *writer, const void *graph,
+                                                        size_t size, int64_t step);
+
+/* Adds a MetaGraphDef message. */
+STW_API STW_MUST_USE stw_status *stw_event_writer_meta_graph(stw_event_writer *writer,
+                                                             const void *meta_graph, size_t size,
+                                                             int64_t step);
+
+/* Adds a RunMetadata message, under a tag that this writer has not used yet. */
+STW_API STW_MUST_USE stw_status *stw_event_writer_run_metadata(stw_event_writer *writer,
+                                                               const char *tag,
+                                                               const void *metadata, size_t size,
+                                                               int64_t step);
+
+/* `checkpoint_path` may be NULL. */
+STW_API STW_MUST_USE stw_status *stw_event_writer_session_log(stw_event_writer *writer,
+                                                              stw_session_log status,
+                                                              const char *checkpoint_path,
+                                                              int64_t step);
+
+/* Hands every event so far to the operating system, where readers see it and a kill spares it. */
+STW_API STW_MUST_USE stw_status *stw_event_writer_flush(stw_event_writer *writer);
+
+/* Flushes, and waits until the events would survive a power cut. */
+STW_API STW_MUST_USE stw_status *stw_event_writer_sync(stw_event_writer *writer);
+
+/* Syncs and closes the file. Later events are dropped with a warning, until a reopen. */
+STW_API STW_MUST_USE stw_status *stw_event_writer_close(stw_event_writer *writer);
+
+/* Goes on in a new file after a close. Does nothing to an open writer. */
+STW_API STW_MUST_USE stw_status *stw_event_writer_reopen(stw_event_writer *writer);
+
+STW_END_DECLS
+
+#endif

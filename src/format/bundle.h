@@ -1,0 +1,24 @@
+/* What the run directory needs of bundles, beyond <steward/bundle.h>.
+ *
+ * A note is Steward's own addition to a bundle: opaque bytes in a field of the index's header,
+ * which TensorFlow skips. So it is checksummed, committed and deleted with the index. */
+#ifndef STW_FORMAT_BUNDLE_H
+#define STW_FORMAT_BUNDLE_H
+
+#include <steward/bundle.h>
+
+/* Lends the note; its size is 0 if there is none. */
+stw_bytes stw_bundle_note(const stw_bundle *bundle);
+
+/* Writes the bundle's index again, with `note`, as the new file `path`. Does not sync it. */
+STW_MUST_USE stw_status *stw_bundle_write_index(const stw_bundle *bundle, stw_bytes note,
+                                                const char *path);
+
+/* Whether a floating-point entry holds a NaN; false for other types. Verifies what it reads, in
+ * little memory. */
+STW_MUST_USE stw_status *stw_bundle_has_nan(const stw_bundle *bundle, const char *name, bool *out);
+
+/* Compares the names, types, shapes and stored bytes of all entries, and not the notes. */
+STW_MUST_USE stw_status *stw_bundle_equal(const stw_bundle *a, const stw_bundle *b, bool *out);
+
+#endif
