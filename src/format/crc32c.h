@@ -1,0 +1,14 @@
+/* The checksum of TensorFlow's tables, bundles and records. Thread-safe. */
+#ifndef STW_FORMAT_CRC32C_H
+#define STW_FORMAT_CRC32C_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Extends `crc`, which is 0 at the start, over `size` more bytes. */
+uint32_t stw_crc32c(uint32_t crc, const void *data, size_t size);
+
+/* The form in which files store a checksum, so that bytes that embed one still checksum well. */
+uint32_t stw_crc32c_mask(uint32_t crc);
+
+#endif
