@@ -53,6 +53,10 @@ stw_engine_add_to_collection(stw_engine *engine, const char *collection, const c
  * "global_step". NULL if there is none. */
 STW_API const char *stw_engine_global_step(const stw_engine *engine);
 
+/* For a model with no step variable: has Steward count a monitored session's runs as the global
+ * step, and resume the count from the checkpoint. Call it before a session is created. */
+STW_API void stw_engine_count_steps(stw_engine *engine);
+
 /* Whether a scaffold or a supervisor has closed the graph to changes. */
 STW_API bool stw_engine_is_finalized(const stw_engine *engine);
 

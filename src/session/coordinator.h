@@ -1,0 +1,17 @@
+#ifndef STW_SESSION_COORDINATOR_H
+#define STW_SESSION_COORDINATOR_H
+
+#include <steward/coordinator.h>
+#include <steward/session.h>
+
+/* stw_coordinator_start() for a thread that owns `user`. `release` is called when `fn` has
+ * returned, or at once if the thread cannot start. */
+STW_MUST_USE stw_status *stw_coordinator_start_owning(stw_coordinator *coordinator,
+                                                      const char *name, stw_thread_fn *fn,
+                                                      void *user, void (*release)(void *user));
+
+/* Has each thread that starts from now on keep `session` alive, since one that outlasts the join
+ * may still use it. NULL ends that. */
+void stw_coordinator_set_session(stw_coordinator *coordinator, stw_session *session);
+
+#endif

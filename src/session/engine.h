@@ -1,0 +1,59 @@
+/* The part of an engine that is the same for every runtime. */
+#ifndef STW_SESSION_ENGINE_H
+#define STW_SESSION_ENGINE_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include <steward/queue_runner.h>
+#include <steward/sys/engine.h>
+
+#include "checkpoint/extra_state.h"
+
+typedef struct stw_collection {
+    char *name;
+    stw_names entries;
+} stw_collection;
+
+struct stw_engine {
+    stw_engine_vtable vtable;
+    const stw_engine_vtable *kind; /* the implementer's own table, as an identity */
+    void *self;
+    atomic_size_t references;
+    uint64_t serial; /* unlike the address, never used again */
+
+    atomic_bool finalized;
+    STW_ARRAY(stw_collection) collections;
+    STW_ARRAY(stw_queue_runner *) queue_runners;
+    STW_ARRAY(struct stw_saver *) savers;
+    stw_extra_state extra_state;
+
+    bool counts_steps;
+    _Atomic int64_t counted_steps;
+
+    pthread_mutex_t mutex; /* guards `outputs` */
+    STW_ARRAY(struct stw_output *) outputs;
+};
+
+stw_engine *stw_engine_retain(stw_engine *engine);
+
+STW_MUST_USE stw_status *stw_engine_resolve(const stw_engine *engine, const char *name,
+                                            stw_role role, const stw_endpoint **out);
+
+STW_MUST_USE stw_status *stw_engine_default_op(const stw_engine *engine, stw_default_op op,
+                                               const char *subject, const char **out_name);
+
+/* stw_engine_add_to_collection(), on a finalized graph too. */
+STW_MUST_USE stw_status *stw_engine_collect(stw_engine *engine, const char *collection,
+                                            const char *name);
+
+/* Whether there is a step variable, or Steward counts. */
+bool stw_engine_has_step(const stw_engine *engine);
+
+/* Fails without a step, saying that `user` needs one. */
+STW_MUST_USE stw_status *stw_engine_require_step(const stw_engine *engine, const char *user);
+
+/* The tensor that is evidently the loss, or NULL. */
+const char *stw_engine_default_loss(const stw_engine *engine);
+
+#endif

@@ -1,0 +1,36 @@
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/options.h"
+#include "session/coordinator.h"
+
+STW_DEFINE_INIT(stw_looper, STW_LOOPER_INIT)
+
+/* Call k is due at start + k * interval. The next is the first of those still to come. */
+static double next_due(double start, double interval) {
+    double now = stw_now();
+    return interval > 0 ? start + (floor((now - start) / interval + 1e-9) + 1) * interval : now;
+}
+
+static stw_status *loop(void *user, stw_coordinator *coordinator) {
+    const stw_looper *looper = user;
+    if (looper->start) STW_TRY(looper->start(looper->user, coordinator));
+    double start = stw_now();
+    for (double due = start; !stw_coordinator_wait_for_stop(coordinator, due - stw_now());
+         due = next_due(start, looper->interval_secs))
+        STW_TRY(looper->run(looper->user, coordinator));
+    return looper->stop ? looper->stop(looper->user, coordinator) : NULL;
+}
+
+stw_status *stw_coordinator_loop(stw_coordinator *coordinator, const stw_looper *looper) {
+    stw_looper whole = STW_LOOPER_INIT;
+    STW_TRY(STW_READ_OPTIONS(&whole, looper));
+    if (!whole.run || !(whole.interval_secs >= 0))
+        return stw_status_format(STW_INVALID_ARGUMENT,
+                                 "a looper needs a `run` function, and an interval of 0 or more");
+    stw_looper *copy = malloc(sizeof *copy);
+    if (!copy) return stw_out_of_memory();
+    *copy = whole;
+    return stw_coordinator_start_owning(coordinator, whole.name, loop, copy, free);
+}
