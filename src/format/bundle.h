@@ -7,10 +7,13 @@
 
 #include <steward/bundle.h>
 
+#define STW_BUNDLE_NOTE_LIMIT ((size_t)65 << 20)
+
 /* Lends the note; its size is 0 if there is none. */
 stw_bytes stw_bundle_note(const stw_bundle *bundle);
 
-/* Writes the bundle's index again, with `note`, as the new file `path`. Does not sync it. */
+/* Writes the bundle's index again, with `note`, as the new file `path`. Does not sync it, and
+ * leaves no file after a failure. */
 STW_MUST_USE stw_status *stw_bundle_write_index(const stw_bundle *bundle, stw_bytes note,
                                                 const char *path);
 
@@ -18,7 +21,8 @@ STW_MUST_USE stw_status *stw_bundle_write_index(const stw_bundle *bundle, stw_by
  * little memory. */
 STW_MUST_USE stw_status *stw_bundle_has_nan(const stw_bundle *bundle, const char *name, bool *out);
 
-/* Compares the names, types, shapes and stored bytes of all entries, and not the notes. */
+/* Compares the names, types, shapes and stored bytes of all entries, and not the notes. Damage in
+ * either is STW_DATA_LOSS, unless the indexes already tell them apart. */
 STW_MUST_USE stw_status *stw_bundle_equal(const stw_bundle *a, const stw_bundle *b, bool *out);
 
 #endif

@@ -1,0 +1,96 @@
+/* Questions about a bundle's contents that need no more memory than a chunk or two. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/dtype.h"
+#include "format/bundle_index.h"
+
+static stw_status *scan_parts(const stw_entry *entry, stw_chunk_visitor *visit, void *user) {
+    for (size_t i = 0; i < stw_entry_part_count(entry); i++)
+        STW_TRY(stw_entry_scan(stw_entry_part(entry, i), visit, user));
+    return NULL;
+}
+
+stw_status *stw_bundle_verify(const stw_bundle *bundle, const char *name) {
+    if (name) {
+        const stw_entry *entry;
+        STW_TRY(stw_bundle_require(bundle, name, &entry));
+        return scan_parts(entry, NULL, NULL);
+    }
+    for (size_t i = bundle->slice_count; i < bundle->entries.count; i++)
+        STW_TRY(scan_parts(bundle->entries.items[i], NULL, NULL));
+    return NULL;
+}
+
+/* ---- NaN ---- */
+
+typedef struct {
+    stw_dtype dtype;
+    bool found;
+} nan_search;
+
+static stw_status *search_chunk(void *user, uint64_t at, const char *data, size_t size) {
+    (void)at;
+    nan_search *search = user;
+    search->found = search->found || stw_dtype_any_nan(search->dtype, data, size);
+    return NULL;
+}
+
+stw_status *stw_bundle_has_nan(const stw_bundle *bundle, const char *name, bool *out) {
+    *out = false;
+    const stw_entry *entry;
+    STW_TRY(stw_bundle_require(bundle, name, &entry));
+    nan_search search = {entry->info.dtype, false};
+    if (stw_dtype_is_floating(search.dtype)) STW_TRY(scan_parts(entry, search_chunk, &search));
+    *out = search.found;
+    return NULL;
+}
+
+/* ---- Equality ---- */
+
+typedef struct {
+    const stw_entry *other;
+    char *chunk;
+    bool equal;
+} comparison;
+
+static bool look_alike(const stw_entry *a, const stw_entry *b) {
+    return stw_key_compare(a->key, b->key) == 0 && a->info.dtype == b->info.dtype &&
+           a->info.rank == b->info.rank &&
+           memcmp(a->dims, b->dims, (size_t)a->info.rank * sizeof *a->dims) == 0 &&
+           a->proto->n_slices == b->proto->n_slices && a->proto->size == b->proto->size &&
+           a->proto->crc32c == b->proto->crc32c;
+}
+
+static stw_status *compare_chunk(void *user, uint64_t at, const char *data, size_t size) {
+    comparison *with = user;
+    uint64_t offset = (uint64_t)with->other->proto->offset + at;
+    STW_TRY(stw_file_read(with->other->shard, offset, with->chunk, size));
+    with->equal = with->equal && memcmp(data, with->chunk, size) == 0;
+    return NULL;
+}
+
+static stw_status *compare_bytes(const stw_bundle *a, const stw_bundle *b, comparison *with) {
+    for (size_t i = 0; i < a->entries.count; i++) {
+        if (a->entries.items[i]->slices) continue;
+        with->other = b->entries.items[i];
+        STW_TRY(stw_entry_scan(a->entries.items[i], compare_chunk, with));
+        /* Other bytes under the same checksum are most likely damage. */
+        if (!with->equal) return stw_entry_scan(with->other, NULL, NULL);
+    }
+    return NULL;
+}
+
+stw_status *stw_bundle_equal(const stw_bundle *a, const stw_bundle *b, bool *out) {
+    *out = false;
+    if (a->entries.count != b->entries.count) return NULL;
+    for (size_t i = 0; i < a->entries.count; i++)
+        if (!look_alike(a->entries.items[i], b->entries.items[i])) return NULL;
+
+    comparison with = {.chunk = malloc(STW_CHUNK_SIZE), .equal = true};
+    if (!with.chunk) return stw_out_of_memory();
+    stw_status *status = compare_bytes(a, b, &with);
+    free(with.chunk);
+    *out = !status && with.equal;
+    return status;
+}

@@ -1,0 +1,199 @@
+/* Turns an index file into entries, and looks them up. */
+#include "format/bundle_index.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/proto.h"
+
+typedef struct {
+    stw_bundle *bundle;
+    const stw_file *file;
+} loader;
+
+/* ---- Looking up ---- */
+
+static int compare_to_entry(const void *key, const void *entry) {
+    return stw_key_compare(*(const stw_bytes *)key, (*(stw_entry *const *)entry)->key);
+}
+
+static stw_entry *find_key(const stw_bundle *bundle, stw_bytes key) {
+    if (bundle->entries.count == 0) return NULL;
+    stw_entry **found = bsearch(&key, bundle->entries.items, bundle->entries.count,
+                                sizeof(stw_entry *), compare_to_entry);
+    return found ? *found : NULL;
+}
+
+static const stw_entry *find_name(const stw_bundle *bundle, const char *name) {
+    return name ? find_key(bundle, (stw_bytes){name, strlen(name)}) : NULL;
+}
+
+const stw_tensor_info *stw_bundle_entry(const stw_bundle *bundle, size_t index) {
+    if (index >= bundle->entries.count - bundle->slice_count) return NULL;
+    return &bundle->entries.items[bundle->slice_count + index]->info;
+}
+
+const stw_tensor_info *stw_bundle_find(const stw_bundle *bundle, const char *name) {
+    const stw_entry *entry = find_name(bundle, name);
+    return entry ? &entry->info : NULL;
+}
+
+stw_status *stw_bundle_require(const stw_bundle *bundle, const char *name, const stw_entry **out) {
+    *out = find_name(bundle, name);
+    if (*out) return NULL;
+    return stw_status_format(STW_NOT_FOUND, "'%s' has no tensor '%s'", bundle->index_path,
+                             name ? name : "");
+}
+
+stw_bytes stw_bundle_note(const stw_bundle *bundle) {
+    ProtobufCBinaryData note = bundle->header->note;
+    return note.len > 0 ? (stw_bytes){(const char *)note.data, note.len} : (stw_bytes){"", 0};
+}
+
+/* ---- Decoding rows ---- */
+
+static void *allocate(void *out_failed, size_t size) {
+    void *memory = malloc(size);
+    if (!memory) *(bool *)out_failed = true;
+    return memory;
+}
+
+static void release(void *user, void *memory) {
+    (void)user;
+    free(memory);
+}
+
+/* Tells a lack of memory from damage, which would have a good checkpoint set aside. */
+static stw_status *unpack(const loader *from, const ProtobufCMessageDescriptor *type,
+                          stw_bytes value, ProtobufCMessage **out) {
+    bool no_memory = false;
+    ProtobufCAllocator allocator = {allocate, release, &no_memory};
+    *out = protobuf_c_message_unpack(type, &allocator, value.size, (const uint8_t *)value.data);
+    if (*out) return NULL;
+    return no_memory ? stw_out_of_memory() : stw_damaged(from->file, "a row cannot be decoded");
+}
+
+static stw_status *load_header(const loader *from, stw_bytes value) {
+    ProtobufCMessage *message;
+    STW_TRY(unpack(from, &stw__bundle_header__descriptor, value, &message));
+    const Stw__BundleHeader *header = from->bundle->header = (Stw__BundleHeader *)message;
+    if (header->endianness != 0)
+        return stw_status_format(STW_UNIMPLEMENTED,
+                                 "'%s' was written on a big-endian machine; restore it and save it "
+                                 "again with TensorFlow on a little-endian one",
+                                 stw_file_path(from->file));
+    if (header->version && header->version->min_consumer > STW_BUNDLE_VERSION)
+        return stw_status_format(STW_UNIMPLEMENTED,
+                                 "'%s' needs a reader of bundle version %d, and this one is of "
+                                 "version %d; use a newer Steward",
+                                 stw_file_path(from->file), header->version->min_consumer,
+                                 STW_BUNDLE_VERSION);
+    return NULL;
+}
+
+/* Takes `proto`, unless it returns NULL. */
+static stw_entry *create_entry(stw_bytes key, Stw__BundleEntry *proto) {
+    size_t rank = proto->shape ? proto->shape->n_dim : 0;
+    stw_entry *entry = calloc(1, sizeof *entry + rank * sizeof(int64_t) + key.size + 1);
+    if (!entry) return NULL;
+    for (size_t i = 0; i < rank; i++) entry->dims[i] = proto->shape->dim[i]->size;
+    const char *name = memcpy(entry->dims + rank, key.data, key.size);
+    entry->info = (stw_tensor_info){name, (stw_dtype)proto->dtype, (int)rank, entry->dims};
+    entry->key = (stw_bytes){name, key.size};
+    entry->proto = proto;
+    return entry;
+}
+
+static bool count_elements(stw_entry *entry) {
+    if (entry->info.rank > STW_MAX_RANK) return false;
+    if (entry->proto->shape && entry->proto->shape->unknown_rank) return false;
+    int64_t count = 1;
+    for (int i = 0; i < entry->info.rank; i++)
+        if (entry->dims[i] < 0 || __builtin_mul_overflow(count, entry->dims[i], &count))
+            return false;
+    entry->count = (uint64_t)count;
+    return true;
+}
+
+/* Ties the shape to the size, which is later tied to the shard's. So no shape can ask for memory
+ * out of proportion to the files. */
+static bool size_suits_shape(const stw_entry *entry) {
+    uint64_t size = (uint64_t)entry->proto->size;
+    size_t element_size = stw_dtype_size(entry->info.dtype);
+    if (entry->info.dtype == STW_STRING) return size >= entry->count + sizeof(uint32_t);
+    return element_size == 0 || (size % element_size == 0 && size / element_size == entry->count);
+}
+
+static bool is_plausible(const stw_bundle *bundle, const stw_entry *entry) {
+    const Stw__BundleEntry *proto = entry->proto;
+    if (proto->dtype <= 0) return false;
+    if (proto->n_slices > 0) return entry->key.data[0] != '\0';
+    return proto->shard_id >= 0 && proto->shard_id < bundle->header->num_shards &&
+           proto->offset >= 0 && proto->size >= 0 && size_suits_shape(entry);
+}
+
+static stw_status *load_entry(const loader *from, stw_bytes key, stw_bytes value) {
+    stw_bundle *bundle = from->bundle;
+    STW_TRY(STW_RESERVE(&bundle->entries, 1));
+    ProtobufCMessage *message;
+    STW_TRY(unpack(from, &stw__bundle_entry__descriptor, value, &message));
+    stw_entry *entry = create_entry(key, (Stw__BundleEntry *)message);
+    if (!entry) {
+        stw_proto_free(message);
+        return stw_out_of_memory();
+    }
+    bundle->entries.items[bundle->entries.count++] = entry;
+
+    if (!count_elements(entry) || !is_plausible(bundle, entry))
+        return stw_damaged(from->file, "the entry '%s' has an impossible type, shape or size",
+                           entry->info.name);
+    if (key.data[0] == '\0')
+        bundle->slice_count++;
+    else if (strlen(entry->info.name) != key.size)
+        return stw_status_format(STW_UNIMPLEMENTED,
+                                 "'%s' has a tensor with a NUL in its name, after '%s'; save it "
+                                 "under another name",
+                                 bundle->index_path, entry->info.name);
+    return NULL;
+}
+
+static stw_status *load_row(void *user, stw_bytes key, stw_bytes value) {
+    const loader *from = user;
+    if (key.size == 0) return load_header(from, value);
+    if (!from->bundle->header) return stw_damaged(from->file, "it has no header");
+    return load_entry(from, key, value);
+}
+
+/* ---- Joining slices to their variables ---- */
+
+static stw_status *link_slices(const loader *from, stw_entry *variable, stw_buffer *key) {
+    variable->slices = calloc(variable->proto->n_slices, sizeof(stw_entry *));
+    if (!variable->slices) return stw_out_of_memory();
+    for (size_t i = 0; i < variable->proto->n_slices; i++) {
+        const Stw__BundleSlice *place = variable->proto->slices[i];
+        STW_TRY(stw_slice_key(variable->info.name, place, key));
+        stw_entry *slice = find_key(from->bundle, stw_buffer_bytes(key));
+        if (!slice || slice->place || !stw_slice_fits(variable, place, slice))
+            return stw_damaged(from->file, "slice %zu of '%s' is missing or does not fit", i,
+                               variable->info.name);
+        slice->place = place;
+        slice->info.name = variable->info.name;
+        variable->slices[i] = slice;
+    }
+    return NULL;
+}
+
+stw_status *stw_bundle_load_index(stw_bundle *bundle, const stw_file *index) {
+    loader from = {bundle, index};
+    STW_TRY(stw_table_read(index, load_row, &from));
+    if (!bundle->header) return stw_damaged(index, "it has no header");
+
+    stw_buffer key = {0};
+    stw_status *status = NULL;
+    for (size_t i = bundle->slice_count; !status && i < bundle->entries.count; i++) {
+        stw_entry *entry = bundle->entries.items[i];
+        if (entry->proto->n_slices > 0) status = link_slices(&from, entry, &key);
+    }
+    stw_buffer_free(&key);
+    return status;
+}

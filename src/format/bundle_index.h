@@ -1,0 +1,86 @@
+/* An open bundle, as the files that implement bundles share it. */
+#ifndef STW_FORMAT_BUNDLE_INDEX_H
+#define STW_FORMAT_BUNDLE_INDEX_H
+
+#include "bundle.pb-c.h"
+#include "format/bundle.h"
+#include "format/table.h"
+
+#define STW_BUNDLE_VERSION 1
+
+/* Small enough to be still in the cache when it is checksummed, and whole elements of any type. */
+#define STW_CHUNK_SIZE ((size_t)256 << 10)
+
+/* A row of the index: a tensor, a partitioned variable, or one slice of such a variable. */
+typedef struct stw_entry {
+    stw_tensor_info info; /* a slice has its variable's name */
+    stw_bytes key;
+    uint64_t count; /* of elements */
+    Stw__BundleEntry *proto;
+    const stw_file *shard;           /* NULL for a partitioned variable */
+    const struct stw_entry **slices; /* [proto->n_slices] */
+    const Stw__BundleSlice *place;   /* of a slice, in its variable */
+    int64_t dims[];                  /* and after them the key, with a NUL */
+} stw_entry;
+
+struct stw_bundle {
+    char *index_path;
+    Stw__BundleHeader *header;
+    STW_ARRAY(stw_entry *) entries; /* in order of key, which puts the slices first */
+    size_t slice_count;
+    STW_ARRAY(stw_file *) shards; /* NULL where no entry needs one */
+};
+
+/* The entries that hold an entry's bytes: its slices, or else itself. */
+static inline size_t stw_entry_part_count(const stw_entry *entry) {
+    return entry->slices ? entry->proto->n_slices : 1;
+}
+
+static inline const stw_entry *stw_entry_part(const stw_entry *entry, size_t index) {
+    return entry->slices ? entry->slices[index] : entry;
+}
+
+/* ---- bundle_index.c ---- */
+
+/* Fills in the header and the entries, and checks that they agree with each other. */
+STW_MUST_USE stw_status *stw_bundle_load_index(stw_bundle *bundle, const stw_file *index);
+
+/* STW_NOT_FOUND if there is no entry of that name. */
+STW_MUST_USE stw_status *stw_bundle_require(const stw_bundle *bundle, const char *name,
+                                            const stw_entry **out);
+
+/* ---- bundle_scan.c ---- */
+
+/* Borrows the chunk that starts `at` bytes into an entry. */
+typedef stw_status *stw_chunk_visitor(void *user, uint64_t at, const char *data, size_t size);
+
+/* Visits the bytes of an entry that has a shard; `visit` may be NULL. They are only known to be
+ * good once this succeeds. */
+STW_MUST_USE stw_status *stw_entry_scan(const stw_entry *entry, stw_chunk_visitor *visit,
+                                        void *user);
+
+/* Reads and verifies the bytes of an entry that has a shard. */
+STW_MUST_USE stw_status *stw_entry_load(const stw_entry *entry, void *data);
+
+/* Extends a string tensor's checksum over one string's length. */
+uint32_t stw_checksum_string_length(uint32_t crc, uint64_t length);
+
+/* ---- slice.c ---- */
+
+/* Replaces `out` with the key of the entry that holds this slice of the variable. */
+STW_MUST_USE stw_status *stw_slice_key(const char *name, const Stw__BundleSlice *place,
+                                       stw_buffer *out);
+
+/* Whether `slice` has the variable's type, and the shape of a `place` that lies inside it. */
+bool stw_slice_fits(const stw_entry *variable, const Stw__BundleSlice *place,
+                    const stw_entry *slice);
+
+/* Whether the slices hold each of the variable's elements once. */
+bool stw_slices_cover(const stw_entry *variable);
+
+/* Where element `index` of a part is in the whole. Also gives how many elements, from that one on,
+ * follow each other in both. */
+uint64_t stw_slice_locate(const stw_entry *whole, const stw_entry *part, uint64_t index,
+                          uint64_t *out_run);
+
+#endif

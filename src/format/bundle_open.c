@@ -1,0 +1,149 @@
+/* Finds a bundle's files, and holds them open. */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/path.h"
+#include "base/proto.h"
+#include "format/bundle_index.h"
+
+/* ---- When there is no index ---- */
+
+static stw_status *is_table(const char *path, bool *out) {
+    struct stat about;
+    STW_TRY(stw_fs_stat(path, &about));
+    if (!S_ISREG(about.st_mode)) return NULL;
+    stw_file *file;
+    STW_TRY(stw_file_open(path, O_RDONLY, &file));
+    return stw_file_close(file, stw_table_recognise(file, out));
+}
+
+/* A V1 checkpoint is one table named as the prefix, or several that it names by a pattern. */
+static stw_status *refuse_v1(const char *prefix) {
+    stw_path first;
+    STW_TRY(stw_path_format(&first, "%s", prefix));
+    char *pattern = strstr(first.text, "-????\?-of-");
+    if (pattern) memset(pattern + 1, '0', 5);
+
+    bool found = false;
+    STW_TRY(stw_status_ignore(is_table(first.text, &found), STW_CODE_BIT(STW_NOT_FOUND)));
+    if (!found) return NULL;
+    return stw_status_format(STW_UNIMPLEMENTED,
+                             "'%s' is in TensorFlow's old V1 checkpoint format; restore it with "
+                             "tf.compat.v1.train.Saver and save it again, which writes V2",
+                             prefix);
+}
+
+/* Takes the error, and returns it or a better one. */
+static stw_status *explain_missing_index(const char *prefix, stw_status *missing) {
+    const char *suffix = strrchr(prefix, '.');
+    if (suffix && (strcmp(suffix, ".index") == 0 || strncmp(suffix, ".data-", 6) == 0))
+        return stw_status_annotate(missing, "name a checkpoint without its '%s'", suffix);
+    return stw_status_first(refuse_v1(prefix), missing);
+}
+
+/* ---- Shards ---- */
+
+/* What the entries ask of one shard. */
+typedef struct {
+    uint64_t end;
+    uint64_t total;
+    bool needed;
+} claim;
+
+static void add_claim(claim *to, const Stw__BundleEntry *proto) {
+    uint64_t end = (uint64_t)proto->offset + (uint64_t)proto->size;
+    if (end > to->end) to->end = end;
+    if (__builtin_add_overflow(to->total, (uint64_t)proto->size, &to->total))
+        to->total = UINT64_MAX;
+    to->needed = true;
+}
+
+static stw_status *open_shard(stw_bundle *bundle, const char *prefix, size_t id, claim wanted) {
+    stw_path path;
+    struct stat about;
+    STW_TRY(stw_path_format(&path, "%s.data-%05zu-of-%05zu", prefix, id, bundle->shards.count));
+    STW_TRY(stw_file_open(path.text, O_RDONLY, &bundle->shards.items[id]));
+    STW_TRY(stw_file_stat(bundle->shards.items[id], &about));
+    /* Entries never share bytes. If they could, a small file could stand for any amount. */
+    uint64_t needed = wanted.end > wanted.total ? wanted.end : wanted.total;
+    if (needed <= (uint64_t)about.st_size) return NULL;
+    return stw_status_format(STW_DATA_LOSS,
+                             "'%s' is truncated: it has %jd bytes, and its index needs %" PRIu64,
+                             path.text, (intmax_t)about.st_size, needed);
+}
+
+static stw_status *open_claimed_shards(stw_bundle *bundle, const char *prefix, claim *claims) {
+    for (size_t i = 0; i < bundle->entries.count; i++) {
+        const stw_entry *entry = bundle->entries.items[i];
+        if (!entry->slices) add_claim(&claims[entry->proto->shard_id], entry->proto);
+    }
+    for (size_t id = 0; id < bundle->shards.count; id++)
+        if (claims[id].needed) STW_TRY(open_shard(bundle, prefix, id, claims[id]));
+    for (size_t i = 0; i < bundle->entries.count; i++) {
+        stw_entry *entry = bundle->entries.items[i];
+        if (!entry->slices) entry->shard = bundle->shards.items[entry->proto->shard_id];
+    }
+    return NULL;
+}
+
+static stw_status *open_shards(stw_bundle *bundle, const char *prefix, const stw_file *index) {
+    /* TensorFlow leaves no file for a shard without entries, and seldom counts one. */
+    const size_t most_empty_shards = 1024;
+    int count = bundle->header->num_shards;
+    if (count < 0 || (size_t)count > bundle->entries.count + most_empty_shards)
+        return stw_damaged(index, "it claims %d shards for %zu entries", count,
+                           bundle->entries.count);
+    STW_TRY(STW_RESERVE(&bundle->shards, (size_t)count));
+    bundle->shards.count = (size_t)count;
+
+    claim *claims = calloc((size_t)count + 1, sizeof *claims);
+    if (!claims) return stw_out_of_memory();
+    stw_status *status = open_claimed_shards(bundle, prefix, claims);
+    free(claims);
+    return status;
+}
+
+/* ---- The bundle ---- */
+
+static stw_status *load(stw_bundle *bundle, const char *prefix) {
+    bundle->index_path = stw_format("%s.index", prefix);
+    if (!bundle->index_path) return stw_out_of_memory();
+    stw_file *index;
+    stw_status *status = stw_file_open(bundle->index_path, O_RDONLY, &index);
+    if (stw_status_code(status) == STW_NOT_FOUND) return explain_missing_index(prefix, status);
+    if (!status) status = stw_bundle_load_index(bundle, index);
+    if (!status) status = open_shards(bundle, prefix, index);
+    return stw_file_close(index, status);
+}
+
+stw_status *stw_bundle_open(const char *prefix, stw_bundle **out) {
+    *out = NULL;
+    STW_TRY(stw_path_check_local(prefix));
+    stw_bundle *bundle = calloc(1, sizeof *bundle);
+    if (!bundle) return stw_out_of_memory();
+    stw_status *status = load(bundle, prefix);
+    if (status)
+        stw_bundle_close(bundle);
+    else
+        *out = bundle;
+    return status;
+}
+
+void stw_bundle_close(stw_bundle *bundle) {
+    if (!bundle) return;
+    for (size_t i = 0; i < bundle->entries.count; i++) {
+        stw_entry *entry = bundle->entries.items[i];
+        stw_proto_free(entry->proto);
+        free(entry->slices);
+        free(entry);
+    }
+    for (size_t i = 0; i < bundle->shards.count; i++)
+        stw_status_warn(stw_file_close(bundle->shards.items[i], NULL));
+    free(bundle->entries.items);
+    free(bundle->shards.items);
+    stw_proto_free(bundle->header);
+    free(bundle->index_path);
+    free(bundle);
+}

@@ -1,0 +1,105 @@
+/* Reads an entry's bytes in chunks, and checks them on the way. An entry is stored as:
+ *
+ *   numbers    the elements
+ *   strings    every length (varints), a checksum of those (4 bytes), every string
+ *   variants   for each, its length (varint), its encoding, a checksum so far (4 bytes)
+ *
+ * The entry's checksum covers all of it, but takes each length as a fixed-width number. */
+#include <stdlib.h>
+
+#include "format/bundle_index.h"
+#include "format/crc32c.h"
+
+typedef struct {
+    const stw_entry *entry;
+    uint32_t crc;
+    uint64_t plain; /* bytes to come before the next length */
+    uint64_t lengths_left;
+    uint64_t length; /* the one being decoded */
+    int length_bits;
+    uint64_t announced; /* bytes that lengths have promised, and that have not begun */
+    bool malformed;
+} checker;
+
+uint32_t stw_checksum_string_length(uint32_t crc, uint64_t length) {
+    return stw_crc32c(crc, &length, length <= UINT32_MAX ? sizeof(uint32_t) : sizeof length);
+}
+
+static checker start_checking(const stw_entry *entry) {
+    stw_dtype dtype = entry->info.dtype;
+    if ((dtype == STW_STRING || dtype == STW_VARIANT) && entry->count > 0)
+        return (checker){.entry = entry, .lengths_left = entry->count};
+    return (checker){.entry = entry, .plain = (uint64_t)entry->proto->size};
+}
+
+static void check_length(checker *check, uint64_t length) {
+    bool is_string = check->entry->info.dtype == STW_STRING;
+    check->crc = is_string ? stw_checksum_string_length(check->crc, length)
+                           : stw_crc32c(check->crc, &length, sizeof length);
+    if (length > (uint64_t)check->entry->proto->size - check->announced) check->malformed = true;
+    check->announced += length;
+    check->lengths_left--;
+    if (is_string && check->lengths_left > 0) return;
+    check->plain = check->announced + sizeof(uint32_t);
+    check->announced = 0;
+}
+
+static void check_length_byte(checker *check, uint8_t byte) {
+    if (check->lengths_left == 0 || check->length_bits >= 64) {
+        check->malformed = true;
+        return;
+    }
+    check->length |= (uint64_t)(byte & 0x7f) << check->length_bits;
+    check->length_bits += 7;
+    if (byte >= 0x80) return;
+    check_length(check, check->length);
+    check->length = 0;
+    check->length_bits = 0;
+}
+
+static void check_chunk(checker *check, const char *data, size_t size) {
+    for (size_t done = 0; done < size && !check->malformed;) {
+        if (check->plain == 0) {
+            check_length_byte(check, (uint8_t)data[done++]);
+            continue;
+        }
+        size_t run = check->plain < size - done ? (size_t)check->plain : size - done;
+        check->crc = stw_crc32c(check->crc, data + done, run);
+        check->plain -= run;
+        done += run;
+    }
+}
+
+static bool passed(const checker *check) {
+    return !check->malformed && check->plain == 0 && check->lengths_left == 0 &&
+           stw_crc32c_mask(check->crc) == check->entry->proto->crc32c;
+}
+
+/* `memory` holds the whole entry, or one chunk at a time if it is `scratch`. */
+static stw_status *read_chunks(const stw_entry *entry, char *memory, bool scratch,
+                               stw_chunk_visitor *visit, void *user) {
+    checker check = start_checking(entry);
+    uint64_t size = (uint64_t)entry->proto->size;
+    for (uint64_t at = 0; at < size && !check.malformed; at += STW_CHUNK_SIZE) {
+        size_t count = size - at < STW_CHUNK_SIZE ? (size_t)(size - at) : STW_CHUNK_SIZE;
+        char *chunk = scratch ? memory : memory + at;
+        STW_TRY(stw_file_read(entry->shard, (uint64_t)entry->proto->offset + at, chunk, count));
+        check_chunk(&check, chunk, count);
+        if (visit) STW_TRY(visit(user, at, chunk, count));
+    }
+    if (passed(&check)) return NULL;
+    return stw_damaged(entry->shard, "the tensor '%s' fails its checksum", entry->info.name);
+}
+
+stw_status *stw_entry_load(const stw_entry *entry, void *data) {
+    return read_chunks(entry, data, false, NULL, NULL);
+}
+
+stw_status *stw_entry_scan(const stw_entry *entry, stw_chunk_visitor *visit, void *user) {
+    size_t size = (size_t)entry->proto->size;
+    char *scratch = malloc(size < STW_CHUNK_SIZE ? size + 1 : STW_CHUNK_SIZE);
+    if (!scratch) return stw_out_of_memory();
+    stw_status *status = read_chunks(entry, scratch, true, visit, user);
+    free(scratch);
+    return status;
+}

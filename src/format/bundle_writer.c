@@ -1,0 +1,267 @@
+/* Writes bundles: the bytes as they come, and at the end the index, in order of key. */
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/path.h"
+#include "base/proto.h"
+#include "format/bundle_index.h"
+#include "format/crc32c.h"
+#include "format/varint.h"
+
+typedef struct {
+    stw_bytes key;
+    stw_bytes value;
+    char storage[];
+} row;
+
+struct stw_bundle_writer {
+    stw_path index_path;
+    stw_path data_path;
+    stw_file *data;
+    stw_status *failure; /* the first */
+    void *rows;          /* a tsearch() tree of row */
+    uint64_t size;       /* of the data, with what is pending */
+    size_t pending_size;
+    char pending[STW_CHUNK_SIZE]; /* gathers small tensors into one write */
+};
+
+/* ---- The data file ---- */
+
+static stw_status *flush(stw_bundle_writer *writer) {
+    size_t size = writer->pending_size;
+    writer->pending_size = 0;
+    return stw_file_write(writer->data, writer->pending, size);
+}
+
+/* At most one chunk. */
+static stw_status *put(stw_bundle_writer *writer, const void *data, size_t size) {
+    writer->size += size;
+    if (size > sizeof writer->pending - writer->pending_size) STW_TRY(flush(writer));
+    if (size == STW_CHUNK_SIZE) return stw_file_write(writer->data, data, size);
+    memcpy(writer->pending + writer->pending_size, data, size);
+    writer->pending_size += size;
+    return NULL;
+}
+
+static stw_status *put_summed(stw_bundle_writer *writer, const void *data, size_t size,
+                              uint32_t *crc) {
+    for (size_t at = 0; at < size; at += STW_CHUNK_SIZE) {
+        size_t count = size - at < STW_CHUNK_SIZE ? size - at : STW_CHUNK_SIZE;
+        *crc = stw_crc32c(*crc, (const char *)data + at, count);
+        STW_TRY(put(writer, (const char *)data + at, count));
+    }
+    return NULL;
+}
+
+/* bundle_scan.c has the layout. */
+static stw_status *put_strings(stw_bundle_writer *writer, const stw_bytes *strings, size_t count,
+                               uint32_t *crc) {
+    for (size_t i = 0; i < count; i++) {
+        uint8_t length[STW_VARINT_LIMIT];
+        STW_TRY(put(writer, length, stw_varint_put(length, strings[i].size)));
+        *crc = stw_checksum_string_length(*crc, strings[i].size);
+    }
+    uint32_t lengths_checksum = stw_crc32c_mask(*crc);
+    STW_TRY(put_summed(writer, &lengths_checksum, sizeof lengths_checksum, crc));
+    for (size_t i = 0; i < count; i++)
+        STW_TRY(put_summed(writer, strings[i].data, strings[i].size, crc));
+    return NULL;
+}
+
+/* ---- Rows ---- */
+
+static int compare_rows(const void *a, const void *b) {
+    return stw_key_compare(((const row *)a)->key, ((const row *)b)->key);
+}
+
+static stw_status *add_row(stw_bundle_writer *writer, stw_bytes key,
+                           const Stw__BundleEntry *proto) {
+    size_t value_size = stw__bundle_entry__get_packed_size(proto);
+    row *added = malloc(sizeof *added + key.size + value_size);
+    if (!added) return stw_out_of_memory();
+    added->key = (stw_bytes){memcpy(added->storage, key.data, key.size), key.size};
+    added->value = (stw_bytes){added->storage + key.size, value_size};
+    stw__bundle_entry__pack(proto, (uint8_t *)added->storage + key.size);
+    if (tsearch(added, &writer->rows, compare_rows)) return NULL;
+    free(added);
+    return stw_out_of_memory();
+}
+
+/* Adds the row for the bytes that were put since `offset`. */
+static stw_status *add_stored_row(stw_bundle_writer *writer, stw_bytes key, Stw__BundleEntry proto,
+                                  uint64_t offset) {
+    proto.offset = (int64_t)offset;
+    proto.size = (int64_t)(writer->size - offset);
+    proto.has_offset = proto.offset != 0;
+    proto.has_size = proto.size != 0;
+    proto.has_shard_id = false;
+    return add_row(writer, key, &proto);
+}
+
+static stw_status *check_name(const stw_bundle_writer *writer, const char *name) {
+    if (!name || !*name)
+        return stw_status_format(STW_INVALID_ARGUMENT, "a tensor in '%s' needs a name",
+                                 writer->index_path.text);
+    row wanted = {.key = {name, strlen(name)}};
+    if (!tfind(&wanted, &writer->rows, compare_rows)) return NULL;
+    return stw_status_format(STW_INVALID_ARGUMENT,
+                             "'%s' already has a tensor '%s'; give each its own name",
+                             writer->index_path.text, name);
+}
+
+/* ---- Entries ---- */
+
+static stw_status *add_tensor(stw_bundle_writer *writer, const char *name,
+                              const stw_tensor *tensor) {
+    STW_TRY(check_name(writer, name));
+    uint64_t offset = writer->size;
+    uint32_t crc = 0;
+    if (stw_tensor_dtype(tensor) == STW_STRING)
+        STW_TRY(put_strings(writer, stw_tensor_data(tensor), stw_tensor_count(tensor), &crc));
+    else
+        STW_TRY(put_summed(writer, stw_tensor_data(tensor), stw_tensor_byte_size(tensor), &crc));
+
+    Stw__TensorShape__Dim dims[STW_MAX_RANK];
+    Stw__TensorShape__Dim *dim_pointers[STW_MAX_RANK];
+    Stw__TensorShape shape = STW__TENSOR_SHAPE__INIT;
+    shape.n_dim = (size_t)stw_tensor_rank(tensor);
+    shape.dim = dim_pointers;
+    for (size_t i = 0; i < shape.n_dim; i++) {
+        stw__tensor_shape__dim__init(dim_pointers[i] = &dims[i]);
+        dims[i].size = stw_tensor_dims(tensor)[i];
+        dims[i].has_size = dims[i].size != 0;
+    }
+    Stw__BundleEntry proto = STW__BUNDLE_ENTRY__INIT;
+    proto.has_dtype = proto.has_crc32c = true;
+    proto.dtype = (int32_t)stw_tensor_dtype(tensor);
+    proto.shape = &shape;
+    proto.crc32c = stw_crc32c_mask(crc);
+    return add_stored_row(writer, (stw_bytes){name, strlen(name)}, proto, offset);
+}
+
+static stw_status *put_chunk(void *writer, uint64_t at, const char *data, size_t size) {
+    (void)at;
+    return put(writer, data, size);
+}
+
+static stw_status *copy_entry(stw_bundle_writer *writer, const stw_bundle *source,
+                              const char *name) {
+    STW_TRY(check_name(writer, name));
+    const stw_entry *entry;
+    STW_TRY(stw_bundle_require(source, name, &entry));
+    for (size_t i = 0; i < stw_entry_part_count(entry); i++) {
+        const stw_entry *part = stw_entry_part(entry, i);
+        uint64_t offset = writer->size;
+        STW_TRY(stw_entry_scan(part, put_chunk, writer));
+        STW_TRY(add_stored_row(writer, part->key, *part->proto, offset));
+    }
+    return entry->slices ? add_stored_row(writer, entry->key, *entry->proto, writer->size) : NULL;
+}
+
+stw_status *stw_bundle_writer_add(stw_bundle_writer *writer, const char *name,
+                                  const stw_tensor *tensor) {
+    if (!writer->failure) writer->failure = add_tensor(writer, name, tensor);
+    return stw_status_clone(writer->failure);
+}
+
+stw_status *stw_bundle_writer_copy(stw_bundle_writer *writer, const stw_bundle *source,
+                                   const char *name) {
+    if (!writer->failure) writer->failure = copy_entry(writer, source, name);
+    return stw_status_clone(writer->failure);
+}
+
+/* ---- The index ---- */
+
+static stw_status *write_message(stw_table_writer *table, stw_bytes key,
+                                 const ProtobufCMessage *message) {
+    stw_buffer value = {0};
+    stw_status *status = stw_proto_pack(message, &value);
+    if (!status) status = stw_table_writer_add(table, key, stw_buffer_bytes(&value));
+    stw_buffer_free(&value);
+    return status;
+}
+
+typedef struct {
+    stw_table_writer *table;
+    stw_status *status;
+} index_walk;
+
+static void write_row(const void *node, VISIT when, void *user) {
+    index_walk *walk = user;
+    const row *next = *(const row *const *)node;
+    if (!walk->status && (when == postorder || when == leaf)) /* which is to say, in order */
+        walk->status = stw_table_writer_add(walk->table, next->key, next->value);
+}
+
+static stw_status *write_index(const stw_bundle_writer *writer) {
+    Stw__BundleVersion version = STW__BUNDLE_VERSION__INIT;
+    Stw__BundleHeader header = STW__BUNDLE_HEADER__INIT;
+    version.has_producer = header.has_num_shards = true;
+    version.producer = STW_BUNDLE_VERSION;
+    header.num_shards = 1;
+    header.version = &version;
+
+    index_walk walk;
+    STW_TRY(stw_table_writer_create(writer->index_path.text, &walk.table));
+    walk.status = write_message(walk.table, (stw_bytes){"", 0}, &header.base);
+    twalk_r(writer->rows, write_row, &walk);
+    return stw_table_writer_finish(walk.table, walk.status);
+}
+
+stw_status *stw_bundle_write_index(const stw_bundle *bundle, stw_bytes note, const char *path) {
+    if (note.size > STW_BUNDLE_NOTE_LIMIT)
+        return stw_status_format(STW_INVALID_ARGUMENT,
+                                 "the note for '%s' has %zu bytes, and the limit is %zu", path,
+                                 note.size, STW_BUNDLE_NOTE_LIMIT);
+    Stw__BundleHeader header = *bundle->header;
+    header.has_note = note.size > 0;
+    header.note = stw_proto_bytes(note.data, note.size);
+
+    stw_table_writer *table;
+    STW_TRY(stw_table_writer_create(path, &table));
+    stw_status *status = write_message(table, (stw_bytes){"", 0}, &header.base);
+    for (size_t i = 0; !status && i < bundle->entries.count; i++) {
+        const stw_entry *entry = bundle->entries.items[i];
+        status = write_message(table, entry->key, &entry->proto->base);
+    }
+    return stw_table_writer_finish(table, status);
+}
+
+/* ---- Start and finish ---- */
+
+static stw_status *create_files(stw_bundle_writer *writer, const char *prefix) {
+    STW_TRY(stw_path_check_local(prefix));
+    STW_TRY(stw_path_format(&writer->index_path, "%s.index", prefix));
+    STW_TRY(stw_path_format(&writer->data_path, "%s.data-00000-of-00001", prefix));
+    bool exists;
+    STW_TRY(stw_fs_exists(writer->index_path.text, &exists));
+    if (exists)
+        return stw_status_format(STW_ALREADY_EXISTS,
+                                 "'%s' already exists; remove it or choose another prefix",
+                                 writer->index_path.text);
+    return stw_file_create(writer->data_path.text, &writer->data);
+}
+
+stw_status *stw_bundle_writer_create(const char *prefix, stw_bundle_writer **out) {
+    *out = NULL;
+    stw_bundle_writer *writer = calloc(1, sizeof *writer);
+    if (!writer) return stw_out_of_memory();
+    stw_status *status = create_files(writer, prefix);
+    if (status)
+        free(writer);
+    else
+        *out = writer;
+    return status;
+}
+
+stw_status *stw_bundle_writer_finish(stw_bundle_writer *writer, stw_status *outcome) {
+    if (!writer) return outcome;
+    stw_status *status = stw_status_first(outcome, writer->failure);
+    status = stw_file_close(writer->data, status ? status : flush(writer));
+    if (!status) status = write_index(writer);
+    if (status) status = stw_status_first(status, stw_fs_remove(writer->data_path.text));
+    tdestroy(writer->rows, free);
+    free(writer);
+    return status;
+}
