@@ -1,7 +1,11 @@
 /* Writes event files for TensorBoard.
  *
- * Every call but destroy is thread-safe, and copies what it is given. Events keep their order and
- * get the current time. A write that fails is reported by a later call. */
+ * Every call but finish is thread-safe, and copies what it is given. Events keep their order and
+ * get the current time. Tags are UTF-8, and not empty. Events wait in a buffer of 1 MiB, and a call
+ * that finds it full waits for the disk.
+ *
+ * A write that fails is reported once, by the next call, which adds nothing. The events that were
+ * waiting are lost, and later ones go to a new file. */
 #ifndef STEWARD_EVENT_WRITER_H
 #define STEWARD_EVENT_WRITER_H
 
@@ -23,6 +27,19 @@ typedef struct stw_event_writer_options {
     const char *filename_suffix; /* with one, the file appears before the first event */
 } stw_event_writer_options;
 
+typedef enum stw_hparam_kind {
+    STW_HPARAM_NUMBER = 0,
+    STW_HPARAM_STRING = 1,
+    STW_HPARAM_BOOL = 2,
+} stw_hparam_kind;
+
+typedef struct stw_hparam {
+    const char *name;
+    stw_hparam_kind kind;
+    double number;      /* a number, or a boolean as 0 or 1 */
+    const char *string; /* UTF-8 */
+} stw_hparam;
+
 #define STW_EVENT_WRITER_OPTIONS_INIT                                                              \
     { .struct_size = sizeof(stw_event_writer_options), .flush_secs = 2 }
 
@@ -38,10 +55,33 @@ STW_API STW_MUST_USE stw_status *stw_event_writer_create(const char *logdir,
 /* Takes the writer, closes it and frees it, once no other thread uses it. */
 STW_API STW_MUST_USE stw_status *stw_event_writer_finish(stw_event_writer *writer);
 
+/* Adds a point to a curve, as a float32. It allocates nothing, and leaves the writing to another
+ * thread. */
 STW_API STW_MUST_USE stw_status *stw_event_writer_scalar(stw_event_writer *writer, const char *tag,
                                                          double value, int64_t step);
 
-/* Adds a Summary message, as a graph's summary op gives it. */
+/* Adds the histogram of a tensor of any real type, in 30 buckets of equal width. NaN and infinite
+ * values are left out. */
+STW_API STW_MUST_USE stw_status *stw_event_writer_histogram(stw_event_writer *writer,
+                                                            const char *tag,
+                                                            const stw_tensor *values, int64_t step);
+
+/* Adds a picture: [height, width] or [height, width, 1, 3 or 4] for grey, RGB or RGBA, of up to
+ * 65535 a side and 64 Mi pixels. It is uint8, or floating-point and then clipped to 0..1. */
+STW_API STW_MUST_USE stw_status *stw_event_writer_image(stw_event_writer *writer, const char *tag,
+                                                        const stw_tensor *image, int64_t step);
+
+/* Adds text, which TensorBoard shows as Markdown. Bytes that are not UTF-8 become '?'. */
+STW_API STW_MUST_USE stw_status *stw_event_writer_text(stw_event_writer *writer, const char *tag,
+                                                       const char *text, int64_t step);
+
+/* Adds the run's row to the HParams dashboard, with its scalars as the metrics. Give all of the
+ * hyperparameters in one call: TensorBoard keeps only the first set of a directory. */
+STW_API STW_MUST_USE stw_status *stw_event_writer_hparams(stw_event_writer *writer,
+                                                          const stw_hparam *hparams, size_t count);
+
+/* Adds a Summary message, as a graph's summary op gives it. A tag keeps its metadata only the
+ * first time in each file. */
 STW_API STW_MUST_USE stw_status *
 stw_event_writer_summary(stw_event_writer *writer, const void *summary, size_t size, int64_t step);
 
@@ -69,7 +109,8 @@ STW_API STW_MUST_USE stw_status *stw_event_writer_session_log(stw_event_writer *
 /* Hands every event so far to the operating system, where readers see it and a kill spares it. */
 STW_API STW_MUST_USE stw_status *stw_event_writer_flush(stw_event_writer *writer);
 
-/* Flushes, and waits until the events would survive a power cut. */
+/* Flushes, and waits until the events would survive a power cut. Other threads go on adding
+ * events meanwhile. */
 STW_API STW_MUST_USE stw_status *stw_event_writer_sync(stw_event_writer *writer);
 
 /* Syncs and closes the file. Later events are dropped with a warning, until a reopen. */

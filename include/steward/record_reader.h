@@ -1,0 +1,41 @@
+/* Reads uncompressed TFRecord files, and checks every checksum.
+ * A reader is for one thread at a time. Its file may still be growing. */
+#ifndef STEWARD_RECORD_READER_H
+#define STEWARD_RECORD_READER_H
+
+#include <steward/status.h>
+
+STW_BEGIN_DECLS
+
+typedef struct stw_record_reader stw_record_reader;
+
+typedef struct stw_record {
+    const void *data; /* not aligned */
+    size_t size;      /* below 2 GiB */
+    uint64_t offset;  /* where the record starts in its file */
+} stw_record;
+
+/* The caller owns the reader. */
+STW_API STW_MUST_USE stw_status *stw_record_reader_open(const char *path, stw_record_reader **out);
+
+/* Takes and frees the reader. */
+STW_API void stw_record_reader_destroy(stw_record_reader *reader);
+
+/* Lends the next record until the next read, or gives NULL at the end of the file. A cut or
+ * corrupt record is STW_DATA_LOSS. Neither moves the reader, so a later call sees what a writer
+ * has added since. */
+STW_API STW_MUST_USE stw_status *stw_record_reader_next(stw_record_reader *reader,
+                                                        const stw_record **out);
+
+/* Lends the record that starts at `offset` until the next read, and goes on after it. It reads
+ * little else, so it suits a shuffled order. No record there is STW_DATA_LOSS. */
+STW_API STW_MUST_USE stw_status *stw_record_reader_read_at(stw_record_reader *reader,
+                                                           uint64_t offset, const stw_record **out);
+
+/* Whether the last read failed only because the file stops, or turns to zeros, within the record.
+ * A kill, a power cut or a writer at work leaves such a tail, and nothing lies behind it. */
+STW_API bool stw_record_reader_torn(const stw_record_reader *reader);
+
+STW_END_DECLS
+
+#endif

@@ -1,0 +1,11 @@
+/* The event files of a directory. TensorBoard reads them in the order of their names. */
+#ifndef STW_SUMMARY_EVENT_FILE_H
+#define STW_SUMMARY_EVENT_FILE_H
+
+#include "base/fs.h"
+
+/* Creates a file that sorts after the others, with its version event. A failure leaves none. */
+STW_MUST_USE stw_status *stw_event_file_create(const char *directory, const char *suffix,
+                                               stw_file **out);
+
+#endif
