@@ -138,7 +138,8 @@ static stw_status *cut_short(stw_record_reader *reader, uint64_t offset) {
 /* A power cut can leave a file its new size without its last blocks, which then read as zeros. */
 static stw_status *mismatch(stw_record_reader *reader, uint64_t offset, size_t bytes_checked) {
     const uint8_t *byte;
-    uint64_t next = offset + bytes_checked - 1;
+    /* From the checksum's last byte, and enough of them to rule out chance. */
+    uint64_t next = MIN(offset + bytes_checked - 1, reader->file_size - CHECKSUM_SIZE);
     do {
         STW_TRY(view(reader, next++, 1, &byte));
     } while (byte && *byte == 0);
