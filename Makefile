@@ -11,7 +11,7 @@ build = cmake -S . -B $(1) -G Ninja --log-level=WARNING $(2) && cmake --build $(
 with_tensorflow = -DTENSORFLOW_ROOT="$(abspath $(TENSORFLOW_ROOT))"
 ctest = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=error
 
-.PHONY: all core test test-asan test-tsan lint clean setup test-setup test-build
+.PHONY: all core test test-asan test-tsan fuzz lint clean setup test-setup test-build
 .NOTPARALLEL:
 
 all: setup
@@ -34,6 +34,11 @@ test-asan: test-setup
 test-tsan: test-setup
 	$(call build,$(BUILD)-tsan,-DTENSORFLOW_ROOT= -DSTEWARD_TESTS=ON -DSTEWARD_SANITIZE=thread)
 	$(call ctest,$(BUILD)-tsan)
+
+# FUZZ_SECONDS and FUZZ_TARGETS are described in the script.
+fuzz:
+	@$(PACKAGES) core test fuzz
+	BUILD=$(BUILD) JOBS=$(JOBS) scripts/fuzz.sh
 
 lint: test-build
 	@$(PACKAGES) lint

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the missing Debian packages of the named groups: core, tensorflow, demo, test, lint.
+# Installs the missing Debian packages of the named groups: core, tensorflow, demo, test, fuzz, lint.
 set -euo pipefail
 
 declare -A groups=(
@@ -8,6 +8,7 @@ declare -A groups=(
     [tensorflow]="python3 python3-venv"
     [demo]="dataset-fashion-mnist"
     [test]="libcmocka-dev"
+    [fuzz]="clang libclang-rt-dev"
     [lint]="clang clang-format clang-tidy git shellcheck"
 )
 

@@ -70,7 +70,9 @@ static stw_status *unpack(const loader *from, const ProtobufCMessageDescriptor *
     ProtobufCAllocator allocator = {allocate, release, &no_memory};
     *out = protobuf_c_message_unpack(type, &allocator, value.size, (const uint8_t *)value.data);
     if (*out) return NULL;
-    return no_memory ? stw_out_of_memory() : stw_damaged(from->file, "a row cannot be decoded");
+    if (no_memory) return stw_out_of_memory();
+    return stw_status_format(STW_DATA_LOSS, "'%s' is damaged: a row cannot be decoded",
+                             stw_file_path(from->file));
 }
 
 static stw_status *load_header(const loader *from, stw_bytes value) {

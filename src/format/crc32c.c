@@ -5,8 +5,7 @@
 /* ISA-L takes its length as an int. */
 #define LONGEST_RUN ((size_t)1 << 30)
 
-uint32_t stw_crc32c(uint32_t crc, const void *data, size_t size)
-{
+uint32_t stw_crc32c(uint32_t crc, const void *data, size_t size) {
     unsigned char *next = (unsigned char *)data; /* ISA-L only reads it. */
     uint32_t state = ~crc;
     while (size > 0) {
@@ -18,7 +17,6 @@ uint32_t stw_crc32c(uint32_t crc, const void *data, size_t size)
     return ~state;
 }
 
-uint32_t stw_crc32c_mask(uint32_t crc)
-{
+uint32_t stw_crc32c_mask(uint32_t crc) {
     return ((crc >> 15) | (crc << 17)) + 0xa282ead8U;
 }
