@@ -37,7 +37,7 @@ static stw_status *add_point(stw_curves *curves, const stw_event *event,
     /* A tensor's plugin may have been named in an earlier file only. */
     if (value->kind != STW_VALUE_SCALAR && !(place && value->kind == STW_VALUE_TENSOR)) return NULL;
     size_t index = place ? (size_t)json_integer_value(place) : curves->all.count;
-    if (!place) STW_TRY(add_series(curves, value->tag));
+    if (index >= curves->all.count) STW_TRY(add_series(curves, value->tag));
 
     series *line = &curves->all.items[index];
     STW_TRY(STW_RESERVE(&line->points, 1));

@@ -44,6 +44,25 @@ static stw_status *unsuitable(const char *tag, const stw_tensor *tensor, const c
     return stw_status_format(STW_INVALID_ARGUMENT, "'%s' is %s, and %s", tag, found, need);
 }
 
+/* A tensor's elements as doubles, with a short cut for the usual type. */
+typedef struct numbers {
+    const stw_tensor *tensor;
+    const char *floats; /* NULL unless it is float32; may not be aligned */
+    size_t count;
+} numbers;
+
+static numbers numbers_of(const stw_tensor *tensor) {
+    bool is_float = stw_tensor_dtype(tensor) == STW_FLOAT32;
+    return (numbers){tensor, is_float ? stw_tensor_data(tensor) : NULL, stw_tensor_count(tensor)};
+}
+
+static inline double number_at(numbers all, size_t index) {
+    if (!all.floats) return stw_tensor_number(all.tensor, index);
+    float number;
+    memcpy(&number, all.floats + index * sizeof number, sizeof number);
+    return number;
+}
+
 /* ---- Histograms ---- */
 
 enum { BUCKETS = 30 };
@@ -53,14 +72,14 @@ static bool is_real(stw_dtype dtype) {
 }
 
 /* TensorBoard holds a bucket's edges as float32. */
-static bool finite_element(const stw_tensor *values, size_t index, double *out) {
-    double number = stw_tensor_number(values, index);
+static inline bool finite_element(numbers values, size_t index, double *out) {
+    double number = number_at(values, index);
     *out = MIN(MAX(number, -FLT_MAX), FLT_MAX);
     return isfinite(number);
 }
 
-static void add_up(const stw_tensor *values, Stw__SummaryHistogram *histogram) {
-    for (size_t i = 0, count = stw_tensor_count(values); i < count; i++) {
+static void add_up(numbers values, Stw__SummaryHistogram *histogram) {
+    for (size_t i = 0; i < values.count; i++) {
         double number;
         if (!finite_element(values, i, &number)) continue;
         if (histogram->num == 0 || number < histogram->min) histogram->min = number;
@@ -73,7 +92,7 @@ static void add_up(const stw_tensor *values, Stw__SummaryHistogram *histogram) {
     histogram->has_sum = histogram->has_sum_squares = true;
 }
 
-static void fill_buckets(const stw_tensor *values, Stw__SummaryHistogram *histogram) {
+static void fill_buckets(numbers values, Stw__SummaryHistogram *histogram) {
     double width = (histogram->max - histogram->min) / BUCKETS;
     histogram->n_bucket = histogram->n_bucket_limit = width > 0 ? BUCKETS : 1;
     size_t last = histogram->n_bucket - 1;
@@ -81,7 +100,7 @@ static void fill_buckets(const stw_tensor *values, Stw__SummaryHistogram *histog
         histogram->bucket_limit[i] = histogram->min + width * (double)(i + 1);
     histogram->bucket_limit[last] = histogram->max;
 
-    for (size_t i = 0, count = stw_tensor_count(values); i < count; i++) {
+    for (size_t i = 0; i < values.count; i++) {
         double number;
         if (!finite_element(values, i, &number)) continue;
         size_t bucket = width > 0 ? (size_t)((number - histogram->min) / width) : 0;
@@ -97,8 +116,8 @@ stw_status *stw_event_writer_histogram(stw_event_writer *writer, const char *tag
     Stw__SummaryHistogram histogram = STW__SUMMARY_HISTOGRAM__INIT;
     histogram.bucket_limit = (double[BUCKETS]){0};
     histogram.bucket = (double[BUCKETS]){0};
-    add_up(values, &histogram);
-    fill_buckets(values, &histogram);
+    add_up(numbers_of(values), &histogram);
+    fill_buckets(numbers_of(values), &histogram);
     Stw__SummaryValue value = STW__SUMMARY_VALUE__INIT;
     value.histo = &histogram;
     return add_value(writer, tag, &value, step);
@@ -129,10 +148,10 @@ static stw_status *measure_image(const char *tag, const stw_tensor *tensor,
 }
 
 static stw_status *quantize(const stw_tensor *tensor, stw_buffer *out) {
-    size_t count = stw_tensor_count(tensor);
-    STW_TRY(STW_RESERVE(out, count));
-    for (size_t i = 0; i < count; i++) {
-        double level = stw_tensor_number(tensor, i);
+    numbers levels = numbers_of(tensor);
+    STW_TRY(STW_RESERVE(out, levels.count));
+    for (size_t i = 0; i < levels.count; i++) {
+        double level = number_at(levels, i);
         out->items[i] = level > 0 ? (uint8_t)lrint(MIN(level, 1) * UINT8_MAX) : 0; /* NaN too */
     }
     return NULL;
