@@ -45,12 +45,10 @@ steward_library(steward base format summary checkpoint session hooks train)
 
 if(TENSORFLOW_ROOT)
   include(cmake/TensorFlow.cmake)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/tensorflow)
   steward_library(steward_tensorflow tensorflow)
   target_link_libraries(steward_tensorflow_objects PRIVATE tensorflow)
   target_link_libraries(steward_tensorflow PUBLIC steward PRIVATE tensorflow)
   target_link_libraries(steward_tensorflow_static PUBLIC steward_static tensorflow)
-  endif()
 endif()
 
 if(STEWARD_TESTS)

@@ -1,0 +1,67 @@
+/* The TensorFlow engine, in libsteward_tensorflow. TensorFlow's own headers are not needed.
+ *
+ * Its names, in the order that they are tried:
+ *
+ *     "train"        as a target, a whole signature
+ *     "train/x"      a signature's input when fed, and its output when fetched
+ *     "dense/bias"   a variable, which gives its value; its checkpoint key works too
+ *     "split:1"      an output of an op
+ *     "loss"         an op, or its only output
+ *
+ * The ops that Steward adds are under "steward/". TensorFlow sizes its intra-op thread pool once,
+ * from the first session of the process. */
+#ifndef STEWARD_TENSORFLOW_H
+#define STEWARD_TENSORFLOW_H
+
+#include <steward/engine.h>
+
+STW_BEGIN_DECLS
+
+struct TF_Graph;
+
+typedef struct stw_tensorflow_options {
+    size_t struct_size;
+    const char *tags; /* which graph of a SavedModel, as in "serve,gpu"; NULL for "serve" */
+} stw_tensorflow_options;
+
+#define STW_TENSORFLOW_OPTIONS_INIT                                                                \
+    { .struct_size = sizeof(stw_tensorflow_options) }
+
+/* Inputs and outputs are named by their keys, and sorted. Sparse and ragged ones are left out. */
+typedef struct stw_signature {
+    const char *name;
+    const stw_tensor_info *inputs;
+    size_t input_count;
+    const stw_tensor_info *outputs;
+    size_t output_count;
+} stw_signature;
+
+/* Fills the caller's `options`, of `size` bytes, with the defaults. Thread-safe. */
+STW_API void stw_tensorflow_options_init(stw_tensorflow_options *options, size_t size);
+
+/* Opens a SavedModel's directory or its saved_model.pb, a MetaGraphDef whose name ends in ".meta",
+ * or a binary GraphDef, of up to 2 GiB. The caller owns the engine. Initialising a SavedModel loads
+ * the weights that it was exported with, so its directory must stay. Thread-safe. */
+STW_API STW_MUST_USE stw_status *
+stw_tensorflow_open(const char *path, const stw_tensorflow_options *options, stw_engine **out);
+
+/* Makes an engine, which the caller owns, of a graph. It takes `graph`, even on failure.
+ *
+ * A variable is global unless it is in the STW_LOCAL_VARIABLES collection. Its initializer is the
+ * op "<name>/Assign", or else the one op that assigns it a value which depends on no update. Give
+ * each VarHandleOp a shared_name of its own. Thread-safe. */
+STW_API STW_MUST_USE stw_status *stw_tensorflow_from_graph(struct TF_Graph *graph,
+                                                           stw_engine **out);
+
+/* Lends the graph, to add ops and variables to, as a hook's begin may. Fails once the graph is
+ * finalized. No other thread may use the engine while ops are being added. */
+STW_API STW_MUST_USE stw_status *stw_tensorflow_edit_graph(stw_engine *engine,
+                                                           struct TF_Graph **out);
+
+/* Lends signature `index`, in the order of their names, for the engine's life. NULL past the last,
+ * and for another kind of engine. Thread-safe. */
+STW_API const stw_signature *stw_tensorflow_signature(const stw_engine *engine, size_t index);
+
+STW_END_DECLS
+
+#endif

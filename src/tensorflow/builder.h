@@ -1,0 +1,60 @@
+/* Adds ops to a model's graph. An error sticks in the builder, and later calls do nothing. */
+#ifndef STW_TENSORFLOW_BUILDER_H
+#define STW_TENSORFLOW_BUILDER_H
+
+#include "tensorflow/model.h"
+
+#define STW_TF_PREFIX "steward/"
+
+/* For ops that only serve this process's runs. Exports leave them out. */
+#define STW_TF_RUN_PREFIX STW_TF_PREFIX "run/"
+
+typedef struct stw_tf_builder {
+    stw_tf_model *model;
+    const char *prefix;
+    const char *device; /* or NULL */
+    stw_status *status;
+} stw_tf_builder;
+
+/* Only the type is required. TensorFlow infers the attributes that follow from the inputs. */
+typedef struct stw_tf_node {
+    const char *type;
+    const char *name;      /* after the prefix; the type by default */
+    TF_Output inputs[3];   /* up to the first without an op */
+    const TF_Output *list; /* an input that is a list */
+    size_t list_count;
+    bool list_first; /* it comes before the other inputs */
+    TF_Operation *const *after;
+    size_t after_count;
+    stw_dtype dtype;
+    const TF_DataType *dtypes;
+    size_t dtype_count;
+    Stw__AttrValue__Tensor *value;
+    const char *flag; /* a boolean attribute */
+    bool flag_value;
+} stw_tf_node;
+
+/* Gives the op's first output, whose op is NULL after an error. */
+TF_Output stw_tf_add(stw_tf_builder *builder, const stw_tf_node *node);
+#define STW_TF_ADD(builder, ...) stw_tf_add((builder), &(stw_tf_node){.type = __VA_ARGS__})
+
+/* An op that is done when all of `ops` are. */
+TF_Operation *stw_tf_add_group(stw_tf_builder *builder, const char *name, const stw_tf_ops *ops);
+
+TF_Output stw_tf_add_string(stw_tf_builder *builder, const char *text);
+TF_Output stw_tf_add_strings(stw_tf_builder *builder, const char *const *texts, size_t count);
+TF_Output stw_tf_add_integers(stw_tf_builder *builder, const int64_t *values, size_t count);
+
+/* These work on both kinds of variable. `after` may be NULL. */
+TF_Output stw_tf_add_read(stw_tf_builder *builder, const stw_tf_variable *variable,
+                          const stw_tf_ops *after);
+TF_Operation *stw_tf_add_assign(stw_tf_builder *builder, const stw_tf_variable *variable,
+                                TF_Output value);
+
+/* Lends a name that nothing has yet, for the model's life. NULL after an error. */
+const char *stw_tf_unique_name(stw_tf_builder *builder, const char *name);
+
+/* Takes `status`, and makes it stick unless an earlier error did. */
+void stw_tf_note(stw_tf_builder *builder, stw_status *status);
+
+#endif

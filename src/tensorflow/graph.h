@@ -1,0 +1,47 @@
+/* Reading a TF_Graph. */
+#ifndef STW_TENSORFLOW_GRAPH_H
+#define STW_TENSORFLOW_GRAPH_H
+
+#include <steward/tensor.h>
+#include <tensorflow/c/c_api.h>
+
+#include "tensorflow/containers.h"
+
+/* Takes `outcome`, and gives the same error. */
+STW_MUST_USE stw_status *stw_tf_status(TF_Status *outcome);
+
+bool stw_tf_is(TF_Operation *op, const char *type);
+
+static inline bool stw_tf_same(TF_Output a, TF_Output b) {
+    return a.oper == b.oper && a.index == b.index;
+}
+
+/* Finds "op:1", or "op" with the index -1. The op is NULL if there is none, and the index may be
+ * past its outputs. */
+STW_MUST_USE stw_status *stw_tf_find(TF_Graph *graph, const char *name, TF_Output *out);
+
+/* Fills in all but the name. A reference has the type of its value. */
+STW_MUST_USE stw_status *stw_tf_describe(TF_Graph *graph, TF_Output output, stw_tf_pool *pool,
+                                         stw_tensor_info *out);
+
+/* A set of ops, in the order that they were added. Starts as {0}. */
+typedef struct stw_tf_ops {
+    STW_ARRAY(TF_Operation *) list;
+    stw_tf_map members;
+} stw_tf_ops;
+
+STW_MUST_USE stw_status *stw_tf_ops_add(stw_tf_ops *ops, TF_Operation *op);
+bool stw_tf_ops_contain(const stw_tf_ops *ops, TF_Operation *op);
+void stw_tf_ops_free(stw_tf_ops *ops);
+
+/* Adds every op that must run before those in the set, given that `fed` need no computing. */
+STW_MUST_USE stw_status *stw_tf_ops_add_needs(stw_tf_ops *ops, const TF_Output *fed,
+                                              size_t fed_count);
+
+/* Adds `op` and all that it needs. */
+STW_MUST_USE stw_status *stw_tf_ops_add_with_needs(stw_tf_ops *ops, TF_Operation *op);
+
+/* The position of `output` in `outputs`, or `count`. */
+size_t stw_tf_position(const TF_Output *outputs, size_t count, TF_Output output);
+
+#endif

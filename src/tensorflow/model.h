@@ -1,0 +1,188 @@
+/* The TensorFlow engine's state.
+ *
+ * One mutex guards the model and all changes to its graph. The vtables' methods take it, and every
+ * function here expects it to be held, or the model to be still private to one thread. Nothing is
+ * freed before the model is, so what it lends can be read without the mutex. */
+#ifndef STW_TENSORFLOW_MODEL_H
+#define STW_TENSORFLOW_MODEL_H
+
+#include <pthread.h>
+#include <steward/sys/engine.h>
+#include <steward/tensorflow.h>
+
+#include "graph.pb-c.h"
+#include "meta_graph.pb-c.h"
+#include "tensorflow/graph.h"
+
+typedef enum stw_tf_scope {
+    STW_TF_GLOBAL,
+    STW_TF_LOCAL,
+    STW_TF_UNMANAGED, /* its file leaves it out of both collections */
+} stw_tf_scope;
+
+typedef struct stw_tf_variable {
+    stw_variable base;
+    TF_Output handle;
+    bool is_resource;
+    stw_tf_scope scope;
+    bool in_own_saver;     /* the model's own saver covers it */
+    bool set_by_main_op;   /* as the path of an asset is */
+    const char *slice;     /* "4 3 0,2:0,3" for a part of a partitioned variable, or else "" */
+    Stw__VariableDef *def; /* from the model's file, or made for export; or NULL */
+    TF_Output read;        /* these are built on first use */
+    TF_Output new_value;
+    TF_Operation *assign;
+} stw_tf_variable;
+
+/* What takes more than one TF_SessionRun. Each part is optional, and they run in this order. */
+typedef struct stw_tf_procedure {
+    const char *refusal;   /* why it cannot run */
+    const char *bundle;    /* restored by the model's own saver */
+    TF_Operation **stages; /* each gets the caller's feeds */
+    size_t stage_count;
+    TF_Operation *main_op; /* gets the paths of the assets */
+} stw_tf_procedure;
+
+typedef struct stw_tf_endpoint {
+    stw_endpoint base;
+    TF_Output output; /* the index is -1 for an op; the op is NULL for the last two kinds */
+    stw_tf_variable *variable;
+    const struct stw_tf_signature *signature;
+    const stw_tf_procedure *procedure;
+} stw_tf_endpoint;
+
+typedef struct stw_tf_signature {
+    stw_signature base;
+    stw_tf_endpoint whole;
+    stw_tf_endpoint **inputs; /* in the order of the base's */
+    stw_tf_endpoint **outputs;
+    TF_Operation *call; /* what to run, if it has no outputs */
+} stw_tf_signature;
+
+/* A SaverDef, and what its restore op reads. */
+typedef struct stw_tf_saver {
+    Stw__SaverDef def;
+    TF_Output filename;
+    TF_Operation *save; /* NULL if there is no saver */
+    TF_Operation *restore;
+    STW_ARRAY(stw_tensor_info) entries;
+    stw_tf_map keys;
+} stw_tf_saver;
+
+typedef struct stw_tf_model {
+    pthread_mutex_t mutex;
+    stw_engine *engine; /* which owns the model */
+    TF_Graph *graph;
+    stw_tf_pool pool;
+    STW_ARRAY(void *) messages; /* unpacked, and pointed into */
+
+    STW_ARRAY(stw_tf_variable *) variables;
+    size_t ops_seen;    /* the position in the graph up to which variables were looked for */
+    size_t locals_seen; /* and in the collection of local ones */
+
+    stw_tf_map endpoints;   /* by output */
+    stw_tf_map aliases;     /* endpoints by checkpoint key, and procedures by name */
+    stw_tf_map default_ops; /* names, by what they were built from */
+    stw_tf_map last_reads;  /* ops, by their variable and what they wait for */
+    void *plans;            /* a tsearch() tree */
+    size_t name_suffix;
+
+    /* What came from a file. */
+    const Stw__MetaGraphDef *meta;
+    const char *directory; /* of a SavedModel, absolute */
+    const char *bundle;    /* the prefix of its variables, if it has any */
+    stw_tf_saver own_saver;
+    stw_tf_signature *signatures;
+    size_t signature_count;
+    TF_Operation *main_op;
+    size_t main_op_tables; /* how many of the table initializers it stands for */
+    STW_ARRAY(TF_Output) asset_inputs;
+    stw_names asset_paths;
+} stw_tf_model;
+
+#define STW_TF_GLOBAL_VARIABLES "variables"
+#define STW_TF_QUEUE_RUNNERS "queue_runners"
+#define STW_TF_SAVERS "savers"
+
+/* In an exported meta graph, where its SavedModel is. */
+#define STW_TF_DIRECTORY_COLLECTION "steward_saved_model"
+
+/* ---- engine.c ---- */
+
+/* Takes `graph`, even on failure. The caller owns the model's engine. */
+STW_MUST_USE stw_status *stw_tf_model_create(TF_Graph *graph, stw_tf_model **out);
+
+/* Unpacks a message that lasts as long as the model into the pointer at `out`. */
+STW_MUST_USE stw_status *stw_tf_unpack(stw_tf_model *model, const ProtobufCMessageDescriptor *type,
+                                       ProtobufCBinaryData bytes, void **out);
+
+/* ---- names.c ---- */
+
+STW_MUST_USE stw_status *stw_tf_resolve(stw_tf_model *model, const char *name, stw_role role,
+                                        stw_tf_endpoint **out);
+
+/* Gives the one endpoint of `output`. If it is new it gets `name`, which is borrowed for good. */
+STW_MUST_USE stw_status *stw_tf_endpoint_of(stw_tf_model *model, TF_Output output, const char *name,
+                                            stw_tf_endpoint **out);
+
+/* ---- variables.c ---- */
+
+/* Takes note of the variables that were added to the graph, or made local, since the last call. */
+STW_MUST_USE stw_status *stw_tf_find_variables(stw_tf_model *model);
+
+/* NULL if `op` is not a variable. */
+stw_tf_variable *stw_tf_variable_of(const stw_tf_model *model, TF_Operation *op);
+
+/* Fails if `name` is not a variable's. */
+STW_MUST_USE stw_status *stw_tf_variable_named(stw_tf_model *model, const char *name,
+                                               stw_tf_variable **out);
+
+/* Gives the variable's value once `after`, which may be NULL, have run. */
+STW_MUST_USE stw_status *stw_tf_variable_read(stw_tf_model *model, stw_tf_variable *variable,
+                                              const stw_tf_ops *after, TF_Output *out);
+
+/* Builds the variable's `assign` and `new_value`. */
+STW_MUST_USE stw_status *stw_tf_variable_prepare_assign(stw_tf_model *model,
+                                                        stw_tf_variable *variable);
+
+/* ---- init.c and defaults.c ---- */
+
+/* Gives NULL if the variable has no initializer, or several candidates. */
+STW_MUST_USE stw_status *
+stw_tf_find_initializer(stw_tf_model *model, const stw_tf_variable *variable, TF_Operation **out);
+STW_MUST_USE stw_status *stw_tf_build_init(stw_tf_model *model, stw_tf_scope scope,
+                                           const char **out_name);
+STW_MUST_USE stw_status *stw_tf_default_op(stw_tf_model *model, stw_default_op op,
+                                           const char *subject, const char **out_name);
+
+/* ---- collections.c, own_saver.c and saved_model.c ---- */
+
+/* NULL if the model's file has no such collection. */
+const Stw__CollectionDef *stw_tf_file_collection(const stw_tf_model *model, const char *name);
+
+/* Whether TensorFlow stores the collection as VariableDefs. */
+bool stw_tf_holds_variables(const char *collection);
+
+/* These read the model's `meta`, in this order, and call the engine's public functions. */
+STW_MUST_USE stw_status *stw_tf_load_collections(stw_tf_model *model);
+STW_MUST_USE stw_status *stw_tf_load_saver(stw_tf_model *model, const Stw__GraphDef *graph);
+STW_MUST_USE stw_status *stw_tf_load_saved_model(stw_tf_model *model, const Stw__GraphDef *graph);
+
+/* ---- export_graph.c and export_meta_graph.c ---- */
+
+/* Gives every variable a `def`, with the ops that Python needs to import it. */
+STW_MUST_USE stw_status *stw_tf_prepare_export(stw_tf_model *model);
+STW_MUST_USE stw_status *stw_tf_export_graph(stw_tf_model *model, stw_buffer *out);
+
+/* `saver` and `global_step` may be NULL. */
+STW_MUST_USE stw_status *stw_tf_export_meta_graph(stw_tf_model *model, Stw__SaverDef *saver,
+                                                  const char *global_step, stw_buffer *out);
+
+/* ---- session.c and store.c: methods of the engine, which take the mutex themselves ---- */
+
+stw_status *stw_tf_create_session(void *self, stw_engine *engine, const stw_session_config *config,
+                                  stw_session **out);
+stw_status *stw_tf_create_store(void *self, const stw_store_options *options,
+                                const stw_store_vtable **out_vtable, void **out_self);
+
+#endif

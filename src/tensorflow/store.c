@@ -1,0 +1,175 @@
+/* Stores: which variables go under which keys, and the runs that move them. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "tensorflow/saver.h"
+
+typedef struct store {
+    stw_tf_model *model;
+    stw_tf_saver saver;
+} store;
+
+typedef STW_ARRAY(stw_tf_saved) selection;
+
+static void destroy(void *self) {
+    store *s = self;
+    stw_tf_saver_free(&s->saver);
+    free(s);
+}
+
+static const stw_tensor_info *entry(void *self, size_t index) {
+    const store *s = self;
+    return index < s->saver.entries.count ? &s->saver.entries.items[index] : NULL;
+}
+
+/* One of the saver's ops, ready to run. */
+typedef struct transfer {
+    const store *store;
+    stw_session *session;
+    const char *op;
+} transfer;
+
+static stw_status *run_transfer(void *user, const char *prefix) {
+    const transfer *t = user;
+    stw_tensor *filename;
+    stw_bytes text = {prefix, strlen(prefix)};
+    STW_TRY(stw_tensor_wrap(STW_STRING, 0, NULL, &text, NULL, NULL, &filename));
+    stw_run *run = stw_run_create();
+    stw_run_feed(run, t->store->saver.def.filename_tensor, filename);
+    stw_run_target(run, t->op);
+    stw_status *status = stw_session_run(t->session, run);
+    stw_run_destroy(run);
+    stw_tensor_destroy(filename);
+    return status;
+}
+
+static stw_status *save(void *self, stw_session *session, const char *prefix) {
+    const store *s = self;
+    if (!s->saver.save) return NULL;
+    transfer t = {s, session, s->saver.def.save_tensor};
+    return stw_status_annotate(run_transfer(&t, prefix), "cannot save '%s'", prefix);
+}
+
+static stw_status *restore(void *self, stw_session *session, const char *prefix) {
+    const store *s = self;
+    if (!s->saver.save) return NULL;
+    return stw_tf_restore(prefix, run_transfer, &(transfer){s, session, s->saver.def.restore_op});
+}
+
+static stw_status *meta_graph(void *self, void **out, size_t *out_size) {
+    store *s = self;
+    stw_tf_model *model = s->model;
+    const char *global_step = stw_engine_global_step(model->engine); /* which takes the mutex */
+    stw_buffer bytes = {0};
+    pthread_mutex_lock(&model->mutex);
+    stw_status *status = stw_tf_prepare_export(model);
+    if (!status)
+        status = stw_tf_export_meta_graph(model, s->saver.save ? &s->saver.def : NULL, global_step,
+                                          &bytes);
+    pthread_mutex_unlock(&model->mutex);
+    if (status) stw_buffer_free(&bytes);
+    *out = bytes.items;
+    *out_size = bytes.count;
+    return status;
+}
+
+static const stw_store_vtable vtable = {
+    .struct_size = sizeof vtable,
+    .destroy = destroy,
+    .entry = entry,
+    .save = save,
+    .restore = restore,
+    .meta_graph = meta_graph,
+};
+
+static stw_status *select_variable(store *s, const stw_tf_variable *variable, const char *key,
+                                   bool reshape, selection *out) {
+    const char *taken = stw_tf_map_get_text(&s->saver.keys, key);
+    bool is_another_part =
+        taken && *taken && *variable->slice && strcmp(taken, variable->slice) != 0;
+    if (!*key || (taken && !is_another_part))
+        return stw_status_format(STW_INVALID_ARGUMENT,
+                                 "variable '%s' cannot be saved as '%s': each needs a checkpoint "
+                                 "key of its own",
+                                 variable->base.info.name, key);
+    stw_tensor_info info = variable->base.info;
+    if (reshape) info.rank = -1;
+    if (!(info.name = STW_TF_TEXT(&s->model->pool, "%s", key))) return stw_out_of_memory();
+    STW_TRY(STW_RESERVE(out, 1));
+    out->items[out->count++] = (stw_tf_saved){variable, info.name};
+    return stw_tf_saver_add_entry(s->model, &s->saver, info, variable->slice);
+}
+
+static stw_status *select_listed(store *s, const stw_store_options *options, selection *out) {
+    for (size_t i = 0; i < options->count; i++) {
+        stw_tf_variable *variable;
+        STW_TRY(stw_tf_variable_named(s->model, options->variables[i], &variable));
+        const char *key = options->keys && options->keys[i] ? options->keys[i] : variable->base.key;
+        STW_TRY(select_variable(s, variable, key ? key : variable->base.info.name, options->reshape,
+                                out));
+    }
+    return NULL;
+}
+
+/* Selects the saved variables that `base`, which may be NULL, does not cover. */
+static stw_status *select_rest(store *s, const stw_tf_saver *base, bool reshape, selection *out) {
+    for (size_t i = 0; base && i < base->entries.count; i++)
+        STW_TRY(stw_tf_saver_add_entry(s->model, &s->saver, base->entries.items[i], ""));
+    for (size_t i = 0; i < s->model->variables.count; i++) {
+        const stw_tf_variable *variable = s->model->variables.items[i];
+        if (variable->base.key && !(base && variable->in_own_saver))
+            STW_TRY(select_variable(s, variable, variable->base.key, reshape, out));
+    }
+    return NULL;
+}
+
+/* Only the model's own saver can save a table or an iterator. */
+static void warn_of_lost_state(const store *s) {
+    const stw_tf_saver *own = &s->model->own_saver;
+    for (size_t i = 0; i < own->entries.count; i++) {
+        const char *key = own->entries.items[i].name;
+        if (stw_tf_map_get_text(&s->saver.keys, key)) continue;
+        if (strcmp(key, "_CHECKPOINTABLE_OBJECT_GRAPH") == 0) continue;
+        stw_status_warn(stw_status_format(
+            STW_UNIMPLEMENTED,
+            "'%s' is not a variable, so a saver that reshapes or restores sequentially omits it",
+            key));
+    }
+}
+
+static stw_status *fill(store *s, const stw_store_options *options, selection *selected) {
+    stw_tf_model *model = s->model;
+    STW_TRY(stw_tf_prepare_export(model)); /* now, so that exporting does not change the graph */
+    bool is_plain = !options->variables && !options->reshape && !options->restore_sequentially;
+    const stw_tf_saver *base = is_plain && model->own_saver.save ? &model->own_saver : NULL;
+    STW_TRY(options->variables ? select_listed(s, options, selected)
+                               : select_rest(s, base, options->reshape, selected));
+    if (!options->variables) warn_of_lost_state(s);
+    if (selected->count > 0)
+        return stw_tf_saver_build(model, base, selected->items, selected->count, options,
+                                  &s->saver);
+    if (base) {
+        s->saver.def = base->def;
+        s->saver.save = base->save;
+    }
+    return NULL;
+}
+
+stw_status *stw_tf_create_store(void *self, const stw_store_options *options,
+                                const stw_store_vtable **out_vtable, void **out_self) {
+    *out_vtable = &vtable;
+    store *s = *out_self = malloc(sizeof *s);
+    if (!s) return stw_out_of_memory();
+    *s = (store){.model = self, .saver.def = STW__SAVER_DEF__INIT};
+
+    selection selected = {0};
+    pthread_mutex_lock(&s->model->mutex);
+    stw_status *status = fill(s, options ? options : &(stw_store_options){0}, &selected);
+    pthread_mutex_unlock(&s->model->mutex);
+    free(selected.items);
+    if (status) {
+        destroy(s);
+        *out_self = NULL;
+    }
+    return status;
+}
