@@ -4,23 +4,23 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct entry {
-    const void *key; /* a stored entry's follows it in memory */
+typedef struct pair {
+    const void *key; /* a stored pair's follows it in memory */
     size_t size;
     void *value;
-} entry;
+} pair;
 
-static int compare_entries(const void *left, const void *right) {
-    const entry *a = left, *b = right;
+static int compare_pairs(const void *left, const void *right) {
+    const pair *a = left, *b = right;
     if (a->size != b->size) return a->size < b->size ? -1 : 1;
     return memcmp(a->key, b->key, a->size);
 }
 
 stw_status *stw_tf_map_put(stw_tf_map *map, const void *key, size_t size, void *value) {
-    entry *added = malloc(sizeof *added + size);
+    pair *added = malloc(sizeof *added + size);
     if (!added) return stw_out_of_memory();
-    *added = (entry){memcpy(added + 1, key, size), size, value};
-    entry **stored = tsearch(added, &map->root, compare_entries);
+    *added = (pair){memcpy(added + 1, key, size), size, value};
+    pair **stored = tsearch(added, &map->root, compare_pairs);
     if (!stored || *stored != added) free(added);
     return stored ? NULL : stw_out_of_memory();
 }
@@ -30,7 +30,7 @@ stw_status *stw_tf_map_put_text(stw_tf_map *map, const char *key, void *value) {
 }
 
 void *stw_tf_map_get(const stw_tf_map *map, const void *key, size_t size) {
-    entry **found = tfind(&(entry){key, size, NULL}, &map->root, compare_entries);
+    pair **found = tfind(&(pair){key, size, NULL}, &map->root, compare_pairs);
     return found ? (*found)->value : NULL;
 }
 

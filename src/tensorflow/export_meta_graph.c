@@ -184,9 +184,10 @@ static stw_status *pack(exporter *e, Stw__SaverDef *saver, const char *global_st
     const stw_tf_model *model = e->model;
     STW_TRY(add_engine_collections(e, global_step));
     if (saver) STW_TRY(add_message(e, STW_TF_SAVERS, &saver->base));
-    if (model->directory)
-        STW_TRY(
-            add_bytes(e, STW_TF_DIRECTORY_COLLECTION, model->directory, strlen(model->directory)));
+    const stw_tf_origin *origin = &model->origin;
+    if (origin->directory)
+        STW_TRY(add_bytes(e, STW_TF_ORIGIN, origin->directory, strlen(origin->directory)));
+    if (origin->saver) STW_TRY(add_message(e, STW_TF_ORIGIN, &origin->saver->base));
     STW_TRY(add_file_collections(e));
 
     Stw__MetaGraphDef meta = STW__META_GRAPH_DEF__INIT;

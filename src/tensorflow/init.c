@@ -97,9 +97,7 @@ static stw_status *add_task(schedule *s, TF_Operation *op, const stw_tf_variable
 
 static stw_status *add_variable(schedule *s, const stw_tf_variable *variable) {
     stw_tf_model *model = s->builder.model;
-    if (variable->set_by_main_op) return NULL;
-    if (variable->scope == STW_TF_GLOBAL && variable->in_own_saver && s->procedure.bundle)
-        return NULL;
+    if (variable->set_by_main_op || (variable->in_origin && s->procedure.bundle)) return NULL;
     TF_Operation *initializer = NULL;
     STW_TRY(stw_tf_find_initializer(model, variable, &initializer));
     if (initializer) return add_task(s, initializer, variable);
@@ -193,8 +191,8 @@ static stw_status *build(schedule *s, stw_tf_scope scope, const char **out_name)
     if (scope == STW_TF_LOCAL) {
         s->procedure.main_op = model->main_op;
         STW_TRY(add_tables(s));
-    } else if (model->bundle) {
-        s->procedure.bundle = model->bundle;
+    } else {
+        s->procedure.bundle = model->origin.bundle;
     }
     for (size_t i = 0; i < model->variables.count; i++)
         if (model->variables.items[i]->scope == scope)

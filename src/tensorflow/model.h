@@ -26,6 +26,7 @@ typedef struct stw_tf_variable {
     bool is_resource;
     stw_tf_scope scope;
     bool in_own_saver;     /* the model's own saver covers it */
+    bool in_origin;        /* it starts from the SavedModel's weights */
     bool set_by_main_op;   /* as the path of an asset is */
     const char *slice;     /* "4 3 0,2:0,3" for a part of a partitioned variable, or else "" */
     Stw__VariableDef *def; /* from the model's file, or made for export; or NULL */
@@ -37,7 +38,7 @@ typedef struct stw_tf_variable {
 /* What takes more than one TF_SessionRun. Each part is optional, and they run in this order. */
 typedef struct stw_tf_procedure {
     const char *refusal;   /* why it cannot run */
-    const char *bundle;    /* restored by the model's own saver */
+    const char *bundle;    /* restored by the origin's saver */
     TF_Operation **stages; /* each gets the caller's feeds */
     size_t stage_count;
     TF_Operation *main_op; /* gets the paths of the assets */
@@ -69,6 +70,15 @@ typedef struct stw_tf_saver {
     stw_tf_map keys;
 } stw_tf_saver;
 
+/* The SavedModel that a model is, or that its meta graph was exported from. */
+typedef struct stw_tf_origin {
+    const char *directory;      /* absolute; NULL if there is none */
+    const Stw__SaverDef *saver; /* which loads the starting weights; NULL if there are none */
+    const char *bundle;
+    TF_Output filename;
+    TF_Operation *restore;
+} stw_tf_origin;
+
 typedef struct stw_tf_model {
     pthread_mutex_t mutex;
     stw_engine *engine; /* which owns the model */
@@ -89,8 +99,7 @@ typedef struct stw_tf_model {
 
     /* What came from a file. */
     const Stw__MetaGraphDef *meta;
-    const char *directory; /* of a SavedModel, absolute */
-    const char *bundle;    /* the prefix of its variables, if it has any */
+    stw_tf_origin origin;
     stw_tf_saver own_saver;
     stw_tf_signature *signatures;
     size_t signature_count;
@@ -104,8 +113,8 @@ typedef struct stw_tf_model {
 #define STW_TF_QUEUE_RUNNERS "queue_runners"
 #define STW_TF_SAVERS "savers"
 
-/* In an exported meta graph, where its SavedModel is. */
-#define STW_TF_DIRECTORY_COLLECTION "steward_saved_model"
+/* In an exported meta graph, the directory and the saver of its origin. */
+#define STW_TF_ORIGIN "steward_saved_model"
 
 /* ---- engine.c ---- */
 

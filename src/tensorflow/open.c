@@ -115,8 +115,8 @@ static stw_status *load_saved_model(stw_tf_model *model, const char *file,
     stw_path absolute, directory;
     STW_TRY(stw_path_absolute(file, &absolute));
     STW_TRY(stw_path_parent(absolute.text, &directory));
-    model->directory = STW_TF_TEXT(&model->pool, "%s", directory.text);
-    if (!model->directory) return stw_out_of_memory();
+    model->origin.directory = STW_TF_TEXT(&model->pool, "%s", directory.text);
+    if (!model->origin.directory) return stw_out_of_memory();
 
     const char *expected = "a SavedModel";
     void *unpacked;
@@ -125,7 +125,7 @@ static stw_status *load_saved_model(stw_tf_model *model, const char *file,
     if (saved->n_meta_graph == 0) return refuse_bytes(expected);
     STW_TRY(pick_graph(model, saved, tags ? tags : "serve"));
     STW_TRY(load(model, model->meta->graph, expected));
-    return model->bundle ? check_weights(model->bundle) : NULL;
+    return model->origin.bundle ? check_weights(model->origin.bundle) : NULL;
 }
 
 static stw_status *load_meta_graph(stw_tf_model *model, ProtobufCBinaryData bytes) {
@@ -133,12 +133,6 @@ static stw_status *load_meta_graph(stw_tf_model *model, ProtobufCBinaryData byte
     void *meta;
     STW_TRY(unpack_file(model, &stw__meta_graph_def__descriptor, bytes, expected, &meta));
     model->meta = meta;
-    const Stw__CollectionDef *origin = stw_tf_file_collection(model, STW_TF_DIRECTORY_COLLECTION);
-    if (origin && origin->bytes && origin->bytes->n_value > 0 && origin->bytes->value[0].len > 0) {
-        ProtobufCBinaryData path = origin->bytes->value[0];
-        model->directory = STW_TF_TEXT(&model->pool, "%.*s", (int)path.len, (char *)path.data);
-        if (!model->directory) return stw_out_of_memory();
-    }
     return load(model, model->meta->graph, expected);
 }
 

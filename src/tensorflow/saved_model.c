@@ -26,6 +26,13 @@ static stw_status *find_tensor(stw_tf_model *model, const char *name, TF_Output 
                              name);
 }
 
+static stw_status *find_op(stw_tf_model *model, const char *name, TF_Operation **out) {
+    TF_Output found;
+    STW_TRY(stw_tf_find(model->graph, name, &found));
+    if ((*out = found.oper)) return NULL;
+    return stw_status_format(STW_DATA_LOSS, "it refers to an op '%s' that its graph lacks", name);
+}
+
 /* The inputs or the outputs of a signature. */
 typedef struct side {
     stw_tensor_info *infos;
@@ -94,10 +101,7 @@ static stw_status *load_signature(stw_tf_model *model, const Stw__GraphDef *grap
 }
 
 static stw_status *set_main_op(stw_tf_model *model, const char *name) {
-    TF_Output found;
-    STW_TRY(stw_tf_find(model->graph, name, &found));
-    if (!(model->main_op = found.oper))
-        return stw_status_format(STW_DATA_LOSS, "its graph lacks its main op '%s'", name);
+    STW_TRY(find_op(model, name, &model->main_op));
     while (stw_engine_collection(model->engine, STW_TABLE_INITIALIZERS, model->main_op_tables))
         model->main_op_tables++;
     return NULL;
@@ -127,18 +131,51 @@ static stw_status *load_asset(stw_tf_model *model, const Stw__AssetFileDef *asse
     STW_TRY(find_tensor(model, asset->tensor->name, &input));
     size_t count = model->asset_inputs.count;
     if (stw_tf_position(model->asset_inputs.items, count, input) < count) return NULL;
-    const char *path = STW_TF_TEXT(&model->pool, "%s/assets/%s", model->directory, asset->filename);
+    const char *path =
+        STW_TF_TEXT(&model->pool, "%s/assets/%s", model->origin.directory, asset->filename);
     if (!path) return stw_out_of_memory();
     STW_TRY(STW_RESERVE(&model->asset_inputs, 1));
     model->asset_inputs.items[model->asset_inputs.count++] = input;
     return stw_names_add(&model->asset_paths, path);
 }
 
-static stw_status *load_files(stw_tf_model *model) {
-    if (model->own_saver.save) {
-        model->bundle = STW_TF_TEXT(&model->pool, "%s/variables/variables", model->directory);
-        if (!model->bundle) return stw_out_of_memory();
+static stw_status *read_exported_origin(stw_tf_model *model) {
+    const Stw__CollectionDef *def = stw_tf_file_collection(model, STW_TF_ORIGIN);
+    if (!def || !def->bytes || def->bytes->n_value == 0 || !def->bytes->value[0].len) return NULL;
+    const ProtobufCBinaryData *parts = def->bytes->value;
+    model->origin.directory =
+        STW_TF_TEXT(&model->pool, "%.*s", (int)parts[0].len, (char *)parts[0].data);
+    if (!model->origin.directory) return stw_out_of_memory();
+    void *saver = NULL;
+    if (def->bytes->n_value > 1)
+        STW_TRY(stw_tf_unpack(model, &stw__saver_def__descriptor, parts[1], &saver));
+    model->origin.saver = saver;
+    return NULL;
+}
+
+static stw_status *find_weights(stw_tf_model *model) {
+    stw_tf_origin *origin = &model->origin;
+    origin->bundle = STW_TF_TEXT(&model->pool, "%s/variables/variables", origin->directory);
+    if (!origin->bundle) return stw_out_of_memory();
+    STW_TRY(find_tensor(model, origin->saver->filename_tensor, &origin->filename));
+    STW_TRY(find_op(model, origin->saver->restore_op, &origin->restore));
+    stw_tf_ops needs = {0};
+    stw_status *status = stw_tf_ops_add_with_needs(&needs, origin->restore);
+    for (size_t i = 0; i < model->variables.count; i++) {
+        stw_tf_variable *variable = model->variables.items[i];
+        variable->in_origin = stw_tf_ops_contain(&needs, variable->handle.oper);
     }
+    stw_tf_ops_free(&needs);
+    return status;
+}
+
+static stw_status *load_origin(stw_tf_model *model) {
+    if (!model->origin.directory)
+        STW_TRY(read_exported_origin(model));
+    else if (model->own_saver.save)
+        model->origin.saver = &model->own_saver.def;
+    if (!model->origin.directory) return NULL;
+    if (model->origin.saver) STW_TRY(find_weights(model));
     for (size_t i = 0; i < model->meta->n_asset; i++)
         STW_TRY(load_asset(model, model->meta->asset[i]));
     const Stw__CollectionDef *older = stw_tf_file_collection(model, "saved_model_assets");
@@ -154,12 +191,12 @@ static stw_status *load_files(stw_tf_model *model) {
 /* In a model of Python objects the saver, not a collection, says what the state is. */
 static stw_status *assign_scopes(stw_tf_model *model) {
     /* Unless Steward exported it, after sorting that out. */
-    bool is_listed = stw_tf_file_collection(model, STW_TF_DIRECTORY_COLLECTION);
+    bool is_listed = stw_tf_file_collection(model, STW_TF_ORIGIN);
     stw_tf_ops needs = {0};
     stw_status *status = model->main_op ? stw_tf_ops_add_with_needs(&needs, model->main_op) : NULL;
     for (size_t i = 0; i < model->variables.count; i++) {
         stw_tf_variable *variable = model->variables.items[i];
-        if (variable->in_own_saver) {
+        if (variable->in_own_saver || variable->in_origin) {
             variable->scope = STW_TF_GLOBAL;
         } else if (stw_tf_ops_contain(&needs, variable->handle.oper)) {
             variable->scope = STW_TF_LOCAL;
@@ -211,7 +248,7 @@ stw_status *stw_tf_load_saved_model(stw_tf_model *model, const Stw__GraphDef *gr
         const char *name = stw_engine_collection(model->engine, older_main_ops[i], 0);
         if (name) STW_TRY(set_main_op(model, name));
     }
-    if (model->directory) STW_TRY(load_files(model));
+    STW_TRY(load_origin(model));
     if (model->meta->objects) {
         STW_TRY(assign_scopes(model));
         for (size_t i = 0; i < model->signature_count; i++)

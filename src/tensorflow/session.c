@@ -47,8 +47,8 @@ static stw_status *run_with_paths(const execution *e, const TF_Operation *op, co
 
 static stw_status *load_bundle(void *user, const char *prefix) {
     const execution *e = user;
-    const stw_tf_saver *saver = &e->session->model->own_saver;
-    return run_with_paths(e, saver->restore, &saver->filename, &prefix, 1);
+    const stw_tf_origin *origin = &e->session->model->origin;
+    return run_with_paths(e, origin->restore, &origin->filename, &prefix, 1);
 }
 
 static stw_status *run_procedure(execution *e, const stw_tf_procedure *procedure) {

@@ -63,6 +63,7 @@ stw_tf_variable *stw_tf_variable_of(const stw_tf_model *model, TF_Operation *op)
 }
 
 stw_status *stw_tf_variable_named(stw_tf_model *model, const char *name, stw_tf_variable **out) {
+    *out = NULL;
     stw_tf_endpoint *endpoint;
     STW_TRY(stw_tf_resolve(model, name, STW_ROLE_ASSIGN, &endpoint));
     *out = endpoint->variable;
