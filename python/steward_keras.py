@@ -5,12 +5,14 @@
 The SavedModel has a `global_step` variable and these signatures:
 
     train            one step; gives the loss and the metrics of that batch
-    reset_metrics    starts an evaluation
+    reset_metrics    starts an evaluation; `train` uses the same counters, so call it each time
     evaluate         gives the running means since `reset_metrics`, and trains nothing
     serving_default  predicts
 """
 
+import keyword
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -19,6 +21,7 @@ from pathlib import Path
 from typing import Any
 
 import keras
+
 import tensorflow as tf
 
 __all__ = ["export"]
@@ -40,8 +43,11 @@ def export(
     `x`, `y` and `sample_weight` are a sample batch as `model.train_on_batch` takes it, and give
     the types and shapes of the inputs. A single array is called "x", "y" or "sample_weight".
     Several are called by their keys in a dict, or by the model's input and output names; weights
-    get "sample_weight_" in front. The model keeps its values, and the directory appears whole or
-    not at all. An existing SavedModel is replaced only with `overwrite`.
+    get "sample_weight_" in front. Names become identifiers: "floor area" is "floor_area", and
+    "2nd" is "arg_2nd".
+
+    The model keeps its values, and the directory appears whole or not at all. An existing
+    SavedModel is replaced only with `overwrite`.
     """
     if keras.backend.backend() != "tensorflow":
         raise ValueError("the model must run on TensorFlow; set KERAS_BACKEND=tensorflow")
@@ -73,13 +79,13 @@ class _Part:
             self.names = [f"{label}_{i}" for i in range(len(tensors))]
 
         by_name = dict(zip(names, like, strict=False))
-        if len(tensors) == len(like) == 1:
-            by_name = {self.names[0]: like[0]}
-        if label == "sample_weight" and tf.nest.is_nested(self.sample):
+        by_position = like if len(like) == len(tensors) else [None] * len(tensors)
+        declared = [by_name.get(n, d) for n, d in zip(self.names, by_position, strict=True)]
+        if label == "sample_weight":
             self.names = [n if n.startswith(label) else f"{label}_{n}" for n in self.names]
+        self.names = [_identifier(name) for name in self.names]
         self.specs = {
-            name: _spec(name, tensor, by_name.get(name))
-            for name, tensor in zip(self.names, tensors, strict=True)
+            name: _spec(name, tensors[i], declared[i]) for i, name in enumerate(self.names)
         }
 
     def gather(self, inputs: Tensors) -> Any:
@@ -121,6 +127,12 @@ def _to_tensors(sample: Any) -> Any:
         return tf.cast(tensor, keras.config.floatx()) if tensor.dtype == tf.float64 else tensor
 
     return None if sample is None else tf.nest.map_structure(convert, sample)
+
+
+def _identifier(name: str) -> str:
+    """A signature's inputs are the parameters of a Python function."""
+    name = re.sub(r"\W", "_", name, flags=re.ASCII)
+    return name if name[:1].isalpha() and not keyword.iskeyword(name) else f"arg_{name}"
 
 
 def _spec(name: str, sample: Any, declared: Any) -> Any:

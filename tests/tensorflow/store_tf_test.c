@@ -93,13 +93,12 @@ static void save_trained(const char *model, const stw_store_options *options, co
 
 TEST(own_and_built_savers_agree_with_python) {
     static const char *const models[] = {"engine/classic.meta", "engine/no_saver.meta"};
-    const stw_store_options *options[] = {&plain, OPTIONS(.sharded = true),
-                                          OPTIONS(.restore_sequentially = true)};
+    const stw_store_options options[] = {{0}, {.sharded = true}, {.restore_sequentially = true}};
     for (size_t i = 0; i < STW_COUNT(models) * STW_COUNT(options); i++) {
-        save_trained(models[i % 2], options[i / 2], "ours");
+        save_trained(models[i % 2], &options[i / 2], "ours");
         const char *prefixes[] = {"ours", fixture("engine/python")};
         for (size_t j = 0; j < STW_COUNT(prefixes); j++) {
-            rig r = set_up(open_model(models[i % 2]), options[i / 2]);
+            rig r = set_up(open_model(models[i % 2]), &options[i / 2]);
             assert_string_equal(entries(r), "doubled float32[3]; global_step int64[]; "
                                             "guarded float32[2,3]; parts float32[4,2]; "
                                             "ref float32[2,3]; v float32[3]; ");
