@@ -9,6 +9,7 @@ STW_BEGIN_DECLS
 typedef enum stw_log_level {
     STW_LOG_INFO = 0,
     STW_LOG_WARNING = 1,
+    STW_LOG_ERROR = 2,
 } stw_log_level;
 
 /* Called on any thread, one call at a time. `message` is lent, and has no final newline. The

@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -21,14 +22,18 @@ void stw_log_set_handler(stw_log_fn *handler, void *user) {
     pthread_mutex_unlock(&mutex);
 }
 
+static const char *label(stw_log_level level) {
+    return level == STW_LOG_ERROR ? "error: " : level == STW_LOG_WARNING ? "warning: " : "";
+}
+
 /* A log that cannot be written is no reason to stop training, so write errors are dropped. */
 static void deliver(stw_log_level level, const char *message) {
     pthread_mutex_lock(&mutex);
     if (current_handler) {
         current_handler(current_user, level, message);
     } else {
-        (void)fprintf(stderr, "%ssteward: %s%s\n", line_is_drawn ? ERASE_LINE : "",
-                      level == STW_LOG_WARNING ? "warning: " : "", message);
+        (void)fprintf(stderr, "%ssteward: %s%s\n", line_is_drawn ? ERASE_LINE : "", label(level),
+                      message);
         line_is_drawn = false;
     }
     pthread_mutex_unlock(&mutex);
@@ -60,4 +65,12 @@ void stw_log_redraw(const char *text) {
     (void)fprintf(stderr, ERASE_LINE "%.*s", columns - 1, text);
     line_is_drawn = true;
     pthread_mutex_unlock(&mutex);
+}
+
+void stw_line_append(stw_line *line, const char *format, ...) {
+    size_t used = strlen(line->text);
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(line->text + used, sizeof line->text - used, format, arguments);
+    va_end(arguments);
 }

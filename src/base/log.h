@@ -9,4 +9,11 @@ bool stw_log_is_terminal(void);
 /* Draws `text` over the terminal's last line. The next message replaces it. */
 void stw_log_redraw(const char *text);
 
+/* A line being put together. What does not fit is cut. */
+typedef struct stw_line {
+    char text[4096];
+} stw_line;
+
+void stw_line_append(stw_line *line, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
 #endif

@@ -1,0 +1,47 @@
+/* Looks at the checkpoints of a run directory. It takes no lock and changes nothing, so it works on
+ * a live run, whose older checkpoints may vanish at any time. Every call is thread-safe. */
+#ifndef STEWARD_RUN_DIRECTORY_H
+#define STEWARD_RUN_DIRECTORY_H
+
+#include <steward/status.h>
+
+STW_BEGIN_DECLS
+
+typedef struct stw_checkpoint_info {
+    const char *prefix;       /* the directory as it was given, and the checkpoint's name */
+    const stw_status *damage; /* why it does not open, or NULL; stw_bundle_verify() looks deeper */
+    bool listed;              /* in the state file, and so subject to retention */
+    int64_t step;             /* -1 if unknown */
+    double wall_time;         /* when it was saved, in Unix seconds */
+    int best_rank;            /* 1 for the best by `metric`, and so on; 0 if it is not among them */
+    const char *metric;       /* NULL unless it has a rank */
+    double metric_value;
+} stw_checkpoint_info;
+
+typedef struct stw_checkpoint_list stw_checkpoint_list;
+
+/* Gives a list that the caller owns. A directory that does not exist has no checkpoints. */
+STW_API STW_MUST_USE stw_status *stw_checkpoint_list_read(const char *directory,
+                                                          stw_checkpoint_list **out);
+
+/* Takes and frees the list, once no other thread uses it. */
+STW_API void stw_checkpoint_list_destroy(stw_checkpoint_list *list);
+
+/* Lends checkpoint `index`, or NULL past the last. They come in the order that a restore tries
+ * them: the listed ones and then the others, each from the newest. */
+STW_API const stw_checkpoint_info *stw_checkpoint_list_at(const stw_checkpoint_list *list,
+                                                          size_t index);
+
+/* Lends the first checkpoint that opens, or NULL. */
+STW_API const stw_checkpoint_info *stw_checkpoint_list_latest(const stw_checkpoint_list *list);
+
+/* Lends the best-ranked checkpoint that opens, or NULL. */
+STW_API const stw_checkpoint_info *stw_checkpoint_list_best(const stw_checkpoint_list *list);
+
+/* Lends the reason why the `checkpoint` state file was of no use, or NULL: STW_NOT_FOUND if there
+ * is none, STW_INVALID_ARGUMENT if it is empty, STW_DATA_LOSS if it is garbled. */
+STW_API const stw_status *stw_checkpoint_list_state_error(const stw_checkpoint_list *list);
+
+STW_END_DECLS
+
+#endif

@@ -1,0 +1,103 @@
+#include "checkpoint/catalog.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/fs.h"
+#include "base/path.h"
+#include "checkpoint/files.h"
+#include "format/state_file.h"
+
+stw_status *stw_state_read(const char *directory, const char *state_file, stw_names *out) {
+    stw_path path;
+    STW_TRY(stw_path_format(&path, "%s/%s", directory, state_file));
+    stw_buffer text = {0};
+    stw_names paths = {0};
+    stw_status *status = stw_fs_read(path.text, STW_STATE_FILE_LIMIT, &text);
+    if (!status)
+        status = stw_status_annotate(stw_state_file_parse((char *)text.items, text.count, &paths),
+                                     "'%s'", path.text);
+    for (size_t i = 0; !status && i < paths.count; i++) {
+        const char *name = stw_path_base(paths.items[i]);
+        if (name != paths.items[i]) stw_names_remove(out, name);
+        status = stw_names_add(out, name);
+    }
+    stw_names_free(&paths);
+    stw_buffer_free(&text);
+    return status;
+}
+
+typedef struct {
+    const char *name;
+    int64_t step;
+    struct timespec modified;
+} find;
+
+typedef STW_ARRAY(find) finds;
+
+static int newest_first(const void *left, const void *right) {
+    const find *a = left;
+    const find *b = right;
+    if (a->step != b->step) return a->step > b->step ? -1 : 1;
+    if (a->modified.tv_sec != b->modified.tv_sec)
+        return a->modified.tv_sec > b->modified.tv_sec ? -1 : 1;
+    return (a->modified.tv_nsec < b->modified.tv_nsec) -
+           (a->modified.tv_nsec > b->modified.tv_nsec);
+}
+
+/* If `file` shows a checkpoint, cuts it down to that checkpoint's name and adds it to `found`. */
+static stw_status *consider(const char *directory, char *file, bool with_fragments, finds *found) {
+    size_t length = stw_checkpoint_name_length(file);
+    bool is_sign = strcmp(file + length, ".index") == 0 ||
+                   (with_fragments && strncmp(file + length, ".data", 5) == 0);
+    if (length == 0 || !is_sign) return NULL;
+
+    stw_path path;
+    struct stat about = {0};
+    STW_TRY(stw_path_format(&path, "%s/%s", directory, file));
+    STW_TRY(stw_status_ignore(stw_fs_stat(path.text, &about), STW_CODE_BIT(STW_NOT_FOUND)));
+
+    file[length] = '\0';
+    char *last_dot = strrchr(file, '.');
+    if (last_dot && strcmp(last_dot, STW_PREVIOUS) == 0) *last_dot = '\0';
+    STW_TRY(STW_RESERVE(found, 1));
+    found->items[found->count++] = (find){file, stw_checkpoint_name_step(file), about.st_mtim};
+    return NULL;
+}
+
+static stw_status *add_unlisted(const char *directory, bool with_fragments, stw_names *names) {
+    stw_names files = {0};
+    finds found = {0};
+    stw_status *status =
+        stw_status_ignore(stw_fs_list(directory, &files), STW_CODE_BIT(STW_NOT_FOUND));
+    for (size_t i = 0; !status && i < files.count; i++)
+        status = consider(directory, files.items[i], with_fragments, &found);
+    if (found.count > 0) qsort(found.items, found.count, sizeof *found.items, newest_first);
+    for (size_t i = 0; !status && i < found.count; i++)
+        if (!stw_names_contain(names, found.items[i].name))
+            status = stw_names_add(names, found.items[i].name);
+    free(found.items);
+    stw_names_free(&files);
+    return status;
+}
+
+stw_status *stw_catalog_read(const char *directory, bool with_fragments, stw_catalog *out) {
+    *out = (stw_catalog){0};
+    STW_TRY(stw_path_check_local(directory));
+    stw_status *status = stw_state_read(directory, STW_STATE_FILE, &out->names);
+    if (status && !stw_status_in(status, STW_BAD_STATE_CODES)) return status;
+    out->state_error = status;
+
+    out->listed = out->names.count;
+    for (size_t i = 0; i < out->listed / 2; i++) {
+        char *older = out->names.items[i];
+        out->names.items[i] = out->names.items[out->listed - 1 - i];
+        out->names.items[out->listed - 1 - i] = older;
+    }
+    return add_unlisted(directory, with_fragments, &out->names);
+}
+
+void stw_catalog_free(stw_catalog *catalog) {
+    stw_names_free(&catalog->names);
+    stw_status_free(catalog->state_error);
+}

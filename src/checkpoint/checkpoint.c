@@ -1,0 +1,75 @@
+#include "checkpoint/checkpoint.h"
+
+#include <string.h>
+
+#include "base/fs.h"
+#include "base/proto.h"
+#include "checkpoint/files.h"
+
+static stw_status *read_note(stw_checkpoint *checkpoint) {
+    stw_bytes bytes = stw_bundle_note(checkpoint->bundle);
+    checkpoint->note = stw__note__unpack(NULL, bytes.size, (const uint8_t *)bytes.data);
+    /* It passed its checksum, so this is no damage to fall back from. */
+    if (!checkpoint->note)
+        return stw_status_format(STW_INTERNAL, "cannot decode Steward's note in '%s.index'",
+                                 checkpoint->prefix.text);
+    if (checkpoint->note->version <= STW_NOTE_VERSION) return NULL;
+    return stw_status_format(STW_UNIMPLEMENTED,
+                             "'%s' has format version %u, and Steward " STW_VERSION
+                             " reads up to %d: upgrade Steward",
+                             checkpoint->prefix.text, checkpoint->note->version, STW_NOTE_VERSION);
+}
+
+/* Without a note, the name gives the step and the index file the time. */
+static stw_status *read_step_and_time(stw_checkpoint *checkpoint) {
+    const Stw__Note *note = checkpoint->note;
+    checkpoint->step = note->has_step
+                           ? note->step
+                           : stw_checkpoint_name_step(stw_path_base(checkpoint->prefix.text));
+    checkpoint->wall_time = note->wall_time;
+    if (note->has_wall_time) return NULL;
+
+    stw_path index;
+    struct stat about;
+    STW_TRY(stw_path_format(&index, "%s.index", checkpoint->prefix.text));
+    STW_TRY(stw_fs_stat(index.text, &about));
+    checkpoint->wall_time = (double)about.st_mtim.tv_sec + (double)about.st_mtim.tv_nsec * 1e-9;
+    return NULL;
+}
+
+stw_status *stw_checkpoint_open(const char *prefix, stw_checkpoint *out) {
+    *out = (stw_checkpoint){.step = -1};
+    STW_TRY(stw_path_format(&out->prefix, "%s", prefix));
+    STW_TRY(stw_bundle_open(prefix, &out->bundle));
+    STW_TRY(read_note(out));
+    return read_step_and_time(out);
+}
+
+stw_status *stw_checkpoint_open_in(const char *directory, const char *name, stw_checkpoint *out) {
+    *out = (stw_checkpoint){.step = -1};
+    stw_path previous;
+    STW_TRY(stw_path_format(&previous, "%s" STW_PREVIOUS, name));
+    bool exists = false;
+    bool is_being_replaced = false;
+    STW_TRY(stw_checkpoint_exists(directory, name, &exists));
+    if (!exists) STW_TRY(stw_checkpoint_exists(directory, previous.text, &is_being_replaced));
+
+    stw_path prefix;
+    bool has_slash = directory[strlen(directory) - 1] == '/';
+    STW_TRY(stw_path_format(&prefix, "%s%s%s", directory, has_slash ? "" : "/",
+                            is_being_replaced ? previous.text : name));
+    return stw_checkpoint_open(prefix.text, out);
+}
+
+void stw_checkpoint_close(stw_checkpoint *checkpoint) {
+    stw_bundle_close(checkpoint->bundle);
+    stw_proto_free(checkpoint->note);
+    checkpoint->bundle = NULL;
+    checkpoint->note = NULL;
+}
+
+const Stw__Note__Best *stw_note_find_best(const Stw__Note *note, const char *name) {
+    for (size_t i = 0; note && i < note->n_best; i++)
+        if (strcmp(note->best[i]->checkpoint, name) == 0) return note->best[i];
+    return NULL;
+}

@@ -1,0 +1,35 @@
+/* One open checkpoint: a bundle, and Steward's note in it. */
+#ifndef STW_CHECKPOINT_CHECKPOINT_H
+#define STW_CHECKPOINT_CHECKPOINT_H
+
+#include "base/path.h"
+#include "format/bundle.h"
+#include "note.pb-c.h"
+
+/* Raise it only for a change that older releases must not ignore. */
+enum { STW_NOTE_VERSION = 1 };
+
+/* What opening gives for a checkpoint that is damaged or gone, as opposed to unreadable for now. */
+#define STW_DAMAGE_CODES (STW_CODE_BIT(STW_DATA_LOSS) | STW_CODE_BIT(STW_NOT_FOUND))
+
+typedef struct stw_checkpoint {
+    stw_path prefix;
+    stw_bundle *bundle;
+    Stw__Note *note; /* empty if TensorFlow wrote the checkpoint */
+    int64_t step;    /* -1 if unknown */
+    double wall_time;
+} stw_checkpoint;
+
+/* Close `out` whether this fails or not. */
+STW_MUST_USE stw_status *stw_checkpoint_open(const char *prefix, stw_checkpoint *out);
+
+/* The same by name. While a checkpoint is being replaced, this opens its previous generation. */
+STW_MUST_USE stw_status *stw_checkpoint_open_in(const char *directory, const char *name,
+                                                stw_checkpoint *out);
+
+void stw_checkpoint_close(stw_checkpoint *checkpoint);
+
+/* The entry of a note's best checkpoints that has this name, or NULL. */
+const Stw__Note__Best *stw_note_find_best(const Stw__Note *note, const char *name);
+
+#endif

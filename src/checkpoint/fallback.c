@@ -1,0 +1,147 @@
+#include "checkpoint/fallback.h"
+
+#include <string.h>
+
+#include <steward/log.h>
+
+#include "base/fs.h"
+#include "checkpoint/catalog.h"
+#include "checkpoint/files.h"
+#include "format/state_file.h"
+
+/* ---- Repairing ---- */
+
+static stw_status *make_quarantine(const char *directory, stw_path *out) {
+    for (int number = 1;; number++) {
+        STW_TRY(stw_path_format(out, "%s/damaged-%d", directory, number));
+        stw_status *status = stw_fs_make_directory(out->text);
+        if (!status) return stw_fs_sync(directory);
+        STW_TRY(stw_status_ignore(status, STW_CODE_BIT(STW_ALREADY_EXISTS)));
+    }
+}
+
+static stw_status *move_aside(const char *file, const char *destination) {
+    stw_log(STW_LOG_WARNING, "keeping a damaged checkpoint's file as '%s'", destination);
+    return stw_fs_rename(file, destination);
+}
+
+/* Moves the first `count` checkpoints of the catalog out of the way of later saves. */
+static stw_status *set_aside(const char *directory, const stw_catalog *catalog, size_t count) {
+    stw_path quarantine;
+    STW_TRY(make_quarantine(directory, &quarantine));
+    for (size_t i = 0; i < count; i++) {
+        const char *name = catalog->names.items[i];
+        stw_path prefix;
+        STW_TRY(stw_path_format(&prefix, "%s/%s", quarantine.text, name));
+        STW_TRY(stw_checkpoint_transfer(directory, name, STW_PART_ALL, prefix.text, move_aside));
+    }
+    return stw_fs_sync(quarantine.text);
+}
+
+/* Without a state file to go by, the list is the one in the checkpoint's note. Listing all that is
+ * on disk would hand keepers and best checkpoints to retention. */
+static stw_status *list_older(const char *directory, const stw_catalog *catalog, size_t good,
+                              const Stw__Note *note, stw_names *out) {
+    for (size_t i = catalog->listed; i > good + 1; i--)
+        STW_TRY(stw_names_add(out, catalog->names.items[i - 1]));
+    for (size_t i = 0; good >= catalog->listed && i + 1 < note->n_listed; i++) {
+        const char *name = stw_path_base(note->listed[i]);
+        bool exists = false;
+        STW_TRY(stw_checkpoint_exists(directory, name, &exists));
+        if (exists && strcmp(name, catalog->names.items[good]) != 0)
+            STW_TRY(stw_names_add(out, name));
+    }
+    return NULL;
+}
+
+static stw_status *repair_directory(const char *directory, const stw_catalog *catalog, size_t good,
+                                    const Stw__Note *note) {
+    if (good == 0 && !catalog->state_error) return NULL;
+    if (good > 0) STW_TRY(set_aside(directory, catalog, good));
+
+    stw_path path;
+    stw_names listed = {0};
+    stw_buffer text = {0};
+    stw_status *status = stw_path_format(&path, "%s/" STW_STATE_FILE, directory);
+    if (!status) status = list_older(directory, catalog, good, note, &listed);
+    if (!status) status = stw_names_add(&listed, catalog->names.items[good]);
+    if (!status) status = stw_state_file_format(&listed, &text);
+    if (!status) status = stw_fs_replace_file(path.text, text.items, text.count);
+    stw_buffer_free(&text);
+    stw_names_free(&listed);
+    return status;
+}
+
+/* ---- Searching ---- */
+
+typedef struct {
+    const char *directory;
+    bool repair;
+    stw_load_fn *load;
+    void *user;
+} search;
+
+/* An I/O error says nothing about the checkpoint, and falling back from it would lose work. */
+static stw_status *try_checkpoint(const search *self, const stw_catalog *catalog, size_t index,
+                                  bool *out_is_damaged) {
+    const char *name = catalog->names.items[index];
+    stw_checkpoint checkpoint;
+    stw_status *status = stw_checkpoint_open_in(self->directory, name, &checkpoint);
+    *out_is_damaged = stw_status_in(status, STW_DAMAGE_CODES);
+    if (!status) {
+        status = self->load(self->user, &checkpoint);
+        bool exists = true; /* the writer may have pruned it under a reader */
+        if (status && !self->repair)
+            stw_status_free(stw_checkpoint_exists(self->directory, name, &exists));
+        *out_is_damaged = stw_status_code(status) == STW_DATA_LOSS || !exists;
+    }
+    if (!status && self->repair)
+        status = repair_directory(self->directory, catalog, index, checkpoint.note);
+    stw_checkpoint_close(&checkpoint);
+    return stw_status_annotate(status, "cannot restore '%s/%s'", self->directory, name);
+}
+
+static stw_status *try_all(const search *self, const stw_catalog *catalog, bool *out_found) {
+    bool was_never_used = stw_status_code(catalog->state_error) == STW_NOT_FOUND;
+    if (catalog->names.count == 0 && was_never_used) return NULL;
+    if (catalog->state_error)
+        stw_log(STW_LOG_WARNING, "%s; going by the checkpoints that are there",
+                stw_status_message(catalog->state_error));
+
+    stw_status *cause = NULL;
+    for (size_t i = 0; i < catalog->names.count; i++) {
+        bool is_damaged;
+        stw_status *status = try_checkpoint(self, catalog, i, &is_damaged);
+        if (!is_damaged) {
+            stw_status_free(cause);
+            *out_found = !status;
+            return status;
+        }
+        stw_log(STW_LOG_WARNING, "%s; falling back to an older one", stw_status_message(status));
+        cause = stw_status_first(cause, status);
+    }
+    stw_status *status = stw_status_format(
+        STW_DATA_LOSS,
+        "'%s' has no good checkpoint left (%s): put one back from a backup, or use an empty "
+        "directory to start over",
+        self->directory, stw_status_message(cause ? cause : catalog->state_error));
+    stw_status_free(cause);
+    return status;
+}
+
+stw_status *stw_restore_newest(const char *directory, bool repair, stw_load_fn *load, void *user,
+                               bool *out_found) {
+    const search self = {directory, repair, load, user};
+    *out_found = false;
+    stw_status *status = NULL;
+    /* A fast writer can prune all that a reader has just listed. */
+    for (int tries = repair ? 1 : 3; tries > 0; tries--) {
+        stw_status_free(status);
+        stw_catalog catalog;
+        status = stw_catalog_read(directory, repair, &catalog);
+        if (!status) status = try_all(&self, &catalog, out_found);
+        stw_catalog_free(&catalog);
+        if (stw_status_code(status) != STW_DATA_LOSS) break;
+    }
+    return status;
+}

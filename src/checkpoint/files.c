@@ -1,0 +1,77 @@
+#include "checkpoint/files.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/fs.h"
+#include "base/path.h"
+
+#define FIVE_DIGITS "[0-9][0-9][0-9][0-9][0-9]"
+
+size_t stw_checkpoint_name_length(const char *file) {
+    const char *suffix = strrchr(file, '.');
+    if (!suffix) return 0;
+    bool is_ours = strcmp(suffix, ".index") == 0 || strcmp(suffix, ".meta") == 0 ||
+                   fnmatch(".data-" FIVE_DIGITS "-of-" FIVE_DIGITS, suffix, 0) == 0;
+    return is_ours ? (size_t)(suffix - file) : 0;
+}
+
+/* The "-500" at the end of a name, or else its final NUL. */
+static const char *step_suffix(const char *name) {
+    const char *dash = strrchr(name, '-');
+    size_t digits = dash ? strspn(dash + 1, "0123456789") : 0;
+    return digits > 0 && digits <= 18 && !dash[1 + digits] ? dash : name + strlen(name);
+}
+
+int64_t stw_checkpoint_name_step(const char *name) {
+    const char *suffix = step_suffix(name);
+    return *suffix ? strtoll(suffix + 1, NULL, 10) : -1;
+}
+
+bool stw_checkpoint_names_match(const char *a, const char *b) {
+    size_t length = (size_t)(step_suffix(a) - a);
+    return length == (size_t)(step_suffix(b) - b) && memcmp(a, b, length) == 0;
+}
+
+stw_status *stw_checkpoint_exists(const char *directory, const char *name, bool *out) {
+    stw_path index;
+    STW_TRY(stw_path_format(&index, "%s/%s.index", directory, name));
+    return stw_fs_exists(index.text, out);
+}
+
+static stw_checkpoint_part part_of(const char *file, const char *name) {
+    size_t length = strlen(name);
+    if (length == 0 || strncmp(file, name, length) != 0) return 0;
+    if (stw_checkpoint_name_length(file) != length) return 0;
+    return strcmp(file + length, ".index") == 0 ? STW_PART_INDEX : STW_PART_REST;
+}
+
+stw_status *stw_checkpoint_transfer(const char *directory, const char *name,
+                                    stw_checkpoint_part parts, const char *to_prefix,
+                                    stw_status *(*apply)(const char *, const char *)) {
+    stw_names files = {0};
+    stw_status *status = stw_fs_list(directory, &files);
+    for (stw_checkpoint_part part = STW_PART_INDEX; part <= STW_PART_REST; part++) {
+        for (size_t i = 0; !status && (parts & part) && i < files.count; i++) {
+            if (part_of(files.items[i], name) != part) continue;
+            stw_path from;
+            stw_path to;
+            status = stw_path_format(&from, "%s/%s", directory, files.items[i]);
+            if (!status)
+                status = stw_path_format(&to, "%s%s", to_prefix, files.items[i] + strlen(name));
+            if (!status) status = apply(from.text, to.text);
+        }
+    }
+    stw_names_free(&files);
+    return status;
+}
+
+static stw_status *remove_file(const char *file, const char *destination) {
+    (void)destination;
+    return stw_fs_remove(file);
+}
+
+stw_status *stw_checkpoint_remove(const char *directory, const char *name) {
+    return stw_checkpoint_transfer(directory, name, STW_PART_ALL, "", remove_file);
+}

@@ -1,0 +1,39 @@
+/* The files that make up a checkpoint. A checkpoint's name is its prefix without the directory. */
+#ifndef STW_CHECKPOINT_FILES_H
+#define STW_CHECKPOINT_FILES_H
+
+#include "base/memory.h"
+
+#define STW_STATE_FILE "checkpoint"
+
+/* Added to the name of a checkpoint that is being replaced. */
+#define STW_PREVIOUS ".previous"
+
+/* The length of the checkpoint's name in an index, data or meta file's; 0 for any other file. */
+size_t stw_checkpoint_name_length(const char *file);
+
+/* The step in a name such as "model.ckpt-500", or -1. */
+int64_t stw_checkpoint_name_step(const char *name);
+
+/* Whether two names differ in their step at most. */
+bool stw_checkpoint_names_match(const char *a, const char *b);
+
+/* A checkpoint exists when its index does: that file comes last and goes first. */
+STW_MUST_USE stw_status *stw_checkpoint_exists(const char *directory, const char *name, bool *out);
+
+typedef enum stw_checkpoint_part {
+    STW_PART_INDEX = 1,
+    STW_PART_REST = 2,
+    STW_PART_ALL = STW_PART_INDEX | STW_PART_REST,
+} stw_checkpoint_part;
+
+/* Calls `apply(file, destination)` on some of a checkpoint's files, the index first. A destination
+ * is `to_prefix` with the file's suffix. */
+STW_MUST_USE stw_status *stw_checkpoint_transfer(const char *directory, const char *name,
+                                                 stw_checkpoint_part parts, const char *to_prefix,
+                                                 stw_status *(*apply)(const char *, const char *));
+
+/* Removes whichever of a checkpoint's files there are, and nothing else. */
+STW_MUST_USE stw_status *stw_checkpoint_remove(const char *directory, const char *name);
+
+#endif

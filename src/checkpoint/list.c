@@ -1,0 +1,93 @@
+/* A catalog with what each checkpoint says of itself, for programs that only look. */
+#include <steward/run_directory.h>
+
+#include <stdlib.h>
+
+#include "checkpoint/catalog.h"
+#include "checkpoint/checkpoint.h"
+
+struct stw_checkpoint_list {
+    stw_catalog catalog;
+    stw_checkpoint latest; /* its note knows the best ones */
+    stw_names prefixes;
+    STW_ARRAY(stw_checkpoint_info) infos;
+};
+
+static void rank(const Stw__Note *note, const char *name, stw_checkpoint_info *info) {
+    const Stw__Note__Best *best = stw_note_find_best(note, name);
+    if (!best) return;
+    do info->best_rank++;
+    while (note->best[info->best_rank - 1] != best);
+    info->metric = note->metric;
+    info->metric_value = best->value;
+}
+
+static stw_status *add_info(stw_checkpoint_list *list, const char *directory, size_t index) {
+    const char *name = list->catalog.names.items[index];
+    stw_checkpoint checkpoint;
+    stw_status *damage = stw_checkpoint_open_in(directory, name, &checkpoint);
+    stw_checkpoint_info *info = &list->infos.items[list->infos.count++];
+    *info = (stw_checkpoint_info){.damage = damage,
+                                  .listed = index < list->catalog.listed,
+                                  .step = checkpoint.step,
+                                  .wall_time = checkpoint.wall_time};
+    if (!damage && !list->latest.note)
+        list->latest = checkpoint;
+    else
+        stw_checkpoint_close(&checkpoint);
+
+    rank(list->latest.note, name, info);
+    STW_TRY(stw_names_add(&list->prefixes, checkpoint.prefix.text));
+    info->prefix = list->prefixes.items[index];
+    return NULL;
+}
+
+stw_status *stw_checkpoint_list_read(const char *directory, stw_checkpoint_list **out) {
+    *out = NULL;
+    stw_checkpoint_list *list = calloc(1, sizeof *list);
+    if (!list) return stw_out_of_memory();
+    stw_status *status = stw_catalog_read(directory, false, &list->catalog);
+    if (!status) status = STW_RESERVE(&list->infos, list->catalog.names.count);
+    for (size_t i = 0; !status && i < list->catalog.names.count; i++)
+        status = add_info(list, directory, i);
+    if (status)
+        stw_checkpoint_list_destroy(list);
+    else
+        *out = list;
+    return status;
+}
+
+void stw_checkpoint_list_destroy(stw_checkpoint_list *list) {
+    if (!list) return;
+    for (size_t i = 0; i < list->infos.count; i++)
+        stw_status_free((stw_status *)list->infos.items[i].damage);
+    free(list->infos.items);
+    stw_names_free(&list->prefixes);
+    stw_checkpoint_close(&list->latest);
+    stw_catalog_free(&list->catalog);
+    free(list);
+}
+
+const stw_checkpoint_info *stw_checkpoint_list_at(const stw_checkpoint_list *list, size_t index) {
+    return index < list->infos.count ? &list->infos.items[index] : NULL;
+}
+
+const stw_checkpoint_info *stw_checkpoint_list_latest(const stw_checkpoint_list *list) {
+    for (size_t i = 0; i < list->infos.count; i++)
+        if (!list->infos.items[i].damage) return &list->infos.items[i];
+    return NULL;
+}
+
+const stw_checkpoint_info *stw_checkpoint_list_best(const stw_checkpoint_list *list) {
+    const stw_checkpoint_info *best = NULL;
+    for (size_t i = 0; i < list->infos.count; i++) {
+        const stw_checkpoint_info *info = &list->infos.items[i];
+        if (info->best_rank && !info->damage && (!best || info->best_rank < best->best_rank))
+            best = info;
+    }
+    return best;
+}
+
+const stw_status *stw_checkpoint_list_state_error(const stw_checkpoint_list *list) {
+    return list->catalog.state_error;
+}

@@ -1,0 +1,222 @@
+#include "checkpoint/retention.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/proto.h"
+#include "checkpoint/catalog.h"
+#include "checkpoint/files.h"
+
+typedef struct {
+    const char *directory;
+    const stw_save *save;
+    const stw_retention *policy;
+    stw_retention_plan *plan;
+    Stw__Note note;                  /* the new one; it borrows from the rest */
+    STW_ARRAY(Stw__Note__Best) best; /* the best first */
+} planner;
+
+/* ---- What is there ---- */
+
+static stw_status *list_if_present(planner *self, const char *name) {
+    bool exists = false;
+    STW_TRY(stw_checkpoint_exists(self->directory, name, &exists));
+    return exists ? stw_names_add(&self->plan->listed, name) : NULL;
+}
+
+static stw_status *read_listed(planner *self) {
+    const char *state_file = self->save->state_file ? self->save->state_file : STW_STATE_FILE;
+    stw_names state = {0};
+    stw_status *status =
+        stw_status_ignore(stw_state_read(self->directory, state_file, &state), STW_BAD_STATE_CODES);
+    const stw_names *adopted = self->policy->adopted;
+    for (size_t i = 0; !status && adopted && i < adopted->count; i++)
+        if (!stw_names_contain(&state, adopted->items[i]))
+            status = list_if_present(self, adopted->items[i]);
+    for (size_t i = 0; !status && i < state.count; i++)
+        status = list_if_present(self, state.items[i]);
+    stw_names_free(&state);
+    return status;
+}
+
+static stw_status *open_newest(planner *self) {
+    stw_retention_plan *plan = self->plan;
+    for (size_t i = plan->listed.count; i-- > 0;) {
+        stw_status *status =
+            stw_checkpoint_open_in(self->directory, plan->listed.items[i], &plan->newest);
+        if (!status) break;
+        stw_checkpoint_close(&plan->newest);
+        STW_TRY(stw_status_ignore(status, STW_DAMAGE_CODES));
+    }
+    return NULL;
+}
+
+/* ---- By metric ---- */
+
+static Stw__Note__Best *find_best(planner *self, const char *name) {
+    for (size_t i = 0; i < self->best.count; i++)
+        if (strcmp(self->best.items[i].checkpoint, name) == 0) return &self->best.items[i];
+    return NULL;
+}
+
+/* A save that names no metric carries the best ones on. One that names another starts anew. */
+static stw_status *inherit_best(planner *self, bool is_scored) {
+    const Stw__Note *old = self->plan->newest.note;
+    const char *metric = self->policy->best_metric;
+    self->note.metric = metric ? (char *)metric : old ? old->metric : NULL;
+    STW_TRY(STW_RESERVE(&self->best, (old ? old->n_best : 0) + 1));
+    if (!old || !old->metric || strcmp(old->metric, self->note.metric) != 0) return NULL;
+
+    for (size_t i = 0; i < old->n_best; i++) {
+        bool exists = false;
+        STW_TRY(stw_checkpoint_exists(self->directory, old->best[i]->checkpoint, &exists));
+        bool is_rescored = is_scored && strcmp(old->best[i]->checkpoint, self->save->name) == 0;
+        if (exists && !is_rescored) self->best.items[self->best.count++] = *old->best[i];
+    }
+    return NULL;
+}
+
+/* After its equals, so that a tie keeps the earlier one. */
+static void insert_best(planner *self, double value) {
+    double sign = self->policy->higher_is_better ? -1 : 1;
+    size_t place = self->best.count++;
+    for (; place > 0 && sign * value < sign * self->best.items[place - 1].value; place--)
+        self->best.items[place] = self->best.items[place - 1];
+    Stw__Note__Best entry = STW__NOTE__BEST__INIT;
+    entry.checkpoint = (char *)self->save->name;
+    entry.value = value;
+    self->best.items[place] = entry;
+}
+
+static stw_status *rank(planner *self) {
+    bool is_scored = self->policy->best_metric && !isnan(self->save->metric_value);
+    STW_TRY(inherit_best(self, is_scored));
+    if (!is_scored) return NULL;
+    insert_best(self, self->save->metric_value);
+    while (self->best.count > (size_t)self->policy->keep_best) {
+        const Stw__Note__Best *worst = &self->best.items[--self->best.count];
+        if (self->policy->keep > 0 && !worst->is_keeper &&
+            !stw_names_contain(&self->plan->listed, worst->checkpoint))
+            STW_TRY(stw_names_add(&self->plan->evicted, worst->checkpoint));
+    }
+    return NULL;
+}
+
+/* ---- By time ---- */
+
+static void inherit_deadline(planner *self) {
+    double interval = self->policy->keep_every_secs;
+    if (interval <= 0) return;
+    const Stw__Note *old = self->plan->newest.note;
+    self->note.has_keeper_deadline = true;
+    self->note.keeper_deadline = self->policy->started + interval;
+    if (old && old->has_keeper_deadline)
+        self->note.keeper_deadline = fmin(old->keeper_deadline, self->note.keeper_deadline);
+}
+
+/* The deadline moves past a keeper, so that a long pause does not make a run of keepers. */
+static bool claims_deadline(planner *self, double saved_at) {
+    double late = saved_at - self->note.keeper_deadline;
+    if (!self->note.has_keeper_deadline || late <= 0) return false;
+    double interval = self->policy->keep_every_secs;
+    self->note.keeper_deadline += ceil(late / interval) * interval;
+    return true;
+}
+
+static stw_status *decide_keeper(planner *self, const char *name, bool *out) {
+    stw_checkpoint checkpoint;
+    stw_status *status = stw_checkpoint_open_in(self->directory, name, &checkpoint);
+    if (!status) {
+        bool was_saved_unlisted = checkpoint.note->has_version && checkpoint.note->n_listed == 0;
+        *out = was_saved_unlisted || claims_deadline(self, checkpoint.wall_time);
+    }
+    stw_checkpoint_close(&checkpoint);
+    return stw_status_ignore(status, STW_DAMAGE_CODES | STW_CODE_BIT(STW_UNIMPLEMENTED));
+}
+
+/* ---- By count ---- */
+
+/* Another saver's checkpoints may share the state file. They are not ours to count or delete. */
+static bool is_ours(const planner *self, const char *name) {
+    return stw_checkpoint_names_match(name, self->save->name) ||
+           (self->policy->adopted && stw_names_contain(self->policy->adopted, name));
+}
+
+static stw_status *unlist(planner *self, const char *name) {
+    bool is_keeper = self->policy->keep == 0;
+    if (!is_keeper) STW_TRY(decide_keeper(self, name, &is_keeper));
+    Stw__Note__Best *best = find_best(self, name);
+    if (best) best->has_is_keeper = best->is_keeper = is_keeper;
+    if (!best && !is_keeper) STW_TRY(stw_names_add(&self->plan->evicted, name));
+    stw_names_remove(&self->plan->listed, name);
+    return NULL;
+}
+
+static stw_status *trim(planner *self) {
+    stw_names *listed = &self->plan->listed;
+    size_t ours = 0;
+    for (size_t i = 0; i < listed->count; i++) ours += is_ours(self, listed->items[i]);
+    size_t limit = self->policy->keep > 0 ? (size_t)self->policy->keep : 1;
+    for (size_t i = 0; ours > limit; ours--) {
+        while (!is_ours(self, listed->items[i])) i++;
+        STW_TRY(unlist(self, listed->items[i]));
+    }
+    return NULL;
+}
+
+/* ---- The plan ---- */
+
+static stw_status *pack_note(planner *self) {
+    Stw__Note *note = &self->note;
+    note->has_version = note->has_wall_time = true;
+    note->version = STW_NOTE_VERSION;
+    note->wall_time = stw_wall_time();
+    note->has_step = self->save->step >= 0;
+    note->step = self->save->step;
+
+    STW_ARRAY(Stw__Note__Best *) best = {0};
+    STW_TRY(STW_RESERVE(&best, self->best.count));
+    for (size_t i = 0; i < self->best.count; i++) best.items[i] = &self->best.items[i];
+    note->best = best.items;
+    note->n_best = self->best.count;
+
+    const stw_bytes *extra = &self->save->extra_state;
+    stw_status *status = stw_buffer_append(&self->plan->note, extra->data, extra->size);
+    if (!status) status = stw_proto_pack(&note->base, &self->plan->note);
+    free(best.items);
+    return status;
+}
+
+static stw_status *make_plan(planner *self) {
+    stw_names *listed = &self->plan->listed;
+    STW_TRY(read_listed(self));
+    STW_TRY(open_newest(self));
+    if (self->save->state_file) {
+        stw_names_remove(listed, self->save->name);
+        STW_TRY(stw_names_add(listed, self->save->name));
+        inherit_deadline(self);
+        STW_TRY(rank(self));
+        STW_TRY(trim(self));
+        self->note.listed = listed->items;
+        self->note.n_listed = listed->count;
+    }
+    return pack_note(self);
+}
+
+stw_status *stw_retention_plan_make(const char *directory, const stw_save *save,
+                                    stw_retention_plan *out) {
+    *out = (stw_retention_plan){0};
+    planner self = {directory, save, &save->retention, out, STW__NOTE__INIT, {0}};
+    stw_status *status = make_plan(&self);
+    free(self.best.items);
+    return status;
+}
+
+void stw_retention_plan_free(stw_retention_plan *plan) {
+    stw_checkpoint_close(&plan->newest);
+    stw_names_free(&plan->listed);
+    stw_names_free(&plan->evicted);
+    stw_buffer_free(&plan->note);
+}
