@@ -42,8 +42,13 @@ stw_status *stw_coordinator_create(uint32_t clean_stop_codes, stw_coordinator **
     return NULL;
 }
 
-static void release_coordinator(stw_coordinator *coordinator) {
-    if (--coordinator->references > 0) return;
+stw_coordinator *stw_coordinator_retain(stw_coordinator *coordinator) {
+    coordinator->references++;
+    return coordinator;
+}
+
+void stw_coordinator_release(stw_coordinator *coordinator) {
+    if (!coordinator || --coordinator->references > 0) return;
     stw_session_release(coordinator->session);
     stw_status_free(coordinator->error);
     free(coordinator->threads.items);
@@ -53,7 +58,7 @@ static void release_coordinator(stw_coordinator *coordinator) {
 void stw_coordinator_destroy(stw_coordinator *coordinator) {
     if (!coordinator) return;
     stw_status_free(stw_coordinator_request_stop(coordinator, NULL));
-    release_coordinator(coordinator);
+    stw_coordinator_release(coordinator);
 }
 
 void stw_coordinator_set_session(stw_coordinator *coordinator, stw_session *session) {
@@ -214,7 +219,7 @@ void stw_thread_leave(stw_thread *thread, stw_status *error) {
         stw_status_warn(stw_status_annotate(error, "'%s' failed after the join", thread->name));
     free(thread->name);
     free(thread);
-    release_coordinator(coordinator);
+    stw_coordinator_release(coordinator);
 }
 
 static void *thread_main(void *argument) {

@@ -10,8 +10,17 @@ STW_MUST_USE stw_status *stw_coordinator_start_owning(stw_coordinator *coordinat
                                                       const char *name, stw_thread_fn *fn,
                                                       void *user, void (*release)(void *user));
 
+/* The same for a looper, whose options are whole and valid. */
+STW_MUST_USE stw_status *stw_coordinator_loop_owning(stw_coordinator *coordinator,
+                                                     const stw_looper *looper,
+                                                     void (*release)(void *user));
+
 /* Has each thread that starts from now on keep `session` alive, since one that outlasts the join
  * may still use it. NULL ends that. */
 void stw_coordinator_set_session(stw_coordinator *coordinator, stw_session *session);
+
+/* Keeps the coordinator alive, with no stop at the release. */
+stw_coordinator *stw_coordinator_retain(stw_coordinator *coordinator);
+void stw_coordinator_release(stw_coordinator *coordinator);
 
 #endif

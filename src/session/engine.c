@@ -6,6 +6,7 @@
 #include "base/dtype.h"
 #include "base/options.h"
 #include "session/queue_runner.h"
+#include "session/saver.h"
 
 stw_status *stw_engine_create(const stw_engine_vtable *vtable, void *self, stw_engine **out) {
     static _Atomic uint64_t last_serial;
@@ -35,6 +36,7 @@ void stw_engine_destroy(stw_engine *engine) {
     if (!engine || --engine->references > 0) return;
     for (size_t i = 0; i < engine->queue_runners.count; i++)
         stw_queue_runner_free(engine->queue_runners.items[i]);
+    for (size_t i = 0; i < engine->savers.count; i++) stw_saver_free(engine->savers.items[i]);
     for (size_t i = 0; i < engine->collections.count; i++) {
         free(engine->collections.items[i].name);
         stw_names_free(&engine->collections.items[i].entries);
@@ -42,7 +44,7 @@ void stw_engine_destroy(stw_engine *engine) {
     free(engine->savers.items);
     free(engine->queue_runners.items);
     free(engine->collections.items);
-    free(engine->outputs.items);
+    free(engine->locks.items);
     stw_extra_state_free(&engine->extra_state);
     engine->vtable.destroy(engine->self);
     free(engine);

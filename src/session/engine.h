@@ -31,8 +31,8 @@ struct stw_engine {
     bool counts_steps;
     _Atomic int64_t counted_steps;
 
-    pthread_mutex_t mutex; /* guards `outputs` */
-    STW_ARRAY(struct stw_output *) outputs;
+    pthread_mutex_t mutex; /* guards `locks` */
+    STW_ARRAY(struct stw_shared_lock) locks;
 };
 
 stw_engine *stw_engine_retain(stw_engine *engine);

@@ -7,6 +7,11 @@
 
 STW_DEFINE_INIT(stw_looper, STW_LOOPER_INIT)
 
+typedef struct {
+    stw_looper looper;
+    void (*release)(void *user);
+} looper_thread;
+
 /* Call k is due at start + k * interval. The next is the first of those still to come. */
 static double next_due(double start, double interval) {
     double now = stw_now();
@@ -14,7 +19,7 @@ static double next_due(double start, double interval) {
 }
 
 static stw_status *loop(void *user, stw_coordinator *coordinator) {
-    const stw_looper *looper = user;
+    const stw_looper *looper = &((looper_thread *)user)->looper;
     if (looper->start) STW_TRY(looper->start(looper->user, coordinator));
     double start = stw_now();
     for (double due = start; !stw_coordinator_wait_for_stop(coordinator, due - stw_now());
@@ -23,14 +28,28 @@ static stw_status *loop(void *user, stw_coordinator *coordinator) {
     return looper->stop ? looper->stop(looper->user, coordinator) : NULL;
 }
 
+static void release_thread(void *user) {
+    looper_thread *self = user;
+    if (self->release) self->release(self->looper.user);
+    free(self);
+}
+
+stw_status *stw_coordinator_loop_owning(stw_coordinator *coordinator, const stw_looper *looper,
+                                        void (*release)(void *user)) {
+    looper_thread *self = malloc(sizeof *self);
+    if (!self) {
+        if (release) release(looper->user);
+        return stw_out_of_memory();
+    }
+    *self = (looper_thread){*looper, release};
+    return stw_coordinator_start_owning(coordinator, looper->name, loop, self, release_thread);
+}
+
 stw_status *stw_coordinator_loop(stw_coordinator *coordinator, const stw_looper *looper) {
     stw_looper whole = STW_LOOPER_INIT;
     STW_TRY(STW_READ_OPTIONS(&whole, looper));
     if (!whole.run || !(whole.interval_secs >= 0))
         return stw_status_format(STW_INVALID_ARGUMENT,
                                  "a looper needs a `run` function, and an interval of 0 or more");
-    stw_looper *copy = malloc(sizeof *copy);
-    if (!copy) return stw_out_of_memory();
-    *copy = whole;
-    return stw_coordinator_start_owning(coordinator, whole.name, loop, copy, free);
+    return stw_coordinator_loop_owning(coordinator, &whole, NULL);
 }

@@ -33,6 +33,7 @@ static stw_status *read_global_step(stw_session *session, int64_t *out_step) {
 /* A runtime that has gone away is as closed as it will get. */
 static stw_status *close_raw(stw_session *session, stw_status *outcome) {
     raw_session *raw = (raw_session *)session;
+    if (!session->can_cancel) return outcome;
     return stw_status_first(outcome,
                             stw_status_ignore(raw->vtable.close(raw->self), STW_RECOVERABLE_CODES));
 }
@@ -66,6 +67,7 @@ stw_status *stw_raw_session_create(stw_engine *engine, const char *target,
     }
     raw_session *raw = (raw_session *)*out;
     raw->base.is_raw = true;
+    raw->base.can_cancel = whole.close != NULL;
     raw->vtable = whole;
     raw->self = self;
     return NULL;

@@ -149,13 +149,10 @@ stw_status *stw_session_step(stw_session *session, stw_step_fn *fn, void *user) 
 
 stw_status *stw_session_report(stw_session *session, const char *name, double value) {
     if (session->closed) return closed_error();
-    if (!stw_is_given(name))
-        return stw_status_format(STW_INVALID_ARGUMENT, "a reported value needs a name");
     SEEK(session, report);
     if (session) return session->vtable->report(session, name, value);
     return stw_status_format(STW_FAILED_PRECONDITION,
-                             "cannot report '%s': only a monitored session has hooks to tell",
-                             name);
+                             "only a monitored session has hooks to report a value to");
 }
 
 /* ---- Asking ---- */

@@ -40,6 +40,8 @@ struct stw_session {
     atomic_bool closed;
     bool is_raw;
     bool refuses_second_close;
+    bool can_cancel;
+    const struct stw_run_directory *restored_from; /* of a raw session, if it holds that lock */
 };
 
 /* Allocates a zeroed session of `size` bytes, with nothing inside it. */

@@ -46,7 +46,8 @@ typedef struct stw_raw_session_vtable {
     void (*destroy)(void *self);
     /* Keeps no pointer into an input, and gives outputs that later runs do not change. */
     stw_status *(*run)(void *self, stw_call *call);
-    /* Cancels blocked runs and refuses later ones. May be called more than once. */
+    /* Cancels blocked runs and refuses later ones. May be called more than once. NULL for a session
+     * whose steps cannot be cancelled. */
     stw_status *(*close)(void *self);
 } stw_raw_session_vtable;
 

@@ -1,0 +1,137 @@
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "hooks/stock.h"
+
+enum { BAR_WIDTH = 20 };
+static const double redraw_secs = 0.1;
+static const double rate_memory_secs = 10;
+
+typedef struct {
+    int64_t last_step;
+    double every_secs;
+    bool is_live;
+    bool is_drawn; /* the latest line would be erased by the next message */
+
+    int64_t shown_step;
+    double shown_at;
+    double recent_steps; /* these two decay, and their ratio is the rate */
+    double recent_secs;
+    double loss_sum; /* since the line before */
+    int64_t losses;
+    double loss; /* NaN before the first */
+} progress_hook;
+
+static void append_bar(stw_line *line, double fraction) {
+    int filled = (int)(fmin(fraction, 1) * BAR_WIDTH);
+    stw_line_append(line, " [%.*s%*s]", filled, "====================", BAR_WIDTH - filled, "");
+}
+
+static void append_time_left(stw_line *line, double secs) {
+    int64_t whole = (int64_t)fmin(ceil(secs), 1e9);
+    stw_line_append(line, "  %" PRId64 ":%02d:%02d left", whole / 3600, (int)(whole / 60 % 60),
+                    (int)(whole % 60));
+}
+
+static void update(progress_hook *self, int64_t step, double now) {
+    double secs = now - self->shown_at;
+    double decay = exp(-secs / rate_memory_secs);
+    self->recent_steps = self->recent_steps * decay + (double)(step - self->shown_step);
+    self->recent_secs = self->recent_secs * decay + secs;
+    if (self->losses > 0) self->loss = self->loss_sum / (double)self->losses;
+    self->loss_sum = 0;
+    self->losses = 0;
+    self->shown_step = step;
+    self->shown_at = now;
+}
+
+static void compose(const progress_hook *self, bool with_bar, stw_line *line) {
+    int64_t step = self->shown_step;
+    double rate = self->recent_secs > 0 ? self->recent_steps / self->recent_secs : 0;
+    stw_line_append(line, "step %" PRId64, step);
+    if (self->last_step > 0) stw_line_append(line, "/%" PRId64, self->last_step);
+    if (self->last_step > 0 && with_bar) append_bar(line, (double)step / (double)self->last_step);
+    if (!isnan(self->loss)) stw_line_append(line, "  loss %.4g", self->loss);
+    if (rate > 0) stw_line_append(line, rate < 100 ? "  %.3g steps/s" : "  %.0f steps/s", rate);
+    if (rate > 0 && step < self->last_step)
+        append_time_left(line, (double)(self->last_step - step) / rate);
+}
+
+static void show(progress_hook *self, int64_t step, bool redraw) {
+    update(self, step, stw_now());
+    stw_line line = {""};
+    compose(self, redraw, &line);
+    if (redraw)
+        stw_log_redraw(line.text);
+    else
+        stw_log(STW_LOG_INFO, "%s", line.text);
+}
+
+static stw_status *begin(void *user, stw_context *context) {
+    progress_hook *self = user;
+    *self = (progress_hook){.last_step = self->last_step,
+                            .every_secs = self->every_secs,
+                            .is_live = stw_log_is_terminal(),
+                            .loss = NAN};
+    return stw_engine_require_step(context->engine, "the progress hook");
+}
+
+static stw_status *after_create_session(void *user, stw_context *context) {
+    progress_hook *self = user;
+    self->shown_step = context->step;
+    self->shown_at = stw_now();
+    return NULL;
+}
+
+static stw_status *on_report(void *user, stw_context *context, const char *name, double value,
+                             int64_t step) {
+    (void)context, (void)step;
+    progress_hook *self = user;
+    if (strcmp(name, "loss") == 0) {
+        self->loss_sum += value;
+        self->losses++;
+    }
+    return NULL;
+}
+
+/* The last step's line stays, and comes before whatever the program prints after its loop. */
+static stw_status *at_rest(void *user, stw_context *context) {
+    progress_hook *self = user;
+    if (context->step == self->shown_step) return NULL;
+    bool is_last = stw_context_is_stopping(context);
+    if (is_last || stw_now() - self->shown_at >= (self->is_live ? redraw_secs : self->every_secs)) {
+        self->is_drawn = self->is_live && !is_last;
+        show(self, context->step, self->is_drawn);
+    }
+    return NULL;
+}
+
+static stw_status *after_close(void *user, stw_context *context) {
+    (void)context;
+    progress_hook *self = user;
+    if (self->is_drawn) show(self, self->shown_step, false);
+    return NULL;
+}
+
+stw_status *stw_progress_hook(int64_t last_step, double every_secs, stw_hook **out) {
+    static const stw_hook_vtable vtable = {
+        .struct_size = sizeof vtable,
+        .begin = begin,
+        .after_create_session = after_create_session,
+        .on_report = on_report,
+        .at_rest = at_rest,
+        .after_close = after_close,
+        .destroy = free,
+    };
+    *out = NULL;
+    if (!(every_secs > 0))
+        return stw_status_format(STW_INVALID_ARGUMENT,
+                                 "the progress hook needs an interval above 0");
+    progress_hook *self = malloc(sizeof *self);
+    if (self) *self = (progress_hook){.last_step = last_step, .every_secs = every_secs};
+    return stw_stock_hook(&vtable, self, NULL, out);
+}

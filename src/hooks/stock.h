@@ -1,0 +1,47 @@
+/* What the stock hooks share. */
+#ifndef STW_HOOKS_STOCK_H
+#define STW_HOOKS_STOCK_H
+
+#include <steward/hooks.h>
+
+#include "base/options.h"
+#include "base/path.h"
+#include "hooks/timer.h"
+#include "session/context.h"
+#include "session/engine.h"
+
+/* Takes `self`, which is NULL without memory, and `outcome`, the result of setting it up. */
+STW_MUST_USE stw_status *stw_stock_hook(const stw_hook_vtable *vtable, void *self,
+                                        stw_status *outcome, stw_hook **out);
+
+/* When and where a hook writes events. */
+typedef struct stw_event_sink {
+    stw_timer timer;
+    stw_path directory; /* empty for none */
+    stw_event_writer *own_writer;
+    stw_event_writer *writer; /* from `begin`; NULL if there is nowhere to write */
+    const char *owner;
+} stw_event_sink;
+
+/* `default_steps` applies if no interval is given; STW_DEFAULT to insist on one. */
+STW_MUST_USE stw_status *stw_event_sink_init(stw_event_sink *sink, const stw_event_options *options,
+                                             int64_t default_steps, bool needs_writer,
+                                             const char *owner);
+
+/* Callbacks for a hook whose state starts with its sink. */
+STW_MUST_USE stw_status *stw_event_sink_begin(void *sink, stw_context *context);
+STW_MUST_USE stw_status *stw_event_sink_restart(void *sink, stw_context *context);
+
+/* The check that a monitored session makes by itself: of `loss`, or if NULL of the model's evident
+ * loss, and of a reported "loss". With `report`, it also reports the tensor's mean as "loss". */
+STW_MUST_USE stw_status *stw_loss_hook(const char *loss, bool report, stw_hook **out);
+
+/* An error marked as NaN unless every element is finite. `step` is -1 if unknown. */
+STW_MUST_USE stw_status *stw_check_loss(const stw_tensor *loss, int64_t step);
+
+/* stw_scalar_hook() that leaves a reported "loss" out if the graph has summaries, which probably
+ * use that tag already. */
+STW_MUST_USE stw_status *stw_deferring_scalar_hook(const stw_event_options *options,
+                                                   stw_hook **out);
+
+#endif

@@ -1,0 +1,69 @@
+/* The hooks of one monitored session, and what they share. It outlasts recoveries. */
+#ifndef STW_SESSION_CONTEXT_H
+#define STW_SESSION_CONTEXT_H
+
+#include <steward/hook.h>
+#include <steward/scaffold.h>
+
+#include "session/event_logs.h"
+#include "session/session.h"
+
+struct stw_hook {
+    stw_hook_vtable vtable;
+    void *user;
+    bool checks_loss; /* so the session needs no check of its own */
+};
+
+typedef struct stw_hook_slot {
+    stw_hook *hook;
+    stw_run *request;
+    bool is_owned;
+    bool has_begun;
+} stw_hook_slot;
+
+struct stw_context {
+    stw_engine *engine;
+    STW_ARRAY(stw_hook_slot) hooks;
+    stw_event_logs events;
+    const stw_scaffold *scaffold;
+    uint32_t clean_stop_codes;
+    bool check_nan;
+    bool is_closing;
+    uint64_t steps_begun; /* if this has not moved, the state has not changed */
+
+    /* Of the current session, and set anew by a recovery. */
+    stw_session *hooked;
+    stw_coordinator *coordinator;
+    _Atomic int64_t step; /* the watchdog reads it */
+    bool step_is_pending; /* a step has begun, and its run has not yet moved `step` */
+    bool stop_requested;
+    bool is_in_doubt;  /* the last step failed, so its state may be half updated */
+    bool is_condemned; /* a hook found the state bad, for good */
+
+    /* Of the run in progress. */
+    const stw_run *run;
+    stw_run_options run_options;
+};
+
+/* Calls `callback` of each hook that has it, and returns from the caller at the first error. */
+#define STW_EACH_HOOK(context, callback, ...)                                                      \
+    for (size_t hook_index = 0; hook_index < (context)->hooks.count; hook_index++) {               \
+        const stw_hook_slot *slot = &(context)->hooks.items[hook_index];                           \
+        if (slot->hook->vtable.callback)                                                           \
+            STW_TRY(slot->hook->vtable.callback(slot->hook->user, __VA_ARGS__));                   \
+    }
+
+/* With `is_owned` it takes the hook, even on failure. */
+STW_MUST_USE stw_status *stw_context_add_hook(stw_context *context, stw_hook *hook, bool is_owned);
+
+STW_MUST_USE stw_status *stw_context_begin(stw_context *context);
+
+/* Calls `at_rest`, unless the state is not to be trusted. */
+STW_MUST_USE stw_status *stw_context_rest(stw_context *context);
+
+STW_MUST_USE stw_status *stw_context_end(stw_context *context);
+
+/* Calls `after_close`, closes the event writers and lets go of the hooks. */
+STW_MUST_USE stw_status *stw_context_close(stw_context *context);
+
+#endif

@@ -1,0 +1,88 @@
+#include "session/preemption.h"
+
+#include <math.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sysexits.h>
+
+#include <steward/log.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+
+enum { NOT_PREEMPTED = 0, BY_THE_PROGRAM = -1 };
+
+static const struct {
+    int number;
+    const char *name;
+} signals[] = {{SIGTERM, "SIGTERM"}, {SIGINT, "SIGINT"}, {SIGUSR1, "SIGUSR1"}};
+
+_Static_assert(ATOMIC_INT_LOCK_FREE == 2, "a signal handler sets `cause`");
+static atomic_int cause; /* a signal's number, or one of the two above */
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static size_t runs;
+static size_t runs_with_signals;
+
+void stw_preempt(void) {
+    cause = BY_THE_PROGRAM;
+}
+
+static void on_signal(int number) {
+    cause = number;
+}
+
+/* Leaves alone each signal that the program handles or ignores, now or by then. */
+static void swap_handlers(void (*from)(int), void (*to)(int)) {
+    for (size_t i = 0; i < STW_COUNT(signals); i++) {
+        struct sigaction action;
+        if (sigaction(signals[i].number, NULL, &action) != 0 || action.sa_handler != from) continue;
+        action = (struct sigaction){.sa_handler = to, .sa_flags = SA_RESTART};
+        /* So that a second Ctrl-C does what it always does. */
+        if (signals[i].number == SIGINT) action.sa_flags |= (int)SA_RESETHAND;
+        sigaction(signals[i].number, &action, NULL);
+    }
+}
+
+void stw_preemption_enter(bool handle_signals) {
+    pthread_mutex_lock(&mutex);
+    runs++;
+    if (handle_signals && runs_with_signals++ == 0) swap_handlers(SIG_DFL, on_signal);
+    pthread_mutex_unlock(&mutex);
+}
+
+void stw_preemption_leave(bool handle_signals) {
+    pthread_mutex_lock(&mutex);
+    if (handle_signals && --runs_with_signals == 0) swap_handlers(on_signal, SIG_DFL);
+    if (--runs == 0) cause = NOT_PREEMPTED;
+    pthread_mutex_unlock(&mutex);
+}
+
+bool stw_is_preempted(void) {
+    return cause != NOT_PREEMPTED;
+}
+
+stw_status *stw_preempted_status(void) {
+    const char *name = "stw_preempt()";
+    for (size_t i = 0; i < STW_COUNT(signals); i++)
+        if (signals[i].number == cause) name = signals[i].name;
+    return stw_status_format(STW_PREEMPTED, "stopped by %s; run it again to go on", name);
+}
+
+stw_status *stw_sleep_unless_preempted(double seconds) {
+    const double longest_nap = 0.5;
+    for (int64_t naps = 0; !stw_is_preempted(); naps++) {
+        double left = seconds - (double)naps * longest_nap;
+        if (!(left > 0)) return NULL;
+        stw_sleep(fmin(left, longest_nap));
+    }
+    return stw_preempted_status();
+}
+
+int stw_exit_status(stw_status *status) {
+    if (!status) return 0;
+    bool was_preempted = stw_status_code(status) == STW_PREEMPTED;
+    stw_log(was_preempted ? STW_LOG_INFO : STW_LOG_ERROR, "%s", stw_status_message(status));
+    stw_status_free(status);
+    return was_preempted ? EX_TEMPFAIL : 1;
+}

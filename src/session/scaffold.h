@@ -1,0 +1,11 @@
+#ifndef STW_SESSION_SCAFFOLD_H
+#define STW_SESSION_SCAFFOLD_H
+
+#include <steward/scaffold.h>
+
+/* stw_scaffold_finalize() by a supervisor's rules: a collection's first entry wins, and the local
+ * initialisation has no gate unless one is given. */
+STW_MUST_USE stw_status *stw_scaffold_finalize_leniently(stw_scaffold *scaffold,
+                                                         stw_engine *engine);
+
+#endif
