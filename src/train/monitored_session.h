@@ -1,0 +1,26 @@
+/* A monitored session in two stages, so that the other front doors can add hooks in between. */
+#ifndef STW_TRAIN_MONITORED_SESSION_H
+#define STW_TRAIN_MONITORED_SESSION_H
+
+#include <steward/monitored_session.h>
+
+#include "session/context.h"
+
+/* Gives a session with no hooks and nothing inside it. Finish it, whatever happens next. */
+STW_MUST_USE stw_status *stw_monitored_session_outline(stw_engine *engine,
+                                                       const stw_monitored_options *options,
+                                                       stw_session **out);
+
+stw_context *stw_monitored_session_context(stw_session *session);
+
+/* Borrows the program's hooks. */
+STW_MUST_USE stw_status *stw_monitored_session_add_hooks(stw_session *session,
+                                                         stw_hook *const *hooks, size_t count);
+
+/* Locks the manager's directory as its one chief, until the close. */
+STW_MUST_USE stw_status *stw_monitored_session_claim(stw_session *session);
+
+/* Takes `*session` and the `outcome` of setting it up, and leaves it ready or NULL. */
+STW_MUST_USE stw_status *stw_monitored_session_start(stw_session **session, stw_status *outcome);
+
+#endif

@@ -1,0 +1,142 @@
+/* What a supervisor does by the clock. */
+#include <math.h>
+#include <stdlib.h>
+
+#include <steward/log.h>
+
+#include "base/options.h"
+#include "session/coordinator.h"
+#include "train/gated_session.h"
+#include "train/supervisor.h"
+
+/* How long the saver's thread holds new runs back while it waits for those in flight. */
+static const double gate_wait_secs = 10;
+
+stw_status *stw_supervisor_save(void *supervisor, bool has_run) {
+    stw_supervisor *self = supervisor;
+    stw_checkpointer *checkpointer = &self->checkpointer;
+    if (!checkpointer->saver) return NULL;
+    int64_t step;
+    STW_TRY(stw_session_global_step(self->session, &step));
+    /* Other tasks may be training. With no step to tell by, assume that they are. */
+    bool may_have_moved =
+        step < 0 ? stw_is_given(self->session->target) : step != checkpointer->step;
+    if (!has_run && !may_have_moved && !self->is_unsaved) return NULL;
+
+    const stw_save_request request = {step, NAN, .is_initial = self->is_unsaved && !has_run};
+    stw_status *status =
+        stw_checkpointer_save(checkpointer, self->session, request, &(bool){false});
+    self->is_unsaved &= status != NULL;
+    if (status) checkpointer->step = INT64_MIN; /* so that the next call tries again */
+    return status;
+}
+
+/* One thread's state. It has its own references, in case it outlasts the round. */
+typedef struct {
+    stw_supervisor *supervisor;
+    stw_session *session;
+    stw_summarizer summarizer;
+    stw_timer timer;
+} service;
+
+static stw_status *save(void *user, stw_coordinator *coordinator) {
+    (void)coordinator;
+    return stw_gated_session_save(((service *)user)->session, gate_wait_secs, &(bool){false});
+}
+
+static stw_status *summarize(void *user, stw_coordinator *coordinator) {
+    (void)coordinator;
+    service *self = user;
+    int64_t step = 0;
+    stw_run *run = stw_run_create();
+    stw_summarizer_request(&self->summarizer, run);
+    stw_status *status = stw_session_run(stw_session_raw(self->session), run);
+    if (!status) status = stw_session_global_step(self->session, &step);
+    if (!status)
+        status = stw_summarizer_write(&self->summarizer, run, self->supervisor->writer,
+                                      step < 0 ? 0 : step, &(bool){false});
+    stw_run_destroy(run);
+    return status;
+}
+
+static stw_status *count_steps(void *user, stw_coordinator *coordinator) {
+    (void)coordinator;
+    service *self = user;
+    int64_t step;
+    int64_t steps;
+    double secs;
+    STW_TRY(stw_session_global_step(self->session, &step));
+    stw_timer_mark(&self->timer, step, &steps, &secs);
+    return stw_write_step_rate(self->supervisor->writer, self->supervisor->step_name, steps, secs,
+                               step);
+}
+
+static void release_service(void *user) {
+    service *self = user;
+    stw_names_free(&self->summarizer.ops);
+    stw_session_release(self->session);
+    stw_supervisor_release(self->supervisor);
+    free(self);
+}
+
+static stw_status *start_service(stw_supervisor *supervisor, const char *name, stw_thread_fn *run,
+                                 double interval_secs) {
+    service *self = calloc(1, sizeof *self);
+    if (!self) return stw_out_of_memory();
+    supervisor->references++;
+    self->supervisor = supervisor;
+    self->session = stw_session_retain(supervisor->session);
+    stw_status *status = run == summarize ? stw_names_add(&self->summarizer.ops,
+                                                          supervisor->manager.scaffold.summary_op)
+                                          : NULL;
+    if (status) {
+        release_service(self);
+        return status;
+    }
+    const stw_looper looper = {sizeof looper, name, interval_secs, .run = run, .user = self};
+    return stw_coordinator_loop_owning(supervisor->coordinator, &looper, release_service);
+}
+
+static stw_status *start_event_services(stw_supervisor *self) {
+    double secs = self->options.summary_secs;
+    if (!self->writer || secs <= 0) return NULL;
+    if (stw_is_given(self->manager.scaffold.summary_op))
+        STW_TRY(start_service(self, "summaries", summarize, secs));
+    return self->step_name ? start_service(self, "step counter", count_steps, secs) : NULL;
+}
+
+stw_status *stw_supervisor_start_services(stw_supervisor *supervisor) {
+    if (!supervisor->options.is_chief)
+        return stw_status_format(STW_FAILED_PRECONDITION,
+                                 "Only chief supervisor can start the standard services");
+    if (!supervisor->session || supervisor->has_halted || supervisor->has_services)
+        return stw_status_format(STW_FAILED_PRECONDITION,
+                                 "the services start once, between a prepare and its stop");
+    if (!supervisor->has_logdir) {
+        stw_log(STW_LOG_WARNING, "the supervisor has no logdir, so it saves and logs nothing");
+        return NULL;
+    }
+    supervisor->has_services = true;
+    if (supervisor->writer && supervisor->step_name) {
+        int64_t step;
+        STW_TRY(stw_session_global_step(supervisor->session, &step));
+        STW_TRY(stw_event_writer_session_log(supervisor->writer, STW_SESSION_START, NULL, step));
+    }
+    if (supervisor->checkpointer.saver) {
+        /* The first save is made here, so that it surely comes before the first step. */
+        STW_TRY(stw_gated_session_save(supervisor->session, gate_wait_secs, &(bool){false}));
+        STW_TRY(start_service(supervisor, "checkpoints", save, supervisor->options.save_secs));
+    }
+    return start_event_services(supervisor);
+}
+
+stw_status *stw_supervisor_summary_computed(stw_supervisor *supervisor, const void *summary,
+                                            size_t size, int64_t step) {
+    if (!supervisor->writer)
+        return stw_status_format(STW_FAILED_PRECONDITION,
+                                 "Writing a summary requires a summary writer, which a chief with "
+                                 "a logdir has");
+    if (step < 0 && supervisor->session)
+        STW_TRY(stw_session_global_step(supervisor->session, &step));
+    return stw_event_writer_summary(supervisor->writer, summary, size, step < 0 ? 0 : step);
+}
