@@ -51,6 +51,10 @@ if(TENSORFLOW_ROOT)
   target_link_libraries(steward_tensorflow_static PUBLIC steward_static tensorflow)
 endif()
 
+if(CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
+  add_subdirectory(examples)
+endif()
+
 if(STEWARD_TESTS)
   enable_testing()
   add_subdirectory(tests)

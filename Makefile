@@ -11,7 +11,7 @@ build = cmake -S . -B $(1) -G Ninja --log-level=WARNING $(2) && cmake --build $(
 with_tensorflow = -DTENSORFLOW_ROOT="$(abspath $(TENSORFLOW_ROOT))"
 ctest = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=error
 
-.PHONY: all core test test-asan test-tsan fuzz lint clean setup test-setup test-build
+.PHONY: all core demo test test-asan test-tsan fuzz lint clean setup test-setup test-build
 .NOTPARALLEL:
 
 all: setup
@@ -21,6 +21,13 @@ all: setup
 core:
 	@$(PACKAGES) core
 	$(call build,$(BUILD)-core,-DTENSORFLOW_ROOT=)
+
+demo: all $(BUILD)/demo-model/saved_model.pb
+	@$(PACKAGES) demo
+	@TF_CPP_MIN_LOG_LEVEL=2 $(BUILD)/examples/train_keras_model $(BUILD)/demo-model runs/demo
+
+$(BUILD)/demo-model/saved_model.pb: examples/export_classifier.py python/steward_keras.py | setup
+	TF_CPP_MIN_LOG_LEVEL=2 PYTHONPATH=python $(PYTHON) $< $(@D)
 
 test: test-build
 	$(call ctest,$(BUILD))

@@ -1,0 +1,13 @@
+# The examples link the shared libraries and see the public headers alone, as a user's program does.
+find_package(ZLIB REQUIRED)
+add_library(fashion_mnist STATIC fashion_mnist.c)
+target_link_libraries(fashion_mnist PUBLIC steward PRIVATE ZLIB::ZLIB)
+
+function(steward_example name)
+  add_executable(${name} ${name}.c)
+  target_link_libraries(${name} PRIVATE ${ARGN})
+endfunction()
+
+if(TARGET steward_tensorflow)
+  steward_example(train_keras_model steward_tensorflow fashion_mnist)
+endif()
