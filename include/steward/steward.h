@@ -7,6 +7,7 @@
 #include <steward/event_writer.h>
 #include <steward/hooks.h>
 #include <steward/log.h>
+#include <steward/loop.h>
 #include <steward/monitor.h>
 #include <steward/monitored_session.h>
 #include <steward/queue_runner.h>

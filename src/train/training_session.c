@@ -1,4 +1,4 @@
-#include <steward/training_session.h>
+#include "train/training_session.h"
 
 #include "hooks/stock.h"
 #include "train/monitored_session.h"
@@ -92,8 +92,8 @@ static stw_status *add_hooks(stw_session *session, const stw_training_options *o
     return stw_monitored_session_add_hooks(session, options->hooks, options->hook_count);
 }
 
-stw_status *stw_training_session_create(stw_engine *engine, const stw_training_options *options,
-                                        stw_session **out) {
+stw_status *stw_training_session_outline(stw_engine *engine, const stw_training_options *options,
+                                         stw_session **out) {
     *out = NULL;
     stw_training_options whole = STW_TRAINING_OPTIONS_INIT;
     STW_TRY(STW_READ_OPTIONS(&whole, options));
@@ -110,7 +110,11 @@ stw_status *stw_training_session_create(stw_engine *engine, const stw_training_o
     monitored.safety = whole.safety;
     monitored.stop_grace_secs = whole.stop_grace_secs;
 
-    stw_status *status = stw_monitored_session_outline(engine, &monitored, out);
-    if (!status) status = add_hooks(*out, &whole);
-    return stw_monitored_session_start(out, status);
+    STW_TRY(stw_monitored_session_outline(engine, &monitored, out));
+    return add_hooks(*out, &whole);
+}
+
+stw_status *stw_training_session_create(stw_engine *engine, const stw_training_options *options,
+                                        stw_session **out) {
+    return stw_monitored_session_start(out, stw_training_session_outline(engine, options, out));
 }

@@ -1,0 +1,130 @@
+/* Supervision for a hand-written training loop, with no TensorFlow.
+ *
+ *     stw_loop_options options = STW_LOOP_OPTIONS_INIT;
+ *     options.logdir = "runs/a";
+ *     options.last_step = 100000;
+ *
+ *     stw_loop *loop = stw_loop_create(&options);
+ *     stw_loop_track(loop, "weights", STW_FLOAT32, weights, 2, (int64_t[]){784, 10});
+ *     for (int64_t step; stw_loop_next(loop, &step);) stw_loop_loss(loop, train(weights, step));
+ *     return stw_exit_status(stw_loop_finish(loop));
+ *
+ * An error sticks: stw_loop_next() returns false, and stw_loop_finish() returns the error. So every
+ * call accepts the NULL of a failed stw_loop_create(). One thread at a time uses a loop, and every
+ * callback but `on_hang` comes on that thread. Names, shapes and logged values are copied. */
+#ifndef STEWARD_LOOP_H
+#define STEWARD_LOOP_H
+
+#include <steward/hook.h>
+#include <steward/safety.h>
+#include <steward/saver.h>
+
+STW_BEGIN_DECLS
+
+typedef struct stw_loop stw_loop;
+
+typedef struct stw_loop_options {
+    size_t struct_size;
+
+    const char *logdir; /* the run directory; STW_NONE to save and log nothing */
+    int64_t last_step;  /* by default, go on until stw_loop_stop() */
+
+    int64_t save_steps;      /* set at most one of these two; 0 for never */
+    double save_secs;        /* by default 600 */
+    int keep;                /* how many checkpoints; 0 for all */
+    double keep_every_hours; /* besides those, one for each such interval; 0 for none */
+    /* Saves go on in the background from one copy of the state. A state of more bytes than this is
+     * written in place while the loop waits. By default, a quarter of the machine's memory. */
+    int64_t staging_limit;
+
+    /* A name given to stw_loop_scalar(). Each value cuts a checkpoint, the `keep_best` best of
+     * which stay. With `patience`, that many values in a row without a new best end the loop. */
+    const char *best_metric;
+    bool higher_is_better;
+    int keep_best;
+    int patience;
+
+    int64_t summary_steps; /* how often the loss is logged; 0 for never */
+    double progress_secs;  /* between progress lines in a log; 0 for no progress at all */
+
+    const stw_warm_start *warm_start; /* for when there is nothing to resume */
+    const stw_safety *safety;
+    stw_hook *const *hooks; /* they fetch and assign tracked state by its name */
+    size_t hook_count;
+} stw_loop_options;
+
+#define STW_LOOP_OPTIONS_INIT                                                                      \
+    {                                                                                              \
+        .struct_size = sizeof(stw_loop_options), .last_step = STW_DEFAULT,                         \
+        .save_steps = STW_DEFAULT, .save_secs = STW_DEFAULT, .keep = 5,                            \
+        .staging_limit = STW_DEFAULT, .keep_best = 1, .summary_steps = 1, .progress_secs = 10      \
+    }
+
+/* Fills the caller's `options`, of `size` bytes, with the defaults. Thread-safe. */
+STW_API void stw_loop_options_init(stw_loop_options *options, size_t size);
+
+/* Locks the run directory, and returns a loop that the caller owns. It borrows the hooks, and what
+ * the warm start and the safety options point to, until the finish. Thread-safe. */
+STW_API stw_loop *stw_loop_create(const stw_loop_options *options);
+
+/* ---- State. Track all that a step changes, before the first step. ---- */
+
+/* Saves and restores the row-major array at `data`, which is borrowed until the finish. */
+STW_API void stw_loop_track(stw_loop *loop, const char *name, stw_dtype dtype, void *data, int rank,
+                            const int64_t *dims);
+
+/* The same for bytes with no pointers in them, such as a struct or a generator's state. */
+STW_API void stw_loop_track_bytes(stw_loop *loop, const char *name, void *data, size_t size);
+
+/* Copies a whole array of `size` bytes to or from `host`, and returns once the copy is complete. */
+typedef stw_status *stw_copy_out_fn(void *user, void *host, size_t size);
+typedef stw_status *stw_copy_in_fn(void *user, const void *host, size_t size);
+
+/* The same for an array that is not in host memory, such as a GPU's buffer. `user` is borrowed
+ * until the finish. */
+STW_API void stw_loop_track_device(stw_loop *loop, const char *name, stw_dtype dtype, int rank,
+                                   const int64_t *dims, stw_copy_out_fn *copy_out,
+                                   stw_copy_in_fn *copy_in, void *user);
+
+/* ---- Steps ---- */
+
+/* Ends the step before, and begins the next unless it returns false. `out_step` is the number of
+ * steps that are done. The first call restores the tracked state, and a rollback takes both back.
+ */
+STW_API bool stw_loop_next(stw_loop *loop, int64_t *out_step);
+
+/* Makes the current step the last. Once it is complete, go on to stw_loop_next() or `break`. A step
+ * that is left without this call may be half done, so it is an error and is not saved. */
+STW_API void stw_loop_stop(stw_loop *loop);
+
+/* Gives the current step up, and takes `error`. After STW_ABORTED or STW_UNAVAILABLE the loop goes
+ * on from the last checkpoint. Any other error ends it. */
+STW_API void stw_loop_fail(stw_loop *loop, stw_status *error);
+
+/* Takes the loop: saves, waits for the disk, and frees it. NULL means that the last state is on
+ * disk. STW_PREEMPTED means that too, and that there is more to do. */
+STW_API STW_MUST_USE stw_status *stw_loop_finish(stw_loop *loop);
+
+/* ---- Values for TensorBoard, each logged at the count of steps done after the current one. Only
+ * text and hyperparameters may come before the first step. ---- */
+
+/* Checks the step's loss for NaN and infinity, shows it, and logs it as "loss". */
+STW_API void stw_loop_loss(stw_loop *loop, double loss);
+
+STW_API void stw_loop_scalar(stw_loop *loop, const char *tag, double value);
+
+STW_API void stw_loop_histogram(stw_loop *loop, const char *tag, stw_dtype dtype,
+                                const void *values, size_t count);
+
+/* `pixels` is [height, width, channels]: uint8, or floating-point from 0 to 1. */
+STW_API void stw_loop_image(stw_loop *loop, const char *tag, stw_dtype dtype, const void *pixels,
+                            int height, int width, int channels);
+
+STW_API void stw_loop_text(stw_loop *loop, const char *tag, const char *markdown);
+
+/* Give all of the run's hyperparameters in one call. */
+STW_API void stw_loop_hparams(stw_loop *loop, const stw_hparam *hparams, size_t count);
+
+STW_END_DECLS
+
+#endif

@@ -1,0 +1,183 @@
+/* Moves a loop's buffers to and from bundles. */
+#include <stdlib.h>
+
+#include <steward/bundle.h>
+#include <steward/log.h>
+
+#include "train/native_engine.h"
+
+typedef struct {
+    const stw_native_variable *variable;
+    stw_tensor_info info; /* named by its key */
+} entry;
+
+typedef struct {
+    const stw_native_engine *engine;
+    bool has_whole_state;
+    STW_ARRAY(entry) entries;
+    stw_names keys;
+    size_t size;
+
+    /* Kept from one snapshot to the next, since fresh pages cost far more than the copy. */
+    stw_tensor **staged;
+} native_store;
+
+static const stw_tensor_info *entry_at(void *store, size_t index) {
+    const native_store *self = store;
+    return index < self->entries.count ? &self->entries.items[index].info : NULL;
+}
+
+/* ---- Saving ---- */
+
+/* A view of a buffer in host memory, or else a copy. */
+static stw_status *bring_to_host(const stw_native_variable *variable, stw_tensor **out) {
+    const stw_tensor_info *info = &variable->variable.info;
+    if (variable->home.data)
+        return stw_tensor_wrap(info->dtype, info->rank, info->dims, variable->home.data, NULL, NULL,
+                               out);
+    STW_TRY(stw_tensor_create(info->dtype, info->rank, info->dims, out));
+    return stw_native_copy_out(variable, stw_tensor_mutable_data(*out));
+}
+
+static void free_staged(native_store *self) {
+    for (size_t i = 0; self->staged && i < self->entries.count; i++)
+        stw_tensor_destroy(self->staged[i]);
+    free(self->staged);
+    self->staged = NULL;
+}
+
+static stw_status *save(void *store, stw_session *session, const char *prefix) {
+    (void)session;
+    const native_store *self = store;
+    stw_bundle_writer *writer;
+    STW_TRY(stw_bundle_writer_create(prefix, &writer));
+    stw_status *status = NULL;
+    for (size_t i = 0; !status && i < self->entries.count; i++) {
+        const entry *next = &self->entries.items[i];
+        stw_tensor *tensor = NULL;
+        status = bring_to_host(next->variable, &tensor);
+        if (!status) status = stw_bundle_writer_add(writer, next->info.name, tensor);
+        stw_tensor_destroy(tensor);
+    }
+    return stw_bundle_writer_finish(writer, status);
+}
+
+static stw_status *allocate_staged(native_store *self) {
+    self->staged = calloc(self->entries.count, sizeof(stw_tensor *));
+    if (!self->staged) return stw_out_of_memory();
+    for (size_t i = 0; i < self->entries.count; i++) {
+        const stw_tensor_info *info = &self->entries.items[i].info;
+        STW_TRY(stw_tensor_create(info->dtype, info->rank, info->dims, &self->staged[i]));
+    }
+    return NULL;
+}
+
+static stw_status *snapshot(void *store, stw_session *session, const stw_tensor *const **out) {
+    (void)session;
+    native_store *self = store;
+    if (self->size > self->engine->staging_limit) return NULL;
+    stw_status *no_room = self->staged ? NULL : allocate_staged(self);
+    if (no_room) {
+        free_staged(self);
+        stw_status_free(no_room);
+        return NULL;
+    }
+    for (size_t i = 0; i < self->entries.count; i++)
+        STW_TRY(stw_native_copy_out(self->entries.items[i].variable,
+                                    stw_tensor_mutable_data(self->staged[i])));
+    *out = (const stw_tensor *const *)self->staged;
+    return NULL;
+}
+
+/* ---- Restoring ---- */
+
+static stw_status *load(const entry *wanted, const stw_bundle *bundle) {
+    const stw_native_variable *variable = wanted->variable;
+    if (variable->home.data)
+        return stw_bundle_read_into(bundle, wanted->info.name, variable->home.data, variable->size);
+    stw_tensor *tensor;
+    STW_TRY(stw_bundle_read(bundle, wanted->info.name, &tensor));
+    stw_status *status = stw_native_copy_in(variable, stw_tensor_data(tensor));
+    stw_tensor_destroy(tensor);
+    return status;
+}
+
+static void warn_of_untracked(const native_store *self, const stw_bundle *bundle) {
+    const stw_tensor_info *saved;
+    for (size_t i = 0; self->has_whole_state && (saved = stw_bundle_entry(bundle, i)); i++)
+        if (!stw_native_find(self->engine, saved->name))
+            stw_log(STW_LOG_WARNING, "the checkpoint has '%s', which the loop does not track",
+                    saved->name);
+}
+
+static stw_status *restore(void *store, stw_session *session, const char *prefix) {
+    (void)session;
+    const native_store *self = store;
+    stw_bundle *bundle;
+    STW_TRY(stw_bundle_open(prefix, &bundle));
+    stw_status *status = NULL;
+    for (size_t i = 0; !status && i < self->entries.count; i++)
+        status = load(&self->entries.items[i], bundle);
+    if (!status) warn_of_untracked(self, bundle);
+    stw_bundle_close(bundle);
+    return status;
+}
+
+/* ---- Life ---- */
+
+static void destroy(void *store) {
+    native_store *self = store;
+    free_staged(self);
+    free(self->entries.items);
+    stw_names_free(&self->keys);
+    free(self);
+}
+
+static stw_status *add_entry(native_store *self, const stw_native_variable *variable,
+                             const char *key) {
+    STW_TRY(STW_RESERVE(&self->entries, 1));
+    entry added = {variable, variable->variable.info};
+    if (key) {
+        STW_TRY(stw_names_add(&self->keys, key));
+        added.info.name = self->keys.items[self->keys.count - 1];
+    }
+    self->entries.items[self->entries.count++] = added;
+    self->size += variable->size;
+    return NULL;
+}
+
+static stw_status *list_entries(native_store *self, const stw_store_options *options) {
+    const stw_native_engine *engine = self->engine;
+    self->has_whole_state = !options->variables;
+    for (size_t i = 0; self->has_whole_state && i < engine->variables.count; i++)
+        STW_TRY(add_entry(self, engine->variables.items[i], NULL));
+    for (size_t i = 0; options->variables && i < options->count; i++) {
+        const stw_native_variable *variable;
+        STW_TRY(stw_native_require(engine, options->variables[i], &variable));
+        STW_TRY(add_entry(self, variable, options->keys ? options->keys[i] : NULL));
+    }
+    return NULL;
+}
+
+stw_status *stw_native_store_create(void *engine, const stw_store_options *options,
+                                    const stw_store_vtable **out_vtable, void **out_self) {
+    static const stw_store_vtable vtable = {
+        .struct_size = sizeof vtable,
+        .destroy = destroy,
+        .entry = entry_at,
+        .save = save,
+        .restore = restore,
+        .snapshot = snapshot,
+    };
+    native_store *self = calloc(1, sizeof *self);
+    if (!self) return stw_out_of_memory();
+    self->engine = engine;
+    stw_status *status = list_entries(self, options);
+    if (status) {
+        destroy(self);
+        return status;
+    }
+    *out_vtable = &vtable;
+    *out_self = self;
+    return NULL;
+}
