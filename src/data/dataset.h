@@ -1,0 +1,65 @@
+/* The command's data: files that feed a model's inputs, and batches of their rows.
+ * docs/data.md has the formats, the conversion rules, the shuffle and the limits. */
+#ifndef STW_DATA_DATASET_H
+#define STW_DATA_DATASET_H
+
+#include <steward/tensor.h>
+
+/* It never changes once it is open, so any number of threads and batchers may share one. */
+typedef struct stw_dataset stw_dataset;
+
+typedef struct stw_data_input {
+    stw_tensor_info info; /* the model's input; its first axis is the batch */
+    const char *source;   /* what the user typed after INPUT=, such as "houses.csv:age-rooms" */
+} stw_data_input;
+
+/* Opens one source for each of `count` inputs, at least one, and checks every value. A failure
+ * names the input, the file and the row. The caller owns the dataset. Thread-safe. */
+STW_MUST_USE stw_status *stw_dataset_open(const stw_data_input *inputs, size_t count,
+                                          stw_dataset **out);
+
+/* Takes and frees the dataset, once its batchers are gone. */
+void stw_dataset_destroy(stw_dataset *dataset);
+
+/* At least 1. */
+int64_t stw_dataset_rows(const stw_dataset *dataset);
+
+/* Tells one input's data from other data. It covers the type, the number of rows and the values
+ * as the model gets them, so the file's name and format make no difference. */
+uint64_t stw_dataset_fingerprint(const stw_dataset *dataset, size_t input);
+
+/* A batcher is for one thread at a time. */
+typedef struct stw_batcher stw_batcher;
+
+typedef struct stw_batch_plan {
+    int64_t batch_size;
+    uint64_t seed;
+    bool shuffle; /* otherwise rows come in the files' order */
+    /* It serves only rows part, part + parts, part + 2 * parts and so on. 0 parts means 1. */
+    int64_t part, parts;
+} stw_batch_plan;
+
+typedef struct stw_batch {
+    const stw_tensor *const *tensors; /* one for each input, in the order they were given */
+    int64_t rows;                     /* the last batch of an epoch may be short */
+    int64_t epoch;                    /* from 0 */
+} stw_batch;
+
+/* Fails if the part has no rows, or if an input has a fixed batch size that some batch would not
+ * have. The caller owns the batcher, which borrows the dataset until it is destroyed. */
+STW_MUST_USE stw_status *stw_batcher_create(const stw_dataset *dataset, const stw_batch_plan *plan,
+                                            stw_batcher **out);
+
+/* Takes and frees the batcher. */
+void stw_batcher_destroy(stw_batcher *batcher);
+
+/* The rows of this part, and the steps in which it serves each of them once. */
+int64_t stw_batcher_rows(const stw_batcher *batcher);
+int64_t stw_batcher_steps_per_epoch(const stw_batcher *batcher);
+
+/* Lends the batch of `step`, counted from 0, until the next call. The batch depends only on the
+ * data, the plan and the step, so steps may be asked for in any order. The one after the last is
+ * the cheapest, as a large batch is prepared on another thread in the meantime. */
+STW_MUST_USE stw_status *stw_batcher_get(stw_batcher *batcher, int64_t step, const stw_batch **out);
+
+#endif
