@@ -43,6 +43,16 @@ target_link_libraries(steward_internals INTERFACE
 
 steward_library(steward base format summary checkpoint session hooks train)
 
+# The command's data files. The core alone needs none of these packages.
+if(TENSORFLOW_ROOT OR STEWARD_TESTS)
+  pkg_check_modules(DATA_PACKAGES REQUIRED IMPORTED_TARGET libisal libzip zlib)
+  find_library(CSV_LIBRARY csv REQUIRED)
+  file(GLOB sources CONFIGURE_DEPENDS src/data/*.c)
+  add_library(steward_data STATIC ${sources})
+  target_link_libraries(steward_data PRIVATE
+    steward_internals PkgConfig::DATA_PACKAGES ${CSV_LIBRARY})
+endif()
+
 if(TENSORFLOW_ROOT)
   include(cmake/TensorFlow.cmake)
   steward_library(steward_tensorflow tensorflow)

@@ -44,7 +44,7 @@ test-tsan: test-setup
 
 # FUZZ_SECONDS and FUZZ_TARGETS are described in the script.
 fuzz:
-	@$(PACKAGES) core test fuzz
+	@$(PACKAGES) core cli test fuzz
 	BUILD=$(BUILD) JOBS=$(JOBS) scripts/fuzz.sh
 
 lint: test-build
@@ -55,7 +55,7 @@ clean:
 	rm -rf $(BUILD) $(BUILD)-*
 
 setup:
-	@$(PACKAGES) core tensorflow
+	@$(PACKAGES) core cli tensorflow
 	@scripts/install-tensorflow.sh
 
 test-setup: setup

@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
-# Installs the missing Debian packages of the named groups: core, tensorflow, demo, test, fuzz, lint.
+# Installs the missing Debian packages of the groups that its arguments name.
 set -euo pipefail
 
 declare -A groups=(
     [core]="build-essential cmake ninja-build pkg-config protobuf-c-compiler libprotobuf-c-dev
             libisal-dev libsnappy-dev libjansson-dev libpng-dev zlib1g-dev"
+    [cli]="libcsv-dev libzip-dev zlib1g-dev"
     [tensorflow]="python3 python3-venv"
     [demo]="dataset-fashion-mnist"
     [test]="libcmocka-dev"

@@ -1,0 +1,144 @@
+#include "data/array.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+
+enum { BEST_DEFLATE_RATIO = 1032, GATHER_BYTES = 4096 };
+
+void stw_array_free(stw_array *array) {
+    if (array->mapping.data) (void)munmap((void *)array->mapping.data, array->mapping.size);
+    free(array->unpacked.data);
+    free(array->strings.data);
+    free(array->text.data);
+    *array = (stw_array){0};
+}
+
+size_t stw_array_row_count(const stw_array *array) {
+    size_t count = 1;
+    for (int i = 1; i < array->shape.rank; i++) count *= (size_t)array->shape.dims[i];
+    return count;
+}
+
+uint64_t stw_shape_bytes(const stw_shape *shape, size_t item_size) {
+    uint64_t bytes = item_size;
+    for (int i = 0; i < shape->rank; i++)
+        if (__builtin_mul_overflow(bytes, shape->dims[i], &bytes)) return UINT64_MAX;
+    return bytes;
+}
+
+stw_status *stw_check_stored_size(const stw_shape *shape, size_t item_size, uint64_t stored) {
+    uint64_t claimed = stw_shape_bytes(shape, item_size);
+    if (claimed == stored) return NULL;
+    if (claimed == UINT64_MAX) return stw_bad_data("its header claims an impossible size");
+    if (claimed < stored)
+        return stw_bad_data("there is more data than the %" PRIu64 " bytes that its header "
+                            "describes; expected one array and nothing after it",
+                            claimed);
+    uint64_t rows = shape->rank > 0 ? (uint64_t)shape->dims[0] : 1;
+    return stw_status_format(STW_DATA_LOSS,
+                             "it is truncated at row %" PRIu64 " of %" PRIu64 ": expected %" PRIu64
+                             " bytes of values, found %" PRIu64,
+                             stored / (claimed / rows) + 1, rows, claimed, stored);
+}
+
+stw_status *stw_check_unpacked_size(uint64_t claimed, size_t packed) {
+    if (claimed > STW_UNPACKED_LIMIT)
+        return stw_bad_data("it claims to unpack to %" PRIu64 " bytes, and the limit is 4 GiB; "
+                            "unpack it first, as a plain .npy or IDX file may have any size",
+                            claimed);
+    if (claimed / BEST_DEFLATE_RATIO <= packed) return NULL;
+    return stw_status_format(STW_DATA_LOSS,
+                             "it is truncated or corrupt: its %zu bytes cannot unpack to the "
+                             "%" PRIu64 " that it claims",
+                             packed, claimed);
+}
+
+stw_status *stw_array_add_string(stw_array *array, size_t size) {
+    return stw_pile_add(&array->strings, &(stw_bytes){.size = size}, sizeof(stw_bytes));
+}
+
+void stw_array_link_strings(stw_array *array) {
+    stw_bytes *strings = (stw_bytes *)array->strings.data;
+    size_t offset = 0;
+    for (size_t i = 0; i < array->strings.size / sizeof *strings; i++) {
+        strings[i].data = array->text.data + offset;
+        offset += strings[i].size;
+    }
+    array->values = array->strings.data;
+}
+
+/* `position` counts values in the order in which they are stored. */
+static stw_status *misfit(const stw_array *array, size_t position, stw_dtype to) {
+    const stw_shape *shape = &array->shape;
+    const char *value = array->values + position * stw_dtype_size(array->encoding.dtype);
+    size_t index[STW_ARRAY_MAX_RANK] = {0}, column = 0;
+    for (int i = 0; i < shape->rank; i++) {
+        int axis = array->fortran_order ? i : shape->rank - 1 - i;
+        index[axis] = position % (size_t)shape->dims[axis];
+        position /= (size_t)shape->dims[axis];
+    }
+    for (int i = 1; i < shape->rank; i++) column = column * (size_t)shape->dims[i] + index[i];
+    return stw_bad_data("row %zu, column %zu (counted from 1) is %s; expected %s", index[0] + 1,
+                        column + 1, stw_number_describe(array->encoding, value).text,
+                        stw_number_expected(to).text);
+}
+
+stw_status *stw_array_check(const stw_array *array, stw_dtype to) {
+    if (array->shape.rank == 0) return stw_bad_data("it holds a single value; expected rows");
+    if (array->shape.dims[0] == 0) return stw_bad_data("it has no rows");
+    size_t count = stw_shape_bytes(&array->shape, 1);
+    if (count == 0) return stw_bad_data("its rows have no values");
+    stw_dtype from = array->encoding.dtype;
+    if ((from == STW_STRING) != (to == STW_STRING))
+        return stw_bad_data("it holds %s values; expected %s", stw_dtype_name(from),
+                            to == STW_STRING ? "strings" : "numbers");
+    if (to == STW_STRING) return NULL;
+    size_t position = stw_number_find_misfit(array->encoding, array->values, count, to);
+    return position == count ? NULL : misfit(array, position, to);
+}
+
+static void convert(const stw_array *array, const char *values, size_t count, stw_dtype to,
+                    void *out) {
+    if (to == STW_STRING)
+        memcpy(out, values, count * sizeof(stw_bytes));
+    else
+        stw_number_convert(array->encoding, values, count, to, out);
+}
+
+/* In Fortran order the first axis varies fastest, so a row's values lie all over the array. */
+static void gather_row(const stw_array *array, int64_t row, stw_dtype to, char *out) {
+    const stw_shape *shape = &array->shape;
+    size_t size = stw_dtype_size(array->encoding.dtype), offset = (size_t)row * size;
+    size_t strides[STW_ARRAY_MAX_RANK] = {size};
+    int64_t index[STW_ARRAY_MAX_RANK] = {0};
+    for (int i = 1; i < shape->rank; i++) strides[i] = strides[i - 1] * (size_t)shape->dims[i - 1];
+
+    char gathered[GATHER_BYTES];
+    for (size_t left = stw_array_row_count(array); left > 0;) {
+        size_t count = MIN(left, sizeof gathered / size);
+        for (size_t i = 0; i < count; i++) {
+            memcpy(gathered + i * size, array->values + offset, size);
+            for (int axis = shape->rank - 1; axis > 0; axis--) {
+                offset += strides[axis];
+                if (++index[axis] < shape->dims[axis]) break;
+                offset -= strides[axis] * (size_t)shape->dims[axis];
+                index[axis] = 0;
+            }
+        }
+        convert(array, gathered, count, to, out);
+        out += count * stw_dtype_size(to);
+        left -= count;
+    }
+}
+
+void stw_array_copy_row(const stw_array *array, int64_t row, stw_dtype to, void *out) {
+    size_t count = stw_array_row_count(array), size = stw_dtype_size(array->encoding.dtype);
+    if (array->fortran_order)
+        gather_row(array, row, to, out);
+    else
+        convert(array, array->values + (size_t)row * count * size, count, to, out);
+}

@@ -1,0 +1,71 @@
+/* An array as its file stores it, and the readers that make one from a file's bytes.
+ * The first axis counts rows. Once it is read, any number of threads may use it. */
+#ifndef STW_DATA_ARRAY_H
+#define STW_DATA_ARRAY_H
+
+#include "data/number.h"
+#include "data/text.h"
+
+#define STW_ARRAY_MAX_RANK 32
+
+/* The most that a gzip file or an .npz member may unpack to, and the largest CSV file. */
+#define STW_UNPACKED_LIMIT (UINT64_C(4) << 30)
+
+typedef struct stw_shape {
+    int rank;
+    int64_t dims[STW_ARRAY_MAX_RANK];
+} stw_shape;
+
+/* Starts as zeros. */
+typedef struct stw_array {
+    stw_encoding encoding;
+    stw_shape shape;
+    bool fortran_order;
+    const char *values; /* in the file or in a pile; strings are stw_bytes that point into one */
+    stw_bytes mapping;  /* the file, if the array owns it */
+    stw_pile unpacked, strings, text;
+} stw_array;
+
+/* Reads what a user named, such as "a.csv:1-3". `wanted` is the type to parse text into. */
+STW_MUST_USE stw_status *stw_array_open(const char *source, stw_dtype wanted, stw_array *array);
+
+/* Frees what the array owns. Call it after a failed read too. */
+void stw_array_free(stw_array *array);
+
+/* The values in one row. */
+size_t stw_array_row_count(const stw_array *array);
+
+/* Fails unless the array has rows and values, and every value can be a `to`. */
+STW_MUST_USE stw_status *stw_array_check(const stw_array *array, stw_dtype to);
+
+/* Writes a row of a checked array in row-major order. Strings are lent. */
+void stw_array_copy_row(const stw_array *array, int64_t row, stw_dtype to, void *out);
+
+/* The readers. The array may borrow `file`. `member` and `columns` may be NULL. */
+STW_MUST_USE stw_status *stw_read_npy(stw_bytes file, stw_array *array);
+STW_MUST_USE stw_status *stw_read_npz(stw_bytes file, const char *member, stw_array *array);
+STW_MUST_USE stw_status *stw_read_idx(stw_bytes file, stw_array *array);
+STW_MUST_USE stw_status *stw_read_gzipped_idx(stw_bytes file, stw_array *array);
+STW_MUST_USE stw_status *stw_read_tfrecord(stw_bytes file, const char *path, stw_array *array);
+STW_MUST_USE stw_status *stw_read_csv(stw_bytes file, const char *columns, stw_dtype wanted,
+                                      stw_array *array);
+
+bool stw_is_idx(stw_bytes file);
+bool stw_is_tfrecord(stw_bytes file);
+
+/* For readers: the bytes of an array of this shape, or UINT64_MAX if that is too many to count. */
+uint64_t stw_shape_bytes(const stw_shape *shape, size_t item_size);
+
+/* For readers: fails unless a header's claim matches the bytes that follow it. */
+STW_MUST_USE stw_status *stw_check_stored_size(const stw_shape *shape, size_t item_size,
+                                               uint64_t stored);
+
+/* For readers: fails if `claimed` is past the limit, or more than `packed` bytes can unpack to. */
+STW_MUST_USE stw_status *stw_check_unpacked_size(uint64_t claimed, size_t packed);
+
+/* For readers: adds a string, whose bytes are the last `size` of array->text. After the last,
+ * stw_array_link_strings() makes them the array's values. */
+STW_MUST_USE stw_status *stw_array_add_string(stw_array *array, size_t size);
+void stw_array_link_strings(stw_array *array);
+
+#endif

@@ -1,0 +1,35 @@
+/* Checks and converts numbers between types. Elements need no alignment. All thread-safe. */
+#ifndef STW_DATA_NUMBER_H
+#define STW_DATA_NUMBER_H
+
+#include <steward/tensor.h>
+
+typedef struct stw_encoding {
+    stw_dtype dtype;
+    bool big_endian;
+} stw_encoding;
+
+typedef struct stw_number_text {
+    char text[80];
+} stw_number_text;
+
+/* Whether the functions below take this type: bool, the integers, and floats of 16 to 64 bits. */
+bool stw_number_supported(stw_dtype dtype);
+
+bool stw_number_is_integer(stw_dtype dtype);
+
+/* The index of the first value that is not finite, or that would lose more than float precision as
+ * a `to`. `count` if there is none. */
+size_t stw_number_find_misfit(stw_encoding from, const void *values, size_t count, stw_dtype to);
+
+/* Converts values that fit. Floats round to the nearest, and ties to even. */
+void stw_number_convert(stw_encoding from, const void *values, size_t count, stw_dtype to,
+                        void *out);
+
+/* One value, such as "2.5". */
+stw_number_text stw_number_describe(stw_encoding from, const void *value);
+
+/* What a type holds, such as "a whole number from 0 to 255 (uint8)". */
+stw_number_text stw_number_expected(stw_dtype dtype);
+
+#endif
