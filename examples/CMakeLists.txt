@@ -8,6 +8,8 @@ function(steward_example name)
   target_link_libraries(${name} PRIVATE ${ARGN})
 endfunction()
 
+steward_example(perceptron fashion_mnist m)
+
 if(TARGET steward_tensorflow)
   steward_example(train_keras_model steward_tensorflow fashion_mnist)
 endif()

@@ -1,0 +1,54 @@
+"""Every block of C in the docs compiles, and every link in them leads somewhere."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page):
+    return re.findall(r"^```c\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def compile_block(build, source, output):
+    """A whole program is linked too. Any other block holds whole declarations."""
+    libraries = ["-lsteward_tensorflow"] if "steward/tensorflow.h" in source else []
+    link = [f"-L{build}", f"-Wl,-rpath,{build}", *libraries, "-lsteward", "-lm"]
+    command = ["cc", "-std=c11", "-Wall", "-Wextra", "-Werror", f"-I{ROOT}/include", "-o", output]
+    command += ["-xc", "-", *(link if "int main(" in source else ["-c"])]
+    subprocess.run(command, input=source, text=True, check=True)
+    return output
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.name)
+def test_the_code_compiles(build, page, tmp_path):
+    for source in blocks(page):
+        assert compile_block(build, source, tmp_path / "block").exists()
+
+
+def test_the_guides_supervised_loop_gives_the_plain_loops_result(build, tmp_path):
+    plain, supervised = [s for s in blocks(ROOT / "docs/loop.md") if "int main(" in s]
+
+    def run(program):
+        return subprocess.run(program, cwd=tmp_path, check=True, capture_output=True, text=True)
+
+    wanted = run(compile_block(build, plain, tmp_path / "plain")).stdout
+    assert wanted.startswith("y = 3.00 x + 1.00")
+    program = compile_block(build, supervised, tmp_path / "supervised")
+    assert run(program).stdout == wanted
+    again = run(program)
+    assert (again.stdout, "restored" in again.stderr) == (wanted, True)
+
+
+def test_links_lead_somewhere():
+    links = [
+        (page, target)
+        for page in PAGES
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    ]
+    assert links
+    assert [(page.name, to) for page, to in links if not (page.parent / to).exists()] == []

@@ -1,0 +1,96 @@
+import gzip
+import random
+import re
+import signal
+import subprocess
+import time
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
+
+STEPS = 9375
+KILLS = 50
+
+
+def train(build, logdir):
+    command = [build / "examples/perceptron", logdir]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def saved_step(logdir):
+    state = logdir / "checkpoint"
+    return int(re.search(r"ckpt-(\d+)", state.read_text())[1]) if state.exists() else -1
+
+
+def weights(logdir):
+    reader = tf.train.load_checkpoint(str(logdir))
+    return {name: reader.get_tensor(name) for name in reader.get_variable_to_shape_map()}
+
+
+@pytest.fixture(scope="module")
+def straight(build, tmp_path_factory):
+    logdir = tmp_path_factory.mktemp("straight")
+    return logdir, float(train(build, logdir).removeprefix("test accuracy: "))
+
+
+def test_it_links_no_tensorflow(build):
+    libraries = subprocess.check_output(["ldd", build / "examples/perceptron"], text=True)
+    names = [line.split()[0] for line in libraries.splitlines()]
+    assert "libsteward.so.0" in names
+    assert not [name for name in names if "tensorflow" in name or "python" in name]
+
+
+def test_tensorflow_reads_weights_that_reach_the_accuracy(straight):
+    logdir, accuracy = straight
+    assert accuracy >= 0.85
+
+    def read(name, header):
+        with gzip.open(f"/usr/share/datasets/fashion-mnist/t10k-{name}-ubyte.gz") as file:
+            return np.frombuffer(file.read(), np.uint8, offset=header)
+
+    saved = weights(logdir)
+    images = read("images-idx3", 16).reshape(-1, 784) / 255
+    hidden = 0.9 * np.maximum(images @ saved["hidden"][:-1] + saved["hidden"][-1], 0)
+    classes = (hidden @ saved["output"][:-1] + saved["output"][-1]).argmax(axis=1)
+    assert (classes == read("labels-idx1", 8)).mean() == pytest.approx(accuracy, abs=1e-3)
+
+
+def kill_at(build, logdir, step, jitter):
+    """Kills a launch soon after it has saved `step`, or resumed past it."""
+    command = [build / "examples/perceptron", logdir]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        if saved_step(logdir) >= 0:
+            assert "restored" in process.stderr.readline()
+        while saved_step(logdir) < step:
+            assert process.poll() is None
+            time.sleep(0.001)
+        time.sleep(jitter)  # only to vary the moment
+        process.kill()
+    assert process.returncode == -signal.SIGKILL
+
+
+def test_R05_fifty_kills_change_nothing(build, straight, tmp_path):
+    moments = random.Random(5)
+    for kill in range(KILLS):
+        kill_at(build, tmp_path, kill * 150, moments.uniform(0, 0.04))
+        assert len(list(tmp_path.glob("*.index"))) <= 6
+    assert train(build, tmp_path) == f"test accuracy: {straight[1]:.4f}\n"
+
+    wanted = weights(straight[0])
+    assert {k: v.tobytes() for k, v in weights(tmp_path).items()} == {
+        k: v.tobytes() for k, v in wanted.items()
+    }
+
+    def files(logdir):
+        return sorted(path.name for path in logdir.iterdir() if "tfevents" not in path.name)
+
+    assert files(tmp_path) == files(straight[0])
+
+    def curve(logdir):
+        events = EventAccumulator(str(logdir), size_guidance={"tensors": 0}).Reload()
+        return [(e.step, e.tensor_proto.SerializeToString()) for e in events.Tensors("loss")]
+
+    assert [step for step, _ in curve(tmp_path)] == list(range(1, STEPS + 1))
+    assert curve(tmp_path) == curve(straight[0])
