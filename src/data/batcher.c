@@ -13,7 +13,7 @@ enum {
     NO_STEP = -1,
     ALIGNMENT = 64, /* what TensorFlow needs to use a buffer without copying it */
     /* A smaller batch takes less time to fill than a thread takes to wake... */
-    BACKGROUND_BATCH_BYTES = 64 << 10,
+    BACKGROUND_BATCH_BYTES = 16 << 10,
     /* ...unless its rows may have to come from the disk. */
     BACKGROUND_FILE_BYTES = 1 << 30,
 };

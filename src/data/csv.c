@@ -1,9 +1,9 @@
 /* CSV and its relatives: the picked columns of every row, parsed into the input's type. */
 #include "data/csv.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "data/array.h"
 
@@ -19,6 +19,8 @@ typedef struct {
     stw_csv_layout layout;
     stw_pile columns; /* of size_t */
     mark_use point, comma;
+    size_t last_line; /* of the latest row of data */
+    bool last_is_total;
     stw_array *array;
 } csv_reader;
 
@@ -109,14 +111,21 @@ static stw_status *settle(mark_use *use, const mark_use *other, bool usual) {
 static stw_status *check_row(const csv_reader *reader, const stw_csv_row *row) {
     size_t width = reader->layout.width;
     if (row->count < width || row->width > width)
-        return stw_bad_data("line %zu has %zu cells; expected %zu%s", row->line,
+        return stw_bad_data("line %zu has %zu cell(s); expected %zu%s", row->line,
                             row->count < width ? row->count : row->width, width,
                             reader->layout.header ? ", as in the header" : ", as in most rows");
-    if (width == 1 && row->blank_line && reader->array->shape.dims[0] > 0)
+    if (width == 1 && row->blank_line && (reader->layout.header || reader->last_line))
         return stw_bad_data("line %zu is blank, which in a single column may be an empty cell; "
                             "fill it in or delete it",
                             row->blank_line);
     return NULL;
+}
+
+static bool is_total(const stw_csv_row *row) {
+    static const char *const labels[] = {"total", "total:", "totals", "grand total", "sum"};
+    for (size_t i = 0; row->width > 1 && i < sizeof labels / sizeof *labels; i++)
+        if (strcasecmp(row->cells[0], labels[i]) == 0) return true;
+    return false;
 }
 
 static stw_status *add_row(void *user, const stw_csv_row *row, bool *stop) {
@@ -124,7 +133,10 @@ static stw_status *add_row(void *user, const stw_csv_row *row, bool *stop) {
     stw_array *array = reader->array;
     *stop = false;
     if (row->line < reader->layout.data_line) return NULL;
+    if (row->count == 1 && !*row->cells[0] && reader->layout.width > 1) return NULL; /* blank */
     STW_TRY(check_row(reader, row));
+    reader->last_line = row->line;
+    reader->last_is_total = is_total(row);
     if (!reader->point.decimal && !reader->comma.decimal) note_marks(reader, row);
     const size_t *columns = (const size_t *)reader->columns.data;
     for (int64_t i = 0; i < array->shape.dims[1]; i++)
@@ -143,6 +155,10 @@ static stw_status *read_table(csv_reader *reader, const char *selector) {
     int64_t width = (int64_t)(reader->columns.size / sizeof(size_t));
     array->shape = (stw_shape){width == 1 ? 1 : 2, {0, width}};
     stw_status *status = stw_csv_each_row(&reader->text, add_row, reader);
+    if (!status && reader->last_is_total)
+        status = stw_bad_data("line %zu, the last, looks like a row of totals; delete it or, if it "
+                              "is data, move it up",
+                              reader->last_line);
     array->values = array->unpacked.data;
     if (array->encoding.dtype == STW_STRING) stw_array_link_strings(array);
 

@@ -38,17 +38,16 @@ static size_t numbers_in(const stw_csv_row *row) {
 
 /* The most common width, or the widest such. Short rows without numbers may be titles, so they
  * count for little. */
-static size_t usual_width(const sample *rows, size_t *out_votes) {
-    size_t weights[SAMPLE_ROWS], usual = 0;
+static size_t usual_width(const sample *rows) {
+    size_t weights[SAMPLE_ROWS], usual = 0, most = 0;
     for (size_t i = 0; i < rows->count; i++) weights[i] = numbers_in(rows->rows[i]) ? 4 : 1;
-    *out_votes = 0;
     for (size_t i = 0; i < rows->count; i++) {
         size_t width = rows->rows[i]->width, votes = 0;
         for (size_t j = 0; j < rows->count; j++)
             if (rows->rows[j]->width == width) votes += weights[j];
-        if (votes < *out_votes || (votes == *out_votes && width < usual)) continue;
+        if (votes < most || (votes == most && width < usual)) continue;
         usual = width;
-        *out_votes = votes;
+        most = votes;
     }
     return usual;
 }
@@ -77,7 +76,8 @@ static stw_status *find_delimiter(stw_csv_text *text) {
         stw_status *status = stw_csv_each_row(&trial, keep_row, &rows);
         size_t score = regularity(&rows);
         const stw_csv_row *last = score ? rows.rows[rows.count - 1] : NULL;
-        if (score > best && (*candidate != ' ' || numbers_in(last) == last->count)) {
+        if (score > best &&
+            (*candidate != ' ' || (last->count > 1 && numbers_in(last) == last->count))) {
             best = score;
             text->delimiter = *candidate;
         }
@@ -114,7 +114,7 @@ static bool counts_columns(const sample *rows, size_t top) {
         char *end;
         if (strtoull(row->cells[i], &end, 10) != i - skipped || *end) return false;
     }
-    if (skipped || row->width >= 8) return true;
+    if ((skipped && row->width > 1) || row->width >= 8) return true;
     const stw_csv_row *next = top + 1 < rows->count ? rows->rows[top + 1] : row;
     return row->width >= 3 && strpbrk(next->cells[0], ".,");
 }
@@ -152,7 +152,7 @@ static bool is_comment(const stw_csv_row *row) {
 
 static stw_status *lay_out(const sample *rows, bool named, stw_csv_layout *out) {
     if (rows->count == 0) return stw_bad_data("it has no rows");
-    size_t votes, top = 0, width = usual_width(rows, &votes);
+    size_t top = 0, width = usual_width(rows);
     while (rows->rows[top]->width < width && numbers_in(rows->rows[top]) == 0) top++;
     const stw_csv_row *row = rows->rows[top];
 

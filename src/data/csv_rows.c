@@ -65,6 +65,7 @@ static void on_line_end(int end, void *user) {
     bool second_half = end == '\n' && reader->after_return && reader->row.count == 0;
     reader->after_return = end == '\r';
     if (second_half) return;
+    if (reader->row.count == 1) reader->row.width = 1; /* "" is a cell, though an empty one */
     bool blank = reader->row.width == 0;
     if (!blank) reader->status = visit_row(reader);
     reader->row = (stw_csv_row){.blank_line = blank ? reader->row.line : 0, .line = ++reader->line};
