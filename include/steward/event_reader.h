@@ -87,7 +87,7 @@ typedef struct stw_curves stw_curves;
 
 /* Reads the event files of `logdir`, but not of its subdirectories, as TensorBoard does: in the
  * order of their names, each as far as it is whole, and without the points that a later START
- * dropped. The caller owns the result. Thread-safe. */
+ * dropped. `logdir` may also be one event file. The caller owns the result. Thread-safe. */
 STW_API STW_MUST_USE stw_status *stw_curves_read(const char *logdir, stw_curves **out);
 
 /* Takes and frees the curves, once no other thread uses them. */

@@ -91,8 +91,9 @@ STW_API bool stw_context_is_stopping(const stw_context *context);
 STW_API STW_MUST_USE stw_status *stw_context_report(stw_context *context, const char *name,
                                                     double value);
 
-/* Lends the session's one writer for `directory` until the session is closed. Ask in `begin`. The
- * session logs the graph and each restart to it, and syncs it with every checkpoint. */
+/* Lends the session's one writer for `directory` until the session is closed. Ask in `begin` or
+ * `after_create_session`. The session logs the graph and each restart to it, and syncs it with
+ * every checkpoint. */
 STW_API STW_MUST_USE stw_status *
 stw_context_event_writer(stw_context *context, const char *directory, stw_event_writer **out);
 

@@ -3,7 +3,7 @@
 #ifndef STEWARD_RUN_DIRECTORY_H
 #define STEWARD_RUN_DIRECTORY_H
 
-#include <steward/status.h>
+#include <steward/tensor.h>
 
 STW_BEGIN_DECLS
 
@@ -41,6 +41,15 @@ STW_API const stw_checkpoint_info *stw_checkpoint_list_best(const stw_checkpoint
 /* Lends the reason why the `checkpoint` state file was of no use, or NULL: STW_NOT_FOUND if there
  * is none, STW_INVALID_ARGUMENT if it is empty, STW_DATA_LOSS if it is garbled. */
 STW_API const stw_status *stw_checkpoint_list_state_error(const stw_checkpoint_list *list);
+
+/* Lends the name and the bytes of entry `index` of what stw_engine_track() added to the latest
+ * checkpoint, or gives NULL past the last. */
+STW_API const char *stw_checkpoint_list_tracked(const stw_checkpoint_list *list, size_t index,
+                                                stw_bytes *out_bytes);
+
+/* Whether a run had the directory, or had been killed while it did. Only trying the lock could tell
+ * which, and that might turn a run away. */
+STW_API bool stw_checkpoint_list_is_claimed(const stw_checkpoint_list *list);
 
 STW_END_DECLS
 

@@ -67,6 +67,9 @@ STW_API STW_MUST_USE stw_status *stw_session_step(stw_session *session, stw_step
 STW_API STW_MUST_USE stw_status *stw_session_report(stw_session *session, const char *name,
                                                     double value);
 
+/* Tells the watchdog that a long step is alive, as one must that evaluates on the raw session. */
+STW_API void stw_session_heartbeat(stw_session *session);
+
 /* Whether to leave the training loop. If an error is the reason, closing returns it. */
 STW_API bool stw_session_should_stop(stw_session *session);
 

@@ -36,6 +36,14 @@ typedef struct stw_signature {
     size_t output_count;
 } stw_signature;
 
+/* What running some ops involves. Each is named as a run would feed or assign it. */
+typedef struct stw_footprint {
+    const stw_tensor_info *inputs; /* the placeholders that must be fed */
+    size_t input_count;
+    const stw_tensor_info *written; /* the variables that may change, if a tensor can hold them */
+    size_t written_count;
+} stw_footprint;
+
 /* Fills the caller's `options`, of `size` bytes, with the defaults. Thread-safe. */
 STW_API void stw_tensorflow_options_init(stw_tensorflow_options *options, size_t size);
 
@@ -61,6 +69,18 @@ STW_API STW_MUST_USE stw_status *stw_tensorflow_edit_graph(stw_engine *engine,
 /* Lends signature `index`, in the order of their names, for the engine's life. NULL past the last,
  * and for another kind of engine. Thread-safe. */
 STW_API const stw_signature *stw_tensorflow_signature(const stw_engine *engine, size_t index);
+
+/* Fills the caller's `out` for a run of `count` signatures, ops or tensors. The engine lends what
+ * it points to. Thread-safe. */
+STW_API STW_MUST_USE stw_status *stw_tensorflow_footprint(const stw_engine *engine,
+                                                          const char *const *names, size_t count,
+                                                          stw_footprint *out);
+
+/* Writes the SavedModel that `engine` was opened from to `directory`, with the weights of the
+ * checkpoint `prefix`, which are checked against the model and verified. The directory must be new
+ * or empty. It appears whole and synced, or not at all. Thread-safe. */
+STW_API STW_MUST_USE stw_status *stw_tensorflow_export(const stw_engine *engine, const char *prefix,
+                                                       const char *directory);
 
 STW_END_DECLS
 

@@ -76,7 +76,7 @@ STW_SHARED STW_MUST_USE stw_status *stw_fs_stat(const char *path, struct stat *o
 /* Fails if it cannot tell. */
 STW_SHARED STW_MUST_USE stw_status *stw_fs_exists(const char *path, bool *out_exists);
 
-STW_MUST_USE stw_status *stw_fs_rename(const char *from, const char *to);
+STW_SHARED STW_MUST_USE stw_status *stw_fs_rename(const char *from, const char *to);
 
 /* Gives a file a second name: a hard link, or a synced copy on a file system that has none. */
 STW_MUST_USE stw_status *stw_fs_duplicate(const char *from, const char *to);
@@ -88,10 +88,10 @@ STW_SHARED STW_MUST_USE stw_status *stw_fs_remove(const char *path);
 STW_SHARED STW_MUST_USE stw_status *stw_fs_remove_tree(const char *path);
 
 /* Makes one directory, and does not sync its parent. */
-STW_MUST_USE stw_status *stw_fs_make_directory(const char *path);
+STW_SHARED STW_MUST_USE stw_status *stw_fs_make_directory(const char *path);
 
 /* Makes a directory and its missing parents, durably. */
-STW_MUST_USE stw_status *stw_fs_make_directories(const char *path);
+STW_SHARED STW_MUST_USE stw_status *stw_fs_make_directories(const char *path);
 
 /* Appends the directory's entries to `out`, sorted by their bytes. */
 STW_SHARED STW_MUST_USE stw_status *stw_fs_list(const char *path, stw_names *out);

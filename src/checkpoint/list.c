@@ -5,12 +5,14 @@
 
 #include "checkpoint/catalog.h"
 #include "checkpoint/checkpoint.h"
+#include "checkpoint/lock.h"
 
 struct stw_checkpoint_list {
     stw_catalog catalog;
     stw_checkpoint latest; /* its note knows the best ones */
     stw_names prefixes;
     STW_ARRAY(stw_checkpoint_info) infos;
+    bool is_claimed;
 };
 
 static void rank(const Stw__Note *note, const char *name, stw_checkpoint_info *info) {
@@ -42,11 +44,18 @@ static stw_status *add_info(stw_checkpoint_list *list, const char *directory, si
     return NULL;
 }
 
+static stw_status *look_for_lock(stw_checkpoint_list *list, const char *directory) {
+    stw_path path;
+    STW_TRY(stw_path_format(&path, "%s/" STW_LOCK_FILE, directory));
+    return stw_fs_exists(path.text, &list->is_claimed);
+}
+
 stw_status *stw_checkpoint_list_read(const char *directory, stw_checkpoint_list **out) {
     *out = NULL;
     stw_checkpoint_list *list = calloc(1, sizeof *list);
     if (!list) return stw_out_of_memory();
     stw_status *status = stw_catalog_read(directory, false, &list->catalog);
+    if (!status) status = look_for_lock(list, directory);
     if (!status) status = STW_RESERVE(&list->infos, list->catalog.names.count);
     for (size_t i = 0; !status && i < list->catalog.names.count; i++)
         status = add_info(list, directory, i);
@@ -90,4 +99,18 @@ const stw_checkpoint_info *stw_checkpoint_list_best(const stw_checkpoint_list *l
 
 const stw_status *stw_checkpoint_list_state_error(const stw_checkpoint_list *list) {
     return list->catalog.state_error;
+}
+
+const char *stw_checkpoint_list_tracked(const stw_checkpoint_list *list, size_t index,
+                                        stw_bytes *out_bytes) {
+    *out_bytes = (stw_bytes){0};
+    const Stw__Note *note = list->latest.note;
+    if (!note || index >= note->n_state) return NULL;
+    const Stw__Note__State *entry = note->state[index];
+    *out_bytes = (stw_bytes){(const char *)entry->value.data, entry->value.len};
+    return entry->name;
+}
+
+bool stw_checkpoint_list_is_claimed(const stw_checkpoint_list *list) {
+    return list->is_claimed;
 }

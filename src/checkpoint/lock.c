@@ -29,7 +29,7 @@ static stw_status *try_lock(const char *directory, stw_file *file, bool *out_hel
 stw_status *stw_lock_acquire(const char *directory, stw_file **out) {
     *out = NULL;
     stw_path path;
-    STW_TRY(stw_path_format(&path, "%s/.steward-lock", directory));
+    STW_TRY(stw_path_format(&path, "%s/" STW_LOCK_FILE, directory));
     while (!*out) {
         stw_file *file;
         STW_TRY(stw_file_open(path.text, O_RDWR | O_CREAT, &file));

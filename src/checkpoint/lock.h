@@ -4,6 +4,8 @@
 
 #include "base/fs.h"
 
+#define STW_LOCK_FILE ".steward-lock"
+
 /* STW_FAILED_PRECONDITION if it is held, in this process or another. */
 STW_MUST_USE stw_status *stw_lock_acquire(const char *directory, stw_file **out);
 

@@ -84,8 +84,9 @@ static void look(guarded_session *self, watch *seen) {
     double now = stw_now();
     bool is_preempted = stw_is_preempted(); /* first: from then on, no step begins */
     bool is_idle = self->steps_in_flight == 0;
-    if (is_idle || self->progress != seen->progress) {
-        seen->progress = self->progress;
+    uint64_t progress = self->progress + stw_session_raw(&self->base)->heartbeats;
+    if (is_idle || progress != seen->progress) {
+        seen->progress = progress;
         seen->progress_at = now;
         seen->has_given_up = false;
     }

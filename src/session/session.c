@@ -155,6 +155,11 @@ stw_status *stw_session_report(stw_session *session, const char *name, double va
                              "only a monitored session has hooks to report a value to");
 }
 
+void stw_session_heartbeat(stw_session *session) {
+    stw_session *raw = stw_session_raw(session);
+    if (raw) raw->heartbeats++;
+}
+
 /* ---- Asking ---- */
 
 stw_status *stw_session_check_stop(stw_session *session, bool *out_stop) {

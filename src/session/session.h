@@ -38,6 +38,7 @@ struct stw_session {
     char *target;
     atomic_size_t references;
     atomic_bool closed;
+    _Atomic uint64_t heartbeats; /* of a raw session */
     bool is_raw;
     bool refuses_second_close;
     bool can_cancel;

@@ -61,13 +61,11 @@ static stw_status *read_events(stw_curves *curves, stw_event_reader *reader) {
     }
 }
 
-static stw_status *read_file(stw_curves *curves, const char *logdir, const char *name) {
-    stw_path path;
-    STW_TRY(stw_path_format(&path, "%s/%s", logdir, name));
+static stw_status *read_file(stw_curves *curves, const char *path) {
     stw_event_reader *reader;
     const uint32_t gone_or_no_file =
         STW_CODE_BIT(STW_NOT_FOUND) | STW_CODE_BIT(STW_INVALID_ARGUMENT);
-    STW_TRY(stw_status_ignore(stw_event_reader_open(path.text, &reader), gone_or_no_file));
+    STW_TRY(stw_status_ignore(stw_event_reader_open(path, &reader), gone_or_no_file));
     if (!reader) return NULL;
 
     stw_status *status = read_events(curves, reader);
@@ -79,6 +77,23 @@ static stw_status *read_file(stw_curves *curves, const char *logdir, const char 
     else
         curves->damage = stw_status_first(curves->damage, status);
     return NULL;
+}
+
+static stw_status *read_path(stw_curves *curves, const char *path) {
+    struct stat about;
+    STW_TRY(stw_fs_stat(path, &about));
+    if (S_ISREG(about.st_mode) && stw_is_event_file(path)) return read_file(curves, path);
+
+    stw_names names = {0};
+    stw_status *status = stw_fs_list(path, &names);
+    for (size_t i = 0; !status && i < names.count; i++) {
+        if (!stw_is_event_file(names.items[i])) continue;
+        stw_path file;
+        status = stw_path_format(&file, "%s/%s", path, names.items[i]);
+        if (!status) status = read_file(curves, file.text);
+    }
+    stw_names_free(&names);
+    return status;
 }
 
 static void free_series(series *line) {
@@ -120,12 +135,8 @@ stw_status *stw_curves_read(const char *logdir, stw_curves **out) {
     STW_TRY(stw_path_check_local(logdir));
     stw_curves *curves = calloc(1, sizeof *curves);
     if (!curves) return stw_out_of_memory();
-    stw_names names = {0};
     curves->places = json_object();
-    stw_status *status = curves->places ? stw_fs_list(logdir, &names) : stw_out_of_memory();
-    for (size_t i = 0; !status && i < names.count; i++)
-        if (stw_is_event_file(names.items[i])) status = read_file(curves, logdir, names.items[i]);
-    stw_names_free(&names);
+    stw_status *status = curves->places ? read_path(curves, logdir) : stw_out_of_memory();
     if (status) {
         stw_curves_destroy(curves);
         return status;

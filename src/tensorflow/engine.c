@@ -96,6 +96,11 @@ stw_status *stw_tf_model_create(TF_Graph *graph, stw_tf_model **out) {
     return NULL;
 }
 
+stw_status *stw_tf_model_of(const stw_engine *engine, stw_tf_model **out) {
+    if ((*out = stw_engine_self(engine, &vtable))) return NULL;
+    return stw_status_format(STW_INVALID_ARGUMENT, "this engine has no TensorFlow graph");
+}
+
 stw_status *stw_tf_unpack(stw_tf_model *model, const ProtobufCMessageDescriptor *type,
                           ProtobufCBinaryData bytes, void **out) {
     STW_TRY(STW_RESERVE(&model->messages, 1));
@@ -118,9 +123,8 @@ stw_status *stw_tensorflow_from_graph(TF_Graph *graph, stw_engine **out) {
 
 stw_status *stw_tensorflow_edit_graph(stw_engine *engine, TF_Graph **out) {
     *out = NULL;
-    const stw_tf_model *model = stw_engine_self(engine, &vtable);
-    if (!model)
-        return stw_status_format(STW_INVALID_ARGUMENT, "this engine has no TensorFlow graph");
+    stw_tf_model *model;
+    STW_TRY(stw_tf_model_of(engine, &model));
     STW_TRY(stw_engine_check_open(engine, "add ops"));
     *out = model->graph;
     return NULL;

@@ -121,6 +121,9 @@ typedef struct stw_tf_model {
 /* Takes `graph`, even on failure. The caller owns the model's engine. */
 STW_MUST_USE stw_status *stw_tf_model_create(TF_Graph *graph, stw_tf_model **out);
 
+/* Fails for another kind of engine. */
+STW_MUST_USE stw_status *stw_tf_model_of(const stw_engine *engine, stw_tf_model **out);
+
 /* Unpacks a message that lasts as long as the model into the pointer at `out`. */
 STW_MUST_USE stw_status *stw_tf_unpack(stw_tf_model *model, const ProtobufCMessageDescriptor *type,
                                        ProtobufCBinaryData bytes, void **out);

@@ -1,0 +1,228 @@
+/* A trained SavedModel is the original's files with other weights. It is put together beside its
+ * destination, synced, and moved into place by one rename, which replaces nothing but an empty
+ * directory. */
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/random.h>
+
+#include <steward/bundle.h>
+
+#include "base/fs.h"
+#include "base/path.h"
+#include "base/tensor.h"
+#include "tensorflow/model.h"
+
+#define STAGING ".steward-export-"
+#define OBJECT_GRAPH "_CHECKPOINTABLE_OBJECT_GRAPH"
+
+enum { CHUNK_SIZE = 1 << 16 };
+
+typedef struct {
+    const stw_tf_model *model;
+    stw_bundle *original;
+    stw_bundle *trained;
+    stw_path target;
+    stw_path parent;
+    stw_path staging;
+} exporter;
+
+/* ---- The weights ---- */
+
+/* The saver knows where a shape is open, as a table's is. */
+static const stw_tensor_info *expected_of(const exporter *self, const stw_tensor_info *original) {
+    const stw_tf_saver *saver = &self->model->own_saver;
+    for (size_t i = 0; i < saver->entries.count; i++)
+        if (strcmp(saver->entries.items[i].name, original->name) == 0)
+            return &saver->entries.items[i];
+    return original;
+}
+
+static stw_status *check_entry(const exporter *self, const stw_tensor_info *original) {
+    const stw_tensor_info *trained = stw_bundle_find(self->trained, original->name);
+    if (!trained) return stw_status_format(STW_INVALID_ARGUMENT, "it lacks '%s'", original->name);
+    if (trained->dtype == original->dtype && stw_shape_fits(expected_of(self, original), trained))
+        return NULL;
+    stw_description found, wanted;
+    return stw_status_format(STW_INVALID_ARGUMENT, "it has '%s' as %s, and the model as %s",
+                             trained->name, stw_tensor_info_describe(trained, found, sizeof found),
+                             stw_tensor_info_describe(original, wanted, sizeof wanted));
+}
+
+static stw_status *check_weights(const exporter *self) {
+    const stw_tensor_info *entry;
+    for (size_t i = 0; (entry = stw_bundle_entry(self->original, i)); i++)
+        if (strcmp(entry->name, OBJECT_GRAPH) != 0) STW_TRY(check_entry(self, entry));
+    for (size_t i = 0; (entry = stw_bundle_entry(self->trained, i)); i++)
+        if (!stw_bundle_find(self->original, entry->name))
+            return stw_status_format(STW_INVALID_ARGUMENT, "it has '%s', which the model lacks",
+                                     entry->name);
+    return NULL;
+}
+
+/* Copying entry by entry verifies each, and leaves Steward's note behind. */
+static stw_status *write_weights(const exporter *self) {
+    stw_path path;
+    STW_TRY(stw_path_format(&path, "%s/variables", self->staging.text));
+    STW_TRY(stw_fs_make_directory(path.text));
+    STW_TRY(stw_path_format(&path, "%s/variables/variables", self->staging.text));
+    stw_bundle_writer *writer;
+    STW_TRY(stw_bundle_writer_create(path.text, &writer));
+    stw_status *status = NULL;
+    const stw_tensor_info *entry;
+    for (size_t i = 0; !status && (entry = stw_bundle_entry(self->original, i)); i++) {
+        bool describes_model = strcmp(entry->name, OBJECT_GRAPH) == 0;
+        status = stw_bundle_writer_copy(writer, describes_model ? self->original : self->trained,
+                                        entry->name);
+    }
+    return stw_bundle_writer_finish(writer, status);
+}
+
+/* ---- The other files ---- */
+
+static stw_status *copy_bytes(const stw_file *from, stw_file *to, uint64_t size) {
+    char chunk[CHUNK_SIZE];
+    for (uint64_t offset = 0; offset < size; offset += sizeof chunk) {
+        size_t length = MIN(sizeof chunk, size - offset);
+        STW_TRY(stw_file_read(from, offset, chunk, length));
+        STW_TRY(stw_file_write(to, chunk, length));
+    }
+    return NULL;
+}
+
+/* Not a hard link, through which a change to one model would reach the other. */
+static stw_status *copy_file(const char *from, const char *to, uint64_t size) {
+    stw_file *source, *copy = NULL;
+    STW_TRY(stw_file_open(from, O_RDONLY, &source));
+    stw_status *status = stw_file_create(to, &copy);
+    if (!status) status = copy_bytes(source, copy, size);
+    return stw_file_close(source, stw_file_close(copy, status));
+}
+
+/* Appends the entries of `root/relative`, as paths from `root`. */
+static stw_status *add_entries(const char *root, const char *relative, stw_names *paths) {
+    stw_path path;
+    STW_TRY(stw_path_format(&path, "%s/%s", root, relative));
+    stw_names entries = {0};
+    stw_status *status = stw_fs_list(path.text, &entries);
+    for (size_t i = 0; !status && i < entries.count; i++) {
+        if (strncmp(entries.items[i], STAGING, strlen(STAGING)) == 0) continue;
+        status = stw_path_format(&path, "%s/%s", relative, entries.items[i]);
+        if (!status) status = stw_names_add(paths, path.text);
+    }
+    stw_names_free(&entries);
+    return status;
+}
+
+/* A directory's entries join `paths`, to be copied in their turn. */
+static stw_status *copy_entry(const exporter *self, const char *relative, stw_names *paths) {
+    const char *root = self->model->origin.directory;
+    stw_path from, to;
+    struct stat about;
+    STW_TRY(stw_path_format(&from, "%s/%s", root, relative));
+    STW_TRY(stw_path_format(&to, "%s/%s", self->staging.text, relative));
+    STW_TRY(stw_fs_stat(from.text, &about));
+    if (!S_ISDIR(about.st_mode)) return copy_file(from.text, to.text, (uint64_t)about.st_size);
+    STW_TRY(stw_fs_make_directory(to.text));
+    return add_entries(root, relative, paths);
+}
+
+/* fingerprint.pb is not among the parts: it covers the weights, and TensorFlow loads without it. */
+static stw_status *copy_model(const exporter *self, stw_names *paths) {
+    static const char *const parts[] = {"saved_model.pb", "keras_metadata.pb", "assets",
+                                        "assets.extra"};
+    for (size_t i = 0; i < STW_COUNT(parts); i++) {
+        stw_path path;
+        bool exists;
+        STW_TRY(stw_path_format(&path, "%s/%s", self->model->origin.directory, parts[i]));
+        STW_TRY(stw_fs_exists(path.text, &exists));
+        if (exists || i == 0) STW_TRY(stw_names_add(paths, parts[i]));
+    }
+    for (size_t i = 0; i < paths->count; i++) STW_TRY(copy_entry(self, paths->items[i], paths));
+    return NULL;
+}
+
+/* ---- The whole ---- */
+
+static stw_status *check_assets(const stw_tf_model *model) {
+    for (size_t i = 0; i < model->asset_paths.count; i++)
+        STW_TRY(stw_status_annotate(stw_fs_stat(model->asset_paths.items[i], &(struct stat){0}),
+                                    "the model lacks an asset"));
+    return NULL;
+}
+
+static stw_status *fill_and_commit(const exporter *self, stw_names *paths) {
+    STW_TRY(write_weights(self));
+    STW_TRY(copy_model(self, paths));
+    STW_TRY(add_entries(self->staging.text, "variables", paths));
+    STW_TRY(stw_names_add(paths, "variables"));
+    for (size_t i = 0; i < paths->count; i++) {
+        stw_path path;
+        STW_TRY(stw_path_format(&path, "%s/%s", self->staging.text, paths->items[i]));
+        STW_TRY(stw_fs_sync(path.text));
+    }
+    STW_TRY(stw_fs_sync(self->staging.text));
+    STW_TRY(stw_fs_rename(self->staging.text, self->target.text));
+    return stw_fs_sync(self->parent.text);
+}
+
+static stw_status *check_target(const char *target) {
+    bool exists;
+    STW_TRY(stw_fs_exists(target, &exists));
+    if (!exists) return NULL;
+    stw_names entries = {0};
+    stw_status *status = stw_fs_list(target, &entries);
+    bool is_empty = !status && entries.count == 0;
+    stw_status_free(status);
+    stw_names_free(&entries);
+    if (is_empty) return NULL;
+    return stw_status_format(STW_ALREADY_EXISTS,
+                             "it exists already; remove it, or choose another path");
+}
+
+static stw_status *choose_paths(exporter *self, const char *directory) {
+    STW_TRY(stw_path_check_local(directory));
+    int length = (int)strlen(directory);
+    while (length > 1 && directory[length - 1] == '/') length--;
+    STW_TRY(stw_path_format(&self->target, "%.*s", length, directory));
+    STW_TRY(check_target(self->target.text));
+    STW_TRY(stw_path_parent(self->target.text, &self->parent));
+    uint64_t unique;
+    if (getentropy(&unique, sizeof unique) != 0)
+        return stw_status_from_errno(errno, "cannot get random bytes");
+    return stw_path_format(&self->staging, "%s/" STAGING "%016" PRIx64, self->parent.text, unique);
+}
+
+static stw_status *export_model(exporter *self, const char *prefix, const char *directory) {
+    if (!self->model->origin.bundle)
+        return stw_status_format(STW_INVALID_ARGUMENT,
+                                 "the model is not a SavedModel with weights");
+    STW_TRY(choose_paths(self, directory));
+    STW_TRY(check_assets(self->model));
+    STW_TRY(stw_bundle_open(self->model->origin.bundle, &self->original));
+    STW_TRY(stw_bundle_open(prefix, &self->trained));
+    STW_TRY(
+        stw_status_annotate(check_weights(self), "'%s' is not a checkpoint of this model", prefix));
+
+    STW_TRY(stw_fs_make_directories(self->parent.text));
+    STW_TRY(stw_fs_make_directory(self->staging.text));
+    stw_names paths = {0};
+    stw_status *status = fill_and_commit(self, &paths);
+    stw_names_free(&paths);
+    if (status) stw_status_warn(stw_fs_remove_tree(self->staging.text));
+    return status;
+}
+
+stw_status *stw_tensorflow_export(const stw_engine *engine, const char *prefix,
+                                  const char *directory) {
+    stw_tf_model *model;
+    STW_TRY(stw_tf_model_of(engine, &model));
+    exporter self = {.model = model};
+    stw_status *status = export_model(&self, prefix, directory);
+    stw_bundle_close(self.original);
+    stw_bundle_close(self.trained);
+    return stw_status_annotate(status, "cannot export to '%s'", directory ? directory : "");
+}
