@@ -62,6 +62,7 @@ if(TENSORFLOW_ROOT)
 endif()
 
 if(CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
+  add_subdirectory(src/cli)
   add_subdirectory(examples)
 endif()
 

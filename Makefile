@@ -5,6 +5,7 @@ TENSORFLOW_ROOT ?= $(CURDIR)/.deps/tensorflow
 JOBS ?= $(shell nproc)
 PYTHON := .deps/venv/bin/python
 PACKAGES := scripts/install-packages.sh
+FASHION := /usr/share/datasets/fashion-mnist
 
 # $(call build,DIRECTORY,CMAKE OPTIONS)
 build = cmake -S . -B $(1) -G Ninja --log-level=WARNING $(2) && cmake --build $(1) -j $(JOBS)
@@ -24,7 +25,14 @@ core:
 
 demo: all $(BUILD)/demo-model/saved_model.pb
 	@$(PACKAGES) demo
-	@TF_CPP_MIN_LOG_LEVEL=2 $(BUILD)/examples/train_keras_model $(BUILD)/demo-model runs/demo
+	$(BUILD)/steward train $(BUILD)/demo-model --logdir runs/demo \
+	  --epochs 10 --batch-size 100 --save-steps 200 \
+	  --data x=$(FASHION)/train-images-idx3-ubyte.gz \
+	         y=$(FASHION)/train-labels-idx1-ubyte.gz \
+	  --eval-data x=$(FASHION)/t10k-images-idx3-ubyte.gz \
+	              y=$(FASHION)/t10k-labels-idx1-ubyte.gz >$(BUILD)/demo-result.txt
+	@echo "see the curves: .deps/venv/bin/tensorboard --logdir runs/demo"
+	@LC_ALL=C awk '$$1 == "accuracy:" { printf "test accuracy: %.4f\n", $$2 }' $(BUILD)/demo-result.txt
 
 $(BUILD)/demo-model/saved_model.pb: examples/export_classifier.py python/steward_keras.py | setup
 	TF_CPP_MIN_LOG_LEVEL=2 PYTHONPATH=python $(PYTHON) $< $(@D)

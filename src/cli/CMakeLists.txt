@@ -1,0 +1,21 @@
+# Both programs have every subcommand; command.h says how they share the work.
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/hand_over\\.c$")
+add_library(steward_subcommands OBJECT ${sources})
+target_include_directories(steward_subcommands PUBLIC ..)
+target_compile_definitions(steward_subcommands PUBLIC _GNU_SOURCE _FILE_OFFSET_BITS=64)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+target_link_libraries(steward_subcommands PUBLIC steward PkgConfig::JANSSON m)
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+add_executable(steward_command hand_over.c)
+set_target_properties(steward_command PROPERTIES OUTPUT_NAME steward)
+target_link_libraries(steward_command PRIVATE steward_subcommands)
+
+if(TARGET steward_tensorflow)
+  file(GLOB sources CONFIGURE_DEPENDS tensorflow/*.c)
+  add_executable(steward-tensorflow ${sources})
+  target_link_libraries(steward-tensorflow PRIVATE
+    steward_subcommands steward_tensorflow steward_data)
+  add_dependencies(steward_command steward-tensorflow)
+endif()

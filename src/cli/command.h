@@ -1,0 +1,35 @@
+/* The subcommands. Each parses its own arguments, and returns the exit status.
+ *
+ * Two programs are built from them. `steward` starts at once and needs no TensorFlow. When the work
+ * does, it hands over to `steward-tensorflow`, which also has the files of tensorflow/. */
+#ifndef STW_CLI_COMMAND_H
+#define STW_CLI_COMMAND_H
+
+#include <steward/status.h>
+
+int stw_cli_train(int argc, char **argv);
+int stw_cli_inspect(int argc, char **argv);
+int stw_cli_verify(int argc, char **argv);
+int stw_cli_export(int argc, char **argv);
+
+struct json_t;
+struct stw_train_flags;
+
+typedef struct stw_tensorflow_jobs {
+    stw_status *(*train)(const struct stw_train_flags *flags);
+    stw_status *(*describe_model)(const char *model, const char *tags, struct json_t *out);
+    stw_status *(*export_model)(const char *model, const char *tags, const char *checkpoint,
+                                const char *directory);
+} stw_tensorflow_jobs;
+
+/* In `steward` this does not return: the other program takes over the process, and starts on the
+ * same command line. So call it before doing or printing anything. */
+const stw_tensorflow_jobs *stw_cli_need_tensorflow(void);
+
+/* The process's arguments, as they were typed. */
+char **stw_cli_command_line(void);
+
+/* Takes the result of a subcommand, shows it, and gives the exit status. */
+int stw_cli_finish(stw_status *status);
+
+#endif

@@ -1,0 +1,153 @@
+#include "cli/inspect.h"
+
+#include <stdlib.h>
+
+#include "cli/arguments.h"
+#include "cli/choose_checkpoint.h"
+#include "cli/command.h"
+#include "cli/memory.h"
+#include "cli/path_kind.h"
+#include "cli/run_record.h"
+#include "cli/text.h"
+
+enum { JSON = STW_CLI_FIRST_KEY, TENSOR, CURVE, TAGS };
+enum { VALUES_IN_TEXT = 1000 };
+
+typedef struct {
+    const char *path;
+    const char *tensor;
+    const char *curve;
+    const char *tags;
+    bool as_json;
+} inspect_flags;
+
+typedef void print_fn(const json_t *document);
+
+static const struct argp_option options[] = {
+    {"json", JSON, .doc = "Print one JSON object, for scripts"},
+    {"tensor", TENSOR, "NAME",
+     .doc = "Show a tensor of a checkpoint, of a SavedModel's weights or of a run's latest "
+            "checkpoint"},
+    {"curve", CURVE, "TAG", .doc = "The curve to plot (default loss)"},
+    {"tags", TAGS, "TAGS", .doc = "Which graph of a SavedModel (default serve)"},
+    {0},
+};
+
+static const char help[] = "Shows a model, a checkpoint, a run directory or an event file. It "
+                           "changes nothing, and works on a live run."
+                           "\vExamples:\n"
+                           "  steward inspect model\n"
+                           "  steward inspect runs/a --curve eval/accuracy\n"
+                           "  steward inspect runs/a/model.ckpt-500 --tensor dense/bias\n"
+                           "  steward inspect runs/a --json | jq .step";
+
+static error_t parse(int key, char *text, struct argp_state *state) {
+    inspect_flags *flags = state->input;
+    switch (key) {
+    case JSON: flags->as_json = true; break;
+    case TENSOR: flags->tensor = text; break;
+    case CURVE: flags->curve = text; break;
+    case TAGS: flags->tags = text; break;
+    default: return stw_cli_parse_operand(key, text, state, "PATH", &flags->path);
+    }
+    return 0;
+}
+
+static void print_model(const json_t *document) {
+    const json_t *signatures = json_object_get(document, "signatures");
+    for (size_t i = 0; i < json_array_size(signatures); i++) {
+        const json_t *signature = json_array_get(signatures, i);
+        const char *name = json_string_value(json_object_get(signature, "name"));
+        const json_t *inputs = json_object_get(signature, "inputs");
+        const json_t *outputs = json_object_get(signature, "outputs");
+        const char *const *keys = STW_KEYS("name", "dtype", "shape");
+        stw_document_print_table(stw_cli_format("signature '%s' takes", name), inputs, keys);
+        stw_document_print_table(stw_cli_format("signature '%s' gives", name), outputs, keys);
+        if (json_array_size(inputs) + json_array_size(outputs) > 0) continue;
+        (void)putchar('\n');
+        stw_cli_print("signature '%s' takes and gives nothing", name);
+    }
+    stw_document_print_table("variables", json_object_get(document, "variables"),
+                             STW_KEYS("name", "dtype", "shape", "key", "device"));
+    (void)putchar('\n');
+    stw_document_print_fields(document, STW_KEYS("train_op", "global_step"));
+}
+
+static stw_status *describe_tensor(const inspect_flags *flags, const stw_located *place,
+                                   json_t *out) {
+    const char *prefix = place->bundle;
+    if (place->kind == STW_PATH_RUN)
+        STW_TRY(stw_cli_choose_checkpoint(place->path, false, &prefix));
+    if (!prefix)
+        return stw_status_format(
+            STW_INVALID_ARGUMENT,
+            "'%s' holds no tensors: --tensor goes with a checkpoint, a SavedModel "
+            "or a run directory",
+            place->path);
+    stw_document_set(out, "path", stw_document_text(prefix));
+    return stw_cli_describe_tensor(prefix, flags->tensor,
+                                   flags->as_json ? SIZE_MAX : VALUES_IN_TEXT, out);
+}
+
+static stw_status *describe_run(const inspect_flags *flags, const char *directory, json_t *out) {
+    STW_TRY(stw_cli_describe_run(directory, out));
+    STW_TRY(stw_cli_describe_curves(directory, "", flags->curve, out));
+    const char *evaluation = stw_cli_format("%s/" STW_EVAL_DIRECTORY, directory);
+    if (!stw_cli_exists(evaluation)) return NULL;
+    return stw_cli_describe_curves(evaluation, STW_EVAL_DIRECTORY "/", flags->curve, out);
+}
+
+static stw_status *describe(const inspect_flags *flags, json_t *out, print_fn **out_print) {
+    static const struct {
+        const char *name;
+        print_fn *print;
+    } kinds[] = {
+        [STW_PATH_CHECKPOINT] = {"checkpoint", stw_cli_print_checkpoint},
+        [STW_PATH_SAVED_MODEL] = {"model", print_model},
+        [STW_PATH_GRAPH] = {"model", print_model},
+        [STW_PATH_EVENTS] = {"events", stw_cli_print_curves},
+        [STW_PATH_RUN] = {"run", stw_cli_print_run},
+    };
+    stw_located place;
+    STW_TRY(stw_cli_locate(flags->path, &place));
+    stw_document_set(out, "kind", json_string(flags->tensor ? "tensor" : kinds[place.kind].name));
+    stw_document_set(out, "path", stw_document_text(place.path));
+    *out_print = flags->tensor ? stw_cli_print_tensor : kinds[place.kind].print;
+
+    if (flags->tensor) return describe_tensor(flags, &place, out);
+    switch (place.kind) {
+    case STW_PATH_CHECKPOINT: return stw_cli_describe_checkpoint(place.path, out);
+    case STW_PATH_EVENTS: return stw_cli_describe_curves(place.path, "", flags->curve, out);
+    case STW_PATH_RUN: return describe_run(flags, place.path, out);
+    default: return stw_cli_need_tensorflow()->describe_model(place.path, flags->tags, out);
+    }
+}
+
+static stw_status *inspect(const inspect_flags *flags, json_t *document) {
+    print_fn *print = NULL;
+    STW_TRY(describe(flags, document, &print));
+    if (flags->curve && !json_object_get(document, "curve"))
+        return stw_status_format(STW_NOT_FOUND,
+                                 "'%s' has no curve '%s'; leave --curve out to list its curves",
+                                 flags->path, flags->curve);
+    if (flags->as_json) {
+        /* As ASCII, since a terminal takes some other characters for commands. */
+        (void)json_dumpf(document, stdout, JSON_ENSURE_ASCII);
+        (void)putchar('\n');
+    } else {
+        stw_document_print_fields(document, STW_KEYS("kind", "path"));
+        print(document);
+    }
+    return NULL;
+}
+
+int stw_cli_inspect(int argc, char **argv) {
+    inspect_flags flags = {0};
+    stw_cli_parse(&(struct argp){options, parse, "PATH", .doc = help}, argc, argv, &flags);
+    stw_log_set_handler(stw_cli_log_safely, NULL);
+    stw_document_set_up();
+    json_t *document = json_object();
+    stw_status *status = inspect(&flags, document);
+    json_decref(document);
+    return stw_cli_finish(status);
+}

@@ -1,0 +1,98 @@
+#include <string.h>
+#include <time.h>
+
+#include <steward/run_directory.h>
+
+#include "cli/inspect.h"
+#include "cli/path_kind.h"
+#include "cli/run_record.h"
+
+static json_t *damage_of(const stw_status *status) {
+    return stw_document_text(status ? stw_status_message(status) : NULL);
+}
+
+static json_t *step_of(int64_t step) {
+    return step < 0 ? json_null() : json_integer(step);
+}
+
+static json_t *time_of(double wall_time) {
+    struct tm parts;
+    char text[64];
+    bool is_known = wall_time > 0 && wall_time < 1e11 &&
+                    gmtime_r(&(time_t){(time_t)wall_time}, &parts) &&
+                    strftime(text, sizeof text, "%FT%TZ", &parts);
+    return stw_document_text(is_known ? text : NULL);
+}
+
+static json_t *describe_checkpoint(const stw_checkpoint_info *info) {
+    json_t *out =
+        json_pack("{so so so sb so}", "name", stw_document_text(stw_cli_base_name(info->prefix)),
+                  "step", step_of(info->step), "saved", time_of(info->wall_time), "listed",
+                  info->listed, "damage", damage_of(info->damage));
+    if (info->best_rank == 0) return out;
+    stw_document_set(out, "best_rank", json_integer(info->best_rank));
+    stw_document_set(out, "metric", stw_document_text(info->metric));
+    stw_document_set(out, "value", stw_document_number(info->metric_value));
+    return out;
+}
+
+/* Lists the latest checkpoint's tracked state, and gives what `steward train` put there. */
+static stw_run_record describe_tracked(const stw_checkpoint_list *list, json_t *out) {
+    stw_run_record record = {.last_step = STW_DEFAULT};
+    json_t *tracked = stw_document_set(out, "tracked", json_array());
+    const char *name;
+    stw_bytes bytes;
+    for (size_t i = 0; (name = stw_checkpoint_list_tracked(list, i, &bytes)); i++) {
+        stw_document_add(tracked, json_pack("{so sI}", "name", stw_document_text(name), "bytes",
+                                            (json_int_t)bytes.size));
+        if (strcmp(name, STW_RUN_RECORD) == 0 && bytes.size == sizeof record)
+            memcpy(&record, bytes.data, sizeof record);
+    }
+    stw_document_set(out, "last_step", step_of(record.last_step));
+    if (record.rows == 0) return record;
+    stw_document_set(out, "rows", json_integer(record.rows));
+    stw_document_set(out, "batch_size", json_integer(record.batch_size));
+    stw_document_set(out, "seed", json_integer(record.seed));
+    return record;
+}
+
+static const char *state_of(const stw_checkpoint_list *list, const stw_run_record *record) {
+    const stw_checkpoint_info *latest = stw_checkpoint_list_latest(list);
+    if (stw_checkpoint_list_is_claimed(list)) return "running or killed";
+    if (!latest) return "no checkpoint";
+    if (record->ending == STW_PATIENCE_ENDED) return "stopped early";
+    bool has_reached_end = record->last_step != STW_DEFAULT && latest->step >= record->last_step;
+    return has_reached_end || record->ending == STW_INPUT_ENDED ? "finished" : "stopped";
+}
+
+static json_t *name_of(const stw_checkpoint_info *info) {
+    return stw_document_text(info ? stw_cli_base_name(info->prefix) : NULL);
+}
+
+stw_status *stw_cli_describe_run(const char *directory, json_t *out) {
+    stw_checkpoint_list *list;
+    STW_TRY(stw_checkpoint_list_read(directory, &list));
+    const stw_checkpoint_info *info = stw_checkpoint_list_latest(list);
+    stw_run_record record = describe_tracked(list, out);
+    stw_document_set(out, "state", json_string(state_of(list, &record)));
+    stw_document_set(out, "step", step_of(info ? info->step : -1));
+    stw_document_set(out, "latest", name_of(info));
+    stw_document_set(out, "best", name_of(stw_checkpoint_list_best(list)));
+    if (stw_checkpoint_list_at(list, 0))
+        stw_document_set(out, "state_file_error", damage_of(stw_checkpoint_list_state_error(list)));
+
+    json_t *checkpoints = stw_document_set(out, "checkpoints", json_array());
+    for (size_t i = 0; (info = stw_checkpoint_list_at(list, i)); i++)
+        stw_document_add(checkpoints, describe_checkpoint(info));
+    stw_checkpoint_list_destroy(list);
+    return NULL;
+}
+
+void stw_cli_print_run(const json_t *document) {
+    stw_document_print_fields(document, STW_KEYS("state", "step", "last_step", "rows", "batch_size",
+                                                 "seed", "latest", "best", "state_file_error"));
+    stw_document_print_table(
+        "checkpoints", json_object_get(document, "checkpoints"),
+        STW_KEYS("name", "step", "saved", "best_rank", "metric", "value", "damage"));
+    stw_cli_print_curves(document);
+}

@@ -1,0 +1,60 @@
+#include "cli/path_kind.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+#include <libgen.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <steward/event_reader.h>
+
+#include "cli/memory.h"
+
+#define SAVED_MODEL_FILE "saved_model.pb"
+
+bool stw_cli_exists(const char *path) {
+    return access(path, F_OK) == 0;
+}
+
+const char *stw_cli_base_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+static stw_located checkpoint(const char *prefix) {
+    return (stw_located){STW_PATH_CHECKPOINT, prefix, prefix};
+}
+
+static stw_located saved_model(const char *directory) {
+    return (stw_located){STW_PATH_SAVED_MODEL, directory,
+                         stw_cli_format("%s/variables/variables", directory)};
+}
+
+static stw_located locate_file(const char *path) {
+    const char *name = stw_cli_base_name(path);
+    if (fnmatch("*.index", name, 0) == 0 || fnmatch("*.data-[0-9]*-of-*[0-9]", name, 0) == 0)
+        return checkpoint(stw_cli_format("%.*s", (int)(strrchr(path, '.') - path), path));
+    if (strcmp(name, SAVED_MODEL_FILE) == 0)
+        return saved_model(dirname(stw_cli_format("%s", path)));
+    return (stw_located){stw_is_event_file(path) ? STW_PATH_EVENTS : STW_PATH_GRAPH, path, NULL};
+}
+
+stw_status *stw_cli_locate(const char *path, stw_located *out) {
+    struct stat about;
+    if (stw_cli_exists(stw_cli_format("%s.index", path)))
+        *out = checkpoint(path);
+    else if (stat(path, &about) != 0)
+        return stw_status_format(
+            STW_NOT_FOUND,
+            "cannot read '%s': %s; name a model, a checkpoint, a run directory "
+            "or an event file",
+            path, strerror(errno));
+    else if (!S_ISDIR(about.st_mode))
+        *out = locate_file(path);
+    else if (stw_cli_exists(stw_cli_format("%s/" SAVED_MODEL_FILE, path)))
+        *out = saved_model(path);
+    else
+        *out = (stw_located){STW_PATH_RUN, path, NULL};
+    return NULL;
+}

@@ -1,0 +1,28 @@
+/* What the PATH of `inspect` and `verify` stands for. */
+#ifndef STW_CLI_PATH_KIND_H
+#define STW_CLI_PATH_KIND_H
+
+#include <steward/status.h>
+
+typedef enum stw_path_kind {
+    STW_PATH_CHECKPOINT,  /* a prefix, or its index or a data file */
+    STW_PATH_SAVED_MODEL, /* its directory or its saved_model.pb */
+    STW_PATH_GRAPH,       /* any other file */
+    STW_PATH_EVENTS,
+    STW_PATH_RUN, /* any other directory */
+} stw_path_kind;
+
+typedef struct stw_located {
+    stw_path_kind kind;
+    const char *path;   /* of a checkpoint its prefix, and of a SavedModel its directory */
+    const char *bundle; /* the prefix of the tensors of those two; otherwise NULL */
+} stw_located;
+
+STW_MUST_USE stw_status *stw_cli_locate(const char *path, stw_located *out);
+
+bool stw_cli_exists(const char *path);
+
+/* What follows the last slash. */
+const char *stw_cli_base_name(const char *path);
+
+#endif

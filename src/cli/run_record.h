@@ -1,0 +1,30 @@
+/* What `steward train` commits with each checkpoint about the run itself. */
+#ifndef STW_CLI_RUN_RECORD_H
+#define STW_CLI_RUN_RECORD_H
+
+#include <stdint.h>
+
+#define STW_RUN_RECORD "steward/train"
+
+/* Evaluation's curves go into this subdirectory under training's tags, so TensorBoard draws both on
+ * one chart. */
+#define STW_EVAL_DIRECTORY "eval"
+
+typedef enum stw_run_ending {
+    STW_NOT_ENDED = 0,
+    STW_INPUT_ENDED = 1,
+    STW_PATIENCE_ENDED = 2,
+} stw_run_ending;
+
+/* Saved as it is, so it has no padding. Its size is fixed: track anything new under a new name. */
+typedef struct stw_run_record {
+    int64_t batch_size; /* these four are 0 for a model that reads its own input */
+    int64_t seed;
+    int64_t rows;
+    int64_t input_count;
+    uint64_t ranking_data; /* the evaluation data's fingerprint if it picks the best, or else 0 */
+    int64_t last_step;     /* or STW_DEFAULT */
+    int64_t ending;        /* a stw_run_ending */
+} stw_run_record;
+
+#endif

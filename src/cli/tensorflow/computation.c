@@ -1,0 +1,201 @@
+#include "cli/tensorflow/computation.h"
+
+#include <string.h>
+
+#include <steward/log.h>
+
+#include "cli/memory.h"
+
+const stw_signature *stw_cli_find_signature(const stw_engine *engine, const char *name) {
+    const stw_signature *signature;
+    for (size_t i = 0; (signature = stw_tensorflow_signature(engine, i)); i++)
+        if (strcmp(signature->name, name) == 0) break;
+    return signature;
+}
+
+const stw_port *stw_ports_find(const stw_port *ports, size_t count, const char *name) {
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(ports[i].info.name, name) == 0) return &ports[i];
+    return NULL;
+}
+
+static bool is_number(const stw_tensor_info *info) {
+    return info->dtype != STW_STRING && stw_dtype_size(info->dtype) > 0;
+}
+
+static bool may_be_scalar(const stw_tensor_info *info) {
+    for (int i = 0; i < info->rank; i++)
+        if (info->dims[i] != 1) return false;
+    return true;
+}
+
+static void add_metric(stw_computation *self, const char *name, const char *tensor) {
+    if (stw_ports_find(self->metrics, self->metric_count, name)) return;
+    self->metrics[self->metric_count++] = (stw_port){.info.name = name, .tensor = tensor};
+}
+
+/* ---- Signatures ---- */
+
+static const char *list_signatures(const stw_engine *engine) {
+    const char *list = NULL;
+    const stw_signature *signature;
+    for (size_t i = 0; (signature = stw_tensorflow_signature(engine, i)); i++)
+        list = stw_cli_append(list, signature->name);
+    return list ? list : "none";
+}
+
+/* A function that returns a bare tensor gets the key "output_0". */
+static const char *loss_key(const stw_signature *signature, const stw_train_flags *flags) {
+    if (flags->loss) return flags->loss;
+    const stw_tensor_info *first = signature->outputs;
+    bool is_bare = signature->output_count == 1 && strcmp(first->name, "output_0") == 0 &&
+                   (first->dtype == STW_FLOAT32 || first->dtype == STW_FLOAT64) && first->rank == 0;
+    return is_bare ? first->name : STW_LOSS;
+}
+
+static stw_status *from_signature(const stw_engine *engine, const stw_signature *signature,
+                                  const stw_train_flags *flags, stw_computation *out) {
+    if (flags->metrics.count > 0)
+        return stw_status_format(STW_INVALID_ARGUMENT, "--metric goes with --train-op: all of a "
+                                                       "signature's scalar outputs are followed");
+    *out = (stw_computation){.title = stw_cli_format("signature '%s'", signature->name),
+                             .target = signature->name,
+                             .inputs = STW_CLI_NEW(stw_port, signature->input_count),
+                             .input_count = signature->input_count,
+                             .metrics = STW_CLI_NEW(stw_port, signature->output_count)};
+    for (size_t i = 0; i < signature->input_count; i++) {
+        const stw_tensor_info *input = &signature->inputs[i];
+        out->inputs[i] = (stw_port){*input, stw_cli_format("%s/%s", signature->name, input->name)};
+    }
+    const char *loss = loss_key(signature, flags);
+    for (size_t i = 0; i < signature->output_count; i++) {
+        const stw_tensor_info *output = &signature->outputs[i];
+        const char *tensor = stw_cli_format("%s/%s", signature->name, output->name);
+        if (!is_number(output)) continue;
+        if (strcmp(output->name, loss) == 0)
+            add_metric(out, STW_LOSS, tensor);
+        else if (may_be_scalar(output))
+            add_metric(out, strcmp(output->name, STW_LOSS) == 0 ? "model_loss" : output->name,
+                       tensor);
+    }
+    return stw_tensorflow_footprint(engine, &out->target, 1, &out->footprint);
+}
+
+/* ---- Bare graphs ---- */
+
+static const char *graph_loss(const stw_engine *engine, const stw_train_flags *flags) {
+    if (flags->loss) return flags->loss;
+    const char *name = stw_engine_collection(engine, STW_LOSSES, 0);
+    if (!name || stw_engine_collection(engine, STW_LOSSES, 1)) name = STW_LOSS;
+    const stw_tensor_info *info = NULL;
+    stw_status_free(stw_engine_describe(engine, name, &info));
+    return info && is_number(info) ? name : NULL;
+}
+
+static stw_status *add_tensor(const stw_engine *engine, const char *name, const char *tensor,
+                              stw_computation *out) {
+    const stw_tensor_info *info;
+    STW_TRY(stw_engine_describe(engine, tensor, &info));
+    if (!is_number(info))
+        return stw_status_format(STW_INVALID_ARGUMENT, "'%s' is not a number, so it has no curve",
+                                 tensor);
+    add_metric(out, name, tensor);
+    return NULL;
+}
+
+static stw_status *from_graph(const stw_engine *engine, const char *op,
+                              const stw_train_flags *flags, stw_computation *out) {
+    const stw_flag_list *metrics = &flags->metrics;
+    *out = (stw_computation){.title = op ? stw_cli_format("train op '%s'", op) : "the evaluation",
+                             .target = op,
+                             .metrics = STW_CLI_NEW(stw_port, metrics->count + 1)};
+    const char *loss = graph_loss(engine, flags);
+    if (loss) STW_TRY(add_tensor(engine, STW_LOSS, loss, out));
+    for (size_t i = 0; i < metrics->count; i++)
+        STW_TRY(add_tensor(engine, metrics->items[i], metrics->items[i], out));
+
+    const char **names = STW_CLI_NEW(const char *, out->metric_count + 1);
+    for (size_t i = 0; i < out->metric_count; i++) names[i] = out->metrics[i].tensor;
+    names[out->metric_count] = op;
+    STW_TRY(
+        stw_tensorflow_footprint(engine, names, out->metric_count + (op != NULL), &out->footprint));
+
+    out->input_count = out->footprint.input_count;
+    out->inputs = STW_CLI_NEW(stw_port, out->input_count);
+    for (size_t i = 0; i < out->input_count; i++)
+        out->inputs[i] = (stw_port){out->footprint.inputs[i], out->footprint.inputs[i].name};
+    return NULL;
+}
+
+/* ---- Choosing ---- */
+
+/* NULL if a signature is to train. */
+static const char *train_op(const stw_engine *engine, const stw_train_flags *flags) {
+    if (flags->train_op || flags->signature) return flags->train_op;
+    return stw_cli_find_signature(engine, "train") ? NULL
+                                                   : stw_engine_collection(engine, STW_TRAIN_OP, 0);
+}
+
+static stw_status *choose_training(const stw_engine *engine, const stw_train_flags *flags,
+                                   stw_computation *out) {
+    const char *op = train_op(engine, flags);
+    if (op) return from_graph(engine, op, flags, out);
+    const char *name = flags->signature ? flags->signature : "train";
+    const stw_signature *signature = stw_cli_find_signature(engine, name);
+    if (signature) return from_signature(engine, signature, flags, out);
+    return stw_status_format(STW_NOT_FOUND,
+                             "'%s' has no training signature '%s' (its signatures: %s). Name one "
+                             "with --signature, name a graph's op with --train-op, or export a "
+                             "Keras model with steward_keras.export()",
+                             flags->model, name, list_signatures(engine));
+}
+
+stw_status *stw_computation_for_training(const stw_engine *engine, const stw_train_flags *flags,
+                                         stw_computation *out) {
+    STW_TRY(choose_training(engine, flags, out));
+    if (flags->loss && !stw_ports_find(out->metrics, out->metric_count, STW_LOSS))
+        return stw_status_format(
+            STW_NOT_FOUND,
+            "--loss: %s has no numeric output '%s'; `steward inspect` lists its outputs",
+            out->title, flags->loss);
+    if (out->footprint.written_count == 0)
+        stw_log(STW_LOG_WARNING, "%s changes no variable, so it may train nothing", out->title);
+    return NULL;
+}
+
+stw_status *stw_computation_for_evaluation(const stw_engine *engine, const stw_train_flags *flags,
+                                           stw_computation *out) {
+    const char *name = flags->eval_signature ? flags->eval_signature : "evaluate";
+    const stw_signature *signature = stw_cli_find_signature(engine, name);
+    if (!flags->eval_signature && train_op(engine, flags))
+        STW_TRY(from_graph(engine, NULL, flags, out));
+    else if (signature)
+        STW_TRY(from_signature(engine, signature, flags, out));
+    else
+        return stw_status_format(STW_NOT_FOUND,
+                                 "'%s' has no evaluation signature '%s' (its signatures: %s). Name "
+                                 "one with --eval-signature, or leave --eval-data out",
+                                 flags->model, name, list_signatures(engine));
+    if (out->metric_count > 0) return NULL;
+    return stw_status_format(STW_INVALID_ARGUMENT, "%s gives no scalar to measure%s", out->title,
+                             out->target ? "" : ": name one with --loss or --metric");
+}
+
+/* ---- Running ---- */
+
+void stw_computation_prepare(const stw_computation *self, const stw_tensor *const *inputs,
+                             stw_run *run) {
+    stw_run_clear(run);
+    for (size_t i = 0; i < self->input_count; i++)
+        stw_run_feed(run, self->inputs[i].tensor, inputs[i]);
+    for (size_t i = 0; i < self->metric_count; i++) stw_run_fetch(run, self->metrics[i].tensor);
+    if (self->target) stw_run_target(run, self->target);
+}
+
+double stw_computation_result(const stw_computation *self, const stw_run *run, size_t metric) {
+    const stw_tensor *result = stw_run_result(run, self->metrics[metric].tensor);
+    size_t count = stw_tensor_count(result);
+    double sum = 0;
+    for (size_t i = 0; i < count; i++) sum += stw_tensor_number(result, i);
+    return sum / (double)count;
+}

@@ -1,0 +1,41 @@
+#include "cli/document.h"
+#include "cli/tensorflow/jobs.h"
+
+static json_t *describe_tensors(const stw_tensor_info *infos, size_t count) {
+    json_t *out = json_array();
+    for (size_t i = 0; i < count; i++) stw_document_add(out, stw_document_tensor_info(&infos[i]));
+    return out;
+}
+
+static json_t *describe_signatures(const stw_engine *engine) {
+    json_t *out = json_array();
+    const stw_signature *it;
+    for (size_t i = 0; (it = stw_tensorflow_signature(engine, i)); i++)
+        stw_document_add(out, json_pack("{so so so}", "name", stw_document_text(it->name), "inputs",
+                                        describe_tensors(it->inputs, it->input_count), "outputs",
+                                        describe_tensors(it->outputs, it->output_count)));
+    return out;
+}
+
+static json_t *describe_variables(const stw_engine *engine) {
+    json_t *out = json_array();
+    const stw_variable *variable;
+    for (size_t i = 0; (variable = stw_engine_variable(engine, i)); i++) {
+        json_t *row = stw_document_add(out, stw_document_tensor_info(&variable->info));
+        stw_document_set(row, "key", stw_document_text(variable->key));
+        stw_document_set(row, "device", stw_document_text(variable->device));
+    }
+    return out;
+}
+
+stw_status *stw_cli_describe_model(const char *model, const char *tags, json_t *out) {
+    stw_engine *engine;
+    STW_TRY(stw_cli_open_model(model, tags, &engine));
+    stw_document_set(out, "signatures", describe_signatures(engine));
+    stw_document_set(out, "variables", describe_variables(engine));
+    stw_document_set(out, "train_op",
+                     stw_document_text(stw_engine_collection(engine, STW_TRAIN_OP, 0)));
+    stw_document_set(out, "global_step", stw_document_text(stw_engine_global_step(engine)));
+    stw_engine_destroy(engine);
+    return NULL;
+}

@@ -1,0 +1,191 @@
+/* An output is either a running value, whose last reading is the result, or its batch's alone, and
+ * then the result is the mean weighted by rows. Nothing in a model says which. So where there are
+ * counters to reset, an output counts as running if a reset before a batch changes its reading. */
+#include "cli/tensorflow/evaluator.h"
+
+#include <math.h>
+
+#include <steward/log.h>
+
+#include "cli/memory.h"
+
+#define RESET "reset_metrics"
+
+/* The readings of one output over some batches. */
+typedef struct {
+    double last;
+    double mean;
+} readings;
+
+typedef struct stw_tally {
+    readings latest;   /* of the pass under way */
+    readings together; /* of the pass that reset only at its start */
+    bool is_running;
+} tally;
+
+typedef struct {
+    stw_evaluator *evaluator;
+    stw_session *session;
+    bool may_yield;
+    bool has_yielded;
+} evaluation;
+
+/* ---- The variables that evaluating changes ---- */
+
+static stw_status *save_variables(stw_evaluator *self, stw_session *raw) {
+    const stw_footprint *footprint = &self->footprint;
+    if (footprint->written_count == 0) return NULL;
+    stw_run_clear(self->upkeep);
+    for (size_t i = 0; i < footprint->written_count; i++)
+        stw_run_fetch(self->upkeep, footprint->written[i].name);
+    STW_TRY(stw_session_run(raw, self->upkeep));
+    /* A fetched value may share its variable's memory. */
+    for (size_t i = 0; i < footprint->written_count; i++)
+        STW_TRY(stw_tensor_clone(stw_run_result(self->upkeep, footprint->written[i].name),
+                                 &self->saved[i]));
+    return NULL;
+}
+
+static stw_status *restore_variables(stw_evaluator *self, stw_session *raw) {
+    if (self->footprint.written_count == 0) return NULL;
+    stw_run_clear(self->upkeep);
+    for (size_t i = 0; i < self->footprint.written_count; i++)
+        stw_run_assign(self->upkeep, self->footprint.written[i].name, self->saved[i]);
+    return stw_session_run(raw, self->upkeep);
+}
+
+static void forget_variables(stw_evaluator *self) {
+    stw_run_clear(self->upkeep);
+    for (size_t i = 0; i < self->footprint.written_count; i++) {
+        stw_tensor_destroy(self->saved[i]);
+        self->saved[i] = NULL;
+    }
+}
+
+/* ---- Passes ---- */
+
+static stw_status *run_batch(stw_evaluator *self, stw_session *raw, int64_t index, bool afresh) {
+    if (afresh) STW_TRY(restore_variables(self, raw));
+    if (afresh && self->can_reset) STW_TRY(stw_session_run_op(raw, RESET));
+    const stw_batch *batch;
+    STW_TRY(stw_batcher_get(self->supply.batcher, index, &batch));
+    stw_computation_prepare(&self->computation, batch->tensors, self->run);
+    STW_TRY(stw_session_run(raw, self->run));
+
+    double share = (double)batch->rows / (double)stw_batcher_rows(self->supply.batcher);
+    for (size_t i = 0; i < self->computation.metric_count; i++) {
+        readings *latest = &self->tallies[i].latest;
+        latest->last = stw_computation_result(&self->computation, self->run, i);
+        latest->mean += share * latest->last;
+    }
+    return NULL;
+}
+
+/* Runs the batches from `first` on: each afresh if they are to be `apart`. */
+static stw_status *run_pass(evaluation *job, int64_t first, bool apart) {
+    stw_evaluator *self = job->evaluator;
+    for (size_t i = 0; i < self->computation.metric_count; i++) self->tallies[i].latest.mean = 0;
+    for (int64_t i = first; i < stw_batcher_steps_per_epoch(self->supply.batcher); i++) {
+        job->has_yielded |= job->may_yield && stw_session_should_stop(job->session);
+        if (job->has_yielded) break;
+        STW_TRY(run_batch(self, stw_session_raw(job->session), i, apart || i == first));
+        stw_session_heartbeat(job->session);
+    }
+    return NULL;
+}
+
+/* By more than the rounding of a sum in another order. */
+static bool differ(double a, double b) {
+    return isnan(a) != isnan(b) || fabs(a - b) > 1e-5 * fmin(fabs(a), fabs(b));
+}
+
+/* The last batch alone is usually enough to tell that every output is running. */
+static stw_status *find_running_outputs(evaluation *job) {
+    stw_evaluator *self = job->evaluator;
+    tally *end = self->tallies + self->computation.metric_count;
+    STW_TRY(run_pass(job, 0, false));
+    for (tally *it = self->tallies; it < end; it++) it->together = it->latest;
+
+    STW_TRY(run_pass(job, stw_batcher_steps_per_epoch(self->supply.batcher) - 1, true));
+    bool are_all_running = true;
+    for (tally *it = self->tallies; it < end; it++) {
+        it->is_running = differ(it->latest.last, it->together.last);
+        are_all_running &= it->is_running;
+    }
+    if (are_all_running) return NULL;
+
+    STW_TRY(run_pass(job, 0, true));
+    for (tally *it = self->tallies; it < end; it++)
+        it->is_running |= differ(it->latest.mean, it->together.mean);
+    return NULL;
+}
+
+static stw_status *measure(evaluation *job) {
+    stw_evaluator *self = job->evaluator;
+    bool may_be_running = self->can_reset && stw_batcher_steps_per_epoch(self->supply.batcher) > 1;
+    STW_TRY(may_be_running ? find_running_outputs(job) : run_pass(job, 0, true));
+    for (size_t i = 0; !job->has_yielded && i < self->computation.metric_count; i++) {
+        const tally *it = &self->tallies[i];
+        self->results[i] = it->is_running ? it->together.last : it->latest.mean;
+    }
+    return NULL;
+}
+
+stw_status *stw_evaluator_run(stw_evaluator *self, stw_session *session, bool may_yield,
+                              bool *out_is_whole) {
+    evaluation job = {self, session, may_yield, false};
+    stw_session *raw = stw_session_raw(session);
+    stw_status *status = save_variables(self, raw);
+    if (!status) {
+        status = measure(&job);
+        status = stw_status_first(status, restore_variables(self, raw));
+    }
+    forget_variables(self);
+    *out_is_whole = !status && !job.has_yielded;
+    if (stw_status_code(status) ==
+        STW_OUT_OF_RANGE) { /* which would pass for the end of training */
+        stw_status *cause = status;
+        status = stw_status_create(STW_FAILED_PRECONDITION, stw_status_message(cause));
+        stw_status_free(cause);
+    }
+    return stw_status_annotate(status, "cannot evaluate");
+}
+
+/* ---- Life ---- */
+
+static stw_status *find_reset(stw_evaluator *self, const stw_engine *engine) {
+    const stw_computation *computation = &self->computation;
+    self->footprint = computation->footprint;
+    if (self->footprint.written_count == 0) return NULL;
+    self->can_reset = computation->target && stw_cli_find_signature(engine, RESET);
+    if (self->can_reset)
+        return stw_tensorflow_footprint(engine, (const char *[]){computation->target, RESET}, 2,
+                                        &self->footprint);
+    stw_log(STW_LOG_WARNING,
+            "%s changes variable '%s', and the model has no '" RESET
+            "' signature. So each batch is "
+            "measured by itself and weighted by its rows, which is wrong for a metric that is no "
+            "mean, or whose counters training also uses",
+            computation->title, self->footprint.written[0].name);
+    return NULL;
+}
+
+stw_status *stw_evaluator_open(const stw_engine *engine, const stw_train_flags *flags,
+                               stw_evaluator *out) {
+    STW_TRY(stw_computation_for_evaluation(engine, flags, &out->computation));
+    const stw_batch_plan plan = {.batch_size = flags->batch_size};
+    STW_TRY(stw_supply_open(&out->computation, &flags->eval_data, &plan, &out->supply));
+    STW_TRY(find_reset(out, engine));
+    out->results = STW_CLI_NEW(double, out->computation.metric_count);
+    out->tallies = STW_CLI_NEW(tally, out->computation.metric_count);
+    out->saved = STW_CLI_NEW(stw_tensor *, out->footprint.written_count);
+    out->run = stw_cli_require(stw_run_create());
+    out->upkeep = stw_cli_require(stw_run_create());
+    return NULL;
+}
+
+void stw_evaluator_close(stw_evaluator *self) {
+    stw_run_destroy(self->run);
+    stw_run_destroy(self->upkeep);
+    stw_supply_close(&self->supply);
+}

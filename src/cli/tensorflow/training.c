@@ -1,0 +1,201 @@
+/* `steward train`: a training session whose batch is a function of the step. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <steward/log.h>
+
+#include "cli/memory.h"
+#include "cli/signals.h"
+#include "cli/tensorflow/jobs.h"
+#include "cli/tensorflow/resume_check.h"
+#include "cli/tensorflow/validation.h"
+
+typedef struct {
+    const stw_train_flags *flags;
+    stw_engine *engine;
+    stw_computation computation;
+    stw_supply supply;
+    stw_run *run;
+    stw_run_record record;
+    stw_hook *resume_check;
+    bool is_validated;
+    stw_validation validation;
+} trainer;
+
+/* ---- The loop ---- */
+
+/* The session itself checks the loss and reports it. */
+static stw_status *report_metrics(const trainer *self, stw_session *session) {
+    for (size_t i = 0; i < self->computation.metric_count; i++) {
+        const char *name = self->computation.metrics[i].info.name;
+        if (strcmp(name, STW_LOSS) == 0) continue;
+        STW_TRY(stw_session_report(session, name,
+                                   stw_computation_result(&self->computation, self->run, i)));
+    }
+    return NULL;
+}
+
+/* With data from files, "out of range" is a fault like any other, and no end of the input. */
+static stw_status *note_end_of_input(trainer *self, stw_status *status, int64_t step) {
+    if (stw_status_code(status) != STW_OUT_OF_RANGE) return status;
+    if (!self->supply.batcher) {
+        self->record.ending = STW_INPUT_ENDED;
+        return status;
+    }
+    stw_status *fault = stw_status_format(STW_FAILED_PRECONDITION, "step %" PRId64 " failed: %s",
+                                          step + 1, stw_status_message(status));
+    stw_status_free(status);
+    return fault;
+}
+
+static stw_status *train_step(void *user, stw_session *session, int64_t step) {
+    trainer *self = user;
+    const stw_batch *batch = &(stw_batch){0};
+    if (self->supply.batcher) STW_TRY(stw_batcher_get(self->supply.batcher, step, &batch));
+    stw_computation_prepare(&self->computation, batch->tensors, self->run);
+    STW_TRY(note_end_of_input(self, stw_session_run(session, self->run), step));
+    STW_TRY(report_metrics(self, session));
+    return self->is_validated ? stw_validation_after_step(&self->validation, session, step + 1)
+                              : NULL;
+}
+
+static stw_status *take_steps(trainer *self, stw_session *session) {
+    if (self->is_validated) STW_TRY(stw_validation_catch_up(&self->validation, session));
+    stw_status *status = NULL;
+    while (!status && self->record.ending == STW_NOT_ENDED && !stw_session_should_stop(session))
+        status = stw_session_step(session, train_step, self);
+    if (stw_status_code(status) != STW_OUT_OF_RANGE) return status;
+    stw_status_free(status);
+    return NULL;
+}
+
+static stw_status *drive(trainer *self, stw_session *session) {
+    int64_t first_step, step;
+    STW_TRY(stw_session_global_step(session, &first_step));
+    STW_TRY(take_steps(self, session));
+    STW_TRY(stw_session_global_step(session, &step));
+
+    const stw_run_record *record = &self->record;
+    bool has_reached_end = record->last_step != STW_DEFAULT && step >= record->last_step;
+    if (!has_reached_end && record->ending == STW_NOT_ENDED) return NULL; /* closing says why */
+    if (record->ending == STW_INPUT_ENDED)
+        stw_log(STW_LOG_INFO, "the model's input ended after step %" PRId64, step);
+    else if (step == first_step && record->ending == STW_NOT_ENDED)
+        stw_log(STW_LOG_INFO,
+                "the run is already at step %" PRId64 "; raise --steps or --epochs to go on", step);
+    return self->is_validated
+               ? stw_validation_conclude(&self->validation, session, step > first_step)
+               : NULL;
+}
+
+/* ---- The session ---- */
+
+static void end_hung_process(void *user, int64_t step) {
+    (void)user;
+    stw_log(STW_LOG_ERROR, "giving up on step %" PRId64 "; run the same command again to resume",
+            step + 1);
+    _Exit(EXIT_FAILURE);
+}
+
+static stw_status *supervise(trainer *self) {
+    const stw_train_flags *flags = self->flags;
+    stw_warm_start warm_start = STW_WARM_START_INIT;
+    warm_start.path = flags->warm_start;
+    stw_scaffold scaffold = STW_SCAFFOLD_INIT;
+    scaffold.init_op = flags->init_op;
+    scaffold.warm_start = flags->warm_start ? &warm_start : NULL;
+
+    stw_session_config config = STW_SESSION_CONFIG_INIT;
+    config.intra_op_threads = config.inter_op_threads = flags->threads;
+    config.allow_soft_placement = true; /* a model may name devices that this machine lacks */
+
+    stw_safety safety = STW_SAFETY_INIT;
+    safety.max_rollbacks = flags->rollbacks;
+    safety.watchdog_secs = flags->watchdog_secs;
+    safety.on_hang = end_hung_process;
+
+    const stw_port *loss =
+        stw_ports_find(self->computation.metrics, self->computation.metric_count, STW_LOSS);
+    stw_training_options options = STW_TRAINING_OPTIONS_INIT;
+    options.logdir = flags->logdir;
+    options.last_step = self->record.last_step;
+    options.save_steps = flags->save_steps;
+    options.save_secs = flags->save_secs;
+    options.keep = flags->keep;
+    options.best_metric = self->validation.ranking.name;
+    options.higher_is_better = self->validation.ranking.higher_is_better;
+    options.loss = loss ? loss->tensor : NULL;
+    options.chief_only_hooks = (stw_hook *[]){self->resume_check, self->validation.hook};
+    options.chief_only_hook_count = self->is_validated ? 2 : 1;
+    options.scaffold = &scaffold;
+    options.config = &config;
+    options.safety = &safety;
+
+    stw_session *session;
+    stw_cli_on_stop_signal(STW_STOP_BY_SESSION);
+    STW_TRY(stw_training_session_create(self->engine, &options, &session));
+    return stw_session_finish(session, drive(self, session));
+}
+
+/* ---- Setting up ---- */
+
+static stw_status *choose_last_step(const stw_train_flags *flags, int64_t steps_per_epoch,
+                                    int64_t *out) {
+    *out = flags->steps;
+    if (flags->steps != STW_DEFAULT) return NULL;
+    if (steps_per_epoch == 0 && flags->epochs != STW_DEFAULT)
+        return stw_status_format(STW_INVALID_ARGUMENT,
+                                 "--epochs needs --data, and this model reads "
+                                 "its own input: give --steps, or neither");
+    if (steps_per_epoch == 0) {
+        stw_log(STW_LOG_INFO, "without --steps, training goes on until the model's input ends");
+    } else if (flags->epochs == STW_DEFAULT) {
+        stw_log(STW_LOG_INFO, "without --steps or --epochs, training takes one epoch");
+        *out = steps_per_epoch;
+    } else if (__builtin_mul_overflow(flags->epochs, steps_per_epoch, out)) {
+        *out = INT64_MAX;
+    }
+    return NULL;
+}
+
+static stw_status *set_up(trainer *self) {
+    const stw_train_flags *flags = self->flags;
+    STW_TRY(stw_cli_open_model(flags->model, flags->tags, &self->engine));
+    stw_engine_count_steps(self->engine); /* whatever the model does with a step variable */
+    STW_TRY(stw_computation_for_training(self->engine, flags, &self->computation));
+
+    const stw_batch_plan plan = {
+        .batch_size = flags->batch_size, .seed = (uint64_t)flags->seed, .shuffle = true};
+    STW_TRY(stw_supply_open(&self->computation, &flags->data, &plan, &self->supply));
+    int64_t steps_per_epoch = 0;
+    if (self->supply.batcher) {
+        steps_per_epoch = stw_batcher_steps_per_epoch(self->supply.batcher);
+        self->record = (stw_run_record){.batch_size = flags->batch_size,
+                                        .seed = flags->seed,
+                                        .rows = stw_dataset_rows(self->supply.dataset),
+                                        .input_count = (int64_t)self->computation.input_count};
+    }
+    if (self->is_validated)
+        STW_TRY(stw_validation_open(self->engine, flags, &self->record, steps_per_epoch,
+                                    &self->validation));
+    STW_TRY(choose_last_step(flags, steps_per_epoch, &self->record.last_step));
+    return stw_resume_check_hook(self->engine, flags->logdir, &self->computation, &self->supply,
+                                 &self->record, &self->resume_check);
+}
+
+stw_status *stw_cli_run_training(const stw_train_flags *flags) {
+    trainer self = {.flags = flags,
+                    .run = stw_cli_require(stw_run_create()),
+                    .is_validated = flags->eval_data.count > 0};
+    stw_status *status = set_up(&self);
+    if (!status) status = supervise(&self);
+    stw_cli_on_stop_signal(STW_STOP_LATER); /* so that the status is the run's */
+
+    stw_hook_destroy(self.resume_check);
+    stw_validation_close(&self.validation);
+    stw_run_destroy(self.run);
+    stw_supply_close(&self.supply);
+    stw_engine_destroy(self.engine);
+    return status;
+}

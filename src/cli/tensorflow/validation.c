@@ -1,0 +1,149 @@
+#include "cli/tensorflow/validation.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/memory.h"
+#include "cli/text.h"
+
+static bool is_on_schedule(const stw_validation *self, int64_t step) {
+    return self->every_steps > 0 && step % self->every_steps == 0;
+}
+
+/* ---- Patience ----
+ * The stock hook counts every value that is ranked. Here the evaluation at the last step is ranked
+ * too, but counts only if it is on schedule, or a run that goes on later would stop elsewhere. */
+
+static void check_patience(stw_validation *self) {
+    int patience = self->flags->patience;
+    if (patience == 0 || self->saved.evaluations_since < patience) return;
+    self->record->ending = STW_PATIENCE_ENDED;
+    stw_log(STW_LOG_INFO, "stopping early: %s has not improved on %g in %" PRId64 " evaluations",
+            self->ranking.name, self->saved.best, self->saved.evaluations_since);
+}
+
+static void count_towards_patience(stw_validation *self, double value) {
+    double best = self->saved.best;
+    bool is_better = isnan(best)                      ? !isnan(value)
+                     : self->ranking.higher_is_better ? value > best
+                                                      : value < best;
+    if (is_better) self->saved.best = value;
+    self->saved.evaluations_since = is_better ? 0 : self->saved.evaluations_since + 1;
+    check_patience(self);
+}
+
+/* ---- An evaluation ---- */
+
+static void log_results(const stw_evaluator *evaluator, int64_t step) {
+    char line[1024] = "";
+    FILE *stream = stw_cli_require(fmemopen(line, sizeof line - 1, "w"));
+    for (size_t i = 0; i < evaluator->computation.metric_count; i++) {
+        const char *name = evaluator->computation.metrics[i].info.name;
+        (void)fputs("  ", stream);
+        stw_cli_escape(stream, name, strlen(name), "");
+        (void)fprintf(stream, " %.4g", evaluator->results[i]);
+    }
+    (void)fclose(stream); /* what does not fit is cut */
+    stw_log(STW_LOG_INFO, "evaluation at step %" PRId64 ":%s", step, line);
+}
+
+static stw_status *publish(stw_validation *self, stw_session *session, int64_t step) {
+    const stw_evaluator *evaluator = &self->evaluator;
+    log_results(evaluator, step);
+    for (size_t i = 0; i < evaluator->computation.metric_count; i++)
+        STW_TRY(stw_event_writer_scalar(self->writer, evaluator->computation.metrics[i].info.name,
+                                        evaluator->results[i], step));
+    if (!self->ranking.name) return NULL;
+    double value = evaluator->results[self->ranking.metric];
+    if (is_on_schedule(self, step)) count_towards_patience(self, value);
+    return stw_session_report(session, self->ranking.name, value);
+}
+
+/* A signal does not wait for a long evaluation: the checkpoint notes that it is owed. */
+static stw_status *evaluate(stw_validation *self, stw_session *session, int64_t step,
+                            bool is_last) {
+    bool is_whole;
+    STW_TRY(stw_evaluator_run(&self->evaluator, session, !is_last, &is_whole));
+    self->saved.owed_step = is_whole ? -1 : step;
+    if (!is_whole) return NULL;
+    self->measured_step = step;
+    return publish(self, session, step);
+}
+
+stw_status *stw_validation_after_step(stw_validation *self, stw_session *session, int64_t step) {
+    bool is_last = step == self->record->last_step;
+    return is_last || is_on_schedule(self, step) ? evaluate(self, session, step, is_last) : NULL;
+}
+
+stw_status *stw_validation_catch_up(stw_validation *self, stw_session *session) {
+    int64_t step;
+    STW_TRY(stw_session_global_step(session, &step));
+    if (step != self->saved.owed_step) return NULL;
+    return evaluate(self, session, step, step == self->record->last_step);
+}
+
+stw_status *stw_validation_conclude(stw_validation *self, stw_session *session, bool is_new) {
+    int64_t step;
+    STW_TRY(stw_session_global_step(session, &step));
+    stw_evaluator *evaluator = &self->evaluator;
+    if (step != self->measured_step)
+        STW_TRY(is_new ? evaluate(self, session, step, true)
+                       : stw_evaluator_run(evaluator, session, false, &(bool){false}));
+    for (size_t i = 0; i < evaluator->computation.metric_count; i++)
+        stw_cli_print("%s: %.7g", evaluator->computation.metrics[i].info.name,
+                      evaluator->results[i]);
+    return NULL;
+}
+
+/* ---- Life ---- */
+
+/* The writer is not asked for in `begin`, since a resume that is refused must create nothing. */
+static stw_status *after_create_session(void *user, stw_context *context) {
+    stw_validation *self = user;
+    self->measured_step = -1;
+    check_patience(self);
+    if (self->writer) return NULL;
+    return stw_context_event_writer(
+        context, stw_cli_format("%s/" STW_EVAL_DIRECTORY, self->flags->logdir), &self->writer);
+}
+
+static stw_status *set_up_ranking(stw_validation *self) {
+    const stw_evaluator *evaluator = &self->evaluator;
+    STW_TRY(stw_ranking_parse(self->flags->keep_best, &evaluator->computation, &self->ranking));
+    uint64_t fingerprint = 0;
+    for (size_t i = 0; i < evaluator->computation.input_count; i++)
+        fingerprint = fingerprint * 31 + stw_dataset_fingerprint(evaluator->supply.dataset, i);
+    self->record->ranking_data = fingerprint;
+    if (self->flags->patience == 0 || self->every_steps > 0) return NULL;
+    return stw_status_format(STW_INVALID_ARGUMENT, "--patience needs --eval-steps, since a model "
+                                                   "that reads its own input has no epochs");
+}
+
+stw_status *stw_validation_open(stw_engine *engine, const stw_train_flags *flags,
+                                stw_run_record *record, int64_t steps_per_epoch,
+                                stw_validation *out) {
+    *out = (stw_validation){
+        .flags = flags,
+        .record = record,
+        .every_steps = flags->eval_steps == STW_DEFAULT ? steps_per_epoch : flags->eval_steps,
+        .saved = {.best = NAN, .owed_step = -1},
+    };
+    STW_TRY(stw_evaluator_open(engine, flags, &out->evaluator));
+    if (flags->keep_best) STW_TRY(set_up_ranking(out));
+
+    /* By the metric, so that patience starts anew with another. */
+    const char *name = stw_cli_format(STW_RUN_RECORD "/%s",
+                                      out->ranking.name ? out->ranking.name : STW_EVAL_DIRECTORY);
+    STW_TRY(stw_engine_track(engine, name, &out->saved, sizeof out->saved, true));
+    stw_hook_vtable vtable = STW_HOOK_VTABLE_INIT;
+    vtable.after_create_session = after_create_session;
+    return stw_hook_create(&vtable, out, &out->hook);
+}
+
+void stw_validation_close(stw_validation *self) {
+    stw_hook_destroy(self->hook);
+    stw_evaluator_close(&self->evaluator);
+}

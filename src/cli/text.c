@@ -1,0 +1,55 @@
+#include "cli/text.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <wchar.h>
+
+#include "cli/memory.h"
+
+/* Gives the length of the character at `text` if it may be shown, or else 0. */
+static size_t measure(const char *text, size_t size, const char *allowed, int *out_columns) {
+    *out_columns = 0;
+    if (*text && strchr(allowed, *text)) return 1;
+    wchar_t character;
+    size_t length = mbrtowc(&character, text, size, &(mbstate_t){0});
+    if (length == 0 || length > size) return 0;
+    *out_columns = wcwidth(character);
+    return *out_columns < 0 ? 0 : length;
+}
+
+int stw_cli_escape(FILE *stream, const char *text, size_t size, const char *allowed) {
+    int total = 0;
+    for (const char *end = text + size; text < end;) {
+        int columns;
+        size_t length = measure(text, (size_t)(end - text), allowed, &columns);
+        if (stream && length) (void)fwrite(text, 1, length, stream);
+        if (stream && !length) (void)fprintf(stream, "\\x%02x", (unsigned char)*text);
+        total += length ? columns : (int)strlen("\\xNN");
+        text += length ? length : 1;
+    }
+    return total;
+}
+
+void stw_cli_print(const char *format, ...) {
+    char *line;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&line, format, arguments);
+    va_end(arguments);
+    stw_cli_escape(stdout, stw_cli_require(length < 0 ? NULL : line), (size_t)length, "");
+    (void)putchar('\n');
+    free(line);
+}
+
+void stw_cli_log_safely(void *user, stw_log_level level, const char *message) {
+    (void)user;
+    static const char *const labels[] = {"", "warning: ", "error: "};
+    (void)fprintf(stderr, "steward: %s", labels[level]);
+    stw_cli_escape(stderr, message, strlen(message), "\n\t");
+    (void)fputc('\n', stderr);
+}
+
+void stw_cli_log_quietly(void *user, stw_log_level level, const char *message) {
+    if (level > STW_LOG_INFO) stw_cli_log_safely(user, level, message);
+}

@@ -1,0 +1,209 @@
+/* The flags of `steward train`. tensorflow/training.c does the work. */
+#include "cli/train.h"
+
+#include <limits.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/arguments.h"
+#include "cli/command.h"
+#include "cli/memory.h"
+#include "cli/signals.h"
+#include "cli/text.h"
+
+enum {
+    LOGDIR = STW_CLI_FIRST_KEY,
+    DATA,
+    STEPS,
+    EPOCHS,
+    BATCH_SIZE,
+    SEED,
+    WARM_START,
+    SAVE_STEPS,
+    SAVE_SECS,
+    KEEP,
+    EVAL_DATA,
+    EVAL_STEPS,
+    KEEP_BEST,
+    PATIENCE,
+    SIGNATURE,
+    EVAL_SIGNATURE,
+    TAGS,
+    TRAIN_OP,
+    LOSS,
+    METRIC,
+    INIT_OP,
+    THREADS,
+    ROLLBACKS,
+    WATCHDOG,
+    QUIET = 'q',
+};
+
+enum { MOST_THREADS = 4096 };
+
+static const struct argp_option options[] = {
+    {.doc = "Training:", .group = 1},
+    {"logdir", LOGDIR, "DIR", .doc = "The run directory, to save in and resume from"},
+    {"data", DATA, "INPUT=FILE",
+     .doc =
+         "Feed an input from .npy, .npz:MEMBER, IDX, .csv:COLUMNS or TFRecord; one for each input"},
+    {"steps", STEPS, "N", .doc = "Stop at step N; raise it to go on later"},
+    {"epochs", EPOCHS, "N", .doc = "Stop after N passes over the data (default 1)"},
+    {"batch-size", BATCH_SIZE, "N", .doc = "Rows in a step (default 32)"},
+    {"seed", SEED, "N", .doc = "Seed of the shuffle (default 0)"},
+    {"warm-start", WARM_START, "PATH",
+     .doc = "Start a new run from the weights of a run, checkpoint or SavedModel"},
+
+    {.doc = "Checkpoints:", .group = 2},
+    {"save-steps", SAVE_STEPS, "N", .doc = "Save every N steps"},
+    {"save-secs", SAVE_SECS, "S", .doc = "Save every S seconds (default 600)"},
+    {"keep", KEEP, "N", .doc = "Keep the last N (default 5; 0 keeps all)"},
+
+    {.doc = "Evaluation:", .group = 3},
+    {"eval-data", EVAL_DATA, "INPUT=FILE", .doc = "As --data, for evaluation"},
+    {"eval-steps", EVAL_STEPS, "N",
+     .doc = "Evaluate every N steps (default: each epoch), and at the end"},
+    {"keep-best", KEEP_BEST, "METRIC",
+     .doc = "Also keep the best checkpoint; min:METRIC or max:METRIC gives the direction"},
+    {"patience", PATIENCE, "N",
+     .doc = "Stop after N evaluations without a new best (by default, of the loss)"},
+
+    {.doc = "The model:", .group = 4},
+    {"signature", SIGNATURE, "NAME", .doc = "The signature that trains (default train)"},
+    {"eval-signature", EVAL_SIGNATURE, "NAME", .doc = "The one that evaluates (default evaluate)"},
+    {"tags", TAGS, "TAGS", .doc = "Which graph of a SavedModel (default serve)"},
+    {"train-op", TRAIN_OP, "OP", .doc = "The op that trains, in place of a signature"},
+    {"loss", LOSS, "NAME", .doc = "The output or tensor to check for NaN (default loss)"},
+    {"metric", METRIC, "TENSOR", .doc = "A scalar to follow beside a train op; repeatable"},
+    {"init-op", INIT_OP, "OP", .doc = "The op that initialises a new run"},
+
+    {.doc = "Running:", .group = 5},
+    {"threads", THREADS, "N", .doc = "Threads to compute on (default: one a core)"},
+    {"rollbacks", ROLLBACKS, "N", .doc = "After NaN, retry from the last checkpoint up to N times"},
+    {"watchdog", WATCHDOG, "S", .doc = "Give up on a step that takes over S seconds"},
+    {"quiet", QUIET, .doc = "Log only warnings and errors"},
+    {0},
+};
+
+static const char help[] =
+    "Trains a SavedModel, a .meta file or a GraphDef. Run the same command again to resume. "
+    "SIGTERM, SIGINT and SIGUSR1 finish the step, save, and exit with status 75."
+    "\vExamples:\n"
+    "  steward train model --logdir runs/a --data x=x.npy y=y.npy --epochs 10\n\n"
+    "  steward train model --logdir runs/b --epochs 100 \\\n"
+    "      --data x=train.csv:age-rooms y=train.csv:price \\\n"
+    "      --eval-data x=test.csv:age-rooms y=test.csv:price \\\n"
+    "      --keep-best mae --patience 5\n\n"
+    "  steward train graph.pb --train-op train --logdir runs/c --steps 1000";
+
+typedef struct {
+    stw_train_flags flags;
+    stw_flag_list *open_list; /* which a following INPUT=FILE joins */
+} parsing;
+
+static void add_source(struct argp_state *state, stw_flag_list *list, const char *text) {
+    const char *equals = strchr(text, '=');
+    if (!equals || equals == text || !equals[1])
+        STW_CLI_REFUSE(state, "%s takes INPUT=FILE, such as x=images.npy, not '%s'", list->flag,
+                       text);
+    list->items[list->count++] = text;
+    ((parsing *)state->input)->open_list = list;
+}
+
+static void check(struct argp_state *state, stw_train_flags *flags) {
+    if (!flags->logdir || !*flags->logdir)
+        STW_CLI_REFUSE(state, "--logdir is missing: name a directory for the run");
+    if (flags->steps != STW_DEFAULT && flags->epochs != STW_DEFAULT)
+        STW_CLI_REFUSE(state, "give --steps or --epochs, not both");
+    if (flags->save_steps != STW_DEFAULT && flags->save_secs != STW_DEFAULT)
+        STW_CLI_REFUSE(state, "give --save-steps or --save-secs, not both");
+    if (flags->signature && flags->train_op)
+        STW_CLI_REFUSE(state, "give --signature or --train-op, not both");
+    if (flags->eval_data.count == 0 && (flags->eval_steps != STW_DEFAULT || flags->keep_best ||
+                                        flags->patience || flags->eval_signature))
+        STW_CLI_REFUSE(
+            state, "--eval-steps, --eval-signature, --keep-best and --patience need --eval-data");
+    if (flags->patience && !flags->keep_best) flags->keep_best = "loss";
+}
+
+static error_t parse(int key, char *text, struct argp_state *state) {
+    parsing *self = state->input;
+    stw_train_flags *flags = &self->flags;
+    stw_flag_list *open_list = self->open_list;
+    self->open_list = NULL;
+    switch (key) {
+    case LOGDIR: flags->logdir = text; break;
+    case DATA: add_source(state, &flags->data, text); break;
+    case STEPS: flags->steps = stw_cli_integer(state, "--steps", text, 0, INT64_MAX); break;
+    case EPOCHS: flags->epochs = stw_cli_integer(state, "--epochs", text, 0, INT_MAX); break;
+    case BATCH_SIZE:
+        flags->batch_size = stw_cli_integer(state, "--batch-size", text, 1, INT_MAX);
+        break;
+    case SEED: flags->seed = stw_cli_integer(state, "--seed", text, 0, INT64_MAX); break;
+    case WARM_START: flags->warm_start = text; break;
+    case SAVE_STEPS:
+        flags->save_steps = stw_cli_integer(state, "--save-steps", text, 1, INT64_MAX);
+        break;
+    case SAVE_SECS: flags->save_secs = stw_cli_seconds(state, "--save-secs", text); break;
+    case KEEP: flags->keep = (int)stw_cli_integer(state, "--keep", text, 0, INT_MAX); break;
+    case EVAL_DATA: add_source(state, &flags->eval_data, text); break;
+    case EVAL_STEPS:
+        flags->eval_steps = stw_cli_integer(state, "--eval-steps", text, 1, INT64_MAX);
+        break;
+    case KEEP_BEST: flags->keep_best = text; break;
+    case PATIENCE:
+        flags->patience = (int)stw_cli_integer(state, "--patience", text, 1, INT_MAX);
+        break;
+    case SIGNATURE: flags->signature = text; break;
+    case EVAL_SIGNATURE: flags->eval_signature = text; break;
+    case TAGS: flags->tags = text; break;
+    case TRAIN_OP: flags->train_op = text; break;
+    case LOSS: flags->loss = text; break;
+    case METRIC: flags->metrics.items[flags->metrics.count++] = text; break;
+    case INIT_OP: flags->init_op = text; break;
+    case THREADS:
+        flags->threads = (int)stw_cli_integer(state, "--threads", text, 1, MOST_THREADS);
+        break;
+    case ROLLBACKS:
+        flags->rollbacks = (int)stw_cli_integer(state, "--rollbacks", text, 0, INT_MAX);
+        break;
+    case WATCHDOG: flags->watchdog_secs = stw_cli_seconds(state, "--watchdog", text); break;
+    case QUIET: flags->is_quiet = true; break;
+    case ARGP_KEY_SUCCESS: check(state, flags); break;
+    default:
+        /* A model's own path may hold an equals sign, as in lr=0.1/model. */
+        if (key != ARGP_KEY_ARG || !open_list || !strchr(text, '=') ||
+            (!flags->model && access(text, F_OK) == 0))
+            return stw_cli_parse_operand(key, text, state, "MODEL", &flags->model);
+        add_source(state, open_list, text);
+    }
+    return 0;
+}
+
+static stw_flag_list empty_list(const char *flag, int argc) {
+    return (stw_flag_list){.flag = flag, .items = STW_CLI_NEW(const char *, (size_t)argc)};
+}
+
+int stw_cli_train(int argc, char **argv) {
+    parsing self = {.flags = {
+                        .metrics = empty_list("--metric", argc),
+                        .data = empty_list("--data", argc),
+                        .eval_data = empty_list("--eval-data", argc),
+                        .batch_size = 32,
+                        .steps = STW_DEFAULT,
+                        .epochs = STW_DEFAULT,
+                        .save_steps = STW_DEFAULT,
+                        .save_secs = STW_DEFAULT,
+                        .keep = 5,
+                        .eval_steps = STW_DEFAULT,
+                    }};
+    const struct argp parser = {options, parse, "MODEL --logdir DIR --data INPUT=FILE...",
+                                .doc = help};
+    stw_cli_parse(&parser, argc, argv, &self);
+    if (self.flags.is_quiet) stw_log_set_handler(stw_cli_log_quietly, NULL);
+
+    stw_cli_on_stop_signal(STW_STOP_LATER);
+    const stw_tensorflow_jobs *jobs = stw_cli_need_tensorflow();
+    stw_cli_on_stop_signal(STW_STOP_AT_ONCE);
+    return stw_cli_finish(jobs->train(&self.flags));
+}

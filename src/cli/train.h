@@ -1,0 +1,47 @@
+/* What `steward train` was asked to do. A text that was not given is NULL. */
+#ifndef STW_CLI_TRAIN_H
+#define STW_CLI_TRAIN_H
+
+#include <steward/api.h>
+
+/* The values of a flag that may be repeated. */
+typedef struct stw_flag_list {
+    const char *flag;
+    const char **items;
+    size_t count;
+} stw_flag_list;
+
+typedef struct stw_train_flags {
+    const char *model;
+    const char *tags;
+    const char *signature;
+    const char *train_op;
+    const char *loss;
+    stw_flag_list metrics;
+    const char *init_op;
+    const char *warm_start;
+
+    stw_flag_list data; /* each is INPUT=FILE */
+    int64_t batch_size;
+    int64_t seed;
+    int64_t steps; /* this and the other intervals are STW_DEFAULT unless given */
+    int64_t epochs;
+
+    const char *logdir;
+    int64_t save_steps;
+    double save_secs;
+    int keep;
+
+    stw_flag_list eval_data;
+    const char *eval_signature;
+    int64_t eval_steps;
+    const char *keep_best; /* METRIC, min:METRIC or max:METRIC */
+    int patience;          /* 0 for none, as below */
+
+    int threads;
+    int rollbacks;
+    double watchdog_secs;
+    bool is_quiet;
+} stw_train_flags;
+
+#endif

@@ -1,0 +1,169 @@
+#include <dirent.h>
+#include <errno.h>
+#include <string.h>
+
+#include <steward/bundle.h>
+#include <steward/event_reader.h>
+#include <steward/run_directory.h>
+
+#include "cli/arguments.h"
+#include "cli/command.h"
+#include "cli/memory.h"
+#include "cli/path_kind.h"
+#include "cli/run_record.h"
+#include "cli/text.h"
+
+static const char help[] =
+    "Checks every checksum of a checkpoint, of a SavedModel's weights, of an event file, or of all "
+    "that a run directory holds. It names each damaged file and tensor, and then exits with status "
+    "1."
+    "\vExamples:\n"
+    "  steward verify runs/a\n"
+    "  steward verify runs/a/model.ckpt-500\n"
+    "  steward verify model && cp -r model /backup";
+
+typedef struct {
+    size_t checked;
+    size_t damaged;
+} tally;
+
+static void show_damage(const char *path, const stw_status *damage) {
+    stw_cli_print("DAMAGED  %s: %s", path, stw_status_message(damage));
+}
+
+/* Takes `damage`, which is NULL if the thing is sound. */
+static void conclude(tally *self, const char *path, stw_status *damage, const char *detail) {
+    self->checked++;
+    self->damaged += damage != NULL;
+    if (damage)
+        show_damage(path, damage);
+    else
+        stw_cli_print("ok       %s (%s)", path, detail);
+    stw_status_free(damage);
+}
+
+/* ---- Checkpoints ---- */
+
+static void verify_entries(tally *self, const char *prefix, const stw_bundle *bundle) {
+    size_t count = 0, damaged = 0;
+    for (const stw_tensor_info *entry; (entry = stw_bundle_entry(bundle, count)); count++) {
+        stw_status *damage = stw_bundle_verify(bundle, entry->name);
+        if (damage) show_damage(prefix, damage);
+        damaged += damage != NULL;
+        stw_status_free(damage);
+    }
+    stw_status *verdict =
+        damaged ? stw_status_format(STW_DATA_LOSS, "%zu of %zu tensors", damaged, count) : NULL;
+    conclude(self, prefix, verdict, stw_cli_format("%zu tensors", count));
+}
+
+/* A live run may have deleted the checkpoint since it was listed. */
+static bool was_retired(const char *directory, const char *prefix) {
+    stw_checkpoint_list *list = NULL;
+    stw_status_free(stw_checkpoint_list_read(directory, &list));
+    bool is_gone = list != NULL;
+    const stw_checkpoint_info *info;
+    for (size_t i = 0; is_gone && (info = stw_checkpoint_list_at(list, i)); i++)
+        is_gone = strcmp(info->prefix, prefix) != 0;
+    stw_checkpoint_list_destroy(list);
+    return is_gone;
+}
+
+/* `directory` is that of its run, or NULL. */
+static void verify_bundle(tally *self, const char *directory, const char *prefix) {
+    stw_bundle *bundle;
+    stw_status *damage = stw_bundle_open(prefix, &bundle);
+    if (!damage)
+        verify_entries(self, prefix, bundle);
+    else if (directory && was_retired(directory, prefix))
+        stw_status_free(damage);
+    else
+        conclude(self, prefix, damage, NULL);
+    stw_bundle_close(bundle);
+}
+
+static stw_status *verify_checkpoints(tally *self, const char *directory) {
+    stw_checkpoint_list *list;
+    STW_TRY(stw_checkpoint_list_read(directory, &list));
+    const stw_checkpoint_info *info;
+    for (size_t i = 0; (info = stw_checkpoint_list_at(list, i)); i++)
+        verify_bundle(self, directory, info->prefix);
+    const stw_status *error = stw_checkpoint_list_state_error(list);
+    if (error && stw_status_code(error) != STW_NOT_FOUND)
+        conclude(self, stw_cli_format("%s/checkpoint", directory), stw_status_clone(error), NULL);
+    stw_checkpoint_list_destroy(list);
+    return NULL;
+}
+
+/* ---- Events ---- */
+
+/* A torn tail is what a kill or a writer at work leaves, and hides nothing. */
+static void verify_events(tally *self, const char *path) {
+    stw_event_reader *reader;
+    stw_status *damage = stw_event_reader_open(path, &reader);
+    size_t count = 0;
+    const stw_event *event = NULL;
+    while (!damage && !(damage = stw_event_reader_next(reader, &event)) && event) count++;
+    bool is_torn = damage && reader && stw_event_reader_torn(reader);
+    stw_event_reader_destroy(reader);
+    if (is_torn) stw_status_free(damage);
+    conclude(self, path, is_torn ? NULL : damage,
+             stw_cli_format("%zu events%s", count, is_torn ? ", and an unfinished one" : ""));
+}
+
+static int is_event_entry(const struct dirent *entry) {
+    return entry->d_type != DT_DIR && stw_is_event_file(entry->d_name);
+}
+
+static stw_status *verify_event_files(tally *self, const char *directory) {
+    struct dirent **entries;
+    int count = scandir(directory, &entries, is_event_entry, alphasort);
+    if (count < 0)
+        return stw_status_format(STW_UNKNOWN, "cannot list '%s': %s", directory, strerror(errno));
+    for (int i = 0; i < count; i++) {
+        verify_events(self, stw_cli_format("%s/%s", directory, entries[i]->d_name));
+        free(entries[i]);
+    }
+    free((void *)entries);
+    return NULL;
+}
+
+/* ---- The command ---- */
+
+static stw_status *verify_run(tally *self, const char *directory) {
+    STW_TRY(verify_checkpoints(self, directory));
+    STW_TRY(verify_event_files(self, directory));
+    const char *evaluation = stw_cli_format("%s/" STW_EVAL_DIRECTORY, directory);
+    return stw_cli_exists(evaluation) ? verify_event_files(self, evaluation) : NULL;
+}
+
+static stw_status *verify(const char *path) {
+    stw_located place;
+    STW_TRY(stw_cli_locate(path, &place));
+    tally self = {0};
+    if (place.bundle) verify_bundle(&self, NULL, place.bundle);
+    if (place.kind == STW_PATH_EVENTS) verify_events(&self, path);
+    if (place.kind == STW_PATH_RUN) STW_TRY(verify_run(&self, path));
+    if (place.kind == STW_PATH_SAVED_MODEL)
+        stw_cli_print("not checked: saved_model.pb and the assets, which have no checksums");
+
+    if (self.checked == 0)
+        return stw_status_format(STW_NOT_FOUND,
+                                 "'%s' has no checksums: name a checkpoint, a SavedModel, a run "
+                                 "directory or an event file",
+                                 path);
+    if (self.damaged == 0) return NULL;
+    return stw_status_format(STW_DATA_LOSS, "'%s' has damage: %zu of %zu checked", path,
+                             self.damaged, self.checked);
+}
+
+static error_t parse(int key, char *text, struct argp_state *state) {
+    return stw_cli_parse_operand(key, text, state, "PATH", state->input);
+}
+
+int stw_cli_verify(int argc, char **argv) {
+    const char *path = NULL;
+    stw_cli_parse(&(struct argp){.parser = parse, .args_doc = "PATH", .doc = help}, argc, argv,
+                  (void *)&path);
+    return stw_cli_finish(verify(path));
+}
