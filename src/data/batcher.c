@@ -129,6 +129,7 @@ static stw_status *create_tensors(const stw_batcher *batcher, const stw_data_fee
 
 static stw_status *create_slot(const stw_batcher *batcher, slot *out) {
     const stw_dataset *dataset = batcher->dataset;
+    /* NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI): a dataset has inputs */
     *out = (slot){NO_STEP, calloc(2 * dataset->count, sizeof(stw_tensor *)), NULL};
     if (!out->full) return stw_no_memory();
     out->last = out->full + dataset->count;

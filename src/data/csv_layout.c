@@ -121,17 +121,17 @@ static bool counts_columns(const sample *rows, size_t top) {
 
 static stw_status *judge_header(const sample *rows, size_t top, bool *out) {
     const stw_csv_row *row = rows->rows[top];
-    const char *name = NULL; /* a word above a column of numbers */
+    const char *name = ""; /* a word above a column of numbers */
     bool any_numbers_below = false;
-    for (size_t i = 0; i < row->width && !name; i++) {
+    for (size_t i = 0; i < row->width && !*name; i++) {
         if (!numbers_below(rows, top, i)) continue;
         any_numbers_below = true;
         if (may_be_name(row->cells[i])) name = row->cells[i];
     }
     bool has_numbers = numbers_in(row) > 0;
-    *out = !has_numbers && (name || top + 1 == rows->count);
+    *out = !has_numbers && (*name || top + 1 == rows->count);
     if (*out) return NULL;
-    if (name)
+    if (*name)
         return stw_bad_data("line %zu may be a header or data, as it has both numbers and %s above "
                             "numbers; correct that cell, or pick the columns by name",
                             row->line, stw_quote(name).text);

@@ -195,7 +195,7 @@ void stw_number_convert(stw_encoding from, const void *values, size_t count, stw
 }
 
 stw_number_text stw_number_describe(stw_encoding from, const void *value) {
-    block wide;
+    block wide = {0};
     load(from, value, 0, 1, &wide);
     stw_number_text out;
     if (wide.wide == STW_INT64)
