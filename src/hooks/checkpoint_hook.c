@@ -10,9 +10,9 @@ typedef struct {
     stw_timer timer;
     bool has_written_graph;
     bool is_new_session;
-    uint64_t steps_begun; /* the context's count at the latest save */
-    bool has_failed;      /* that save, so the state is still to be saved */
-    bool is_scored;       /* the metric was reported since */
+    uint64_t changes; /* the context's count at the latest save */
+    bool has_failed;  /* that save, so the state is still to be saved */
+    bool is_scored;   /* the metric was reported since */
     double score;
 } checkpoint_hook;
 
@@ -72,7 +72,7 @@ static stw_status *on_report(void *user, stw_context *context, const char *name,
 static void mark(checkpoint_hook *self, const stw_context *context, int64_t step) {
     stw_timer_mark(&self->timer, step, NULL, NULL);
     self->checkpointer.step = step;
-    self->steps_begun = context->steps_begun;
+    self->changes = context->changes;
     self->has_failed = self->is_scored = self->is_new_session = false;
 }
 
@@ -97,7 +97,7 @@ static stw_status *rest_after_creation(checkpoint_hook *self, stw_context *conte
 }
 
 static bool is_due(const checkpoint_hook *self, const stw_context *context, int64_t step) {
-    int64_t unsaved_steps = (int64_t)(context->steps_begun - self->steps_begun);
+    int64_t unsaved_steps = (int64_t)(context->changes - self->changes);
     bool has_moved = step != self->checkpointer.step;
     if (self->is_scored || self->has_failed) return true;
     if (stw_context_is_stopping(context)) return has_moved || unsaved_steps > 0;

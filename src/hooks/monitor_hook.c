@@ -10,7 +10,8 @@ enum { NO_EPOCH = -1 };
 typedef struct {
     stw_monitor calls;
     int64_t last_active_step;
-    bool is_active; /* in the current step, or between steps in the latest */
+    bool is_active;        /* in the current step */
+    int64_t unposted_step; /* the latest step that ran, if it was not active in it; else 0 */
 } monitor;
 
 typedef struct {
@@ -18,7 +19,7 @@ typedef struct {
     int64_t max_steps;
     bool is_in_use;
     bool has_begun;
-    int64_t step; /* the current or the latest; 0 before the first */
+    int64_t step; /* the current one */
     int64_t epoch;
 } monitor_hook;
 
@@ -47,8 +48,8 @@ static stw_status *after_create_session(void *user, stw_context *context) {
     for (size_t i = 0; i < self->monitors.count; i++) {
         monitor *it = &self->monitors.items[i];
         if (!self->has_begun || it->last_active_step > context->step) it->last_active_step = 0;
+        it->unposted_step = 0;
     }
-    self->step = 0;
     if (self->has_begun) return NULL;
     self->has_begun = true;
     EACH_MONITOR(self, true, begin, self->max_steps, context->step)
@@ -84,7 +85,8 @@ static stw_status *before_run(void *user, stw_context *context, stw_run *request
 static stw_status *after_run(void *user, stw_context *context, const stw_run *request) {
     const monitor_hook *self = user;
     for (size_t i = 0; i < self->monitors.count; i++) {
-        const monitor *it = &self->monitors.items[i];
+        monitor *it = &self->monitors.items[i];
+        it->unposted_step = it->is_active ? 0 : self->step;
         bool stop = false;
         if (it->is_active && it->calls.step_end)
             STW_TRY(it->calls.step_end(it->calls.user, self->step, request, &stop));
@@ -97,7 +99,7 @@ static stw_status *after_run(void *user, stw_context *context, const stw_run *re
 static stw_status *end(void *user, stw_context *context) {
     const monitor_hook *self = user;
     stw_session *session = stw_context_session(context);
-    EACH_MONITOR(self, self->step > 0 && !it->is_active, post_step, self->step, session)
+    EACH_MONITOR(self, it->unposted_step > 0, post_step, it->unposted_step, session)
     EACH_MONITOR(self, true, end, session)
     return NULL;
 }

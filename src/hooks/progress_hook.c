@@ -61,8 +61,7 @@ static void compose(const progress_hook *self, bool with_bar, stw_line *line) {
         append_time_left(line, (double)(self->last_step - step) / rate);
 }
 
-static void show(progress_hook *self, int64_t step, bool redraw) {
-    update(self, step, stw_now());
+static void show(const progress_hook *self, bool redraw) {
     stw_line line = {""};
     compose(self, redraw, &line);
     if (redraw)
@@ -105,7 +104,8 @@ static stw_status *at_rest(void *user, stw_context *context) {
     bool is_last = stw_context_is_stopping(context);
     if (is_last || stw_now() - self->shown_at >= (self->is_live ? redraw_secs : self->every_secs)) {
         self->is_drawn = self->is_live && !is_last;
-        show(self, context->step, self->is_drawn);
+        update(self, context->step, stw_now());
+        show(self, self->is_drawn);
     }
     return NULL;
 }
@@ -113,7 +113,7 @@ static stw_status *at_rest(void *user, stw_context *context) {
 static stw_status *after_close(void *user, stw_context *context) {
     (void)context;
     progress_hook *self = user;
-    if (self->is_drawn) show(self, self->shown_step, false);
+    if (self->is_drawn) show(self, false);
     return NULL;
 }
 

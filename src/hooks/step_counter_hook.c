@@ -14,11 +14,17 @@ typedef struct {
     int warnings;
 } step_counter_hook;
 
-static stw_status *after_run(void *user, stw_context *context, const stw_run *request) {
-    (void)request;
+static stw_status *after_create_session(void *user, stw_context *context) {
+    step_counter_hook *self = user;
+    self->last_step = context->step;
+    return stw_event_sink_restart(&self->sink, context);
+}
+
+/* Not after each run, since only one of a step's runs has to move the global step. */
+static stw_status *after_step(void *user, stw_context *context) {
     step_counter_hook *self = user;
     int64_t step = context->step;
-    if (self->sink.timer.is_marked && step == self->last_step && self->warnings < MOST_WARNINGS) {
+    if (step == self->last_step && self->warnings < MOST_WARNINGS) {
         self->warnings++;
         stw_log(STW_LOG_WARNING,
                 "the global step has not been increased from %" PRId64
@@ -26,7 +32,13 @@ static stw_status *after_run(void *user, stw_context *context, const stw_run *re
                 step);
     }
     self->last_step = step;
+    return NULL;
+}
 
+static stw_status *after_run(void *user, stw_context *context, const stw_run *request) {
+    (void)request;
+    step_counter_hook *self = user;
+    int64_t step = context->step;
     int64_t steps;
     double secs;
     if (!stw_timer_is_due(&self->sink.timer, step)) return NULL;
@@ -42,8 +54,9 @@ stw_status *stw_step_counter_hook(const stw_event_options *options, stw_hook **o
     static const stw_hook_vtable vtable = {
         .struct_size = sizeof vtable,
         .begin = stw_event_sink_begin,
-        .after_create_session = stw_event_sink_restart,
+        .after_create_session = after_create_session,
         .after_run = after_run,
+        .after_step = after_step,
         .destroy = free,
     };
     step_counter_hook *self = calloc(1, sizeof *self);

@@ -29,7 +29,7 @@ struct stw_context {
     uint32_t clean_stop_codes;
     bool check_nan;
     bool is_closing;
-    uint64_t steps_begun; /* if this has not moved, the state has not changed */
+    uint64_t changes; /* steps begun, and reports that ended training: what a save would add */
 
     /* Of the current session, and set anew by a recovery. */
     stw_session *hooked;

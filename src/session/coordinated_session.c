@@ -20,6 +20,11 @@ static stw_status *run_coordinated(stw_session *session, stw_run *run) {
     return prefer_cause(session, stw_session_execute(session->inner, run));
 }
 
+/* A step function's runs on the raw session do not come through here. */
+static stw_status *end_step(stw_session *session, stw_status *outcome, bool *again) {
+    return prefer_cause(session, stw_session_end_step(session->inner, outcome, again));
+}
+
 static stw_status *check_stop(stw_session *session, bool *out_stop) {
     stw_coordinator *coordinator = ((coordinated_session *)session)->coordinator;
     if (stw_coordinator_should_stop(coordinator)) return stw_coordinator_error(coordinator);
@@ -43,6 +48,7 @@ stw_status *stw_coordinated_session_wrap(stw_session **session, stw_coordinator 
                                          double grace_secs) {
     static const stw_session_vtable vtable = {
         .run = run_coordinated,
+        .end_step = end_step,
         .check_stop = check_stop,
         .close = close_coordinated,
         .destroy = destroy,

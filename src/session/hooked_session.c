@@ -8,6 +8,7 @@ typedef struct {
     stw_context *context;
     stw_merged_run merged;
     stw_run *step_request; /* reads the step variable in every run; NULL without one */
+    uint64_t raw_runs;     /* the raw session's count after the latest hooked run */
     bool has_logged_restart;
 
     int depth;           /* of nested steps; only the outermost counts */
@@ -49,6 +50,7 @@ static stw_status *execute(hooked_session *self) {
     stw_context *context = self->context;
     STW_TRY(stw_session_execute(self->base.inner, &self->merged.run));
     stw_merged_run_share_out(&self->merged);
+    self->raw_runs = stw_session_raw(&self->base)->runs;
 
     int64_t step = -1;
     if (context->engine->counts_steps) step = ++context->engine->counted_steps;
@@ -97,12 +99,13 @@ static stw_status *begin_step(stw_session *session) {
     self->was_admitted = true;
     self->has_failed_run = false;
     context->step_is_pending = true;
-    context->steps_begun++;
+    context->changes++;
     return NULL;
 }
 
 static stw_status *complete_step(hooked_session *self, bool had_hooked_run) {
-    if (!had_hooked_run) STW_TRY(read_step(self)); /* raw runs may have moved it */
+    bool is_current = had_hooked_run && self->raw_runs == stw_session_raw(&self->base)->runs;
+    if (!is_current) STW_TRY(read_step(self)); /* raw runs may have moved it */
     STW_EACH_HOOK(self->context, after_step, self->context)
     return NULL;
 }
@@ -135,7 +138,10 @@ static stw_status *run_hooked(stw_session *session, stw_run *run) {
 /* Between steps, the hooks come to rest again, so that a scored checkpoint is cut at once. */
 static stw_status *report(stw_session *session, const char *name, double value) {
     hooked_session *self = (hooked_session *)session;
+    bool was_stopping = self->context->stop_requested;
     stw_status *status = stw_context_report(self->context, name, value);
+    /* The reason for such a stop is in a hook's tracked bytes, so there is something to save. */
+    if (self->context->stop_requested && !was_stopping) self->context->changes++;
     if (stw_status_is_nan(status)) self->has_failed_run = self->context->is_in_doubt = true;
     return status || self->depth > 0 ? status : stw_context_rest(self->context);
 }

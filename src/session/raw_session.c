@@ -11,6 +11,7 @@ typedef struct {
 
 static stw_status *run_raw(stw_session *session, stw_run *run) {
     raw_session *raw = (raw_session *)session;
+    session->runs++;
     stw_status *status = raw->vtable.run(raw->self, &run->call);
     if (status) stw_call_drop_results(&run->call);
     return status;

@@ -16,7 +16,6 @@ typedef struct {
     bool was_rewound;    /* since the caller last heard */
 
     pthread_mutex_t mutex; /* keeps a cancel from another thread off a session that is going */
-    bool is_cancelled;
 } recoverable_session;
 
 static int64_t step_of(stw_session *session) {
@@ -30,7 +29,7 @@ static stw_status *replace_inner(recoverable_session *self, stw_session *next) {
     pthread_mutex_lock(&self->mutex);
     stw_session *previous = self->base.inner;
     self->base.inner = next;
-    if (self->is_cancelled) stw_session_cancel(next);
+    if (self->retry.is_cancelled) stw_session_cancel(next);
     pthread_mutex_unlock(&self->mutex);
     return stw_session_finish(previous, NULL);
 }
@@ -39,7 +38,7 @@ static stw_status *create_until_it_works(recoverable_session *self, stw_session 
     for (;;) {
         stw_status *status = self->create(self->user, out);
         if (!status) return NULL;
-        if (!stw_status_in(status, STW_RECOVERABLE_CODES)) return status;
+        if (!stw_status_in(status, self->retry.codes)) return status;
         STW_TRY(stw_retry_allow(&self->retry, status, -1));
         STW_TRY(stw_retry_pause(&self->retry));
     }
@@ -86,6 +85,7 @@ static stw_status *conclude(recoverable_session *self, stw_status *outcome, bool
 static stw_status *end_step(stw_session *session, stw_status *outcome, bool *again) {
     recoverable_session *self = (recoverable_session *)session;
     outcome = stw_session_end_step(session->inner, outcome, again);
+    if (!outcome) self->was_rewound = false; /* the step function was given the restored step */
     return --self->depth > 0 ? outcome : conclude(self, outcome, again);
 }
 
@@ -128,7 +128,7 @@ static stw_status *check_stop(stw_session *session, bool *out_stop) {
     stw_status *status;
     while ((status = stw_session_check_stop(session->inner, out_stop))) {
         *out_stop = true;
-        if (self->depth > 0 || !stw_status_in(status, STW_RECOVERABLE_CODES)) break;
+        if (self->depth > 0 || !stw_status_in(status, self->retry.codes)) break;
         self->step_before = step_of(session->inner);
         status = recover(self, status);
         if (status && !self->failure) self->failure = stw_status_clone(status);
@@ -141,7 +141,7 @@ static stw_status *check_stop(stw_session *session, bool *out_stop) {
 static void cancel(stw_session *session) {
     recoverable_session *self = (recoverable_session *)session;
     pthread_mutex_lock(&self->mutex);
-    self->is_cancelled = true;
+    self->retry.is_cancelled = true;
     stw_session_cancel(session->inner);
     pthread_mutex_unlock(&self->mutex);
 }
@@ -157,7 +157,8 @@ static void destroy(stw_session *session) {
 }
 
 stw_status *stw_recoverable_session_create(stw_session_factory *create, void *user,
-                                           const stw_safety *safety, stw_session **out) {
+                                           const stw_safety *safety, uint32_t codes,
+                                           stw_session **out) {
     static const stw_session_vtable vtable = {
         .run = run_recoverable,
         .begin_step = begin_step,
@@ -169,7 +170,7 @@ stw_status *stw_recoverable_session_create(stw_session_factory *create, void *us
     };
     recoverable_session first = {.create = create,
                                  .user = user,
-                                 .retry = stw_retry_start(safety, STW_RECOVERABLE_CODES),
+                                 .retry = stw_retry_start(safety, codes),
                                  .mutex = PTHREAD_MUTEX_INITIALIZER};
     *out = NULL;
     stw_session *session = NULL;
@@ -177,7 +178,7 @@ stw_status *stw_recoverable_session_create(stw_session_factory *create, void *us
     stw_status *status = stw_session_wrap(&session, &vtable, sizeof first);
     if (status) return stw_session_finish(session, status);
     first.base = *session;
-    first.retry = stw_retry_start(safety, STW_RECOVERABLE_CODES);
+    first.retry = stw_retry_start(safety, codes);
     *(recoverable_session *)session = first;
     *out = session;
     return NULL;

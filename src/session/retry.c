@@ -58,7 +58,14 @@ stw_status *stw_retry_allow(stw_retry *retry, stw_status *failure, int64_t step)
 }
 
 stw_status *stw_retry_pause(const stw_retry *retry) {
-    return stw_sleep_unless_preempted(retry->pause_secs);
+    const double longest_nap = 0.5;
+    double left = retry->pause_secs;
+    do {
+        STW_TRY(stw_sleep_unless_preempted(fmin(left, longest_nap)));
+        left -= longest_nap;
+    } while (left > 0 && !retry->is_cancelled);
+    if (!retry->is_cancelled) return NULL;
+    return stw_status_format(STW_CANCELLED, "the session was cancelled, so it does not recover");
 }
 
 stw_status *stw_retry_resumed(stw_retry *retry, stw_session *session) {

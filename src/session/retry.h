@@ -2,6 +2,8 @@
 #ifndef STW_SESSION_RETRY_H
 #define STW_SESSION_RETRY_H
 
+#include <stdatomic.h>
+
 #include <steward/safety.h>
 
 typedef struct stw_retry {
@@ -13,6 +15,7 @@ typedef struct stw_retry {
     double pause_secs;     /* before the attempt that was last allowed */
     int64_t rollback_step; /* for `on_rollback`, while `owes_callback` */
     bool owes_callback;
+    atomic_bool is_cancelled; /* any thread may set it, to cut the pause short with an error */
 } stw_retry;
 
 /* Checks and copies `safety`, which may be NULL. */

@@ -37,6 +37,7 @@ struct stw_session {
     stw_session *inner;
     char *target;
     atomic_size_t references;
+    _Atomic uint64_t runs; /* of a raw session, so far */
     atomic_bool closed;
     _Atomic uint64_t heartbeats; /* of a raw session */
     bool is_raw;

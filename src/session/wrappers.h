@@ -33,11 +33,12 @@ STW_MUST_USE stw_status *stw_coordinated_session_wrap(stw_session **session,
                                                       stw_coordinator *coordinator,
                                                       double grace_secs);
 
-/* Has sessions made by `create`, the first at once, and replaces one that fails. */
+/* Has sessions made by `create`, the first at once, and replaces one that fails with one of
+ * `codes`. */
 typedef stw_status *stw_session_factory(void *user, stw_session **out);
 
 STW_MUST_USE stw_status *stw_recoverable_session_create(stw_session_factory *create, void *user,
-                                                        const stw_safety *safety,
+                                                        const stw_safety *safety, uint32_t codes,
                                                         stw_session **out);
 
 #endif

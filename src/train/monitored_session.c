@@ -167,9 +167,11 @@ static stw_status *start(monitored_session *self) {
     stw_session *session = &self->base;
     STW_TRY(stw_context_begin(&self->context));
     STW_TRY(stw_scaffold_finalize(&self->manager.scaffold, session->engine));
-    STW_TRY(self->options.singular ? create_attempt(self, &session->inner)
-                                   : stw_recoverable_session_create(
-                                         create_attempt, self, &self->safety, &session->inner));
+    uint32_t codes = STW_RECOVERABLE_CODES & ~self->options.clean_stop_codes;
+    STW_TRY(self->options.singular
+                ? create_attempt(self, &session->inner)
+                : stw_recoverable_session_create(create_attempt, self, &self->safety, codes,
+                                                 &session->inner));
     free(session->target);
     return stw_copy_text(session->inner->target, &session->target);
 }
