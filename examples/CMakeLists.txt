@@ -11,5 +11,6 @@ endfunction()
 steward_example(perceptron fashion_mnist m)
 
 if(TARGET steward_tensorflow)
+  steward_example(custom_hook steward_tensorflow fashion_mnist m)
   steward_example(train_keras_model steward_tensorflow fashion_mnist)
 endif()

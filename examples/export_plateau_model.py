@@ -1,0 +1,25 @@
+"""Exports a small Fashion-MNIST classifier whose learning rate is a variable, for custom_hook.c.
+
+Usage: export_plateau_model.py MODEL_DIRECTORY
+"""
+
+import sys
+
+import keras
+import numpy as np
+import steward_keras
+
+keras.utils.set_random_seed(0)
+model = keras.Sequential(
+    [
+        keras.Input((28, 28), dtype="uint8"),
+        keras.layers.Rescaling(1 / 255),
+        keras.layers.Flatten(),
+        keras.layers.Dense(10, activation="softmax"),
+    ]
+)
+# Quick at first, and then too high to settle.
+model.compile(keras.optimizers.SGD(0.5, name="sgd"), "sparse_categorical_crossentropy")
+
+images, labels = np.zeros((1, 28, 28), np.uint8), np.zeros(1, np.uint8)
+steward_keras.export(model, sys.argv[1], images, labels, overwrite=True)
