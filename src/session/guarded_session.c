@@ -60,6 +60,10 @@ static void give_up(const guarded_session *self, watch *seen) {
     if (safety->on_hang) safety->on_hang(safety->user, *self->options.step);
 }
 
+static void stop_threads(const guarded_session *self) {
+    stw_status_free(stw_coordinator_request_stop(self->options.coordinator, NULL));
+}
+
 static void watch_step(guarded_session *self, watch *seen, double now) {
     if (self->verdict) {
         double watchdog = self->options.safety.watchdog_secs;
@@ -73,6 +77,7 @@ static void watch_step(guarded_session *self, watch *seen, double now) {
     if (stw_session_raw(&self->base)->can_cancel) {
         self->verdict = verdict;
         seen->cancelled_at = now;
+        stop_threads(self); /* first, or they would report the cancellation as an error */
         stw_session_cancel(self->base.inner);
     } else {
         stw_status_free(verdict);
@@ -94,8 +99,7 @@ static void look(guarded_session *self, watch *seen) {
     if (is_preempted && !is_idle && now < seen->preempted_at) seen->preempted_at = now;
 
     if (!is_idle && !seen->has_given_up) watch_step(self, seen, now);
-    if (is_idle && is_preempted && self->options.coordinator)
-        stw_status_free(stw_coordinator_request_stop(self->options.coordinator, NULL));
+    if (is_idle && is_preempted && self->options.stops_when_idle) stop_threads(self);
 }
 
 static void *watch_session(void *argument) {
@@ -172,7 +176,7 @@ stw_status *stw_guarded_session_wrap(stw_session **session, const stw_guard_opti
     STW_TRY(stw_session_wrap(session, &vtable, sizeof(guarded_session)));
     guarded_session *self = (guarded_session *)*session;
     self->options = *options;
-    if (options->coordinator) stw_coordinator_retain(options->coordinator);
+    stw_coordinator_retain(options->coordinator);
     self->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     self->closing = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     self->is_watching = true;

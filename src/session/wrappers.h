@@ -14,7 +14,8 @@ typedef struct stw_guard_options {
     stw_safety safety;
     double grace_secs;            /* for a step to end after a preemption */
     const _Atomic int64_t *step;  /* for messages; borrowed until the close */
-    stw_coordinator *coordinator; /* optional; stopped once preempted and between steps */
+    stw_coordinator *coordinator; /* is asked to stop before a step is cancelled */
+    bool stops_when_idle;         /* and at a preemption too, once no step is in flight */
 } stw_guard_options;
 
 STW_MUST_USE stw_status *stw_guarded_session_wrap(stw_session **session,

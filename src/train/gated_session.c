@@ -196,7 +196,7 @@ stw_status *stw_gated_session_wrap(stw_session **session, const stw_gate_options
     if (loss && options->safety.check_nan)
         STW_TRY(stw_engine_resolve(self->base.engine, loss, STW_ROLE_FETCH, &self->loss));
     const stw_guard_options guard = {options->safety, options->grace_secs, &self->step,
-                                     options->coordinator};
+                                     options->coordinator, .stops_when_idle = true};
     STW_TRY(stw_guarded_session_wrap(&self->base.inner, &guard));
     self->options = *options;
     return NULL;

@@ -40,13 +40,13 @@ static stw_status *get_ready_session(monitored_session *self, stw_session **out)
 
 static stw_status *add_wrappers(monitored_session *self, stw_session **session) {
     double grace_secs = self->options.stop_grace_secs;
-    const stw_guard_options guard = {self->safety, grace_secs, &self->context.step, NULL};
-    STW_TRY(stw_guarded_session_wrap(session, &guard));
-    STW_TRY(stw_hooked_session_wrap(session, &self->context));
-
     stw_coordinator *coordinator;
     STW_TRY(stw_coordinator_create(self->options.clean_stop_codes, &coordinator));
-    stw_status *status = stw_coordinated_session_wrap(session, coordinator, grace_secs);
+    const stw_guard_options guard = {self->safety, grace_secs, &self->context.step, coordinator,
+                                     .stops_when_idle = false};
+    stw_status *status = stw_guarded_session_wrap(session, &guard);
+    if (!status) status = stw_hooked_session_wrap(session, &self->context);
+    if (!status) status = stw_coordinated_session_wrap(session, coordinator, grace_secs);
     if (!status) self->context.coordinator = coordinator;
     stw_coordinator_release(coordinator);
     return status;
