@@ -192,12 +192,20 @@ static stw_status *copy_contents(const stw_file *from, stw_file *to) {
     return stw_file_sync(to);
 }
 
+#define PARTIAL_COPY "%s/.copy.partial"
+
+stw_status *stw_fs_remove_partial_copy(const char *directory) {
+    stw_path temporary;
+    STW_TRY(stw_path_format(&temporary, PARTIAL_COPY, directory));
+    return stw_fs_remove(temporary.text);
+}
+
 /* Through a temporary name, so that `to` is whole if it exists, as a link would be. */
 static stw_status *copy_file(const char *from, const char *to) {
     stw_path directory;
     stw_path temporary;
     STW_TRY(stw_path_parent(to, &directory));
-    STW_TRY(stw_path_format(&temporary, "%s/.copy.partial", directory.text));
+    STW_TRY(stw_path_format(&temporary, PARTIAL_COPY, directory.text));
     STW_TRY(stw_fs_remove(temporary.text));
 
     stw_file *source;

@@ -81,6 +81,9 @@ STW_SHARED STW_MUST_USE stw_status *stw_fs_rename(const char *from, const char *
 /* Gives a file a second name: a hard link, or a synced copy on a file system that has none. */
 STW_MUST_USE stw_status *stw_fs_duplicate(const char *from, const char *to);
 
+/* Removes what a kill during such a copy into `directory` has left. */
+STW_MUST_USE stw_status *stw_fs_remove_partial_copy(const char *directory);
+
 /* Removes a file, if it is there. */
 STW_SHARED STW_MUST_USE stw_status *stw_fs_remove(const char *path);
 

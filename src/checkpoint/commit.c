@@ -79,6 +79,7 @@ static stw_status *settle_name(const char *directory, const char *name) {
         STW_TRY(stw_checkpoint_exists(directory, previous.text, &has_previous));
     }
     if (has_previous) STW_TRY(bring_back(directory, previous.text, name));
+    STW_TRY(stw_fs_remove_partial_copy(directory));
     return stw_checkpoint_remove(directory, previous.text);
 }
 
@@ -165,11 +166,6 @@ static stw_status *is_repeat(const stw_save *save, const stw_bundle *staged,
     return stw_status_ignore(stw_bundle_equal(staged, newest->bundle, out), STW_DAMAGE_CODES);
 }
 
-static stw_status *sync_staged(const char *file, const char *unused) {
-    (void)unused;
-    return stw_fs_sync(file);
-}
-
 static stw_status *stage_state(const layout *paths, const stw_names *listed) {
     stw_buffer text = {0};
     stw_status *status = stw_state_file_format(listed, &text);
@@ -185,8 +181,7 @@ static stw_status *stage_the_rest(const layout *paths, const stw_save *save,
     STW_TRY(stw_fs_sync(paths->index.text));
     if (save->meta_graph.size)
         STW_TRY(stw_fs_write(paths->meta_graph.text, save->meta_graph.data, save->meta_graph.size));
-    STW_TRY(
-        stw_checkpoint_transfer(paths->staging.text, STAGED_NAME, STW_PART_REST, "", sync_staged));
+    STW_TRY(stw_checkpoint_each_file(paths->staging.text, STAGED_NAME, STW_PART_REST, stw_fs_sync));
     return save->state_file ? stage_state(paths, &retention->listed) : NULL;
 }
 
@@ -208,11 +203,6 @@ static stw_status *record_plan(const layout *paths, const stw_save *save, stw_na
 
 /* ---- 3. Make room ---- */
 
-static stw_status *remove_index(const char *file, const char *unused) {
-    (void)unused;
-    return stw_fs_remove(file);
-}
-
 static stw_status *set_previous_aside(const char *directory, const char *name) {
     stw_path previous;
     STW_TRY(stw_path_format(&previous, "%s/%s" STW_PREVIOUS, directory, name));
@@ -220,11 +210,24 @@ static stw_status *set_previous_aside(const char *directory, const char *name) {
     STW_TRY(
         stw_checkpoint_transfer(directory, name, STW_PART_ALL, previous.text, stw_fs_duplicate));
     STW_TRY(stw_fs_sync(directory));
-    STW_TRY(stw_checkpoint_transfer(directory, name, STW_PART_INDEX, "", remove_index));
+    STW_TRY(stw_checkpoint_each_file(directory, name, STW_PART_INDEX, stw_fs_remove));
     return stw_fs_sync(directory);
 }
 
 /* ---- 4. Publish ---- */
+
+/* Whoever made the directory, a script or a run that was then killed, may not have synced the way
+ * to it. An ancestor that we cannot read or sync is not one that was just made. */
+static stw_status *sync_ancestors(const char *directory) {
+    const uint32_t not_ours = STW_CODE_BIT(STW_PERMISSION_DENIED) |
+                              STW_CODE_BIT(STW_INVALID_ARGUMENT) | STW_CODE_BIT(STW_UNIMPLEMENTED);
+    for (const char *slash = directory; (slash = strchr(slash, '/')); slash++) {
+        stw_path ancestor;
+        STW_TRY(stw_path_format(&ancestor, "%.*s/", (int)(slash - directory), directory));
+        STW_TRY(stw_status_ignore(stw_fs_sync(ancestor.text), not_ours));
+    }
+    return NULL;
+}
 
 static stw_status *rename_durably(const layout *paths, const stw_path *staged, const char *name,
                                   const char *suffix) {
@@ -261,6 +264,7 @@ static stw_status *commit_staged(const layout *paths, const stw_save *save,
     /* Were it published but never listed, retention would not know of it. */
     if (!replaces && save->state_file) STW_TRY(stw_names_add(&retention->evicted, save->name));
     STW_TRY(record_plan(paths, save, &retention->evicted));
+    if (!retention->newest.bundle) STW_TRY(sync_ancestors(paths->directory));
     if (replaces) STW_TRY(set_previous_aside(paths->directory, save->name));
     return publish(paths, save);
 }

@@ -11,31 +11,31 @@
 
 /* ---- Repairing ---- */
 
-static stw_status *make_quarantine(const char *directory, stw_path *out) {
-    for (int number = 1;; number++) {
-        STW_TRY(stw_path_format(out, "%s/damaged-%d", directory, number));
-        stw_status *status = stw_fs_make_directory(out->text);
-        if (!status) return stw_fs_sync(directory);
-        STW_TRY(stw_status_ignore(status, STW_CODE_BIT(STW_ALREADY_EXISTS)));
-    }
-}
-
-static stw_status *move_aside(const char *file, const char *destination) {
-    stw_log(STW_LOG_WARNING, "keeping a damaged checkpoint's file as '%s'", destination);
-    return stw_fs_rename(file, destination);
-}
-
-/* Moves the first `count` checkpoints of the catalog out of the way of later saves. */
-static stw_status *set_aside(const char *directory, const stw_catalog *catalog, size_t count) {
+/* Moves a file into the first folder "damaged-N" that has none of its name, so that a repair which
+ * is cut short and repeated ends as one that was not. */
+static stw_status *move_aside(const char *file) {
+    stw_path directory;
     stw_path quarantine;
-    STW_TRY(make_quarantine(directory, &quarantine));
-    for (size_t i = 0; i < count; i++) {
-        const char *name = catalog->names.items[i];
-        stw_path prefix;
-        STW_TRY(stw_path_format(&prefix, "%s/%s", quarantine.text, name));
-        STW_TRY(stw_checkpoint_transfer(directory, name, STW_PART_ALL, prefix.text, move_aside));
+    stw_path destination;
+    STW_TRY(stw_path_parent(file, &directory));
+    bool is_taken = true;
+    for (int number = 1; is_taken; number++) {
+        STW_TRY(stw_path_format(&quarantine, "%s/damaged-%d", directory.text, number));
+        STW_TRY(stw_path_format(&destination, "%s/%s", quarantine.text, stw_path_base(file)));
+        STW_TRY(stw_fs_exists(destination.text, &is_taken));
     }
+    STW_TRY(stw_status_ignore(stw_fs_make_directory(quarantine.text),
+                              STW_CODE_BIT(STW_ALREADY_EXISTS)));
+    STW_TRY(stw_fs_sync(directory.text));
+    stw_log(STW_LOG_WARNING, "keeping a damaged checkpoint's file as '%s'", destination.text);
+    STW_TRY(stw_fs_rename(file, destination.text));
     return stw_fs_sync(quarantine.text);
+}
+
+/* The meta graph goes first, because no later repair would find it on its own. */
+static stw_status *set_aside(const char *directory, const char *name) {
+    STW_TRY(stw_checkpoint_each_file(directory, name, STW_PART_META, move_aside));
+    return stw_checkpoint_each_file(directory, name, STW_PART_ALL, move_aside);
 }
 
 /* Without a state file to go by, the list is the one in the checkpoint's note. Listing all that is
@@ -57,7 +57,8 @@ static stw_status *list_older(const char *directory, const stw_catalog *catalog,
 static stw_status *repair_directory(const char *directory, const stw_catalog *catalog, size_t good,
                                     const Stw__Note *note) {
     if (good == 0 && !catalog->state_error) return NULL;
-    if (good > 0) STW_TRY(set_aside(directory, catalog, good));
+    for (size_t i = 0; i < good; i++) STW_TRY(set_aside(directory, catalog->names.items[i]));
+    STW_TRY(stw_fs_sync(directory)); /* in case a repair that was killed has moved some */
 
     stw_path path;
     stw_names listed = {0};

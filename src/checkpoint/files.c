@@ -44,34 +44,51 @@ static stw_checkpoint_part part_of(const char *file, const char *name) {
     size_t length = strlen(name);
     if (length == 0 || strncmp(file, name, length) != 0) return 0;
     if (stw_checkpoint_name_length(file) != length) return 0;
-    return strcmp(file + length, ".index") == 0 ? STW_PART_INDEX : STW_PART_REST;
+    if (strcmp(file + length, ".index") == 0) return STW_PART_INDEX;
+    return strcmp(file + length, ".meta") == 0 ? STW_PART_META : STW_PART_DATA;
 }
 
-stw_status *stw_checkpoint_transfer(const char *directory, const char *name,
-                                    stw_checkpoint_part parts, const char *to_prefix,
-                                    stw_status *(*apply)(const char *, const char *)) {
+/* Appends the files' paths to `out`, the index first. */
+static stw_status *find_files(const char *directory, const char *name, stw_checkpoint_part parts,
+                              stw_names *out) {
     stw_names files = {0};
     stw_status *status = stw_fs_list(directory, &files);
-    for (stw_checkpoint_part part = STW_PART_INDEX; part <= STW_PART_REST; part++) {
+    for (stw_checkpoint_part part = STW_PART_INDEX; part <= STW_PART_META; part <<= 1) {
         for (size_t i = 0; !status && (parts & part) && i < files.count; i++) {
             if (part_of(files.items[i], name) != part) continue;
-            stw_path from;
-            stw_path to;
-            status = stw_path_format(&from, "%s/%s", directory, files.items[i]);
-            if (!status)
-                status = stw_path_format(&to, "%s%s", to_prefix, files.items[i] + strlen(name));
-            if (!status) status = apply(from.text, to.text);
+            stw_path path;
+            status = stw_path_format(&path, "%s/%s", directory, files.items[i]);
+            if (!status) status = stw_names_add(out, path.text);
         }
     }
     stw_names_free(&files);
     return status;
 }
 
-static stw_status *remove_file(const char *file, const char *destination) {
-    (void)destination;
-    return stw_fs_remove(file);
+stw_status *stw_checkpoint_each_file(const char *directory, const char *name,
+                                     stw_checkpoint_part parts,
+                                     stw_status *(*apply)(const char *file)) {
+    stw_names files = {0};
+    stw_status *status = find_files(directory, name, parts, &files);
+    for (size_t i = 0; !status && i < files.count; i++) status = apply(files.items[i]);
+    stw_names_free(&files);
+    return status;
+}
+
+stw_status *stw_checkpoint_transfer(const char *directory, const char *name,
+                                    stw_checkpoint_part parts, const char *to_prefix,
+                                    stw_status *(*apply)(const char *, const char *)) {
+    stw_names files = {0};
+    stw_status *status = find_files(directory, name, parts, &files);
+    for (size_t i = 0; !status && i < files.count; i++) {
+        stw_path to;
+        status = stw_path_format(&to, "%s%s", to_prefix, strrchr(files.items[i], '.'));
+        if (!status) status = apply(files.items[i], to.text);
+    }
+    stw_names_free(&files);
+    return status;
 }
 
 stw_status *stw_checkpoint_remove(const char *directory, const char *name) {
-    return stw_checkpoint_transfer(directory, name, STW_PART_ALL, "", remove_file);
+    return stw_checkpoint_each_file(directory, name, STW_PART_ALL, stw_fs_remove);
 }

@@ -23,12 +23,18 @@ STW_MUST_USE stw_status *stw_checkpoint_exists(const char *directory, const char
 
 typedef enum stw_checkpoint_part {
     STW_PART_INDEX = 1,
-    STW_PART_REST = 2,
+    STW_PART_DATA = 2,
+    STW_PART_META = 4,
+    STW_PART_REST = STW_PART_DATA | STW_PART_META,
     STW_PART_ALL = STW_PART_INDEX | STW_PART_REST,
 } stw_checkpoint_part;
 
-/* Calls `apply(file, destination)` on some of a checkpoint's files, the index first. A destination
- * is `to_prefix` with the file's suffix. */
+/* Calls `apply` on some of a checkpoint's files, the index first. */
+STW_MUST_USE stw_status *stw_checkpoint_each_file(const char *directory, const char *name,
+                                                  stw_checkpoint_part parts,
+                                                  stw_status *(*apply)(const char *file));
+
+/* The same with a destination for each file, which is `to_prefix` and the file's suffix. */
 STW_MUST_USE stw_status *stw_checkpoint_transfer(const char *directory, const char *name,
                                                  stw_checkpoint_part parts, const char *to_prefix,
                                                  stw_status *(*apply)(const char *, const char *));

@@ -112,8 +112,9 @@ static void inherit_deadline(planner *self) {
     const Stw__Note *old = self->plan->newest.note;
     self->note.has_keeper_deadline = true;
     self->note.keeper_deadline = self->policy->started + interval;
+    /* The cap is for an interval that has been shortened since. */
     if (old && old->has_keeper_deadline)
-        self->note.keeper_deadline = fmin(old->keeper_deadline, self->note.keeper_deadline);
+        self->note.keeper_deadline = fmin(old->keeper_deadline, stw_wall_time() + interval);
 }
 
 /* The deadline moves past a keeper, so that a long pause does not make a run of keepers. */

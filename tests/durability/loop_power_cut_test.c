@@ -1,0 +1,78 @@
+/* Cuts the power at every moment of a whole run, and then runs the same program again. */
+#include <stdlib.h>
+
+#include <steward/event_reader.h>
+#include <steward/loop.h>
+
+#include "support/disk.h"
+#include "support/test.h"
+
+enum { SAVE_STEPS = 2, LAST_STEP = 5 };
+
+static uint64_t advance(uint64_t state) {
+    return state * 6364136223846793005U + 1442695040888963407U;
+}
+
+/* Gives the step that it resumed at. The disk's promise is the step that must not be lost. */
+static int64_t train(bool in_background, uint64_t *state) {
+    stw_loop_options options = STW_LOOP_OPTIONS_INIT;
+    options.logdir = "/runs/a";
+    options.last_step = LAST_STEP;
+    options.save_steps = SAVE_STEPS;
+    options.keep = 1;
+    options.progress_secs = 0;
+    if (!in_background) options.staging_limit = 0;
+    stw_loop *loop = stw_loop_create(&options);
+    stw_loop_track(loop, "state", STW_UINT64, state, 0, NULL);
+    int64_t resumed_at = LAST_STEP;
+    for (int64_t step; stw_loop_next(loop, &step);) {
+        if (step < resumed_at) resumed_at = step;
+        /* A background save has ended once the next has begun. */
+        if (step % SAVE_STEPS == 0) disk_promise((int)step - (in_background ? SAVE_STEPS : 0));
+        *state = advance(*state);
+        stw_loop_loss(loop, (double)step);
+    }
+    assert_ok(stw_loop_finish(loop));
+    disk_promise(LAST_STEP);
+    return resumed_at;
+}
+
+static bool ends_the_same(void *expected, disk *left) {
+    int promised = left->promise;
+    uint64_t state = 0;
+    disk_mount(left, (disk_faults){0}, NULL);
+    assert_true(train(false, &state) >= promised);
+    assert_int_equal(state, *(uint64_t *)expected);
+
+    stw_curves *curves;
+    assert_ok(stw_curves_read("/runs/a", &curves));
+    const stw_curve *loss = stw_curves_find(curves, "loss");
+    assert_true(loss && loss->count == LAST_STEP);
+    for (size_t i = 0; i < LAST_STEP; i++) assert_int_equal(loss->points[i].step, i + 1);
+    stw_curves_destroy(curves);
+    return true;
+}
+
+static void check(bool in_background) {
+    disk fresh = disk_empty();
+    disk_history history = {0};
+    uint64_t state = 0;
+    disk_mount(&fresh, (disk_faults){0}, &history);
+    train(in_background, &state);
+    assert_true(history.count > 0);
+    for (size_t i = 0; i < history.count; i++)
+        assert_true(disk_each_power_cut(&history.items[i], 2, ends_the_same, &state));
+    assert_int_equal(logged("damaged"), 0);
+    free(history.items);
+    disk_free_all();
+}
+
+TEST(with_saves_in_place) {
+    check(false);
+}
+
+TEST(with_saves_in_the_background) {
+    check(true);
+}
+
+RUN_TESTS(CASE(with_saves_in_place), CASE(with_saves_in_the_background))
