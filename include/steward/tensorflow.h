@@ -82,6 +82,13 @@ STW_API STW_MUST_USE stw_status *stw_tensorflow_footprint(const stw_engine *engi
 STW_API STW_MUST_USE stw_status *stw_tensorflow_export(const stw_engine *engine, const char *prefix,
                                                        const char *directory);
 
+/* Lends sentence `index` of what prevents an exact resume, for the engine's life: an iterator, a
+ * queue or a random op whose state no checkpoint holds, and the cure. Gives NULL past the last.
+ * The first restore logs the same as warnings. The graph is examined once, so call this when it is
+ * complete. Thread-safe. */
+STW_API STW_MUST_USE stw_status *stw_tensorflow_resume_obstacle(const stw_engine *engine,
+                                                                size_t index, const char **out);
+
 STW_END_DECLS
 
 #endif

@@ -14,6 +14,7 @@ static void destroy(void *self) {
     stw_tf_map_free(&model->last_reads);
     stw_tf_saver_free(&model->own_saver);
     stw_names_free(&model->asset_paths);
+    stw_names_free(&model->obstacles);
     free(model->asset_inputs.items);
     free(model->variables.items);
     for (size_t i = 0; i < model->messages.count; i++) stw_proto_free(model->messages.items[i]);
@@ -133,4 +134,16 @@ stw_status *stw_tensorflow_edit_graph(stw_engine *engine, TF_Graph **out) {
 const stw_signature *stw_tensorflow_signature(const stw_engine *engine, size_t index) {
     const stw_tf_model *model = stw_engine_self(engine, &vtable);
     return model && index < model->signature_count ? &model->signatures[index].base : NULL;
+}
+
+stw_status *stw_tensorflow_resume_obstacle(const stw_engine *engine, size_t index,
+                                           const char **out) {
+    *out = NULL;
+    stw_tf_model *model = stw_engine_self(engine, &vtable);
+    if (!model) return NULL;
+    pthread_mutex_lock(&model->mutex);
+    stw_status *status = stw_tf_find_obstacles(model);
+    if (!status && index < model->obstacles.count) *out = model->obstacles.items[index];
+    pthread_mutex_unlock(&model->mutex);
+    return status;
 }

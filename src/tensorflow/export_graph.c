@@ -77,17 +77,21 @@ static stw_status *pack(TF_Graph *graph, const Stw__GraphDef *whole, stw_tf_pool
     return stw_proto_pack(&kept.base, out);
 }
 
-stw_status *stw_tf_export_graph(stw_tf_model *model, stw_buffer *out) {
+stw_status *stw_tf_read_graph(stw_tf_model *model, Stw__GraphDef **out) {
     TF_Buffer *bytes = TF_NewBuffer();
     TF_Status *outcome = TF_NewStatus();
     TF_GraphToGraphDef(model->graph, bytes, outcome);
     stw_status *status = stw_tf_status(outcome);
-    Stw__GraphDef *whole = status ? NULL : stw__graph_def__unpack(NULL, bytes->length, bytes->data);
+    *out = status ? NULL : stw__graph_def__unpack(NULL, bytes->length, bytes->data);
     TF_DeleteBuffer(bytes);
-    if (!whole) return status ? status : stw_out_of_memory();
+    return status || *out ? status : stw_out_of_memory();
+}
 
+stw_status *stw_tf_export_graph(stw_tf_model *model, stw_buffer *out) {
+    Stw__GraphDef *whole;
+    STW_TRY(stw_tf_read_graph(model, &whole));
     stw_tf_pool pool = {0};
-    status = pack(model->graph, whole, &pool, out);
+    stw_status *status = pack(model->graph, whole, &pool, out);
     stw_tf_pool_free(&pool);
     stw_proto_free(whole);
     return status;

@@ -97,6 +97,10 @@ typedef struct stw_tf_model {
     void *plans;            /* a tsearch() tree */
     size_t name_suffix;
 
+    stw_names obstacles; /* to an exact resume */
+    bool has_found_obstacles;
+    bool has_warned_of_obstacles;
+
     /* What came from a file. */
     const Stw__MetaGraphDef *meta;
     stw_tf_origin origin;
@@ -180,7 +184,15 @@ STW_MUST_USE stw_status *stw_tf_load_collections(stw_tf_model *model);
 STW_MUST_USE stw_status *stw_tf_load_saver(stw_tf_model *model, const Stw__GraphDef *graph);
 STW_MUST_USE stw_status *stw_tf_load_saved_model(stw_tf_model *model, const Stw__GraphDef *graph);
 
+/* ---- obstacles.c ---- */
+
+/* Fills `obstacles`, once. */
+STW_MUST_USE stw_status *stw_tf_find_obstacles(stw_tf_model *model);
+
 /* ---- export_graph.c and export_meta_graph.c ---- */
+
+/* The graph as it is now, for stw_proto_free(). */
+STW_MUST_USE stw_status *stw_tf_read_graph(stw_tf_model *model, Stw__GraphDef **out);
 
 /* Gives every variable a `def`, with the ops that Python needs to import it. */
 STW_MUST_USE stw_status *stw_tf_prepare_export(stw_tf_model *model);

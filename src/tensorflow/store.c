@@ -2,11 +2,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <steward/log.h>
+
 #include "tensorflow/saver.h"
 
 typedef struct store {
     stw_tf_model *model;
     stw_tf_saver saver;
+    bool is_whole; /* it has the whole state, so restoring it resumes a run */
 } store;
 
 typedef STW_ARRAY(stw_tf_saved) selection;
@@ -50,10 +53,21 @@ static stw_status *save(void *self, stw_session *session, const char *prefix) {
     return stw_status_annotate(run_transfer(&t, prefix), "cannot save '%s'", prefix);
 }
 
+static stw_status *warn_of_obstacles(stw_tf_model *model) {
+    pthread_mutex_lock(&model->mutex);
+    stw_status *status = stw_tf_find_obstacles(model);
+    for (size_t i = 0; !model->has_warned_of_obstacles && i < model->obstacles.count; i++)
+        stw_log(STW_LOG_WARNING, "this is not an exact resume: %s", model->obstacles.items[i]);
+    model->has_warned_of_obstacles = !status;
+    pthread_mutex_unlock(&model->mutex);
+    return status;
+}
+
 static stw_status *restore(void *self, stw_session *session, const char *prefix) {
     const store *s = self;
     if (!s->saver.save) return NULL;
-    return stw_tf_restore(prefix, run_transfer, &(transfer){s, session, s->saver.def.restore_op});
+    STW_TRY(stw_tf_restore(prefix, run_transfer, &(transfer){s, session, s->saver.def.restore_op}));
+    return s->is_whole ? warn_of_obstacles(s->model) : NULL;
 }
 
 static stw_status *meta_graph(void *self, void **out, size_t *out_size) {
@@ -144,7 +158,8 @@ static stw_status *fill(store *s, const stw_store_options *options, selection *s
     const stw_tf_saver *base = is_plain && model->own_saver.save ? &model->own_saver : NULL;
     STW_TRY(options->variables ? select_listed(s, options, selected)
                                : select_rest(s, base, options->reshape, selected));
-    if (!options->variables) warn_of_lost_state(s);
+    s->is_whole = !options->variables;
+    if (s->is_whole) warn_of_lost_state(s);
     if (selected->count > 0)
         return stw_tf_saver_build(model, base, selected->items, selected->count, options,
                                   &s->saver);
