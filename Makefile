@@ -12,7 +12,7 @@ build = cmake -S . -B $(1) -G Ninja --log-level=WARNING $(2) && cmake --build $(
 with_tensorflow = -DTENSORFLOW_ROOT="$(abspath $(TENSORFLOW_ROOT))"
 ctest = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=error
 
-.PHONY: all core demo test test-asan test-tsan fuzz lint clean setup test-setup test-build
+.PHONY: all core demo test test-asan test-tsan soak fuzz lint clean setup test-setup test-build
 .NOTPARALLEL:
 
 all: setup
@@ -49,6 +49,10 @@ test-asan: test-setup
 test-tsan: test-setup
 	$(call build,$(BUILD)-tsan,-DTENSORFLOW_ROOT= -DSTEWARD_TESTS=ON -DSTEWARD_SANITIZE=thread)
 	$(call ctest,$(BUILD)-tsan)
+
+KILLS ?= 1000
+soak: test-build
+	TF_CPP_MIN_LOG_LEVEL=3 STEWARD_KILLS=$(KILLS) $(BUILD)/tests/soak_tf_test
 
 # FUZZ_SECONDS and FUZZ_TARGETS are described in the script.
 fuzz:

@@ -1,0 +1,87 @@
+/* Kills a run that saves every step, again and again. STEWARD_KILLS says how often. */
+#include <stdlib.h>
+
+#include <steward/event_reader.h>
+#include <steward/run_directory.h>
+
+#include "base/clock.h"
+#include "base/fs.h"
+
+#include "support/tensorflow/trainer.h"
+
+enum { KEEP = 3 };
+
+static double random_fraction(void) {
+    static unsigned short seed[3] = {1, 2, 3};
+    return erand48(seed);
+}
+
+static int64_t newest_step(void) {
+    stw_checkpoint_list *list;
+    assert_ok(stw_checkpoint_list_read("run", &list));
+    const stw_checkpoint_info *latest = stw_checkpoint_list_latest(list);
+    int64_t step = latest ? latest->step : 0;
+    stw_checkpoint_list_destroy(list);
+    return step;
+}
+
+/* Each start adds an event file. Beside those there is room for the checkpoints, one on its way in,
+ * the state file, the graph and its next version, the lock and the staging directory. */
+static void assert_no_pile(void) {
+    stw_names files = {0};
+    assert_ok(stw_fs_list("run", &files));
+    size_t count = 0;
+    for (size_t i = 0; i < files.count; i++) count += !stw_is_event_file(files.items[i]);
+    stw_names_free(&files);
+    assert_true(count <= 3 * (KEEP + 1) + 5);
+    assert_false(file_exists("run/damaged-1"));
+}
+
+/* Lets it run two steps, which covers a whole save even in the background, and kills it within as
+ * long again, plus 5 ms. Returns how long it took to begin. */
+static double kill_in_mid_run(job work) {
+    int64_t saved = newest_step();
+    double started = stw_now();
+    report *running = start_job(work);
+    assert_eventually(running->steps_begun > 0);
+    double began = stw_now();
+    assert_eventually(running->steps_begun > 2);
+    stw_sleep(random_fraction() * (stw_now() - began + 0.005));
+    assert_int_equal(kill_job(running)->resumed_at, saved);
+    assert_no_pile();
+    return began - started;
+}
+
+static void soak(door first, door last) {
+    const char *wanted = getenv("STEWARD_KILLS");
+    long kills = wanted ? strtol(wanted, NULL, 10) : 50;
+    long in_saves = 0;
+    job work = {first, .last_step = INT64_MAX / 2, .save_steps = 1, .keep = KEEP};
+    for (long i = 0; i < kills; i++) {
+        work.door = first + (door)(i % (last - first + 1));
+        double start_secs = kill_in_mid_run(work);
+        in_saves += file_exists("run/.steward-staging");
+        if (i % 5 != 0) continue;
+        report *starting = start_job(work); /* one more, during the clean-up or the restore */
+        stw_sleep(random_fraction() * start_secs);
+        kill_job(starting);
+    }
+    work.last_step = newest_step() + 5;
+    run_job(0, work);
+    print_message("%ld kills in mid-run, %ld of them inside a save; checkpoints at the end: %s\n",
+                  kills, in_saves, steps_in("run"));
+    assert_int_equal(newest_step(), work.last_step);
+    assert_int_equal(weights_in("run"), weights_after(first, work.last_step));
+    assert_true(in_saves > 0 && work.last_step > kills / 2);
+}
+
+TEST(row_1a_R05_kills_through_each_of_tensorflows_doors) {
+    soak(TRAINING_SESSION, BASIC_TRAIN_LOOP);
+}
+
+TEST(R05_kills_of_a_hand_written_loop) {
+    soak(HAND_WRITTEN_LOOP, HAND_WRITTEN_LOOP);
+}
+
+RUN_TESTS(CASE(row_1a_R05_kills_through_each_of_tensorflows_doors),
+          CASE(R05_kills_of_a_hand_written_loop))
