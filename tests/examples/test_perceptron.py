@@ -7,8 +7,9 @@ import time
 
 import numpy as np
 import pytest
-import tensorflow as tf
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
+
+import tensorflow as tf
 
 STEPS = 9375
 KILLS = 50
