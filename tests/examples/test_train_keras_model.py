@@ -10,7 +10,7 @@ from tensorboard.backend.event_processing.plugin_event_accumulator import EventA
 import tensorflow as tf
 
 v1 = tf.compat.v1
-STEPS = 500  # the program saves every 200
+STEPS = 600  # the program saves every 200
 
 
 @pytest.fixture(scope="module")
@@ -33,10 +33,10 @@ def uninterrupted(command, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def killed(command, tmp_path_factory):
-    """Killed once its second checkpoint is there, and then run again."""
+    """Killed as the checkpoint of step 400 appears, committed or not, and then run again."""
     logdir = tmp_path_factory.mktemp("killed")
     with subprocess.Popen(command(logdir)) as process:
-        while process.poll() is None and not (logdir / "model.ckpt-200.index").exists():
+        while process.poll() is None and not (logdir / "model.ckpt-400.index").exists():
             time.sleep(0.001)
         process.kill()
     assert process.returncode == -signal.SIGKILL
@@ -67,6 +67,10 @@ def test_a_killed_run_ends_bit_identical(uninterrupted, killed):
     assert expected != saved_bits(uninterrupted / "model.ckpt-400")
     assert saved_bits(killed) == expected
 
+    events = v1.train.summary_iterator(str(max(killed.glob("*tfevents*"))))
+    starts = [event.step for event in events if event.session_log.status == v1.SessionLog.START]
+    assert starts in ([201], [401])  # it resumed, rather than trained again from the start
+
 
 def test_tensorflow_reads_the_run_directory(killed):
     assert tf.train.latest_checkpoint(str(killed)) == str(killed / f"model.ckpt-{STEPS}")
@@ -85,7 +89,7 @@ def test_tensorboard_finds_one_loss_a_step(uninterrupted, killed):
 
 def test_tensorboard_finds_the_step_rate_and_the_graph(uninterrupted):
     rates = curve(uninterrupted, "global_step/sec")
-    assert [step for step, _ in rates] == [101, 201, 301, 401]
+    assert [step for step, _ in rates] == [101, 201, 301, 401, 501]
     assert all(rate > 0 for _, rate in rates)
     assert "train_x" in [node.name for node in events_of(uninterrupted).Graph().node]
 
