@@ -20,3 +20,10 @@ if(NOT TARGET tensorflow)
   message(FATAL_ERROR "TENSORFLOW_ROOT is ${TENSORFLOW_ROOT}, which lacks TensorFlow's C library "
     "or its headers. Name the `tensorflow` folder of a wheel, or a prefix with lib/ and include/.")
 endif()
+
+# GNU ld takes ten times as long over TensorFlow's symbols, for each program.
+include(CheckLinkerFlag)
+check_linker_flag(C -fuse-ld=gold STEWARD_HAS_GOLD)
+if(STEWARD_HAS_GOLD)
+  add_link_options(-fuse-ld=gold)
+endif()
