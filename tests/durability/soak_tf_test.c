@@ -1,5 +1,6 @@
 /* Kills a run that saves every step, again and again. STEWARD_KILLS says how often. */
 #include <stdlib.h>
+#include <sys/wait.h>
 
 #include <steward/event_reader.h>
 #include <steward/run_directory.h>
@@ -37,15 +38,22 @@ static void assert_no_pile(void) {
     assert_false(file_exists("run/damaged-1"));
 }
 
+/* At a low priority on a busy machine, a start takes longer than assert_eventually() waits. */
+static void await_step(const report *running, int64_t step) {
+    for (double give_up = stw_now() + 900; running->steps_begun < step; stw_sleep(0.0005))
+        if (waitpid(running->pid, NULL, WNOHANG) != 0 || stw_now() > give_up)
+            fail_msg("a restart ended or hung:\n%s", running->log);
+}
+
 /* Lets it run two steps, which covers a whole save even in the background, and kills it within as
  * long again, plus 5 ms. Returns how long it took to begin. */
 static double kill_in_mid_run(job work) {
     int64_t saved = newest_step();
     double started = stw_now();
     report *running = start_job(work);
-    assert_eventually(running->steps_begun > 0);
+    await_step(running, 1);
     double began = stw_now();
-    assert_eventually(running->steps_begun > 2);
+    await_step(running, 3);
     stw_sleep(random_fraction() * (stw_now() - began + 0.005));
     assert_int_equal(kill_job(running)->resumed_at, saved);
     assert_no_pile();
