@@ -21,5 +21,6 @@ model = keras.Sequential(
 # Quick at first, and then too high to settle.
 model.compile(keras.optimizers.SGD(0.5, name="sgd"), "sparse_categorical_crossentropy")
 
-images, labels = np.zeros((1, 28, 28), np.uint8), np.zeros(1, np.uint8)
-steward_keras.export(model, sys.argv[1], images, labels, overwrite=True)
+steward_keras.export(
+    model, sys.argv[1], np.zeros((1, 28, 28), np.uint8), np.zeros(1, np.uint8), overwrite=True
+)
