@@ -56,7 +56,9 @@ STW_API STW_MUST_USE stw_status *stw_supervisor_create(stw_engine *engine,
 STW_API void stw_supervisor_destroy(stw_supervisor *supervisor);
 
 /* Locks the run directory until the stop, and gives a ready session that the caller owns. No
- * checkpoint is cut during one of its runs, or during stw_session_step(). */
+ * checkpoint is cut during one of its runs, or during stw_session_step(). Runs in which another
+ * thread only fills a queue are not waited for. Threads of the coordinator keep the session alive,
+ * but not the supervisor. */
 STW_API STW_MUST_USE stw_status *stw_supervisor_prepare(stw_supervisor *supervisor,
                                                         stw_session **out);
 

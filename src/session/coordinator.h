@@ -10,9 +10,10 @@ STW_MUST_USE stw_status *stw_coordinator_start_owning(stw_coordinator *coordinat
                                                       const char *name, stw_thread_fn *fn,
                                                       void *user, void (*release)(void *user));
 
-/* The same for a looper, whose options are whole and valid. */
+/* The same for a looper, whose options are whole and valid. Its first call waits for `delay_secs`.
+ */
 STW_MUST_USE stw_status *stw_coordinator_loop_owning(stw_coordinator *coordinator,
-                                                     const stw_looper *looper,
+                                                     const stw_looper *looper, double delay_secs,
                                                      void (*release)(void *user));
 
 /* Has each thread that starts from now on keep `session` alive, since one that outlasts the join

@@ -9,6 +9,7 @@ STW_DEFINE_INIT(stw_looper, STW_LOOPER_INIT)
 
 typedef struct {
     stw_looper looper;
+    double not_before;
     void (*release)(void *user);
 } looper_thread;
 
@@ -19,9 +20,10 @@ static double next_due(double start, double interval) {
 }
 
 static stw_status *loop(void *user, stw_coordinator *coordinator) {
-    const stw_looper *looper = &((looper_thread *)user)->looper;
+    const looper_thread *self = user;
+    const stw_looper *looper = &self->looper;
     if (looper->start) STW_TRY(looper->start(looper->user, coordinator));
-    double start = stw_now();
+    double start = fmax(stw_now(), self->not_before);
     for (double due = start; !stw_coordinator_wait_for_stop(coordinator, due - stw_now());
          due = next_due(start, looper->interval_secs))
         STW_TRY(looper->run(looper->user, coordinator));
@@ -35,13 +37,13 @@ static void release_thread(void *user) {
 }
 
 stw_status *stw_coordinator_loop_owning(stw_coordinator *coordinator, const stw_looper *looper,
-                                        void (*release)(void *user)) {
+                                        double delay_secs, void (*release)(void *user)) {
     looper_thread *self = malloc(sizeof *self);
     if (!self) {
         if (release) release(looper->user);
         return stw_out_of_memory();
     }
-    *self = (looper_thread){*looper, release};
+    *self = (looper_thread){*looper, stw_now() + delay_secs, release};
     return stw_coordinator_start_owning(coordinator, looper->name, loop, self, release_thread);
 }
 
@@ -51,5 +53,5 @@ stw_status *stw_coordinator_loop(stw_coordinator *coordinator, const stw_looper 
     if (!whole.run || !(whole.interval_secs >= 0))
         return stw_status_format(STW_INVALID_ARGUMENT,
                                  "a looper needs a `run` function, and an interval of 0 or more");
-    return stw_coordinator_loop_owning(coordinator, &whole, NULL);
+    return stw_coordinator_loop_owning(coordinator, &whole, 0, NULL);
 }

@@ -17,6 +17,7 @@ typedef struct {
 } worker;
 
 struct stw_queue_runner {
+    const stw_engine *engine;
     stw_queue_runner_options settings; /* points into `names` */
     stw_names names;                   /* the queue, the close and cancel ops, the enqueue ops */
 
@@ -72,8 +73,8 @@ stw_status *stw_engine_add_queue_runner(stw_engine *engine, const stw_queue_runn
 
     stw_queue_runner *runner = malloc(sizeof *runner);
     if (!runner) return stw_out_of_memory();
-    *runner =
-        (stw_queue_runner){.mutex = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    *runner = (stw_queue_runner){
+        .engine = engine, .mutex = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
     stw_status *status = define(runner, engine, &whole);
     if (status) {
         stw_queue_runner_free(runner);
@@ -193,6 +194,9 @@ static stw_status *start_worker(worker task, stw_coordinator *coordinator, stw_t
 
 static stw_status *start_locked(stw_queue_runner *runner, stw_session *session,
                                 stw_coordinator *coordinator, size_t *count) {
+    if (!session || session->engine != runner->engine)
+        return stw_status_format(STW_INVALID_ARGUMENT,
+                                 "a queue runner needs an open session of its engine");
     if (is_active_on(runner, session)) return NULL;
     const stw_queue_runner_options *settings = &runner->settings;
     forget_errors(runner);

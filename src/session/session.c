@@ -67,6 +67,8 @@ void stw_session_release(stw_session *session) {
 }
 
 stw_status *stw_session_close_with(stw_session *session, stw_status *outcome) {
+    if (session && !session->closed && session->vtable->before_close)
+        outcome = session->vtable->before_close(session, outcome);
     for (; session && !atomic_exchange(&session->closed, true); session = session->inner)
         if (session->vtable->close) return session->vtable->close(session, outcome);
     return outcome;

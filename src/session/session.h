@@ -25,6 +25,8 @@ typedef struct stw_session_vtable {
     stw_status *(*check_stop)(stw_session *session, bool *out_stop);
     stw_status *(*global_step)(stw_session *session, int64_t *out_step);
     void (*cancel)(stw_session *session);
+    /* Takes and returns the outcome, while other threads can still run. Not passed on. */
+    stw_status *(*before_close)(stw_session *session, stw_status *outcome);
     /* Called once. Takes the status that training ended with, and closes the inner session. */
     stw_status *(*close)(stw_session *session, stw_status *outcome);
     /* Frees what the wrapper added, but not the struct or the inner session. Not passed on. */

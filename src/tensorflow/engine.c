@@ -1,5 +1,6 @@
 #include <search.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/proto.h"
 #include "tensorflow/plan.h"
@@ -70,6 +71,13 @@ static stw_status *export_graph(void *self, void **out, size_t *out_size) {
     return status;
 }
 
+static bool feeds_queue(void *self, const stw_endpoint *endpoint) {
+    (void)self;
+    TF_Operation *op = ((const stw_tf_endpoint *)endpoint)->output.oper;
+    const char *type = op ? TF_OperationOpType(op) : "";
+    return strstr(type, "QueueEnqueue") == type || strstr(type, "QueueClose") == type;
+}
+
 static const stw_engine_vtable vtable = {
     .struct_size = sizeof vtable,
     .destroy = destroy,
@@ -79,6 +87,7 @@ static const stw_engine_vtable vtable = {
     .create_store = stw_tf_create_store,
     .default_op = default_op,
     .graph = export_graph,
+    .feeds_queue = feeds_queue,
 };
 
 stw_status *stw_tf_model_create(TF_Graph *graph, stw_tf_model **out) {

@@ -5,11 +5,13 @@
 #include "base/clock.h"
 #include "hooks/stock.h"
 #include "session/coordinator.h"
+#include "session/engine.h"
 #include "session/wrappers.h"
 
 typedef struct {
     stw_session base;
     stw_gate_options options;
+    pthread_t owner; /* which prepared the session */
     char *step_name;
     const stw_endpoint *loss; /* to check whenever the program fetches it */
     _Atomic int64_t step;     /* for the watchdog's message */
@@ -22,8 +24,9 @@ typedef struct {
     bool is_saving;
     bool owes_save;
     bool has_run;
-    bool is_in_doubt;
-    bool uses_step_fn;
+    bool is_in_doubt; /* the latest step failed */
+    atomic_bool has_failed;
+    atomic_bool uses_step_fn;
 } gated_session;
 
 static bool is_idle(const gated_session *self) {
@@ -39,7 +42,7 @@ static stw_status *save_now(gated_session *self) {
     stw_status *status = self->options.save(self->options.user, self->has_run);
     pthread_mutex_lock(&self->mutex);
     self->is_saving = false;
-    if (!status) self->has_run = false;
+    if (!status) self->has_failed = self->has_run = false;
     pthread_cond_broadcast(&self->changed);
     return status;
 }
@@ -70,22 +73,25 @@ void stw_gated_session_detach(stw_session *session) {
 }
 
 bool stw_gated_session_uses_step_fn(stw_session *session) {
-    gated_session *self = (gated_session *)session;
-    pthread_mutex_lock(&self->mutex);
-    bool uses_step_fn = self->uses_step_fn;
-    pthread_mutex_unlock(&self->mutex);
-    return uses_step_fn;
+    return ((gated_session *)session)->uses_step_fn;
+}
+
+bool stw_gated_session_has_failed(stw_session *session) {
+    return ((gated_session *)session)->has_failed;
 }
 
 /* ---- Passing the gate ---- */
 
-/* Returns whether a step function was already in flight. */
+/* Returns whether a step function was already in flight. A run may be part of that one, so it goes
+ * before a waiting saver. Another step does not, or two threads could keep the saver out for good.
+ */
 static bool enter(gated_session *self, int *count) {
+    bool is_step = count == &self->brackets;
     pthread_mutex_lock(&self->mutex);
-    while (self->is_saving || (self->waiting_savers > 0 && self->brackets == 0))
+    while (self->is_saving || (self->waiting_savers > 0 && (is_step || self->brackets == 0)))
         pthread_cond_wait(&self->changed, &self->mutex);
     bool is_bracketed = self->brackets > 0;
-    self->uses_step_fn |= count == &self->brackets;
+    if (is_step) self->uses_step_fn = true;
     ++*count;
     pthread_mutex_unlock(&self->mutex);
     return is_bracketed;
@@ -98,6 +104,7 @@ static stw_status *leave(gated_session *self, int *count, stw_status *outcome, b
     --*count;
     if (!was_refused) {
         self->has_run = true;
+        if (has_failed) self->has_failed = true;
         /* A step function's success does not clear the doubt of its own last run. */
         self->is_in_doubt = has_failed || (count == &self->brackets && self->is_in_doubt);
     }
@@ -129,8 +136,21 @@ static stw_status *run_and_check(gated_session *self, stw_run *run) {
     return NULL;
 }
 
+/* A thread that only fills queues is a queue runner in all but name. It blocks whenever the steps
+ * pause and fails at the stop, and neither may hold a checkpoint back. */
+static bool is_feeder(const gated_session *self, const stw_call *call) {
+    const stw_engine *engine = self->base.engine;
+    if (!engine->vtable.feeds_queue || pthread_equal(pthread_self(), self->owner)) return false;
+    for (size_t i = 0; i < call->count; i++)
+        if (call->bindings[i].role != STW_ROLE_FEED &&
+            !engine->vtable.feeds_queue(engine->self, call->bindings[i].endpoint))
+            return false;
+    return true;
+}
+
 static stw_status *run_gated(stw_session *session, stw_run *run) {
     gated_session *self = (gated_session *)session;
+    if (is_feeder(self, &run->call)) return stw_session_execute(stw_session_raw(session), run);
     if (enter(self, &self->runs)) return leave(self, &self->runs, run_and_check(self, run), false);
 
     stw_status *status = stw_session_begin_step(session->inner);
@@ -162,10 +182,9 @@ static stw_status *check_stop(stw_session *session, bool *out_stop) {
     return NULL;
 }
 
-static stw_status *close_gated(stw_session *session, stw_status *outcome) {
+static stw_status *before_close(stw_session *session, stw_status *outcome) {
     const stw_gate_options *options = &((gated_session *)session)->options;
-    if (options->before_close) outcome = options->before_close(options->user, outcome);
-    return stw_session_close_with(session->inner, outcome);
+    return options->before_close ? options->before_close(options->user, outcome) : outcome;
 }
 
 static void destroy(stw_session *session) {
@@ -181,12 +200,13 @@ stw_status *stw_gated_session_wrap(stw_session **session, const stw_gate_options
         .end_step = end_step,
         .check_stop = check_stop,
         .global_step = global_step,
-        .close = close_gated,
+        .before_close = before_close,
         .destroy = destroy,
     };
     STW_TRY(stw_session_wrap(session, &vtable, sizeof(gated_session)));
     gated_session *self = (gated_session *)*session;
     self->options.coordinator = stw_coordinator_retain(options->coordinator);
+    self->owner = pthread_self();
     self->step = -1;
     self->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     self->changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;

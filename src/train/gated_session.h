@@ -31,6 +31,9 @@ STW_MUST_USE stw_status *stw_gated_session_save(stw_session *session, double wai
 
 bool stw_gated_session_uses_step_fn(stw_session *session);
 
+/* Whether a run has failed since the last save, even if later ones have not. */
+bool stw_gated_session_has_failed(stw_session *session);
+
 /* Makes no more calls back, once a save under way has ended. */
 void stw_gated_session_detach(stw_session *session);
 

@@ -81,6 +81,7 @@ stw_status *stw_supervisor_create(stw_engine *engine, const stw_supervisor_optio
     stw_supervisor *self = calloc(1, sizeof *self);
     if (!self) return stw_out_of_memory();
     self->references = 1;
+    self->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     self->engine = stw_engine_retain(engine);
     self->options = (stw_supervisor_options)STW_SUPERVISOR_OPTIONS_INIT;
     self->events = (stw_event_logs)STW_EVENT_LOGS_INIT;
@@ -130,13 +131,21 @@ static stw_status *join_and_save(stw_supervisor *self, bool may_save) {
     return stw_status_first(joined, saved);
 }
 
+/* A run that works after one that failed lifts the doubt only if training then ends well. */
+static bool may_save_at(const stw_supervisor *self, const stw_ending *ending) {
+    if (!self->session) return false;
+    stw_status *reported = stw_coordinator_error(self->coordinator);
+    bool ends_badly = reported || ending->error;
+    stw_status_free(reported);
+    return !(ends_badly && stw_gated_session_has_failed(self->session)) &&
+           stw_ending_may_save(ending, self->engine, stw_gated_session_uses_step_fn(self->session));
+}
+
 /* The part of a stop that needs the session open, so closing the session does it too. */
 static stw_status *halt(void *supervisor, stw_status *outcome) {
     stw_supervisor *self = supervisor;
     stw_ending ending = stw_ending_of(outcome, STW_CLEAN_STOP_CODES, false);
-    bool may_save =
-        self->session &&
-        stw_ending_may_save(&ending, self->engine, stw_gated_session_uses_step_fn(self->session));
+    bool may_save = may_save_at(self, &ending);
     /* The coordinator drops a cancellation that follows a stop, so keep the program's own. */
     stw_status *own = stw_status_clone(ending.error);
     stw_status_free(stw_coordinator_request_stop(self->coordinator, ending.error));
@@ -150,10 +159,17 @@ static stw_status *halt(void *supervisor, stw_status *outcome) {
     return status;
 }
 
+static void set_session(stw_supervisor *self, stw_session *session) {
+    stw_session *previous = self->session;
+    pthread_mutex_lock(&self->mutex);
+    self->session = session ? stw_session_retain(session) : NULL;
+    pthread_mutex_unlock(&self->mutex);
+    stw_coordinator_set_session(self->coordinator, session);
+    stw_session_release(previous);
+}
+
 static stw_status *end_round(stw_supervisor *self) {
-    stw_coordinator_set_session(self->coordinator, NULL);
-    stw_session_release(self->session);
-    self->session = NULL;
+    set_session(self, NULL);
     self->has_services = self->has_halted = false;
     stw_status_free(self->result);
     self->result = NULL;
@@ -204,7 +220,6 @@ static stw_status *open_session(stw_supervisor *self, stw_session **out) {
 }
 
 static stw_status *start_round(stw_supervisor *self) {
-    stw_coordinator_set_session(self->coordinator, self->session);
     if (self->has_logdir) {
         self->is_unsaved = !stw_checkpointer_has_state_of(&self->checkpointer, self->session);
         STW_TRY(stw_session_global_step(self->session, &self->checkpointer.step));
@@ -228,9 +243,13 @@ stw_status *stw_supervisor_prepare(stw_supervisor *supervisor, stw_session **out
 
     stw_session *session = NULL;
     stw_status *status = open_session(supervisor, &session);
-    if (status) return stw_status_first(stw_session_finish(session, status), end_round(supervisor));
+    if (status) {
+        stw_status_free(stw_coordinator_request_stop(supervisor->coordinator, NULL));
+        status = stw_session_finish(session, status);
+        return stw_status_first(status, end_round(supervisor));
+    }
 
-    supervisor->session = stw_session_retain(session);
+    set_session(supervisor, session);
     status = start_round(supervisor);
     if (status) {
         stw_status_free(stw_supervisor_stop(supervisor, stw_status_clone(status)));

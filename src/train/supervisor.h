@@ -25,7 +25,8 @@ struct stw_supervisor {
     bool has_logged_graph; /* since the writer was last closed */
 
     /* A round lasts from prepare to stop. */
-    stw_session *session; /* gated; NULL between rounds */
+    pthread_mutex_t mutex; /* held to change `session`, and by other threads to read it */
+    stw_session *session;  /* gated; NULL between rounds */
     bool has_services;
     bool is_unsaved; /* the session's first state is in no checkpoint yet */
     bool has_halted;

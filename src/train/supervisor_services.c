@@ -49,17 +49,32 @@ static stw_status *save(void *user, stw_coordinator *coordinator) {
     return stw_gated_session_save(self->session, gate_wait_secs, &(bool){false});
 }
 
-static stw_status *summarize(void *user, stw_coordinator *coordinator) {
-    (void)coordinator;
-    service *self = user;
-    int64_t step = 0;
-    stw_run *run = stw_run_create();
-    stw_summarizer_request(&self->summarizer, run);
-    stw_status *status = stw_session_run(stw_session_raw(self->session), run);
-    if (!status) status = stw_session_global_step(self->session, &step);
+/* Takes the supervisor's mutex, and then fails if this thread has outlasted its round. The writer
+ * may by then be serving another, or be gone with its owner. */
+static stw_status *lock_writer(const service *self) {
+    pthread_mutex_lock(&self->supervisor->mutex);
+    if (self->supervisor->session == self->session) return NULL;
+    return stw_status_format(STW_CANCELLED, "the supervisor has stopped");
+}
+
+static stw_status *write_summary(service *self, stw_run *run) {
+    int64_t step;
+    STW_TRY(stw_session_run(stw_session_raw(self->session), run));
+    STW_TRY(stw_session_global_step(self->session, &step));
+    stw_status *status = lock_writer(self);
     if (!status)
         status = stw_summarizer_write(&self->summarizer, run, self->supervisor->writer,
                                       step < 0 ? 0 : step, &(bool){false});
+    pthread_mutex_unlock(&self->supervisor->mutex);
+    return status;
+}
+
+static stw_status *summarize(void *user, stw_coordinator *coordinator) {
+    (void)coordinator;
+    service *self = user;
+    stw_run *run = stw_run_create();
+    stw_summarizer_request(&self->summarizer, run);
+    stw_status *status = write_summary(self, run);
     stw_run_destroy(run);
     return status;
 }
@@ -72,8 +87,12 @@ static stw_status *count_steps(void *user, stw_coordinator *coordinator) {
     double secs;
     STW_TRY(stw_session_global_step(self->session, &step));
     stw_timer_mark(&self->timer, step, &steps, &secs);
-    return stw_write_step_rate(self->supervisor->writer, self->supervisor->step_name, steps, secs,
-                               step);
+    stw_supervisor *supervisor = self->supervisor;
+    stw_status *status = lock_writer(self);
+    if (!status)
+        status = stw_write_step_rate(supervisor->writer, supervisor->step_name, steps, secs, step);
+    pthread_mutex_unlock(&supervisor->mutex);
+    return status;
 }
 
 static void release_service(void *user) {
@@ -100,7 +119,9 @@ static stw_status *start_service(stw_supervisor *supervisor, const char *name, s
         return status;
     }
     const stw_looper looper = {sizeof looper, name, interval_secs, .run = run, .user = self};
-    return stw_coordinator_loop_owning(supervisor->coordinator, &looper, release_service);
+    double delay_secs = run == save ? interval_secs : 0; /* the first save has just been made */
+    return stw_coordinator_loop_owning(supervisor->coordinator, &looper, delay_secs,
+                                       release_service);
 }
 
 static stw_status *start_event_services(stw_supervisor *self) {
@@ -136,13 +157,22 @@ stw_status *stw_supervisor_start_services(stw_supervisor *supervisor) {
     return start_event_services(supervisor);
 }
 
+/* Leaves `step` alone between rounds. */
+static stw_status *read_step(stw_supervisor *self, int64_t *step) {
+    pthread_mutex_lock(&self->mutex);
+    stw_session *session = self->session ? stw_session_retain(self->session) : NULL;
+    pthread_mutex_unlock(&self->mutex);
+    stw_status *status = session ? stw_session_global_step(session, step) : NULL;
+    stw_session_release(session);
+    return status;
+}
+
 stw_status *stw_supervisor_summary_computed(stw_supervisor *supervisor, const void *summary,
                                             size_t size, int64_t step) {
     if (!supervisor->writer)
         return stw_status_format(STW_FAILED_PRECONDITION,
                                  "Writing a summary requires a summary writer, which a chief with "
                                  "a logdir has");
-    if (step < 0 && supervisor->session)
-        STW_TRY(stw_session_global_step(supervisor->session, &step));
+    if (step < 0) STW_TRY(read_step(supervisor, &step));
     return stw_event_writer_summary(supervisor->writer, summary, size, step < 0 ? 0 : step);
 }

@@ -209,8 +209,14 @@ static stw_status *default_op(void *self, stw_default_op op, const char *subject
     return NULL;
 }
 
-static const stw_engine_vtable vtable = {sizeof vtable,  free,         resolve,    variable,
-                                         create_session, create_store, default_op, NULL};
+static bool feeds_queue(void *self, const stw_endpoint *op) {
+    (void)self;
+    return op == &endpoints[ENQUEUE];
+}
+
+static const stw_engine_vtable vtable = {sizeof vtable, free,           resolve,
+                                         variable,      create_session, create_store,
+                                         default_op,    NULL,           feeds_queue};
 
 stw_engine *toy_engine(void) {
     stw_engine *engine;

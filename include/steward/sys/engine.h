@@ -115,6 +115,8 @@ typedef struct stw_engine_vtable {
                               const char **out_name);
     /* Optional. Gives a GraphDef with shapes, from malloc(). */
     stw_status *(*graph)(void *self, void **out, size_t *out_size);
+    /* Optional. Whether an op fills or closes a queue, which is no part of a step. */
+    bool (*feeds_queue)(void *self, const stw_endpoint *op);
 } stw_engine_vtable;
 
 /* Makes an engine that the caller owns. It takes `self`, even on failure, and borrows `vtable` for
