@@ -2,6 +2,7 @@
 
 BUILD ?= build
 TENSORFLOW_ROOT ?= $(CURDIR)/.deps/tensorflow
+REPEAT ?= 200
 JOBS ?= $(shell nproc)
 PYTHON := .deps/venv/bin/python
 PACKAGES := scripts/install-packages.sh
@@ -13,6 +14,7 @@ with_tensorflow = -DTENSORFLOW_ROOT="$(abspath $(TENSORFLOW_ROOT))"
 ctest = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=error
 
 .PHONY: all core demo test test-asan test-tsan soak fuzz lint clean setup test-setup test-build
+.PHONY: test-repeat asan-build tsan-build
 .NOTPARALLEL:
 
 all: setup
@@ -41,18 +43,20 @@ test: test-build
 	$(call ctest,$(BUILD))
 	STEWARD_BUILD=$(BUILD) $(PYTHON) -m pytest -q
 
-test-asan: test-setup
-	$(call build,$(BUILD)-asan,$(with_tensorflow) -DSTEWARD_TESTS=ON -DSTEWARD_SANITIZE=address)
+test-asan: asan-build
 	$(call ctest,$(BUILD)-asan)
 
-# TensorFlow's own library is not instrumented, so this covers the core.
-test-tsan: test-setup
-	$(call build,$(BUILD)-tsan,-DTENSORFLOW_ROOT= -DSTEWARD_TESTS=ON -DSTEWARD_SANITIZE=thread)
+test-tsan: tsan-build
 	$(call ctest,$(BUILD)-tsan)
 
 KILLS ?= 1000
 soak: test-build
 	TF_CPP_MIN_LOG_LEVEL=3 STEWARD_KILLS=$(KILLS) $(BUILD)/tests/soak_tf_test
+
+# Runs each threaded test REPEAT times in a row, under both sanitizers.
+test-repeat: tsan-build asan-build
+	$(call ctest,$(BUILD)-tsan) -L threaded --repeat until-fail:$(REPEAT)
+	$(call ctest,$(BUILD)-asan) -L threaded --repeat until-fail:$(REPEAT)
 
 # FUZZ_SECONDS and FUZZ_TARGETS are described in the script.
 fuzz:
@@ -75,3 +79,10 @@ test-setup: setup
 
 test-build: test-setup
 	$(call build,$(BUILD),$(with_tensorflow) -DSTEWARD_TESTS=ON)
+
+asan-build: test-setup
+	$(call build,$(BUILD)-asan,$(with_tensorflow) -DSTEWARD_TESTS=ON -DSTEWARD_SANITIZE=address)
+
+# TensorFlow's own library is not instrumented, so this covers the core.
+tsan-build: test-setup
+	$(call build,$(BUILD)-tsan,-DTENSORFLOW_ROOT= -DSTEWARD_TESTS=ON -DSTEWARD_SANITIZE=thread)

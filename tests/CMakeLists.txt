@@ -9,6 +9,9 @@ pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 set(python ${PROJECT_SOURCE_DIR}/.deps/venv/bin/python)
 set(fixtures ${PROJECT_BINARY_DIR}/fixtures)
 
+# The names of the tests that `make test-repeat` repeats.
+set(threaded "thread|coordinat|queue_runner|supervisor|monitored|guard|looper|^loop_test|writer")
+
 file(GLOB sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${sources})
 target_include_directories(test_support PUBLIC .)
@@ -61,5 +64,8 @@ foreach(source ${sources})
     add_test(NAME ${name} COMMAND ${name})
     set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT
       "TF_CPP_MIN_LOG_LEVEL=3;LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/lsan.supp")
+    if(name MATCHES "${threaded}")
+      set_tests_properties(${name} PROPERTIES LABELS threaded)
+    endif()
   endif()
 endforeach()
