@@ -4,7 +4,6 @@
 
 #include <steward/log.h>
 
-#include "base/clock.h"
 #include "base/options.h"
 #include "session/coordinator.h"
 #include "train/gated_session.h"
@@ -38,15 +37,11 @@ typedef struct {
     stw_session *session;
     stw_summarizer summarizer;
     stw_timer timer;
-    double started;
 } service;
 
 static stw_status *save(void *user, stw_coordinator *coordinator) {
     (void)coordinator;
-    const service *self = user;
-    /* A looper's first call comes at once, and the start has just saved. */
-    if (stw_now() < self->started + self->supervisor->options.save_secs) return NULL;
-    return stw_gated_session_save(self->session, gate_wait_secs, &(bool){false});
+    return stw_gated_session_save(((service *)user)->session, gate_wait_secs, &(bool){false});
 }
 
 /* Takes the supervisor's mutex, and then fails if this thread has outlasted its round. The writer
@@ -109,7 +104,6 @@ static stw_status *start_service(stw_supervisor *supervisor, const char *name, s
     if (!self) return stw_out_of_memory();
     supervisor->references++;
     self->supervisor = supervisor;
-    self->started = stw_now();
     self->session = stw_session_retain(supervisor->session);
     stw_status *status = run == summarize ? stw_names_add(&self->summarizer.ops,
                                                           supervisor->manager.scaffold.summary_op)
