@@ -155,7 +155,7 @@ TEST(U03_threads_that_outlast_the_grace_are_named) {
     assert_ok(stw_coordinator_join(coordinator, 0.02, true));
     assert_int_equal(logged("threads still running: sleeper"), 1);
     stw_coordinator_destroy(coordinator);
-    for (size_t i = 0; i < STW_COUNT(threads); i++) stw_thread_leave(threads[i], NULL);
+    for (size_t i = 0; i < 3; i++) stw_thread_leave(threads[i], NULL);
 }
 
 TEST(a_forgotten_thread_cannot_stop_the_next_round) {

@@ -136,7 +136,7 @@ TEST(S16_no_logdir_means_no_files) {
 TEST(S17_a_manager_may_be_given_or_left_out) {
     const stw_session_manager own = STW_SESSION_MANAGER_INIT;
     const stw_session_manager *const managers[] = {&own, NULL};
-    for (size_t i = 0; i < STW_COUNT(managers); i++) {
+    for (size_t i = 0; i < 2; i++) {
         supervised self;
         set_up_on(&self, "vector");
         self.options.logdir = "";
