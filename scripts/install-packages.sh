@@ -8,7 +8,7 @@ declare -A groups=(
     [cli]="libcsv-dev libzip-dev zlib1g-dev"
     [tensorflow]="python3 python3-venv"
     [demo]="dataset-fashion-mnist"
-    [test]="libcmocka-dev"
+    [test]="shellcheck libcmocka-dev"
     [fuzz]="clang libclang-rt-dev"
     [lint]="clang clang-format clang-tidy git shellcheck"
 )

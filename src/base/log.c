@@ -39,12 +39,21 @@ static void deliver(stw_log_level level, const char *message) {
     pthread_mutex_unlock(&mutex);
 }
 
+/* A name from a file must not give the terminal commands. */
+static void mask_controls(char *message) {
+    for (unsigned char *at = (unsigned char *)message; *at; at++) {
+        if (at[0] == 0xC2 && at[1] >= 0x80 && at[1] < 0xA0) at[0] = at[1] = '?'; /* C1, in UTF-8 */
+        if ((*at < ' ' && *at != '\n' && *at != '\t') || *at == 0x7F) *at = '?';
+    }
+}
+
 void stw_log(stw_log_level level, const char *format, ...) {
     char *message = NULL;
     va_list arguments;
     va_start(arguments, format);
     int length = vasprintf(&message, format, arguments);
     va_end(arguments);
+    if (length >= 0 && stw_log_is_terminal()) mask_controls(message);
     deliver(level, length < 0 ? format : message);
     if (length >= 0) free(message);
 }

@@ -38,7 +38,7 @@ static const char help[] = "Shows a model, a checkpoint, a run directory or an e
                            "\vExamples:\n"
                            "  steward inspect model\n"
                            "  steward inspect runs/a --curve eval/accuracy\n"
-                           "  steward inspect runs/a/model.ckpt-500 --tensor dense/bias\n"
+                           "  steward inspect runs/a/model.ckpt-500 --tensor slope\n"
                            "  steward inspect runs/a --json | jq .step";
 
 static error_t parse(int key, char *text, struct argp_state *state) {

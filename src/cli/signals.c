@@ -13,8 +13,9 @@ static void stop_at_once(int number) {
 
 void stw_cli_on_stop_signal(stw_stop_response response) {
     static const int numbers[] = {SIGTERM, SIGUSR1};
-    const struct sigaction action = {.sa_handler =
-                                         response == STW_STOP_BY_SESSION ? SIG_DFL : stop_at_once};
+    struct sigaction action = {.sa_handler = stop_at_once};
+    if (response == STW_STOP_BY_SESSION) action.sa_handler = SIG_DFL;
+    if (response == STW_STOP_NEVER) action.sa_handler = SIG_IGN;
     sigset_t set;
     sigemptyset(&set);
     for (size_t i = 0; i < STW_CLI_COUNT(numbers); i++) {

@@ -7,6 +7,7 @@ typedef enum stw_stop_response {
     STW_STOP_LATER,      /* holds the signals back, even across the hand-over */
     STW_STOP_AT_ONCE,    /* exits with 75, while there is nothing to save */
     STW_STOP_BY_SESSION, /* leaves them at their default, for a session to take */
+    STW_STOP_NEVER,      /* once the run is over, so that the status is its own */
 } stw_stop_response;
 
 /* Sets what SIGTERM and SIGUSR1 do. */

@@ -190,7 +190,7 @@ stw_status *stw_cli_run_training(const stw_train_flags *flags) {
                     .is_validated = flags->eval_data.count > 0};
     stw_status *status = set_up(&self);
     if (!status) status = supervise(&self);
-    stw_cli_on_stop_signal(STW_STOP_LATER); /* so that the status is the run's */
+    stw_cli_on_stop_signal(STW_STOP_NEVER);
 
     stw_hook_destroy(self.resume_check);
     stw_validation_close(&self.validation);
