@@ -71,6 +71,10 @@ static void print_model(const json_t *document) {
                              STW_KEYS("name", "dtype", "shape", "key", "device"));
     (void)putchar('\n');
     stw_document_print_fields(document, STW_KEYS("train_op", "global_step"));
+    const json_t *obstacles = json_object_get(document, "resume_obstacles");
+    stw_cli_print("what prevents an exact resume:%s", json_array_size(obstacles) ? "" : " nothing");
+    for (size_t i = 0; i < json_array_size(obstacles); i++)
+        stw_cli_print("  %s", json_string_value(json_array_get(obstacles, i)));
 }
 
 static stw_status *describe_tensor(const inspect_flags *flags, const stw_located *place,

@@ -28,6 +28,15 @@ static json_t *describe_variables(const stw_engine *engine) {
     return out;
 }
 
+static stw_status *list_obstacles(const stw_engine *engine, json_t *out) {
+    for (size_t i = 0;; i++) {
+        const char *sentence;
+        STW_TRY(stw_tensorflow_resume_obstacle(engine, i, &sentence));
+        if (!sentence) return NULL;
+        stw_document_add(out, stw_document_text(sentence));
+    }
+}
+
 stw_status *stw_cli_describe_model(const char *model, const char *tags, json_t *out) {
     stw_engine *engine;
     STW_TRY(stw_cli_open_model(model, tags, &engine));
@@ -36,6 +45,8 @@ stw_status *stw_cli_describe_model(const char *model, const char *tags, json_t *
     stw_document_set(out, "train_op",
                      stw_document_text(stw_engine_collection(engine, STW_TRAIN_OP, 0)));
     stw_document_set(out, "global_step", stw_document_text(stw_engine_global_step(engine)));
+    stw_status *status =
+        list_obstacles(engine, stw_document_set(out, "resume_obstacles", json_array()));
     stw_engine_destroy(engine);
-    return NULL;
+    return status;
 }
