@@ -52,7 +52,7 @@ def metered(steward, tmp_path, model, values):
     return steward("train", model, "--logdir", tmp_path / "run", *flags)
 
 
-@pytest.mark.parametrize("values", [[1, 9, 2, 4, 3], [1, 3, 2, 4, 9]])
+@pytest.mark.parametrize("values", [[9, 1, 2, 4, 3], [1, 3, 2, 4, 9]])
 def test_running_outputs_are_told_from_those_of_a_batch(steward, tmp_path, values):
     done = metered(steward, tmp_path, "metered", values)
     assert printed(done) == pytest.approx({"peak": 9, "mean": 3.8})
@@ -98,12 +98,11 @@ def test_an_evaluation_off_schedule_is_ranked_but_tries_no_patience(steward, tmp
 
 
 def test_an_evaluation_gives_way_to_sigterm_and_is_made_up_for(steward, tmp_path):
-    first, second, empty = (tmp_path / name for name in ("first", "second", "empty"))
+    first, second, plain = (tmp_path / name for name in ("first", "second", "plain"))
     os.mkfifo(first)
     os.mkfifo(second)
-    empty.touch()
-    np.save(tmp_path / "train.npy", [str(empty)])
-    np.save(tmp_path / "eval.npy", [str(path) for path in (first, second, empty)])
+    np.save(tmp_path / "train.npy", [str(plain)])
+    np.save(tmp_path / "eval.npy", [str(path) for path in (first, second, plain)])
     logdir = tmp_path / "run"
     flags = ["--data", f"path={tmp_path}/train.npy", "--eval-data", f"path={tmp_path}/eval.npy"]
     command = [
@@ -120,14 +119,15 @@ def test_an_evaluation_gives_way_to_sigterm_and_is_made_up_for(steward, tmp_path
         "loss",
     ]
 
-    def open_first():
-        with contextlib.suppress(OSError):  # until the evaluation has opened the other end
-            return os.open(first, os.O_WRONLY | os.O_NONBLOCK)
+    def is_evaluating():
+        with contextlib.suppress(BlockingIOError):
+            return os.read(held[0], 1)
 
+    held = [os.open(first, os.O_RDWR | os.O_NONBLOCK)]
     process = steward.start(*command)
-    held = [steward.wait_for(process, open_first)]
+    steward.wait_for(process, is_evaluating)
     process.terminate()
-    held.append(os.open(second, os.O_RDWR))
+    held.append(os.open(second, os.O_RDWR))  # the second batch waits for this
     stopped = steward.finish(process, 75)
     assert "evaluation at" not in stopped.stderr and stopped.stdout == ""
     assert steward.steps(logdir) == [0, 1]

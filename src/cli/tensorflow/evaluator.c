@@ -1,6 +1,6 @@
 /* An output is either a running value, whose last reading is the result, or its batch's alone, and
  * then the result is the mean weighted by rows. Nothing in a model says which. So where there are
- * counters to reset, an output counts as running if a reset before a batch changes its reading. */
+ * counters to reset, an output counts as running if earlier batches change its reading. */
 #include "cli/tensorflow/evaluator.h"
 
 #include <math.h>
@@ -13,6 +13,7 @@
 
 /* The readings of one output over some batches. */
 typedef struct {
+    double first;
     double last;
     double mean;
 } readings;
@@ -76,19 +77,20 @@ static stw_status *run_batch(stw_evaluator *self, stw_session *raw, int64_t inde
     for (size_t i = 0; i < self->computation.metric_count; i++) {
         readings *latest = &self->tallies[i].latest;
         latest->last = stw_computation_result(&self->computation, self->run, i);
+        if (index == 0) latest->first = latest->last;
         latest->mean += share * latest->last;
     }
     return NULL;
 }
 
-/* Runs the batches from `first` on: each afresh if they are to be `apart`. */
-static stw_status *run_pass(evaluation *job, int64_t first, bool apart) {
+/* Runs all batches: each afresh if they are to be `apart`. */
+static stw_status *run_pass(evaluation *job, bool apart) {
     stw_evaluator *self = job->evaluator;
     for (size_t i = 0; i < self->computation.metric_count; i++) self->tallies[i].latest.mean = 0;
-    for (int64_t i = first; i < stw_batcher_steps_per_epoch(self->supply.batcher); i++) {
+    for (int64_t i = 0; i < stw_batcher_steps_per_epoch(self->supply.batcher); i++) {
         job->has_yielded |= job->may_yield && stw_session_should_stop(job->session);
         if (job->has_yielded) break;
-        STW_TRY(run_batch(self, stw_session_raw(job->session), i, apart || i == first));
+        STW_TRY(run_batch(self, stw_session_raw(job->session), i, apart || i == 0));
         stw_session_heartbeat(job->session);
     }
     return NULL;
@@ -99,22 +101,24 @@ static bool differ(double a, double b) {
     return isnan(a) != isnan(b) || fabs(a - b) > 1e-5 * fmin(fabs(a), fabs(b));
 }
 
-/* The last batch alone is usually enough to tell that every output is running. */
+/* The first batch once more, on top of the rest, is usually enough to tell that every output is
+ * running. */
 static stw_status *find_running_outputs(evaluation *job) {
     stw_evaluator *self = job->evaluator;
     tally *end = self->tallies + self->computation.metric_count;
-    STW_TRY(run_pass(job, 0, false));
+    STW_TRY(run_pass(job, false));
+    if (job->has_yielded) return NULL;
     for (tally *it = self->tallies; it < end; it++) it->together = it->latest;
 
-    STW_TRY(run_pass(job, stw_batcher_steps_per_epoch(self->supply.batcher) - 1, true));
+    STW_TRY(run_batch(self, stw_session_raw(job->session), 0, false));
     bool are_all_running = true;
     for (tally *it = self->tallies; it < end; it++) {
-        it->is_running = differ(it->latest.last, it->together.last);
+        it->is_running = differ(it->latest.first, it->together.first);
         are_all_running &= it->is_running;
     }
     if (are_all_running) return NULL;
 
-    STW_TRY(run_pass(job, 0, true));
+    STW_TRY(run_pass(job, true));
     for (tally *it = self->tallies; it < end; it++)
         it->is_running |= differ(it->latest.mean, it->together.mean);
     return NULL;
@@ -123,7 +127,7 @@ static stw_status *find_running_outputs(evaluation *job) {
 static stw_status *measure(evaluation *job) {
     stw_evaluator *self = job->evaluator;
     bool may_be_running = self->can_reset && stw_batcher_steps_per_epoch(self->supply.batcher) > 1;
-    STW_TRY(may_be_running ? find_running_outputs(job) : run_pass(job, 0, true));
+    STW_TRY(may_be_running ? find_running_outputs(job) : run_pass(job, true));
     for (size_t i = 0; !job->has_yielded && i < self->computation.metric_count; i++) {
         const tally *it = &self->tallies[i];
         self->results[i] = it->is_running ? it->together.last : it->latest.mean;
