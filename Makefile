@@ -28,7 +28,7 @@ core:
 demo: all $(BUILD)/demo-model/saved_model.pb
 	@$(PACKAGES) demo
 	$(BUILD)/steward train $(BUILD)/demo-model --logdir runs/demo \
-	  --epochs 10 --batch-size 100 --save-steps 200 \
+	  --epochs 6 --batch-size 100 --save-steps 200 \
 	  --data x=$(FASHION)/train-images-idx3-ubyte.gz \
 	         y=$(FASHION)/train-labels-idx1-ubyte.gz \
 	  --eval-data x=$(FASHION)/t10k-images-idx3-ubyte.gz \

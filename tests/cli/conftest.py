@@ -11,11 +11,13 @@ class Steward:
     def __init__(self, build):
         self.program = build / "steward"
         self.models = build / "fixtures/command"
+        self.started = []
 
     def start(self, *arguments, **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
         command = [self.program, *map(str, arguments)]
-        return subprocess.Popen(command, cwd=self.models, text=True, **options)
+        self.started.append(subprocess.Popen(command, cwd=self.models, text=True, **options))
+        return self.started[-1]
 
     def finish(self, process, status=0):
         try:
@@ -55,7 +57,10 @@ class Steward:
 
 @pytest.fixture(scope="session")
 def steward(build):
-    return Steward(build)
+    steward = Steward(build)
+    yield steward
+    for process in steward.started:  # a test that failed may have left one running
+        process.kill()
 
 
 @pytest.fixture(scope="session")

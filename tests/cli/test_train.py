@@ -225,7 +225,7 @@ def test_progress_is_a_bar_on_a_terminal_and_plain_lines_elsewhere(steward, tmp_
     shown = b""
     while b" left" not in shown:
         shown += os.read(screen, 4096)
-    process.send_signal(signal.SIGINT)
+    process.terminate()
     steward.finish(process, 75)
     os.close(screen)
     assert all(part in shown for part in (b"\r", b"/1000000000 [", b"loss ", b"steps/s"))
