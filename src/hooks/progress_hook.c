@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "hooks/stock.h"
 
-enum { BAR_WIDTH = 20 };
+enum { BAR_WIDTH = 20, LINE_WIDTH = 79 };
 static const double redraw_secs = 0.1;
 static const double rate_memory_secs = 10;
 
@@ -26,9 +26,9 @@ typedef struct {
     double loss; /* NaN before the first */
 } progress_hook;
 
-static void append_bar(stw_line *line, double fraction) {
-    int filled = (int)(fmin(fraction, 1) * BAR_WIDTH);
-    stw_line_append(line, " [%.*s%*s]", filled, "====================", BAR_WIDTH - filled, "");
+static void append_bar(stw_line *line, double fraction, int width) {
+    int filled = (int)(fmin(fraction, 1) * width);
+    stw_line_append(line, " [%.*s%*s]", filled, "====================", width - filled, "");
 }
 
 static void append_time_left(stw_line *line, double secs) {
@@ -49,12 +49,13 @@ static void update(progress_hook *self, int64_t step, double now) {
     self->shown_at = now;
 }
 
-static void compose(const progress_hook *self, bool with_bar, stw_line *line) {
+static void compose(const progress_hook *self, int bar_width, stw_line *line) {
     int64_t step = self->shown_step;
     double rate = self->recent_secs > 0 ? self->recent_steps / self->recent_secs : 0;
     stw_line_append(line, "step %" PRId64, step);
     if (self->last_step > 0) stw_line_append(line, "/%" PRId64, self->last_step);
-    if (self->last_step > 0 && with_bar) append_bar(line, (double)step / (double)self->last_step);
+    if (self->last_step > 0 && bar_width > 0)
+        append_bar(line, (double)step / (double)self->last_step, bar_width);
     if (!isnan(self->loss)) stw_line_append(line, "  loss %.4g", self->loss);
     if (rate > 0) stw_line_append(line, rate < 100 ? "  %.3g steps/s" : "  %.0f steps/s", rate);
     if (rate > 0 && step < self->last_step)
@@ -63,7 +64,12 @@ static void compose(const progress_hook *self, bool with_bar, stw_line *line) {
 
 static void show(const progress_hook *self, bool redraw) {
     stw_line line = {""};
-    compose(self, redraw, &line);
+    compose(self, 0, &line);
+    if (redraw) { /* the bar takes what the figures leave of a usual terminal */
+        int room = LINE_WIDTH - (int)(strlen(line.text) + strlen(" []"));
+        line.text[0] = '\0';
+        compose(self, room < BAR_WIDTH ? room : BAR_WIDTH, &line);
+    }
     if (redraw)
         stw_log_redraw(line.text);
     else

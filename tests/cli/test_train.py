@@ -220,12 +220,12 @@ def test_progress_is_a_bar_on_a_terminal_and_plain_lines_elsewhere(steward, tmp_
     assert lines[-1].startswith("steward: step 12/12  loss ")
 
     screen, terminal = pty.openpty()
-    process = steward.start("train", *CNN, "--logdir", tmp_path, "--steps", 10**9, stderr=terminal)
+    process = steward.start("train", *CNN, "--logdir", tmp_path, "--steps", 10**5, stderr=terminal)
     os.close(terminal)
     shown = b""
-    while b" left" not in shown:
+    while shown.count(b"\r") < 3:  # two whole lines
         shown += os.read(screen, 4096)
     process.terminate()
     steward.finish(process, 75)
     os.close(screen)
-    assert all(part in shown for part in (b"\r", b"/1000000000 [", b"loss ", b"steps/s"))
+    assert all(part in shown for part in (b"/100000 [", b"loss ", b"steps/s", b" left"))
