@@ -30,7 +30,7 @@ STW_API STW_MUST_USE stw_status *stw_nan_hook(const char *loss, bool fail, stw_h
 
 /* ---- Checkpoints ---- */
 
-/* Every callback is optional. Those of a background save come once it has ended. */
+/* Every callback is optional. With a listener, no save goes on in the background. */
 typedef struct stw_checkpoint_listener {
     size_t struct_size;
     stw_status *(*begin)(void *user);
@@ -53,6 +53,12 @@ typedef struct stw_checkpoint_options {
     const char *basename;
     int64_t every_steps;
     double every_secs;
+    /* Takes `every_secs` as the longest interval, and saves as often as every 5 s while that stays
+     * within 1% of the run time, a tenth of the disk's time and 4 MiB a second. */
+    bool is_adaptive;
+    /* A save goes on in the background, from one copy of the state, if the engine can make that and
+     * it takes no more bytes than this. By default, a quarter of the machine's memory. */
+    int64_t staging_limit;
     stw_saver *saver;        /* by default the scaffold's */
     int keep;                /* by default the saver's */
     double keep_every_hours; /* by default the saver's */
@@ -71,7 +77,8 @@ typedef struct stw_checkpoint_options {
     {                                                                                              \
         .struct_size = sizeof(stw_checkpoint_options), .basename = "model.ckpt",                   \
         .every_steps = STW_DEFAULT, .every_secs = STW_DEFAULT, .keep = STW_DEFAULT,                \
-        .keep_every_hours = STW_DEFAULT, .keep_best = 1, .save_graph = true                        \
+        .keep_every_hours = STW_DEFAULT, .keep_best = 1, .staging_limit = STW_DEFAULT,             \
+        .save_graph = true                                                                         \
     }
 
 /* Fills the caller's `options`, of `size` bytes, with the defaults. */

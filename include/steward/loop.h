@@ -30,12 +30,14 @@ typedef struct stw_loop_options {
     int64_t last_step;  /* by default, go on until stw_loop_stop() */
 
     int64_t save_steps;      /* set at most one of these two; 0 for never */
-    double save_secs;        /* by default 600 */
+    double save_secs;        /* by default 5 to 600, as the cost of a save allows */
     int keep;                /* how many checkpoints; 0 for all */
     double keep_every_hours; /* besides those, one for each such interval; 0 for none */
     /* Saves go on in the background from one copy of the state. A state of more bytes than this is
      * written in place while the loop waits. By default, a quarter of the machine's memory. */
     int64_t staging_limit;
+    /* Every step calls stw_loop_before_update(), so that the copy can go on beside the step. */
+    bool marks_updates;
 
     /* A name given to stw_loop_scalar(). Each value cuts a checkpoint, the `keep_best` best of
      * which stay. With `patience`, that many values in a row without a new best end the loop. */
@@ -92,6 +94,13 @@ STW_API void stw_loop_track_device(stw_loop *loop, const char *name, stw_dtype d
  * steps that are done. The first call restores the tracked state, and a rollback takes both back.
  */
 STW_API bool stw_loop_next(stw_loop *loop, int64_t *out_step);
+
+/* With `marks_updates`, call this in every step, before it first changes a tracked buffer of more
+ * than STW_LOOP_SMALL_BUFFER bytes. Hooks must not write to those buffers directly before that. It
+ * waits for what is left of a save's copy, which is nothing if the step has taken long enough. */
+STW_API void stw_loop_before_update(stw_loop *loop);
+
+#define STW_LOOP_SMALL_BUFFER 65536
 
 /* Makes the current step the last. Once it is complete, go on to stw_loop_next() or `break`. A step
  * that is left without this call may be half done, so it is an error and is not saved. */

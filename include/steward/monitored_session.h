@@ -14,7 +14,9 @@ typedef struct stw_monitored_options {
     size_t struct_size;
 
     /* A chief prepares the session through `manager`, and a worker waits for it, by default for
-     * 1800 s. Either way the manager's scaffold is finalized first. */
+     * 1800 s. Either way the manager's scaffold is finalized first. With no checkpoint_dir or
+     * checkpoint_path, a chief resumes from its checkpoint hook's directory; STW_NONE for
+     * checkpoint_dir prevents that. */
     bool is_chief;
     const stw_session_manager *manager;
     /* Optional. Gives a ready session, which Steward takes, in the manager's place. */

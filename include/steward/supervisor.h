@@ -19,7 +19,7 @@ typedef struct stw_supervisor_options {
     bool is_chief; /* a worker waits for the chief's model, and writes nothing */
     const char *logdir;
     const char *checkpoint_basename;
-    double save_secs;    /* 0 for never */
+    double save_secs;    /* by default 5 to 600, as the cost of a save allows; 0 for never */
     double summary_secs; /* 0 for never */
 
     /* The config, the scaffold and the waits, by default 7200 s. A chief restores from `logdir`. */
@@ -39,7 +39,7 @@ typedef struct stw_supervisor_options {
 #define STW_SUPERVISOR_OPTIONS_INIT                                                                \
     {                                                                                              \
         .struct_size = sizeof(stw_supervisor_options), .is_chief = true,                           \
-        .checkpoint_basename = "model.ckpt", .save_secs = 600, .summary_secs = 120,                \
+        .checkpoint_basename = "model.ckpt", .save_secs = STW_DEFAULT, .summary_secs = 120,        \
         .start_services = true, .stop_grace_secs = 120                                             \
     }
 

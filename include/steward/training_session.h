@@ -17,10 +17,11 @@ typedef struct stw_training_options {
     int64_t last_step;  /* by default, go on until a hook or the input says stop */
 
     int64_t save_steps;
-    double save_secs;        /* by default 600 */
+    double save_secs;        /* by default 5 to 600, as the cost of a save allows */
     int keep;                /* how many checkpoints, by default the saver's 5; 0 for all */
     double keep_every_hours; /* besides those, one for each such interval */
     bool save_graph;
+    int64_t staging_limit; /* for background saves, as in stw_checkpoint_options */
 
     /* A value given to stw_session_report(). Each report cuts a checkpoint, the `keep_best` best of
      * which stay. With `patience`, that many reports in a row without a new best end training. */
@@ -58,8 +59,9 @@ typedef struct stw_training_options {
         .struct_size = sizeof(stw_training_options), .last_step = STW_DEFAULT,                     \
         .save_steps = STW_DEFAULT, .save_secs = STW_DEFAULT, .keep = STW_DEFAULT,                  \
         .keep_every_hours = STW_DEFAULT, .save_graph = true, .keep_best = 1,                       \
-        .summary_steps = STW_DEFAULT, .summary_secs = STW_DEFAULT, .step_rate_steps = 100,         \
-        .progress_secs = 10, .stop_grace_secs = 120, .is_chief = true, .max_wait_secs = 7200       \
+        .staging_limit = STW_DEFAULT, .summary_steps = STW_DEFAULT, .summary_secs = STW_DEFAULT,   \
+        .step_rate_steps = 100, .progress_secs = 10, .stop_grace_secs = 120, .is_chief = true,     \
+        .max_wait_secs = 7200                                                                      \
     }
 
 /* Fills the caller's `options`, of `size` bytes, with the defaults. Thread-safe. */

@@ -112,6 +112,11 @@ stw_status *stw_file_sync(stw_file *file) {
     return check((int)TEMP_FAILURE_RETRY(fs()->fsync(file->fd)), "sync", file->path);
 }
 
+/* Only advice. The sync does the work if this does not, and reports any error. */
+void stw_file_start_writeback(stw_file *file) {
+    (void)sync_file_range(file->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+}
+
 stw_status *stw_file_try_lock(stw_file *file, bool *out_locked) {
     *out_locked = fs()->flock(file->fd, LOCK_EX | LOCK_NB) == 0;
     return *out_locked || errno == EWOULDBLOCK ? NULL : check(-1, "lock", file->path);

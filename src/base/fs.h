@@ -53,6 +53,9 @@ STW_SHARED STW_MUST_USE stw_status *stw_file_read(const stw_file *file, uint64_t
 STW_SHARED STW_MUST_USE stw_status *stw_file_write(stw_file *file, const void *data, size_t size);
 STW_SHARED STW_MUST_USE stw_status *stw_file_sync(stw_file *file);
 
+/* Has the disk start on what was written so far, so that a later sync finds little left to do. */
+void stw_file_start_writeback(stw_file *file);
+
 /* Takes an exclusive lock that lasts until the file is closed, unless someone else has it. */
 STW_MUST_USE stw_status *stw_file_try_lock(stw_file *file, bool *out_locked);
 

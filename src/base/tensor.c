@@ -43,6 +43,12 @@ stw_status *stw_shape_count(stw_dtype dtype, int rank, const int64_t *dims, size
     return NULL;
 }
 
+size_t stw_tensor_info_size(const stw_tensor_info *info) {
+    size_t count = 0;
+    stw_status_free(stw_shape_count(info->dtype, info->rank, info->dims, &count));
+    return count * stw_dtype_size(info->dtype);
+}
+
 bool stw_shape_fits(const stw_tensor_info *wanted, const stw_tensor_info *actual) {
     if (wanted->rank < 0) return true;
     if (wanted->rank != actual->rank) return false;

@@ -15,6 +15,9 @@ STW_SHARED STW_MUST_USE stw_status *stw_shape_count(stw_dtype dtype, int rank, c
 /* Whether `actual` has every dimension that `wanted` knows. */
 STW_SHARED bool stw_shape_fits(const stw_tensor_info *wanted, const stw_tensor_info *actual);
 
+/* The bytes of its elements, or 0 if its shape is not known. */
+STW_SHARED size_t stw_tensor_info_size(const stw_tensor_info *info);
+
 /* Without a name. It lasts as long as the tensor. */
 STW_SHARED stw_tensor_info stw_tensor_get_info(const stw_tensor *tensor);
 

@@ -1,5 +1,6 @@
 #include "base/thread.h"
 
+#include <sched.h>
 #include <signal.h>
 
 #include "base/memory.h"
@@ -22,4 +23,22 @@ stw_status *stw_thread_spawn(void *(*fn)(void *), void *argument, pthread_t *out
     else
         pthread_detach(thread);
     return NULL;
+}
+
+void stw_run_on_cores(void *(*fn)(void *), void *argument, size_t size) {
+    enum { MOST_HELPERS = 7, BYTES_PER_HELPER = 4 << 20 }; /* more would only wait for memory */
+    cpu_set_t cores;
+    size_t other_cores =
+        sched_getaffinity(0, sizeof cores, &cores) ? 0 : (size_t)CPU_COUNT(&cores) - 1;
+
+    pthread_t helpers[MOST_HELPERS];
+    size_t count = 0;
+    for (; count < other_cores && count < MOST_HELPERS && count < size / BYTES_PER_HELPER;
+         count++) {
+        stw_status *status = stw_thread_spawn(fn, argument, &helpers[count]);
+        stw_status_free(status);
+        if (status) break;
+    }
+    fn(argument);
+    while (count > 0) pthread_join(helpers[--count], NULL);
 }

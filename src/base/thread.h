@@ -2,6 +2,7 @@
 #define STW_BASE_THREAD_H
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "base/status.h"
 
@@ -9,5 +10,15 @@
  * threads. With `out` NULL the thread is detached. */
 STW_SHARED STW_MUST_USE stw_status *stw_thread_spawn(void *(*fn)(void *), void *argument,
                                                      pthread_t *out);
+
+/* Calls `fn` here, and at the same time on as many other cores as pay for moving `size` bytes. The
+ * calls share the work out among themselves. */
+void stw_run_on_cores(void *(*fn)(void *), void *argument, size_t size);
+
+/* For a counter that others only read. It avoids the cost of a locked instruction. */
+static inline void stw_increment_alone(_Atomic int64_t *counter) {
+    atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + 1,
+                          memory_order_relaxed);
+}
 
 #endif

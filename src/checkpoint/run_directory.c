@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/thread.h"
 #include "checkpoint/commit.h"
 #include "checkpoint/lock.h"
@@ -21,6 +22,7 @@ struct stw_background_save {
     const stw_save *save;
     pthread_t thread;
     stw_status *result;
+    double secs;
     atomic_bool is_done;
 };
 
@@ -80,7 +82,9 @@ stw_status *stw_run_directory_restore(stw_run_directory *directory, stw_load_fn 
 
 static void *save_in_background(void *argument) {
     stw_background_save *job = argument;
+    double start = stw_now();
     job->result = end_turn(job->directory, commit(job->directory, job->save));
+    job->secs = stw_now() - start;
     job->is_done = true;
     return NULL;
 }
@@ -106,8 +110,9 @@ bool stw_background_save_is_done(const stw_background_save *job) {
     return job->is_done;
 }
 
-stw_status *stw_background_save_finish(stw_background_save *job) {
+stw_status *stw_background_save_finish(stw_background_save *job, double *out_secs) {
     pthread_join(job->thread, NULL);
+    *out_secs = job->secs;
     stw_status *result = job->result;
     free(job);
     return result;

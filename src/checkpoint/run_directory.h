@@ -29,7 +29,7 @@ STW_MUST_USE stw_status *stw_run_directory_start_save(stw_run_directory *directo
 
 bool stw_background_save_is_done(const stw_background_save *job);
 
-/* Takes the job, waits for it, and returns its result. */
-STW_MUST_USE stw_status *stw_background_save_finish(stw_background_save *job);
+/* Takes the job, waits for it, and returns its result and how long it took. */
+STW_MUST_USE stw_status *stw_background_save_finish(stw_background_save *job, double *out_secs);
 
 #endif

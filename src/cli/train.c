@@ -56,7 +56,8 @@ static const struct argp_option options[] = {
 
     {.doc = "Checkpoints:", .group = 2},
     {"save-steps", SAVE_STEPS, "N", .doc = "Save every N steps"},
-    {"save-secs", SAVE_SECS, "S", .doc = "Save every S seconds (default 600)"},
+    {"save-secs", SAVE_SECS, "S",
+     .doc = "Save every S seconds (default: 5 to 600, as the cost of a save allows)"},
     {"keep", KEEP, "N", .doc = "Keep the last N (default 5; 0 keeps all)"},
 
     {.doc = "Evaluation:", .group = 3},

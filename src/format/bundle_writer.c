@@ -36,6 +36,9 @@ static stw_status *flush(stw_bundle_writer *writer) {
 
 /* At most one chunk. */
 static stw_status *put(stw_bundle_writer *writer, const void *data, size_t size) {
+    enum { WRITEBACK_SIZE = 16 << 20 };
+    if (writer->size % WRITEBACK_SIZE + size >= WRITEBACK_SIZE)
+        stw_file_start_writeback(writer->data);
     writer->size += size;
     if (size > sizeof writer->pending - writer->pending_size) STW_TRY(flush(writer));
     if (size == STW_CHUNK_SIZE) return stw_file_write(writer->data, data, size);

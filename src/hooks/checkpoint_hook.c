@@ -29,6 +29,7 @@ static stw_status *begin(void *user, stw_context *context) {
     stw_checkpointer *checkpointer = &self->checkpointer;
     STW_TRY(stw_engine_require_step(context->engine, "the checkpoint hook"));
     STW_TRY(stw_checkpointer_attach(checkpointer, context->engine, STW_CLAIM_CREATE));
+    if (!context->checkpoint_dir) context->checkpoint_dir = checkpointer->directory.text;
     self->has_written_graph = false;
     checkpointer->events = &context->events;
     checkpointer->check_nan = context->check_nan;
@@ -69,9 +70,17 @@ static stw_status *on_report(void *user, stw_context *context, const char *name,
     return NULL;
 }
 
+static void adapt_interval(checkpoint_hook *self) {
+    const stw_checkpoint_options *options = &self->checkpointer.options;
+    if (options->is_adaptive && options->every_secs > 0)
+        self->timer.every_secs =
+            stw_checkpointer_interval(&self->checkpointer, options->every_secs);
+}
+
 static void mark(checkpoint_hook *self, const stw_context *context, int64_t step) {
     stw_timer_mark(&self->timer, step, NULL, NULL);
     self->checkpointer.step = step;
+    adapt_interval(self);
     self->changes = context->changes;
     self->has_failed = self->is_scored = self->is_new_session = false;
 }
@@ -108,7 +117,10 @@ static bool is_due(const checkpoint_hook *self, const stw_context *context, int6
 static stw_status *rest_after_step(checkpoint_hook *self, stw_context *context) {
     stw_session *session = stw_context_session(context);
     bool stop = false;
-    STW_TRY(stw_checkpointer_collect(&self->checkpointer, session, context->is_closing, &stop));
+    if (self->checkpointer.background) {
+        STW_TRY(stw_checkpointer_collect(&self->checkpointer, session, context->is_closing, &stop));
+        if (!self->checkpointer.background) adapt_interval(self);
+    }
     int64_t step = context->step;
     if (context->is_closing) STW_TRY(stw_session_global_step(session, &step));
     if (is_due(self, context, step)) STW_TRY(save(self, context, step, &stop));
@@ -122,6 +134,15 @@ static stw_status *at_rest(void *user, stw_context *context) {
         self->is_new_session ? rest_after_creation(self, context) : rest_after_step(self, context);
     self->has_failed = status != NULL;
     return status;
+}
+
+static stw_quiet quiet(void *user, const stw_context *context) {
+    (void)context;
+    const checkpoint_hook *self = user;
+    const char *metric = self->checkpointer.best_metric;
+    bool is_busy = self->checkpointer.background || self->has_failed || self->is_scored;
+    return is_busy || (metric && strcmp(metric, "loss") == 0) ? STW_NEVER_QUIET
+                                                              : stw_timer_quiet(&self->timer);
 }
 
 static stw_status *end(void *user, stw_context *context) {
@@ -164,5 +185,5 @@ stw_status *stw_checkpoint_hook(const stw_checkpoint_options *options, stw_hook 
         .destroy = destroy,
     };
     checkpoint_hook *self = calloc(1, sizeof *self);
-    return stw_stock_hook(&vtable, self, self ? set_up(self, options) : NULL, out);
+    return stw_quiet_hook(&vtable, quiet, self, self ? set_up(self, options) : NULL, out);
 }

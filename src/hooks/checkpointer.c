@@ -1,8 +1,11 @@
 #include "hooks/checkpointer.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "base/clock.h"
 #include "base/fs.h"
 #include "base/options.h"
 #include "session/engine.h"
@@ -59,7 +62,7 @@ stw_status *stw_checkpointer_attach(stw_checkpointer *self, stw_engine *engine, 
 }
 
 static stw_status *finish_background(stw_checkpointer *self) {
-    stw_status *status = stw_background_save_finish(self->background);
+    stw_status *status = stw_background_save_finish(self->background, &self->write_secs);
     self->background = NULL;
     stw_save_job_release(&self->job);
     return status;
@@ -111,6 +114,11 @@ stw_status *stw_checkpointer_collect(stw_checkpointer *self, stw_session *sessio
     return announce(self, session, out_stop);
 }
 
+static size_t staging_limit(const stw_checkpoint_options *options) {
+    if (options->staging_limit >= 0) return (size_t)options->staging_limit;
+    return (size_t)sysconf(_SC_PHYS_PAGES) / 4 * (size_t)sysconf(_SC_PAGESIZE);
+}
+
 static stw_status *prepare_job(stw_checkpointer *self, stw_session *session,
                                const stw_save_request *request) {
     const stw_checkpoint_options *options = &self->options;
@@ -129,7 +137,8 @@ static stw_status *prepare_job(stw_checkpointer *self, stw_session *session,
     retention->best_metric = options->best_metric;
     retention->higher_is_better = options->higher_is_better;
     retention->keep_best = options->keep_best;
-    return request->may_go_on ? stw_save_job_try_snapshot(&self->job) : NULL;
+    if (!request->may_go_on || self->listeners.count > 0) return NULL;
+    return stw_save_job_try_snapshot(&self->job, staging_limit(options));
 }
 
 stw_status *stw_checkpointer_save(stw_checkpointer *self, stw_session *session,
@@ -141,14 +150,27 @@ stw_status *stw_checkpointer_save(stw_checkpointer *self, stw_session *session,
             STW_TRY(listener->before_save(listener->user, session, request.step));
     }
     self->step = request.step;
-    if (stw_saver_is_empty(self->saver)) return announce(self, session, out_stop);
+    if (self->saver->is_empty) return announce(self, session, out_stop);
 
+    double start = stw_now();
     stw_status *status = prepare_job(self, session, &request);
     if (!status)
         status = self->job.snapshot ? stw_run_directory_start_save(self->locked, &self->job.save,
                                                                    &self->background)
                                     : stw_run_directory_save(self->locked, &self->job.save);
+    self->stall_secs = stw_now() - start;
     if (self->background) return NULL;
     stw_save_job_release(&self->job);
     return status ? status : announce(self, session, out_stop);
+}
+
+double stw_checkpointer_interval(const stw_checkpointer *self, double longest_secs) {
+    const double shortest_secs = 5;
+    const double share_of_run_time = 0.01;
+    const double share_of_disk_time = 0.1;
+    const double bytes_per_sec = 4 << 20;
+    double by_time =
+        fmax(self->stall_secs / share_of_run_time, self->write_secs / share_of_disk_time);
+    double by_bytes = (double)self->saver->size / bytes_per_sec;
+    return fmin(fmax(shortest_secs, fmax(by_time, by_bytes)), longest_secs);
 }

@@ -27,6 +27,8 @@ typedef struct stw_checkpointer {
 
     stw_save_job job;
     stw_background_save *background;
+    double stall_secs; /* these are of the latest save that has ended */
+    double write_secs;
     int64_t step; /* of the latest save, begun or ended, or of the checkpoint that was restored */
 } stw_checkpointer;
 
@@ -57,6 +59,12 @@ typedef struct stw_save_request {
 /* Waits for the save before. A listener may set `out_stop`. */
 STW_MUST_USE stw_status *stw_checkpointer_save(stw_checkpointer *self, stw_session *session,
                                                stw_save_request request, bool *out_stop);
+
+/* The default interval is never longer than this. */
+enum { STW_LONGEST_SAVE_SECS = 600 };
+
+/* How often to save so that its cost, as last measured, stays within the budgets. */
+double stw_checkpointer_interval(const stw_checkpointer *self, double longest_secs);
 
 /* Returns the result of a background save that has ended, or with `wait` of one that is going. */
 STW_MUST_USE stw_status *stw_checkpointer_collect(stw_checkpointer *self, stw_session *session,

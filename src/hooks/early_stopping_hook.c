@@ -50,6 +50,12 @@ static stw_status *on_report(void *user, stw_context *context, const char *name,
     return check(self, context);
 }
 
+static stw_quiet quiet(void *user, const stw_context *context) {
+    (void)context;
+    bool watches_loss = strcmp(((early_stopping_hook *)user)->metric, "loss") == 0;
+    return watches_loss ? STW_NEVER_QUIET : STW_ALWAYS_QUIET;
+}
+
 static stw_status *after_close(void *user, stw_context *context) {
     stw_engine_untrack(context->engine, ((early_stopping_hook *)user)->state_name);
     return NULL;
@@ -84,6 +90,6 @@ stw_status *stw_early_stopping_hook(const char *metric, bool higher_is_better, i
                                   .sign = higher_is_better ? -1 : 1,
                                   .patience = patience,
                                   .min_delta = min_delta};
-    return stw_stock_hook(&vtable, self,
+    return stw_quiet_hook(&vtable, quiet, self,
                           self->metric && self->state_name ? NULL : stw_out_of_memory(), out);
 }

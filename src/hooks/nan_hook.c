@@ -90,6 +90,11 @@ static stw_status *on_report(void *user, stw_context *context, const char *name,
     return strcmp(name, "loss") == 0 ? judge(user, context, value, step) : NULL;
 }
 
+static stw_quiet quiet(void *user, const stw_context *context) {
+    (void)context;
+    return ((nan_hook *)user)->named_loss ? STW_NEVER_QUIET : STW_ALWAYS_QUIET;
+}
+
 static void destroy(void *user) {
     free(((nan_hook *)user)->named_loss);
     free(user);
@@ -106,7 +111,8 @@ static stw_status *create(const char *loss, nan_hook settings, stw_hook **out) {
     };
     nan_hook *self = malloc(sizeof *self);
     if (self) *self = settings;
-    return stw_stock_hook(&vtable, self, self ? stw_copy_text(loss, &self->named_loss) : NULL, out);
+    return stw_quiet_hook(&vtable, quiet, self,
+                          self ? stw_copy_text(loss, &self->named_loss) : NULL, out);
 }
 
 stw_status *stw_loss_hook(const char *loss, bool report, stw_hook **out) {

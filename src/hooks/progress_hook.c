@@ -1,11 +1,9 @@
-#include <inttypes.h>
-#include <math.h>
-#include <stdlib.h>
-#include <string.h>
-
 #include "base/clock.h"
 #include "base/log.h"
 #include "hooks/stock.h"
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
 
 enum { BAR_WIDTH = 20, LINE_WIDTH = 79 };
 static const double redraw_secs = 0.1;
@@ -21,9 +19,7 @@ typedef struct {
     double shown_at;
     double recent_steps; /* these two decay, and their ratio is the rate */
     double recent_secs;
-    double loss_sum; /* since the line before */
-    int64_t losses;
-    double loss; /* NaN before the first */
+    double loss; /* the mean since the line before; NaN before the first */
 } progress_hook;
 
 static void append_bar(stw_line *line, double fraction, int width) {
@@ -42,9 +38,6 @@ static void update(progress_hook *self, int64_t step, double now) {
     double decay = exp(-secs / rate_memory_secs);
     self->recent_steps = self->recent_steps * decay + (double)(step - self->shown_step);
     self->recent_secs = self->recent_secs * decay + secs;
-    if (self->losses > 0) self->loss = self->loss_sum / (double)self->losses;
-    self->loss_sum = 0;
-    self->losses = 0;
     self->shown_step = step;
     self->shown_at = now;
 }
@@ -89,17 +82,8 @@ static stw_status *after_create_session(void *user, stw_context *context) {
     progress_hook *self = user;
     self->shown_step = context->step;
     self->shown_at = stw_now();
-    return NULL;
-}
-
-static stw_status *on_report(void *user, stw_context *context, const char *name, double value,
-                             int64_t step) {
-    (void)context, (void)step;
-    progress_hook *self = user;
-    if (strcmp(name, "loss") == 0) {
-        self->loss_sum += value;
-        self->losses++;
-    }
+    context->loss_sum = 0; /* it may hold the NaN that was rolled back */
+    context->loss_count = 0;
     return NULL;
 }
 
@@ -109,11 +93,21 @@ static stw_status *at_rest(void *user, stw_context *context) {
     if (context->step == self->shown_step) return NULL;
     bool is_last = stw_context_is_stopping(context);
     if (is_last || stw_now() - self->shown_at >= (self->is_live ? redraw_secs : self->every_secs)) {
+        if (context->loss_count > 0) self->loss = context->loss_sum / (double)context->loss_count;
+        context->loss_sum = 0;
+        context->loss_count = 0;
         self->is_drawn = self->is_live && !is_last;
         update(self, context->step, stw_now());
         show(self, self->is_drawn);
     }
     return NULL;
+}
+
+static stw_quiet quiet(void *user, const stw_context *context) {
+    (void)context;
+    const progress_hook *self = user;
+    return (stw_quiet){INT64_MAX,
+                       self->shown_at + (self->is_live ? redraw_secs : self->every_secs)};
 }
 
 static stw_status *after_close(void *user, stw_context *context) {
@@ -128,7 +122,6 @@ stw_status *stw_progress_hook(int64_t last_step, double every_secs, stw_hook **o
         .struct_size = sizeof vtable,
         .begin = begin,
         .after_create_session = after_create_session,
-        .on_report = on_report,
         .at_rest = at_rest,
         .after_close = after_close,
         .destroy = free,
@@ -139,5 +132,5 @@ stw_status *stw_progress_hook(int64_t last_step, double every_secs, stw_hook **o
                                  "the progress hook needs an interval above 0");
     progress_hook *self = malloc(sizeof *self);
     if (self) *self = (progress_hook){.last_step = last_step, .every_secs = every_secs};
-    return stw_stock_hook(&vtable, self, NULL, out);
+    return stw_quiet_hook(&vtable, quiet, self, NULL, out);
 }

@@ -50,6 +50,11 @@ static stw_status *after_run(void *user, stw_context *context, const stw_run *re
     return NULL;
 }
 
+static stw_quiet quiet(void *user, const stw_context *context) {
+    (void)context;
+    return stw_timer_quiet(&((step_counter_hook *)user)->sink.timer);
+}
+
 stw_status *stw_step_counter_hook(const stw_event_options *options, stw_hook **out) {
     static const stw_hook_vtable vtable = {
         .struct_size = sizeof vtable,
@@ -62,5 +67,5 @@ stw_status *stw_step_counter_hook(const stw_event_options *options, stw_hook **o
     step_counter_hook *self = calloc(1, sizeof *self);
     stw_status *status =
         self ? stw_event_sink_init(&self->sink, options, 100, false, "the step counter") : NULL;
-    return stw_stock_hook(&vtable, self, status, out);
+    return stw_quiet_hook(&vtable, quiet, self, status, out);
 }

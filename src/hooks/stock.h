@@ -14,6 +14,13 @@
 STW_MUST_USE stw_status *stw_stock_hook(const stw_hook_vtable *vtable, void *self,
                                         stw_status *outcome, stw_hook **out);
 
+/* The same, for a hook that does not need every step. */
+STW_MUST_USE stw_status *stw_quiet_hook(const stw_hook_vtable *vtable, stw_quiet_fn *quiet,
+                                        void *self, stw_status *outcome, stw_hook **out);
+
+/* Until the timer is due. */
+stw_quiet stw_timer_quiet(const stw_timer *timer);
+
 /* When and where a hook writes events. */
 typedef struct stw_event_sink {
     stw_timer timer;

@@ -43,6 +43,11 @@ static stw_status *after_create_session(void *user, stw_context *context) {
     return check(self, context);
 }
 
+static stw_quiet quiet(void *user, const stw_context *context) {
+    (void)context;
+    return (stw_quiet){((stop_hook *)user)->target, STW_FOREVER};
+}
+
 static stw_status *after_close(void *user, stw_context *context) {
     if (((stop_hook *)user)->num_steps != STW_DEFAULT)
         stw_engine_untrack(context->engine, TARGET_STATE);
@@ -67,5 +72,5 @@ stw_status *stw_stop_at_step_hook(int64_t last_step, int64_t num_steps, stw_hook
                                  "leave the other at STW_DEFAULT");
     stop_hook *self = malloc(sizeof *self);
     if (self) *self = (stop_hook){num_steps, last_step, STW_DEFAULT};
-    return stw_stock_hook(&vtable, self, NULL, out);
+    return stw_quiet_hook(&vtable, quiet, self, NULL, out);
 }

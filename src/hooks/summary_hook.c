@@ -37,6 +37,11 @@ static stw_status *after_run(void *user, stw_context *context, const stw_run *re
     return NULL;
 }
 
+static stw_quiet quiet(void *user, const stw_context *context) {
+    (void)context;
+    return ((summary_hook *)user)->summarizer.ops.count > 0 ? STW_NEVER_QUIET : STW_ALWAYS_QUIET;
+}
+
 static void destroy(void *user) {
     stw_names_free(&((summary_hook *)user)->summarizer.ops);
     free(user);
@@ -63,5 +68,6 @@ stw_status *stw_summary_hook(const stw_event_options *options, const char *const
         .destroy = destroy,
     };
     summary_hook *self = calloc(1, sizeof *self);
-    return stw_stock_hook(&vtable, self, self ? set_up(self, options, ops, op_count) : NULL, out);
+    return stw_quiet_hook(&vtable, quiet, self, self ? set_up(self, options, ops, op_count) : NULL,
+                          out);
 }

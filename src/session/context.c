@@ -1,6 +1,7 @@
 #include "session/context.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/options.h"
 
@@ -54,6 +55,17 @@ stw_status *stw_context_rest(stw_context *context) {
     if (context->is_in_doubt || context->is_condemned) return NULL;
     STW_EACH_HOOK(context, at_rest, context)
     return NULL;
+}
+
+void stw_context_plan_quiet(stw_context *context) {
+    stw_quiet *all = &context->quiet;
+    *all = context->stop_requested ? STW_NEVER_QUIET : STW_ALWAYS_QUIET;
+    for (size_t i = 0; i < context->hooks.count; i++) {
+        const stw_hook *hook = context->hooks.items[i].hook;
+        stw_quiet one = hook->quiet ? hook->quiet(hook->user, context) : STW_NEVER_QUIET;
+        if (one.until_step < all->until_step) all->until_step = one.until_step;
+        if (one.until_time < all->until_time) all->until_time = one.until_time;
+    }
 }
 
 stw_status *stw_context_end(stw_context *context) {
@@ -117,6 +129,11 @@ bool stw_context_is_stopping(const stw_context *context) {
 stw_status *stw_context_report(stw_context *context, const char *name, double value) {
     if (!stw_is_given(name))
         return stw_status_format(STW_INVALID_ARGUMENT, "a reported value needs a name");
+    context->quiet = STW_NEVER_QUIET; /* a hook may want to act on it */
+    if (strcmp(name, "loss") == 0) {
+        context->loss_sum += value;
+        context->loss_count++;
+    }
     int64_t step = context->step + context->step_is_pending;
     STW_EACH_HOOK(context, on_report, context, name, value, step)
     return NULL;

@@ -2,16 +2,32 @@
 #ifndef STW_SESSION_CONTEXT_H
 #define STW_SESSION_CONTEXT_H
 
+#include <math.h>
+
 #include <steward/hook.h>
 #include <steward/scaffold.h>
 
 #include "session/event_logs.h"
 #include "session/session.h"
 
+/* A stretch of steps that need no hook. It ends with the step that reaches `until_step`, or that
+ * ends after `until_time`. */
+typedef struct stw_quiet {
+    int64_t until_step;
+    double until_time;
+} stw_quiet;
+
+/* Gives the stretch from now in which a hook can miss its calls, and any finite "loss". */
+typedef stw_quiet stw_quiet_fn(void *user, const stw_context *context);
+
+#define STW_NEVER_QUIET ((stw_quiet){INT64_MIN, 0})
+#define STW_ALWAYS_QUIET ((stw_quiet){INT64_MAX, STW_FOREVER})
+
 struct stw_hook {
     stw_hook_vtable vtable;
     void *user;
-    bool checks_loss; /* so the session needs no check of its own */
+    stw_quiet_fn *quiet; /* without one, it misses no call */
+    bool checks_loss;    /* so the session needs no check of its own */
 };
 
 typedef struct stw_hook_slot {
@@ -26,10 +42,15 @@ struct stw_context {
     STW_ARRAY(stw_hook_slot) hooks;
     stw_event_logs events;
     const stw_scaffold *scaffold;
+    const char *checkpoint_dir; /* of the first checkpoint hook, once it has begun */
     uint32_t clean_stop_codes;
     bool check_nan;
     bool is_closing;
     uint64_t changes; /* steps begun, and reports that ended training: what a save would add */
+
+    stw_quiet quiet;
+    double loss_sum; /* of those reported since the progress hook last took them */
+    int64_t loss_count;
 
     /* Of the current session, and set anew by a recovery. */
     stw_session *hooked;
@@ -60,6 +81,21 @@ STW_MUST_USE stw_status *stw_context_begin(stw_context *context);
 
 /* Calls `at_rest`, unless the state is not to be trusted. */
 STW_MUST_USE stw_status *stw_context_rest(stw_context *context);
+
+/* Asks the hooks how long they can be left alone. */
+void stw_context_plan_quiet(stw_context *context);
+
+static inline bool stw_context_step_is_quiet(const stw_context *context) {
+    return context->step + 1 < context->quiet.until_step;
+}
+
+/* Takes a loss that no hook needs to hear of, or returns false. */
+static inline bool stw_context_note_quiet_loss(stw_context *context, double loss) {
+    if (!stw_context_step_is_quiet(context) || !isfinite(loss)) return false;
+    context->loss_sum += loss;
+    context->loss_count++;
+    return true;
+}
 
 STW_MUST_USE stw_status *stw_context_end(stw_context *context);
 

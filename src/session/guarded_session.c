@@ -16,7 +16,7 @@ typedef struct {
     stw_session base;
     stw_guard_options options;
     atomic_int steps_in_flight;
-    _Atomic uint64_t progress;   /* moves whenever a step begins or a run ends */
+    _Atomic int64_t progress;    /* moves whenever a step begins or a run ends */
     stw_status *_Atomic verdict; /* why the session was cancelled */
 
     pthread_t thread;
@@ -28,7 +28,7 @@ typedef struct {
 /* ---- The watcher ---- */
 
 typedef struct {
-    uint64_t progress;
+    int64_t progress;
     double progress_at;
     double preempted_at;
     double cancelled_at;
@@ -89,7 +89,7 @@ static void look(guarded_session *self, watch *seen) {
     double now = stw_now();
     bool is_preempted = stw_is_preempted(); /* first: from then on, no step begins */
     bool is_idle = self->steps_in_flight == 0;
-    uint64_t progress = self->progress + stw_session_raw(&self->base)->heartbeats;
+    int64_t progress = self->progress + stw_session_raw(&self->base)->heartbeats;
     if (is_idle || progress != seen->progress) {
         seen->progress = progress;
         seen->progress_at = now;
@@ -142,6 +142,12 @@ static stw_status *end_step(stw_session *session, stw_status *outcome, bool *aga
     return overrule(self, outcome);
 }
 
+static bool roll_over(stw_session *session) {
+    if (stw_is_preempted()) return false;
+    stw_increment_alone(&((guarded_session *)session)->progress);
+    return true;
+}
+
 static stw_status *check_stop(stw_session *session, bool *out_stop) {
     STW_TRY(stw_session_check_stop(session->inner, out_stop));
     *out_stop |= stw_is_preempted();
@@ -169,6 +175,7 @@ stw_status *stw_guarded_session_wrap(stw_session **session, const stw_guard_opti
         .run = run_guarded,
         .begin_step = begin_step,
         .end_step = end_step,
+        .roll_over = roll_over,
         .check_stop = check_stop,
         .close = close_guarded,
         .destroy = destroy,

@@ -1,3 +1,5 @@
+#include "base/clock.h"
+#include "base/thread.h"
 #include "session/context.h"
 #include "session/engine.h"
 #include "session/merged_run.h"
@@ -126,6 +128,18 @@ static stw_status *end_step(stw_session *session, stw_status *outcome, bool *aga
     return outcome;
 }
 
+static bool roll_over(stw_session *session) {
+    stw_context *context = ((hooked_session *)session)->context;
+    if (!stw_context_step_is_quiet(context)) return false;
+    if (context->quiet.until_time < STW_FOREVER && stw_now() >= context->quiet.until_time)
+        return false;
+    if (!stw_session_roll_over(session->inner)) return false;
+    stw_increment_alone(&context->step);
+    stw_increment_alone(&context->engine->counted_steps);
+    context->changes++;
+    return true;
+}
+
 static stw_status *run_hooked(stw_session *session, stw_run *run) {
     stw_status *status = begin_step(session);
     if (!status) status = stw_hooked_session_before(session, run);
@@ -175,6 +189,7 @@ stw_status *stw_hooked_session_wrap(stw_session **session, stw_context *context)
         .run = run_hooked,
         .begin_step = begin_step,
         .end_step = end_step,
+        .roll_over = roll_over,
         .report = report,
         .check_stop = check_stop,
         .global_step = global_step,

@@ -24,9 +24,11 @@ static stw_status *loop(void *user, stw_coordinator *coordinator) {
     const stw_looper *looper = &self->looper;
     if (looper->start) STW_TRY(looper->start(looper->user, coordinator));
     double start = fmax(stw_now(), self->not_before);
-    for (double due = start; !stw_coordinator_wait_for_stop(coordinator, due - stw_now());
-         due = next_due(start, looper->interval_secs))
+    double due = start;
+    while (!stw_coordinator_wait_for_stop(coordinator, due - stw_now())) {
         STW_TRY(looper->run(looper->user, coordinator));
+        due = next_due(start, looper->interval_secs);
+    }
     return looper->stop ? looper->stop(looper->user, coordinator) : NULL;
 }
 

@@ -6,6 +6,7 @@
 typedef struct {
     stw_session base;
     stw_raw_session_vtable vtable;
+    const stw_raw_session_vtable *kind; /* the implementer's own table, as an identity */
     void *self;
 } raw_session;
 
@@ -70,6 +71,12 @@ stw_status *stw_raw_session_create(stw_engine *engine, const char *target,
     raw->base.is_raw = true;
     raw->base.can_cancel = whole.close != NULL;
     raw->vtable = whole;
+    raw->kind = vtable;
     raw->self = self;
     return NULL;
+}
+
+void *stw_raw_session_self(stw_session *session, const stw_raw_session_vtable *vtable) {
+    const raw_session *raw = (const raw_session *)session;
+    return session->is_raw && raw->kind == vtable ? raw->self : NULL;
 }

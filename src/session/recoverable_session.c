@@ -89,6 +89,13 @@ static stw_status *end_step(stw_session *session, stw_status *outcome, bool *aga
     return --self->depth > 0 ? outcome : conclude(self, outcome, again);
 }
 
+static bool roll_over(stw_session *session) {
+    recoverable_session *self = (recoverable_session *)session;
+    if (!stw_session_roll_over(session->inner)) return false;
+    stw_retry_progress(&self->retry, ++self->step_before);
+    return true;
+}
+
 static stw_status *run_as_step(recoverable_session *self, stw_run *run, bool *again) {
     if (self->failure) return stw_status_clone(self->failure);
     self->step_before = step_of(self->base.inner);
@@ -163,6 +170,7 @@ stw_status *stw_recoverable_session_create(stw_session_factory *create, void *us
         .run = run_recoverable,
         .begin_step = begin_step,
         .end_step = end_step,
+        .roll_over = roll_over,
         .check_stop = check_stop,
         .cancel = cancel,
         .close = close_recoverable,

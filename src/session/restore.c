@@ -77,7 +77,7 @@ static stw_status *load_variables(void *user, const stw_checkpoint *checkpoint) 
 
 static stw_status *load_prefix(restorer self, const char *prefix, stw_load_fn *load) {
     STW_TRY(stw_path_check_local(prefix));
-    if (stw_saver_is_empty(self.saver)) return NULL;
+    if (self.saver->is_empty) return NULL;
     stw_checkpoint checkpoint;
     stw_status *status = stw_checkpoint_open(prefix, &checkpoint);
     if (stw_status_code(status) == STW_NOT_FOUND) {
@@ -103,7 +103,7 @@ stw_status *stw_resume_from_prefix(stw_saver *saver, stw_session *session, const
 stw_status *stw_resume_from_directory(stw_saver *saver, stw_session *session, const char *directory,
                                       bool *out_found) {
     *out_found = false;
-    if (stw_saver_is_empty(saver)) return NULL;
+    if (saver->is_empty) return NULL;
     restorer self = {saver, session};
     stw_run_directory *locked;
     STW_TRY(stw_engine_lock(saver->engine, directory, STW_CLAIM_IF_HELD, &locked));

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/options.h"
+#include "base/tensor.h"
 #include "checkpoint/catalog.h"
 #include "checkpoint/files.h"
 #include "session/engine.h"
@@ -32,7 +33,11 @@ static stw_status *build_store(stw_saver *saver) {
         saver->engine->vtable.create_store(saver->engine->self, &wanted, &vtable, &saver->store));
     saver->vtable.destroy = vtable->destroy;
     STW_TRY(STW_READ_OPTIONS(&saver->vtable, vtable));
-    if (options->allow_empty || saver->vtable.entry(saver->store, 0)) return NULL;
+    const stw_tensor_info *entry;
+    for (size_t i = 0; (entry = saver->vtable.entry(saver->store, i)); i++)
+        saver->size += stw_tensor_info_size(entry);
+    saver->is_empty = !saver->vtable.entry(saver->store, 0);
+    if (options->allow_empty || !saver->is_empty) return NULL;
     return stw_status_format(STW_INVALID_ARGUMENT, "No variables to save");
 }
 
@@ -88,13 +93,6 @@ stw_status *stw_engine_add_saver(stw_engine *engine, const stw_saver_options *op
     return NULL;
 }
 
-bool stw_saver_is_empty(stw_saver *saver) {
-    pthread_mutex_lock(&saver->mutex);
-    bool is_empty = !saver->vtable.entry(saver->store, 0);
-    pthread_mutex_unlock(&saver->mutex);
-    return is_empty;
-}
-
 stw_status *stw_saver_meta_graph(stw_saver *saver, stw_buffer *out) {
     if (!saver->vtable.meta_graph) return NULL;
     pthread_mutex_lock(&saver->mutex);
@@ -124,6 +122,8 @@ static stw_status *write_snapshot(const stw_save_job *job, const char *prefix) {
 static stw_status *write_bundle(void *user, const char *prefix) {
     const stw_save_job *job = user;
     stw_saver *saver = job->saver;
+    if (job->snapshot && saver->vtable.await_snapshot)
+        STW_TRY(saver->vtable.await_snapshot(saver->store)); /* unlocked: it may wait for a step */
     pthread_mutex_lock(&saver->mutex);
     stw_status *status = job->snapshot ? write_snapshot(job, prefix)
                                        : saver->vtable.save(saver->store, job->session, prefix);
@@ -188,11 +188,11 @@ stw_status *stw_save_job_prepare(stw_save_job *job, stw_saver *saver, stw_sessio
 }
 
 /* A store has room for one snapshot. While another job writes that, this one blocks instead. */
-stw_status *stw_save_job_try_snapshot(stw_save_job *job) {
+stw_status *stw_save_job_try_snapshot(stw_save_job *job, size_t limit) {
     stw_saver *saver = job->saver;
     if (!saver->vtable.snapshot || atomic_exchange(&saver->snapshot_in_use, true)) return NULL;
     pthread_mutex_lock(&saver->mutex);
-    stw_status *status = saver->vtable.snapshot(saver->store, job->session, &job->snapshot);
+    stw_status *status = saver->vtable.snapshot(saver->store, job->session, limit, &job->snapshot);
     pthread_mutex_unlock(&saver->mutex);
     if (!job->snapshot) saver->snapshot_in_use = false;
     return status;
@@ -282,7 +282,7 @@ stw_status *stw_saver_save(stw_saver *saver, stw_session *session, const char *p
     STW_TRY(STW_READ_OPTIONS(&whole, options));
     stw_path directory;
     STW_TRY(find_parent(path, &directory));
-    if (stw_saver_is_empty(saver)) return NULL;
+    if (saver->is_empty) return NULL;
 
     const char *basename = stw_path_base(path);
     stw_save_job job;

@@ -14,6 +14,8 @@ struct stw_saver {
     stw_saver_options options; /* without the lists */
     bool has_whole_state;
     double created;
+    bool is_empty;
+    size_t size; /* of the entries, as far as their shapes are known */
 
     pthread_mutex_t mutex; /* guards the store and the lists below */
     stw_store_vtable vtable;
@@ -27,9 +29,6 @@ struct stw_saver {
 STW_MUST_USE stw_status *stw_saver_build(stw_engine *engine, const stw_saver_options *options,
                                          stw_saver **out);
 void stw_saver_free(stw_saver *saver);
-
-/* Whether there is nothing to save. */
-bool stw_saver_is_empty(stw_saver *saver);
 
 /* Appends the MetaGraphDef, if the engine has such a thing. */
 STW_MUST_USE stw_status *stw_saver_meta_graph(stw_saver *saver, stw_buffer *out);
@@ -50,7 +49,7 @@ typedef struct stw_save_job {
 STW_MUST_USE stw_status *stw_save_job_prepare(stw_save_job *job, stw_saver *saver,
                                               stw_session *session, const char *basename,
                                               int64_t step, const stw_save_options *options);
-STW_MUST_USE stw_status *stw_save_job_try_snapshot(stw_save_job *job);
+STW_MUST_USE stw_status *stw_save_job_try_snapshot(stw_save_job *job, size_t limit);
 void stw_save_job_release(stw_save_job *job);
 
 #endif

@@ -21,6 +21,9 @@ typedef struct stw_session_vtable {
      * sets `again` if it recovered and the step has to be repeated. */
     stw_status *(*begin_step)(stw_session *session);
     stw_status *(*end_step)(stw_session *session, stw_status *outcome, bool *again);
+    /* Ends a counted step that ran no op and begins the next, if that involves nothing else.
+     * Otherwise it returns false, and has changed nothing. */
+    bool (*roll_over)(stw_session *session);
     stw_status *(*report)(stw_session *session, const char *name, double value);
     stw_status *(*check_stop)(stw_session *session, bool *out_stop);
     stw_status *(*global_step)(stw_session *session, int64_t *out_step);
@@ -41,7 +44,7 @@ struct stw_session {
     atomic_size_t references;
     _Atomic uint64_t runs; /* of a raw session, so far */
     atomic_bool closed;
-    _Atomic uint64_t heartbeats; /* of a raw session */
+    _Atomic int64_t heartbeats; /* of a raw session */
     bool is_raw;
     bool refuses_second_close;
     bool can_cancel;
@@ -65,6 +68,12 @@ STW_MUST_USE stw_status *stw_session_execute(stw_session *session, stw_run *run)
 STW_MUST_USE stw_status *stw_session_begin_step(stw_session *session);
 STW_MUST_USE stw_status *stw_session_end_step(stw_session *session, stw_status *outcome,
                                               bool *again);
+
+/* Inline, since it is all that most steps of a hand-written loop do. */
+static inline bool stw_session_roll_over(stw_session *session) {
+    while (session && !session->vtable->roll_over) session = session->inner;
+    return session && session->vtable->roll_over(session);
+}
 
 /* Takes and returns `outcome`, and closes the session unless it is closed. */
 STW_MUST_USE stw_status *stw_session_close_with(stw_session *session, stw_status *outcome);

@@ -68,20 +68,23 @@ static void release_tensor(void *tensor) {
     TF_DeleteTensor(tensor);
 }
 
-stw_status *stw_tf_tensor_take(TF_Tensor *tensor, stw_tensor **out) {
-    stw_dtype dtype = (stw_dtype)TF_TensorType(tensor);
+stw_tensor_info stw_tf_tensor_info(const TF_Tensor *tensor, int64_t dims[STW_MAX_RANK]) {
     int rank = TF_NumDims(tensor);
-    int64_t dims[STW_MAX_RANK];
     for (int i = 0; i < rank && i < STW_MAX_RANK; i++) dims[i] = TF_Dim(tensor, i);
+    return (stw_tensor_info){NULL, (stw_dtype)TF_TensorType(tensor), rank, dims};
+}
 
+stw_status *stw_tf_tensor_take(TF_Tensor *tensor, stw_tensor **out) {
+    int64_t dims[STW_MAX_RANK];
+    stw_tensor_info info = stw_tf_tensor_info(tensor, dims);
     stw_status *status;
     /* A buffer that a variable, a queue or a constant still holds cannot be moved. */
-    if (dtype != STW_STRING && TF_TensorMaybeMove(tensor)) {
-        status =
-            stw_tensor_wrap(dtype, rank, dims, TF_TensorData(tensor), release_tensor, tensor, out);
+    if (info.dtype != STW_STRING && TF_TensorMaybeMove(tensor)) {
+        status = stw_tensor_wrap(info.dtype, info.rank, dims, TF_TensorData(tensor), release_tensor,
+                                 tensor, out);
         if (!status) return NULL;
     } else {
-        status = stw_tensor_create(dtype, rank, dims, out);
+        status = stw_tensor_create(info.dtype, info.rank, dims, out);
         if (!status) status = copy_elements(tensor, *out);
     }
     TF_DeleteTensor(tensor);

@@ -19,4 +19,7 @@ STW_MUST_USE stw_status *stw_tf_tensor_take(TF_Tensor *tensor, stw_tensor **out)
 STW_MUST_USE stw_status *stw_tf_pack_config(const stw_session_config *config, stw_buffer *out);
 STW_MUST_USE stw_status *stw_tf_pack_run_options(const stw_run_options *options, stw_buffer *out);
 
+/* Without a name. It borrows `dims`, which it fills. */
+stw_tensor_info stw_tf_tensor_info(const TF_Tensor *tensor, int64_t dims[STW_MAX_RANK]);
+
 #endif

@@ -68,6 +68,7 @@ typedef struct stw_tf_saver {
     TF_Operation *restore;
     STW_ARRAY(stw_tensor_info) entries;
     stw_tf_map keys;
+    stw_tf_map sources; /* by key, the variable or constant that is written as it is, where known */
 } stw_tf_saver;
 
 /* The SavedModel that a model is, or that its meta graph was exported from. */
@@ -208,5 +209,8 @@ stw_status *stw_tf_create_session(void *self, stw_engine *engine, const stw_sess
                                   stw_session **out);
 stw_status *stw_tf_create_store(void *self, const stw_store_options *options,
                                 const stw_store_vtable **out_vtable, void **out_self);
+
+/* NULL if the raw session is not this engine's own. */
+TF_Session *stw_tf_session_handle(stw_session *raw);
 
 #endif

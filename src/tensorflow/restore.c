@@ -78,5 +78,5 @@ stw_status *stw_tf_restore(const char *prefix, load_fn *load, void *user) {
         stw_status_free(status);
         status = cut;
     }
-    return stw_status_annotate(status, "cannot restore '%s'", prefix);
+    return stw_status_annotate(status, "reading '%s'", prefix);
 }

@@ -35,6 +35,7 @@ stw_status *stw_tf_saver_add_entry(stw_tf_model *model, stw_tf_saver *saver, stw
 void stw_tf_saver_free(stw_tf_saver *saver) {
     free(saver->entries.items);
     stw_tf_map_free(&saver->keys);
+    stw_tf_map_free(&saver->sources);
 }
 
 /* Variables sorted by shard, in the columns that SaveV2 and RestoreV2 take. */

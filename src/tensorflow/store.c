@@ -4,12 +4,13 @@
 
 #include <steward/log.h>
 
-#include "tensorflow/saver.h"
+#include "tensorflow/snapshot.h"
 
 typedef struct store {
     stw_tf_model *model;
     stw_tf_saver saver;
     bool is_whole; /* it has the whole state, so restoring it resumes a run */
+    stw_tf_snapshot snapshot;
 } store;
 
 typedef STW_ARRAY(stw_tf_saved) selection;
@@ -17,6 +18,7 @@ typedef STW_ARRAY(stw_tf_saved) selection;
 static void destroy(void *self) {
     store *s = self;
     stw_tf_saver_free(&s->saver);
+    stw_tf_snapshot_free(&s->snapshot);
     free(s);
 }
 
@@ -50,7 +52,7 @@ static stw_status *save(void *self, stw_session *session, const char *prefix) {
     const store *s = self;
     if (!s->saver.save) return NULL;
     transfer t = {s, session, s->saver.def.save_tensor};
-    return stw_status_annotate(run_transfer(&t, prefix), "cannot save '%s'", prefix);
+    return run_transfer(&t, prefix);
 }
 
 static stw_status *warn_of_obstacles(stw_tf_model *model) {
@@ -68,6 +70,12 @@ static stw_status *restore(void *self, stw_session *session, const char *prefix)
     if (!s->saver.save) return NULL;
     STW_TRY(stw_tf_restore(prefix, run_transfer, &(transfer){s, session, s->saver.def.restore_op}));
     return s->is_whole ? warn_of_obstacles(s->model) : NULL;
+}
+
+static stw_status *snapshot(void *self, stw_session *session, size_t limit,
+                            const stw_tensor *const **out) {
+    store *s = self;
+    return stw_tf_snapshot_take(&s->snapshot, s->model, &s->saver, session, limit, out);
 }
 
 static stw_status *meta_graph(void *self, void **out, size_t *out_size) {
@@ -93,6 +101,7 @@ static const stw_store_vtable vtable = {
     .entry = entry,
     .save = save,
     .restore = restore,
+    .snapshot = snapshot,
     .meta_graph = meta_graph,
 };
 
@@ -151,6 +160,25 @@ static void warn_of_lost_state(const store *s) {
     }
 }
 
+/* A snapshot is written as one shard of whole tensors, so it cannot stand in for every saver. */
+static stw_status *note_sources(store *s, const stw_tf_saver *base, const selection *selected,
+                                bool sharded) {
+    for (size_t i = 0; base && i < base->entries.count; i++) {
+        const char *key = base->entries.items[i].name;
+        STW_TRY(
+            stw_tf_map_put_text(&s->saver.sources, key, stw_tf_map_get_text(&base->sources, key)));
+    }
+    for (size_t i = 0; i < selected->count; i++) {
+        const stw_tf_variable *variable = selected->items[i].variable;
+        bool is_apart =
+            strcmp(variable->base.device, selected->items[0].variable->base.device) != 0;
+        if (!*variable->slice && !(sharded && is_apart))
+            STW_TRY(stw_tf_map_put_text(&s->saver.sources, selected->items[i].key,
+                                        variable->handle.oper));
+    }
+    return NULL;
+}
+
 static stw_status *fill(store *s, const stw_store_options *options, selection *selected) {
     stw_tf_model *model = s->model;
     STW_TRY(stw_tf_prepare_export(model)); /* now, so that exporting does not change the graph */
@@ -160,6 +188,7 @@ static stw_status *fill(store *s, const stw_store_options *options, selection *s
                                : select_rest(s, base, options->reshape, selected));
     s->is_whole = !options->variables;
     if (s->is_whole) warn_of_lost_state(s);
+    STW_TRY(note_sources(s, base, selected, options->sharded));
     if (selected->count > 0)
         return stw_tf_saver_build(model, base, selected->items, selected->count, options,
                                   &s->saver);

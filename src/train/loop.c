@@ -4,7 +4,6 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include <steward/log.h>
 
@@ -19,6 +18,7 @@ typedef enum { TRACKING, IN_STEP, BETWEEN_STEPS, OVER } phase;
 struct stw_loop {
     phase phase;
     stw_engine *engine;
+    stw_native_engine *native;
     stw_session *session; /* NULL if it could not be started */
     stw_context *context;
     stw_run *run;             /* asks for nothing */
@@ -27,6 +27,7 @@ struct stw_loop {
     stw_status *error;        /* ends the loop, but lets the step complete and be saved */
     stw_status *step_failure; /* the current step's state is not to be trusted */
     bool is_last_step;
+    bool owes_mark; /* the current step has yet to call stw_loop_before_update() */
 };
 
 STW_DEFINE_INIT(stw_loop_options, STW_LOOP_OPTIONS_INIT)
@@ -37,11 +38,6 @@ static void stick(stw_loop *loop, stw_status *status) {
 
 /* ---- Setting up ---- */
 
-static size_t staging_limit(const stw_loop_options *options) {
-    if (options->staging_limit >= 0) return (size_t)options->staging_limit;
-    return (size_t)sysconf(_SC_PHYS_PAGES) / 4 * (size_t)sysconf(_SC_PAGESIZE);
-}
-
 static stw_status *outline_session(stw_loop *loop, const stw_loop_options *options) {
     stw_scaffold scaffold = STW_SCAFFOLD_INIT;
     scaffold.warm_start = options->warm_start;
@@ -51,6 +47,7 @@ static stw_status *outline_session(stw_loop *loop, const stw_loop_options *optio
     training.save_steps = options->save_steps;
     training.save_secs = options->save_secs;
     training.keep = options->keep;
+    training.staging_limit = options->staging_limit;
     training.keep_every_hours = options->keep_every_hours;
     training.best_metric = options->best_metric;
     training.higher_is_better = options->higher_is_better;
@@ -73,7 +70,9 @@ static stw_status *set_up(stw_loop *loop, const stw_loop_options *given) {
                                  "a loop needs a logdir to save in, or STW_NONE to go without");
     loop->run = stw_run_create();
     if (!loop->run) return stw_out_of_memory();
-    STW_TRY(stw_native_engine_create(staging_limit(&options), &loop->engine));
+    STW_TRY(stw_native_engine_create(&loop->engine));
+    loop->native = stw_native_engine_of(loop->engine);
+    loop->native->may_overlap = options.marks_updates;
     STW_TRY(outline_session(loop, &options));
     loop->context = stw_monitored_session_context(loop->session);
     if (!stw_is_given(options.logdir)) return NULL;
@@ -120,8 +119,30 @@ static void start(stw_loop *loop) {
     loop->error = stw_monitored_session_start(&loop->session, loop->error);
 }
 
+static void settle_copy(stw_loop *loop, bool kept_promise) {
+    loop->owes_mark = false;
+    if (loop->native->copying) stw_staging_settle(loop->native->copying, kept_promise);
+    loop->native->copying = NULL;
+}
+
+void stw_loop_before_update(stw_loop *loop) {
+    if (loop && loop->owes_mark) settle_copy(loop, true);
+}
+
+/* A step that failed, or found no input, may have had no update to mark. */
+static void check_mark(stw_loop *loop, bool has_failed) {
+    if (!loop->owes_mark) return;
+    settle_copy(loop, has_failed);
+    if (has_failed) return;
+    stick(loop, stw_status_format(STW_FAILED_PRECONDITION,
+                                  "step %" PRId64 " did not call stw_loop_before_update(), as "
+                                  "`marks_updates` promises of every step",
+                                  loop->context->step + 1));
+}
+
 /* Takes `failure`. The session may recover from it. */
 static void end_step(stw_loop *loop, stw_status *failure) {
+    check_mark(loop, failure != NULL);
     loop->phase = BETWEEN_STEPS;
     loop->step_failure = NULL;
     if (!failure) failure = stw_hooked_session_after(loop->context->hooked);
@@ -134,29 +155,41 @@ static void begin_step(stw_loop *loop) {
     loop->phase = IN_STEP;
     stw_status *status = stw_session_begin_step(loop->session);
     if (!status) status = stw_hooked_session_before(loop->context->hooked, loop->run);
-    if (status) end_step(loop, status);
+    if (status)
+        end_step(loop, status);
+    else
+        stw_context_plan_quiet(loop->context);
 }
 
 /* Saves now rather than at the finish, since the program may use its state up in between. */
 static void leave_loop(stw_loop *loop) {
     loop->phase = OVER;
     if (!loop->session || !loop->context->hooked) return;
+    settle_copy(loop, true);
     loop->context->is_closing = true;
     stick(loop, stw_context_rest(loop->context));
 }
 
-bool stw_loop_next(stw_loop *loop, int64_t *out_step) {
-    if (!loop || loop->phase == OVER) return false;
+static bool advance(stw_loop *loop) {
     if (loop->phase == TRACKING)
         start(loop);
     else
         end_step(loop, loop->step_failure);
-
     while (loop->phase != IN_STEP && !loop->error && !stw_session_should_stop(loop->session))
         begin_step(loop);
-    if (out_step) *out_step = loop->session ? loop->context->step : 0;
     if (loop->phase != IN_STEP) leave_loop(loop);
     return loop->phase == IN_STEP;
+}
+
+bool stw_loop_next(stw_loop *loop, int64_t *out_step) {
+    if (!loop || loop->phase == OVER) return false;
+    bool is_uneventful = loop->phase == IN_STEP && !loop->error && !loop->step_failure &&
+                         !loop->is_last_step && !loop->owes_mark;
+    bool goes_on = (is_uneventful && stw_session_roll_over(loop->session)) || advance(loop);
+    if (out_step) *out_step = loop->session ? loop->context->step : 0;
+    loop->owes_mark = goes_on && loop->native->may_overlap;
+    if (loop->owes_mark && loop->native->copying) stw_staging_expose(loop->native->copying);
+    return goes_on;
 }
 
 void stw_loop_stop(stw_loop *loop) {
@@ -225,6 +258,7 @@ void stw_loop_scalar(stw_loop *loop, const char *tag, double value) {
 }
 
 void stw_loop_loss(stw_loop *loop, double loss) {
+    if (loop && loop->phase == IN_STEP && stw_context_note_quiet_loss(loop->context, loss)) return;
     stw_loop_scalar(loop, "loss", loss);
 }
 

@@ -166,6 +166,10 @@ stw_status *stw_monitored_session_claim(stw_session *session) {
 static stw_status *start(monitored_session *self) {
     stw_session *session = &self->base;
     STW_TRY(stw_context_begin(&self->context));
+    /* A fresh start would overwrite the checkpoints that the hook wrote last time. */
+    stw_session_manager *manager = &self->manager.manager;
+    if (!manager->checkpoint_dir && !stw_is_given(manager->checkpoint_path))
+        manager->checkpoint_dir = self->context.checkpoint_dir;
     STW_TRY(stw_scaffold_finalize(&self->manager.scaffold, session->engine));
     uint32_t codes = STW_RECOVERABLE_CODES & ~self->options.clean_stop_codes;
     STW_TRY(self->options.singular
@@ -173,7 +177,7 @@ static stw_status *start(monitored_session *self) {
                 : stw_recoverable_session_create(create_attempt, self, &self->safety, codes,
                                                  &session->inner));
     free(session->target);
-    return stw_copy_text(session->inner->target, &session->target);
+    return stw_copy_text(stw_session_target(session->inner), &session->target);
 }
 
 stw_status *stw_monitored_session_start(stw_session **session, stw_status *outcome) {

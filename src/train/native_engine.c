@@ -100,8 +100,10 @@ static stw_status *perform(const stw_native_engine *self, stw_binding *binding) 
     const stw_endpoint *info = binding->endpoint;
     if (info == &init_op) return initialise(self);
     const stw_native_variable *variable = (const stw_native_variable *)info;
-    if (binding->role == STW_ROLE_ASSIGN)
+    if (binding->role == STW_ROLE_ASSIGN) {
+        if (self->copying) stw_staging_help(self->copying);
         return stw_native_copy_in(variable, stw_tensor_data(binding->input));
+    }
     if (binding->role == STW_ROLE_TARGET || binding->role == STW_ROLE_FETCH_IF_COMPUTED)
         return NULL;
     STW_TRY(stw_tensor_create(info->dtype, info->rank, info->dims, &binding->output));
@@ -173,17 +175,20 @@ static const stw_engine_vtable engine_vtable = {
     .default_op = default_op,
 };
 
-stw_status *stw_native_engine_create(size_t staging_limit, stw_engine **out) {
+stw_status *stw_native_engine_create(stw_engine **out) {
     *out = NULL;
     stw_native_engine *self = calloc(1, sizeof *self);
     if (!self) return stw_out_of_memory();
-    self->staging_limit = staging_limit;
     STW_TRY(stw_engine_create(&engine_vtable, self, out));
     stw_engine_count_steps(*out);
     return NULL;
 }
 
+stw_native_engine *stw_native_engine_of(const stw_engine *engine) {
+    return stw_engine_self(engine, &engine_vtable);
+}
+
 stw_status *stw_native_engine_add(stw_engine *engine, const stw_tensor_info *info,
                                   const stw_buffer_home *home) {
-    return add_variable(stw_engine_self(engine, &engine_vtable), info, home);
+    return add_variable(stw_native_engine_of(engine), info, home);
 }

@@ -7,6 +7,7 @@
 #include <steward/sys/engine.h>
 
 #include "base/memory.h"
+#include "base/staging.h"
 
 /* Where a buffer is: at `data`, or behind the two callbacks. */
 typedef struct stw_buffer_home {
@@ -26,11 +27,14 @@ typedef struct stw_native_variable {
 typedef struct stw_native_engine {
     STW_ARRAY(stw_native_variable *) variables;
     void *by_name; /* a tsearch() tree of the same */
-    size_t staging_limit;
-    int sessions; /* made so far */
+    int sessions;  /* made so far */
+
+    bool may_overlap;     /* a snapshot's copy may go on into the next step */
+    stw_staging *copying; /* such a snapshot, until the loop has settled it */
 } stw_native_engine;
 
-STW_MUST_USE stw_status *stw_native_engine_create(size_t staging_limit, stw_engine **out);
+STW_MUST_USE stw_status *stw_native_engine_create(stw_engine **out);
+stw_native_engine *stw_native_engine_of(const stw_engine *engine);
 
 /* Copies `info`, and borrows what `home` points to. */
 STW_MUST_USE stw_status *stw_native_engine_add(stw_engine *engine, const stw_tensor_info *info,

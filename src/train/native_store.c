@@ -1,9 +1,11 @@
 /* Moves a loop's buffers to and from bundles. */
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include <steward/bundle.h>
 #include <steward/log.h>
 
+#include "base/thread.h"
 #include "train/native_engine.h"
 
 typedef struct {
@@ -12,14 +14,12 @@ typedef struct {
 } entry;
 
 typedef struct {
-    const stw_native_engine *engine;
+    stw_native_engine *engine;
     bool has_whole_state;
     STW_ARRAY(entry) entries;
     stw_names keys;
     size_t size;
-
-    /* Kept from one snapshot to the next, since fresh pages cost far more than the copy. */
-    stw_tensor **staged;
+    stw_staging *staging;
 } native_store;
 
 static const stw_tensor_info *entry_at(void *store, size_t index) {
@@ -39,13 +39,6 @@ static stw_status *bring_to_host(const stw_native_variable *variable, stw_tensor
     return stw_native_copy_out(variable, stw_tensor_mutable_data(*out));
 }
 
-static void free_staged(native_store *self) {
-    for (size_t i = 0; self->staged && i < self->entries.count; i++)
-        stw_tensor_destroy(self->staged[i]);
-    free(self->staged);
-    self->staged = NULL;
-}
-
 static stw_status *save(void *store, stw_session *session, const char *prefix) {
     (void)session;
     const native_store *self = store;
@@ -62,31 +55,35 @@ static stw_status *save(void *store, stw_session *session, const char *prefix) {
     return stw_bundle_writer_finish(writer, status);
 }
 
-static stw_status *allocate_staged(native_store *self) {
-    self->staged = calloc(self->entries.count, sizeof(stw_tensor *));
-    if (!self->staged) return stw_out_of_memory();
-    for (size_t i = 0; i < self->entries.count; i++) {
-        const stw_tensor_info *info = &self->entries.items[i].info;
-        STW_TRY(stw_tensor_create(info->dtype, info->rank, info->dims, &self->staged[i]));
-    }
+/* Small buffers are copied at once, so that a step may change counters and generators freely. */
+static stw_status *stage(stw_staging *staging, const stw_native_variable *variable) {
+    const void *later = variable->size > STW_LOOP_SMALL_BUFFER ? variable->home.data : NULL;
+    void *room;
+    STW_TRY(stw_staging_add(staging, &variable->variable.info, later, &room));
+    return later ? NULL : stw_native_copy_out(variable, room);
+}
+
+static stw_status *snapshot(void *store, stw_session *session, size_t limit,
+                            const stw_tensor *const **out) {
+    (void)session;
+    native_store *self = store;
+    if (self->size > limit || !stw_staging_reset(self->staging, self->entries.count, self->size))
+        return NULL;
+    for (size_t i = 0; i < self->entries.count; i++)
+        STW_TRY(stage(self->staging, self->entries.items[i].variable));
+    if (self->engine->may_overlap &&
+        (!self->engine->copying || self->engine->copying == self->staging))
+        self->engine->copying = self->staging;
+    else
+        stw_staging_copy(self->staging);
+    *out = stw_staging_tensors(self->staging);
     return NULL;
 }
 
-static stw_status *snapshot(void *store, stw_session *session, const stw_tensor *const **out) {
-    (void)session;
-    native_store *self = store;
-    if (self->size > self->engine->staging_limit) return NULL;
-    stw_status *no_room = self->staged ? NULL : allocate_staged(self);
-    if (no_room) {
-        free_staged(self);
-        stw_status_free(no_room);
-        return NULL;
-    }
-    for (size_t i = 0; i < self->entries.count; i++)
-        STW_TRY(stw_native_copy_out(self->entries.items[i].variable,
-                                    stw_tensor_mutable_data(self->staged[i])));
-    *out = (const stw_tensor *const *)self->staged;
-    return NULL;
+static stw_status *await_snapshot(void *store) {
+    if (stw_staging_await(((native_store *)store)->staging)) return NULL;
+    return stw_status_format(STW_FAILED_PRECONDITION,
+                             "the step after it did not call stw_loop_before_update()");
 }
 
 /* ---- Restoring ---- */
@@ -110,14 +107,36 @@ static void warn_of_untracked(const native_store *self, const stw_bundle *bundle
                     saved->name);
 }
 
+/* Threads take turns at the buffers in host memory. */
+typedef struct {
+    const native_store *store;
+    const stw_bundle *bundle;
+    atomic_size_t next;
+    stw_status *_Atomic error;
+} loader;
+
+static void *load_host_buffers(void *argument) {
+    loader *self = argument;
+    for (size_t i; !self->error && (i = self->next++) < self->store->entries.count;) {
+        const entry *wanted = &self->store->entries.items[i];
+        stw_status *status = wanted->variable->home.data ? load(wanted, self->bundle) : NULL;
+        if (status && !atomic_compare_exchange_strong(&self->error, &(stw_status *){NULL}, status))
+            stw_status_free(status);
+    }
+    return NULL;
+}
+
 static stw_status *restore(void *store, stw_session *session, const char *prefix) {
     (void)session;
     const native_store *self = store;
     stw_bundle *bundle;
     STW_TRY(stw_bundle_open(prefix, &bundle));
-    stw_status *status = NULL;
+    loader shared = {.store = self, .bundle = bundle};
+    stw_run_on_cores(load_host_buffers, &shared, self->size);
+    stw_status *status = shared.error;
     for (size_t i = 0; !status && i < self->entries.count; i++)
-        status = load(&self->entries.items[i], bundle);
+        if (!self->entries.items[i].variable->home.data)
+            status = load(&self->entries.items[i], bundle);
     if (!status) warn_of_untracked(self, bundle);
     stw_bundle_close(bundle);
     return status;
@@ -127,7 +146,8 @@ static stw_status *restore(void *store, stw_session *session, const char *prefix
 
 static void destroy(void *store) {
     native_store *self = store;
-    free_staged(self);
+    if (self->engine->copying == self->staging) self->engine->copying = NULL;
+    stw_staging_destroy(self->staging);
     free(self->entries.items);
     stw_names_free(&self->keys);
     free(self);
@@ -168,11 +188,13 @@ stw_status *stw_native_store_create(void *engine, const stw_store_options *optio
         .save = save,
         .restore = restore,
         .snapshot = snapshot,
+        .await_snapshot = await_snapshot,
     };
     native_store *self = calloc(1, sizeof *self);
     if (!self) return stw_out_of_memory();
     self->engine = engine;
-    stw_status *status = list_entries(self, options);
+    stw_status *status = stw_staging_create(&self->staging);
+    if (!status) status = list_entries(self, options);
     if (status) {
         destroy(self);
         return status;

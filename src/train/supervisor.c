@@ -31,7 +31,8 @@ static stw_status *check_placement(const stw_engine *engine) {
 static stw_status *read_options(stw_supervisor *self, const stw_supervisor_options *given) {
     stw_supervisor_options *options = &self->options;
     STW_TRY(STW_READ_OPTIONS(options, given));
-    if (!(options->save_secs >= 0 && options->summary_secs >= 0 && options->stop_grace_secs >= 0))
+    bool saves_validly = options->save_secs >= 0 || options->save_secs == STW_DEFAULT;
+    if (!(saves_validly && options->summary_secs >= 0 && options->stop_grace_secs >= 0))
         return stw_status_format(STW_INVALID_ARGUMENT, "a supervisor's times must be 0 or more");
     STW_TRY(stw_safety_read(options->safety, &self->safety));
     STW_TRY(stw_manager_copy_init(&self->manager, options->manager));
@@ -57,8 +58,7 @@ static stw_status *set_up_checkpointer(stw_supervisor *self) {
     options.basename = self->options.checkpoint_basename;
     STW_TRY(stw_checkpointer_init(&self->checkpointer, &options));
     stw_saver *saver = self->manager.scaffold.saver;
-    if (saver && self->options.save_secs > 0 && !stw_saver_is_empty(saver))
-        self->checkpointer.saver = saver;
+    if (saver && self->options.save_secs != 0 && !saver->is_empty) self->checkpointer.saver = saver;
     self->checkpointer.events = &self->events;
     self->checkpointer.writer = self->writer;
     self->checkpointer.check_nan = self->safety.check_nan;

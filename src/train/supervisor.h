@@ -19,6 +19,7 @@ struct stw_supervisor {
 
     bool has_logdir; /* and is the chief */
     stw_checkpointer checkpointer;
+    _Atomic double save_due_at; /* under the default interval */
     stw_event_writer *writer;
     bool owns_writer;
     stw_event_logs events;

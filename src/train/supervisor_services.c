@@ -4,6 +4,7 @@
 
 #include <steward/log.h>
 
+#include "base/clock.h"
 #include "base/options.h"
 #include "session/coordinator.h"
 #include "train/gated_session.h"
@@ -12,10 +13,11 @@
 /* How long the saver's thread holds new runs back while it waits for those in flight. */
 static const double gate_wait_secs = 10;
 
-stw_status *stw_supervisor_save(void *supervisor, bool has_run) {
-    stw_supervisor *self = supervisor;
+/* How often that thread looks whether the default interval has passed. */
+static const double look_secs = 1;
+
+static stw_status *save_if_changed(stw_supervisor *self, bool has_run) {
     stw_checkpointer *checkpointer = &self->checkpointer;
-    if (!checkpointer->saver) return NULL;
     int64_t step;
     STW_TRY(stw_session_global_step(self->session, &step));
     /* Other tasks may be training. With no step to tell by, assume that they are. */
@@ -31,6 +33,16 @@ stw_status *stw_supervisor_save(void *supervisor, bool has_run) {
     return status;
 }
 
+stw_status *stw_supervisor_save(void *supervisor, bool has_run) {
+    stw_supervisor *self = supervisor;
+    if (!self->checkpointer.saver) return NULL;
+    STW_TRY(save_if_changed(self, has_run));
+    if (self->options.save_secs == STW_DEFAULT)
+        self->save_due_at =
+            stw_now() + stw_checkpointer_interval(&self->checkpointer, STW_LONGEST_SAVE_SECS);
+    return NULL;
+}
+
 /* One thread's state. It has its own references, in case it outlasts the round. */
 typedef struct {
     stw_supervisor *supervisor;
@@ -41,7 +53,13 @@ typedef struct {
 
 static stw_status *save(void *user, stw_coordinator *coordinator) {
     (void)coordinator;
-    return stw_gated_session_save(((service *)user)->session, gate_wait_secs, &(bool){false});
+    const service *self = user;
+    stw_supervisor *supervisor = self->supervisor;
+    if (supervisor->options.save_secs == STW_DEFAULT) {
+        if (stw_now() < supervisor->save_due_at) return NULL;
+        supervisor->save_due_at = stw_now() + STW_LONGEST_SAVE_SECS; /* in case it is deferred */
+    }
+    return stw_gated_session_save(self->session, gate_wait_secs, &(bool){false});
 }
 
 /* Takes the supervisor's mutex, and then fails if this thread has outlasted its round. The writer
@@ -146,7 +164,8 @@ stw_status *stw_supervisor_start_services(stw_supervisor *supervisor) {
     if (supervisor->checkpointer.saver) {
         /* The first save is made here, so that it surely comes before the first step. */
         STW_TRY(stw_gated_session_save(supervisor->session, gate_wait_secs, &(bool){false}));
-        STW_TRY(start_service(supervisor, "checkpoints", save, supervisor->options.save_secs));
+        double secs = supervisor->options.save_secs;
+        STW_TRY(start_service(supervisor, "checkpoints", save, secs > 0 ? secs : look_secs));
     }
     return start_event_services(supervisor);
 }

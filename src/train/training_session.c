@@ -1,5 +1,6 @@
 #include "train/training_session.h"
 
+#include "hooks/checkpointer.h"
 #include "hooks/stock.h"
 #include "train/monitored_session.h"
 
@@ -58,8 +59,9 @@ static stw_status *add_checkpoint_hook(stw_session *session, const stw_training_
     stw_checkpoint_options checkpoints = STW_CHECKPOINT_OPTIONS_INIT;
     checkpoints.directory = options->logdir;
     checkpoints.every_steps = options->save_steps;
-    checkpoints.every_secs =
-        is_unset(options->save_steps, options->save_secs) ? 600 : options->save_secs;
+    checkpoints.is_adaptive = is_unset(options->save_steps, options->save_secs);
+    checkpoints.every_secs = checkpoints.is_adaptive ? STW_LONGEST_SAVE_SECS : options->save_secs;
+    checkpoints.staging_limit = options->staging_limit;
     checkpoints.keep = options->keep;
     checkpoints.keep_every_hours = options->keep_every_hours;
     checkpoints.best_metric = options->best_metric;

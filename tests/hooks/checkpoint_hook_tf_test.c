@@ -39,6 +39,19 @@ TEST(U57_it_saves_by_seconds) {
     assert_string_equal(rig_saved_steps(), "0 2 4");
 }
 
+TEST(a_session_told_of_no_checkpoint_resumes_from_the_hooks_directory) {
+    open_with(every(2, STW_DEFAULT));
+    rig_inc(3);
+    assert_ok(rig_finish(NULL));
+    rig_open();
+    assert_int_equal(rig_step(), 3);
+
+    assert_ok(rig_finish(NULL));
+    rig.manager.checkpoint_dir = STW_NONE;
+    rig_open();
+    assert_int_equal(rig_step(), 0);
+}
+
 /* ---- Listeners ---- */
 
 static stw_status *begin(void *user) {
@@ -118,6 +131,7 @@ TEST(U59_the_graph_may_be_left_out) {
 }
 
 RUN_TESTS(RIG_CASE(U56_it_saves_by_steps_and_at_the_close), RIG_CASE(U57_it_saves_by_seconds),
+          RIG_CASE(a_session_told_of_no_checkpoint_resumes_from_the_hooks_directory),
           RIG_CASE(U58_a_listener_hears_of_each_save),
           RIG_CASE(U58_a_listener_may_stop_training_after_a_step), RIG_CASE(U59_the_graph_is_saved),
           RIG_CASE(U59_the_graph_may_be_left_out))

@@ -102,7 +102,7 @@ static stw_status *run(void *session, stw_call *call) {
     toy_session *self = session;
     bool has_trained = false;
     for (size_t i = 0; i < 2 * call->count; i++) {
-        stw_binding *binding = &call->bindings[i % call->count];
+        stw_binding *binding = &call->bindings[i < call->count ? i : i - call->count];
         if ((binding->role > STW_ROLE_TARGET) != (i >= call->count)) continue;
         if (binding->role == STW_ROLE_FETCH_IF_COMPUTED && !has_trained) continue;
         if (self->engine->intercept)
@@ -178,7 +178,8 @@ static stw_status *restore(void *self, stw_session *session, const char *prefix)
 static stw_status *create_store(void *self, const stw_store_options *options,
                                 const stw_store_vtable **out_vtable, void **out_self) {
     (void)self, (void)options;
-    static const stw_store_vtable vtable = {sizeof vtable, free, entry, save, restore, NULL, NULL};
+    static const stw_store_vtable vtable = {sizeof vtable, free, entry, save,
+                                            restore,       NULL, NULL,  NULL};
     *out_vtable = &vtable;
     *out_self = NULL;
     return NULL;

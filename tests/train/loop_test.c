@@ -1,16 +1,13 @@
 /* What is particular to the loop. tests/conformance has what it shares with TensorFlow's sessions.
  */
-#include <errno.h>
-#include <malloc.h>
 #include <signal.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include <steward/steward.h>
 
-#include "base/fs.h"
 #include "support/events.h"
+#include "support/held_disk.h"
 #include "support/test.h"
 #include "support/test_clock.h"
 
@@ -185,34 +182,6 @@ TEST(device_state_goes_through_its_callbacks) {
 
 /* ---- Background saves ---- */
 
-static atomic_bool disk_is_held;
-static atomic_bool disk_is_full;
-static atomic_int saves_held;
-static atomic_int saves_failed;
-
-static int slow_mkdir(const char *path, mode_t mode) {
-    saves_held += disk_is_held;
-    assert_eventually(!disk_is_held);
-    if (!disk_is_full) return stw_system_fs.mkdir(path, mode);
-    saves_failed++;
-    errno = ENOSPC;
-    return -1;
-}
-
-/* Every save begins by making its staging directory. */
-static void control_the_disk(void) {
-    static stw_fs table;
-    table = stw_system_fs;
-    table.mkdir = slow_mkdir;
-    disk_is_held = disk_is_full = false;
-    saves_held = saves_failed = 0;
-    stw_fs_replace(&table);
-}
-
-static void wait_for_first_save(void) {
-    assert_eventually(file_exists("run/checkpoint") && !file_exists("run/.steward-staging"));
-}
-
 TEST(R20_steps_and_sigterm_go_on_during_a_background_save) {
     control_the_disk();
     int64_t count;
@@ -241,25 +210,24 @@ TEST(a_state_over_the_limit_is_saved_before_the_next_step) {
     assert_ok(stw_loop_finish(loop));
 }
 
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
-static size_t heap_in_use(void) {
-    struct mallinfo2 heap = mallinfo2();
-    return heap.uordblks + heap.hblkhd;
+/* Each copy goes to the same memory, and only once the one before is on disk. */
+static stw_status *check_copy(void *user, void *host, size_t size) {
+    static void *first;
+    int64_t count = *(int64_t *)user;
+    if (count == 0) first = host;
+    if (count > 0) assert_int_equal(saved_count((int)count - 1), count - 1);
+    if (count < 8) assert_ptr_equal(host, first); /* the last save is made in place */
+    memcpy(host, user, size);
+    return NULL;
 }
-#else
-size_t __sanitizer_get_current_allocated_bytes(void); /* NOLINT: the runtime's own name */
-#define heap_in_use __sanitizer_get_current_allocated_bytes
-#endif
 
 TEST(one_extra_copy_is_held_at_most) {
-    enum { SIZE = 8 << 20 };
-    static char weights[SIZE];
-    size_t before = heap_in_use();
+    int64_t count = 0;
     stw_loop_options options = options_for(8, 1);
     stw_loop *loop = stw_loop_create(&options);
-    stw_loop_track_bytes(loop, "weights", weights, SIZE);
-    while (stw_loop_next(loop, NULL)) assert_in_range(heap_in_use() - before, SIZE, SIZE * 3 / 2);
-    assert_ok(stw_loop_finish(loop));
+    stw_loop_track_device(loop, "count", STW_INT64, 0, NULL, check_copy, copy_in, &count);
+    assert_ok(count_to_the_end(loop, &count));
+    assert_int_equal(saved_count(8), 8);
 }
 
 TEST(a_background_failure_ends_the_loop_and_is_returned) {
@@ -298,6 +266,84 @@ TEST(the_state_may_be_used_up_between_the_loop_and_the_finish) {
     assert_error(stw_loop_finish(loop), STW_PREEMPTED, "");
     assert_int_equal(saved_count(7), 7);
     assert_contains(events_in("run"), "test=0.5@7");
+}
+
+/* ---- Copying beside the step ---- */
+
+static int64_t large[(4 << 20) / sizeof(int64_t)];
+
+/* Every element counts the steps. The step before `unmarked_step` is the last to keep its word. */
+static stw_status *count_in_large_buffer(int64_t last_step, int64_t unmarked_step) {
+    stw_loop_options options = options_for(last_step, 2);
+    options.marks_updates = true;
+    options.keep = 0;
+    int64_t count;
+    memset(large, 0, sizeof large);
+    stw_loop *loop = counting_loop(options, &count);
+    stw_loop_track(loop, "large", STW_INT64, large, 1, (int64_t[]){STW_COUNT(large)});
+    while (stw_loop_next(loop, NULL)) {
+        if (++count != unmarked_step) stw_loop_before_update(loop);
+        if (count == unmarked_step - 1) wait_for_first_save(), disk_is_held = true;
+        for (size_t i = 0; i < STW_COUNT(large); i++) large[i] = count;
+        if (count == unmarked_step) disk_is_held = false;
+    }
+    return stw_loop_finish(loop);
+}
+
+TEST(a_copy_beside_the_step_never_mixes_two_steps) {
+    assert_ok(count_in_large_buffer(20, -1));
+    for (int step = 0; step <= 20; step += 2) {
+        stw_bundle *bundle;
+        assert_ok(stw_bundle_open(text("run/model.ckpt-%d", step), &bundle));
+        assert_ok(stw_bundle_read_into(bundle, "large", large, sizeof large));
+        stw_bundle_close(bundle);
+        assert_int_equal(saved_count(step), step);
+        assert_int_equal(large[0], step);
+        assert_memory_equal(large, large + 1, sizeof large - sizeof *large);
+    }
+}
+
+TEST(a_copy_beside_an_unmarked_step_is_not_committed) {
+    control_the_disk();
+    assert_error(count_in_large_buffer(20, 3), STW_FAILED_PRECONDITION,
+                 "step 3 did not call stw_loop_before_update()");
+    assert_false(file_exists("run/model.ckpt-2.index"));
+}
+
+/* ---- The default interval ---- */
+
+static stw_status *stall(void *secs, void *host, size_t size) {
+    (void)host, (void)size;
+    test_clock_advance(*(double *)secs);
+    return NULL;
+}
+
+/* Returns the step of the first save after the initial one, at a step a second. */
+static int64_t first_timed_save(double save_secs, size_t size, double stall_secs) {
+    test_clock_start();
+    stw_loop_options options = options_for(700, STW_DEFAULT);
+    options.logdir = text("run-%g-%zu-%g", save_secs, size, stall_secs);
+    options.save_secs = save_secs;
+    options.staging_limit = 0;
+    stw_loop *loop = stw_loop_create(&options);
+    stw_loop_track_device(loop, "state", STW_UINT8, 1, (int64_t[]){(int64_t)size}, stall, copy_in,
+                          &stall_secs);
+    int64_t step;
+    while (stw_loop_next(loop, &step) &&
+           (step == 0 || !file_exists(text("%s/model.ckpt-%d.index", options.logdir, (int)step))))
+        test_clock_advance(1);
+    stw_loop_stop(loop);
+    assert_ok(stw_loop_finish(loop));
+    return step;
+}
+
+TEST(the_default_interval_follows_the_cost_of_a_save) {
+    assert_int_equal(first_timed_save(STW_DEFAULT, 8, 0), 5);
+    assert_int_equal(first_timed_save(STW_DEFAULT, 8, 0.25), 25);
+    assert_int_equal(first_timed_save(STW_DEFAULT, 32 << 20, 0), 8);
+    assert_int_equal(first_timed_save(STW_DEFAULT, 8, 64), 600);
+    assert_int_equal(first_timed_save(60, 8, 0), 60);
+    assert_int_equal(first_timed_save(2, 8, 64), 2);
 }
 
 /* ---- Misuse ---- */
@@ -468,6 +514,9 @@ RUN_TESTS(CASE(R09_a_resume_with_shuffling_and_dropout_is_exact),
           CASE(a_background_failure_ends_the_loop_and_is_returned),
           CASE(a_last_save_that_fails_is_not_success_or_a_preemption),
           CASE(the_state_may_be_used_up_between_the_loop_and_the_finish),
+          CASE(a_copy_beside_the_step_never_mixes_two_steps),
+          CASE(a_copy_beside_an_unmarked_step_is_not_committed),
+          CASE(the_default_interval_follows_the_cost_of_a_save),
           CASE(bad_tracking_is_named_before_the_first_step),
           CASE(bad_options_stick_until_the_finish),
           CASE(misuse_in_a_step_ends_the_loop_with_that_step_saved),

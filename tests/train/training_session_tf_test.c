@@ -96,12 +96,12 @@ TEST(U53_a_training_session_refuses_both_intervals_of_a_pair) {
     assert_false(file_exists("run"));
 }
 
-TEST(by_default_it_saves_every_ten_minutes) {
+TEST(by_default_a_small_model_is_saved_every_five_seconds) {
     use_counter();
     test_clock_start();
     rig_open_training();
     for (int i = 0; i < 5; i++) {
-        test_clock_advance(300);
+        test_clock_advance(2.5);
         rig_inc(1);
     }
     assert_string_equal(rig_saved_steps(), "0 2 4");
@@ -231,7 +231,7 @@ RUN_TESTS(RIG_CASE(U40_a_second_session_resumes_and_does_not_initialise),
           RIG_CASE(F19_a_summary_waits_for_a_run_that_feeds_it),
           RIG_CASE(U42_an_interval_of_0_saves_nothing),
           RIG_CASE(U53_a_training_session_refuses_both_intervals_of_a_pair),
-          RIG_CASE(by_default_it_saves_every_ten_minutes),
+          RIG_CASE(by_default_a_small_model_is_saved_every_five_seconds),
           RIG_CASE(F10_a_finished_run_trains_no_further), RIG_CASE(the_summaries_may_go_elsewhere),
           RIG_CASE(a_named_loss_is_logged_and_checked),
           RIG_CASE(the_best_checkpoint_stays_and_patience_ends_the_run_for_good),

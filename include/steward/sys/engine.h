@@ -57,6 +57,9 @@ STW_API STW_MUST_USE stw_status *stw_raw_session_create(stw_engine *engine, cons
                                                         const stw_raw_session_vtable *vtable,
                                                         void *self, stw_session **out);
 
+/* Lends the `self` of a raw session, or NULL if it has another vtable. Thread-safe. */
+STW_API void *stw_raw_session_self(stw_session *session, const stw_raw_session_vtable *vtable);
+
 /* ---- Saving ---- */
 
 typedef struct stw_store_options {
@@ -81,8 +84,13 @@ typedef struct stw_store_vtable {
     /* Verifies what it reads. Damage, truncation included, is STW_DATA_LOSS. */
     stw_status *(*restore)(void *self, stw_session *session, const char *prefix);
     /* Optional. Copies the state, and lends a tensor for each entry until the next snapshot, so
-     * that another thread can write them. Leaves `*out` NULL to have `save` called instead. */
-    stw_status *(*snapshot)(void *self, stw_session *session, const stw_tensor *const **out);
+     * that another thread can write them. Leaves `*out` NULL to have `save` called instead, as it
+     * must for a state of more than `limit` bytes. */
+    stw_status *(*snapshot)(void *self, stw_session *session, size_t limit,
+                            const stw_tensor *const **out);
+    /* Optional, for a snapshot that returns before its copy is done. Waits for that, on the thread
+     * that will write it. */
+    stw_status *(*await_snapshot)(void *self);
     /* Optional. Gives a MetaGraphDef with this store as its saver, from malloc(). */
     stw_status *(*meta_graph)(void *self, void **out, size_t *out_size);
 } stw_store_vtable;

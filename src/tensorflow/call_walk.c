@@ -1,0 +1,113 @@
+#include "tensorflow/call_walk.h"
+
+#include <stdlib.h>
+
+enum { MAX_CALL_DEPTH = 16 };
+
+typedef struct walk {
+    const Stw__GraphDef *graph;
+    stw_tf_frame_fn *visit;
+    void *user;
+    bool is_whole;
+} walk;
+
+bool stw_tf_node_is(const Stw__NodeDef *node, const char *type) {
+    return node && strcmp(node->op, type) == 0;
+}
+
+const Stw__NodeDef *stw_tf_node_at(const stw_tf_frame *frame, const char *input) {
+    return stw_tf_map_get(&frame->by_name, input, strcspn(input, ":"));
+}
+
+TF_Operation *stw_tf_op_at(const stw_tf_frame *frame, const char *input) {
+    return stw_tf_map_get(&frame->ops, input, strcspn(input, ":"));
+}
+
+const char *stw_tf_source_of(const stw_tf_frame *frame, const char *input, bool *out_reshaped) {
+    for (size_t hops = 0; hops < frame->node_count; hops++) {
+        const Stw__NodeDef *node = stw_tf_node_at(frame, input);
+        bool reshapes = out_reshaped && stw_tf_node_is(node, "Reshape");
+        if (!node || !(reshapes || stw_tf_node_is(node, "Identity")) || node->n_input == 0) break;
+        if (reshapes) *out_reshaped = true;
+        input = node->input[0];
+    }
+    return input;
+}
+
+stw_tf_variable *stw_tf_variable_at(const stw_tf_frame *frame, const char *input) {
+    TF_Operation *op = stw_tf_op_at(frame, stw_tf_source_of(frame, input, NULL));
+    return stw_tf_variable_of(frame->model, op);
+}
+
+const ProtobufCBinaryData *stw_tf_constant_string(const stw_tf_frame *frame,
+                                                  const Stw__NodeDef *node, size_t input,
+                                                  size_t index) {
+    const Stw__NodeDef *constant =
+        input < node->n_input ? stw_tf_node_at(frame, node->input[input]) : NULL;
+    const Stw__AttrValue *value = constant ? stw_tf_attribute(constant, "value") : NULL;
+    if (!value || !value->tensor || value->tensor->n_string_val == 0) return NULL;
+    size_t last = value->tensor->n_string_val - 1; /* which stands for any that follow */
+    return &value->tensor->string_val[index < last ? index : last];
+}
+
+static const Stw__FunctionDef *find_function(const Stw__GraphDef *graph, const char *name) {
+    for (size_t i = 0; graph->library && i < graph->library->n_function; i++) {
+        const Stw__FunctionDef *function = graph->library->function[i];
+        if (function->signature && strcmp(function->signature->name, name) == 0) return function;
+    }
+    return NULL;
+}
+
+static stw_status *walk_call(walk *w, const stw_tf_frame *caller, const Stw__NodeDef *call);
+
+/* Takes `outcome`, that of filling the frame's ops, and frees the frame's maps.
+ * NOLINTNEXTLINE(misc-no-recursion): no deeper than MAX_CALL_DEPTH */
+static stw_status *walk_frame(walk *w, stw_tf_frame *frame, stw_status *outcome) {
+    for (size_t i = 0; !outcome && i < frame->node_count; i++)
+        outcome = stw_tf_map_put_text(&frame->by_name, frame->nodes[i]->name, frame->nodes[i]);
+    for (size_t i = 0; !outcome && i < frame->node_count; i++)
+        if (stw_tf_callee(frame->nodes[i])) outcome = walk_call(w, frame, frame->nodes[i]);
+    if (!outcome) outcome = w->visit(w->user, frame);
+    stw_tf_map_free(&frame->by_name);
+    stw_tf_map_free(&frame->ops);
+    return outcome;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static stw_status *walk_call(walk *w, const stw_tf_frame *caller, const Stw__NodeDef *call) {
+    const Stw__FunctionDef *function = find_function(w->graph, stw_tf_callee(call));
+    if (!function || caller->depth == MAX_CALL_DEPTH) {
+        w->is_whole = false;
+        return NULL;
+    }
+    stw_tf_frame frame = {caller->model, function->node, function->n_node,
+                          .depth = caller->depth + 1};
+    stw_status *status = NULL;
+    for (size_t i = 0; !status && i < function->signature->n_input_arg && i < call->n_input; i++)
+        status = stw_tf_map_put_text(
+            &frame.ops, function->signature->input_arg[i]->name,
+            stw_tf_op_at(caller, stw_tf_source_of(caller, call->input[i], NULL)));
+    return walk_frame(w, &frame, status);
+}
+
+stw_status *stw_tf_walk(stw_tf_model *model, const Stw__GraphDef *graph, TF_Operation *root,
+                        stw_tf_frame_fn *visit, void *user, bool *out_is_whole) {
+    Stw__NodeDef **nodes = calloc(graph->n_node + 1, sizeof(void *));
+    if (!nodes) return stw_out_of_memory();
+    stw_tf_frame top = {.model = model, .nodes = nodes};
+    stw_tf_ops needs = {0};
+    stw_status *status = stw_tf_ops_add_with_needs(&needs, root);
+    for (size_t i = 0; !status && i < graph->n_node; i++) {
+        const char *name = graph->node[i]->name;
+        TF_Operation *op = TF_GraphOperationByName(model->graph, name);
+        if (!stw_tf_ops_contain(&needs, op)) continue;
+        nodes[top.node_count++] = graph->node[i];
+        status = stw_tf_map_put_text(&top.ops, name, op);
+    }
+    walk w = {graph, visit, user, true};
+    status = walk_frame(&w, &top, status);
+    *out_is_whole = w.is_whole;
+    stw_tf_ops_free(&needs);
+    free(nodes);
+    return status;
+}

@@ -1,0 +1,98 @@
+#include "tensorflow/snapshot.h"
+
+#include <stdlib.h>
+
+#include "base/options.h"
+#include "base/tensor.h"
+#include "tensorflow/builder.h"
+#include "tensorflow/convert.h"
+
+/* Below this, a save is quick anyway, and is better done by the time that its step returns. */
+enum { SMALLEST_STATE = 1 << 20 };
+
+static bool is_worth_copying(const stw_tf_saver *saver) {
+    size_t size = 0;
+    for (size_t i = 0; i < saver->entries.count; i++) {
+        const stw_tensor_info *entry = &saver->entries.items[i];
+        if (!stw_tf_map_get_text(&saver->sources, entry->name)) return false;
+        if (stw_dtype_size(entry->dtype) == 0) return false;
+        size += stw_tensor_info_size(entry);
+    }
+    return size >= SMALLEST_STATE;
+}
+
+/* After a sparse update, a plain read would copy the variable into fresh memory. */
+static TF_Output add_shared_read(stw_tf_builder *builder, const stw_tf_variable *variable) {
+    TF_Output sharing = STW_TF_ADD(builder, "DisableCopyOnRead", .inputs = {variable->handle});
+    return stw_tf_add_read(builder, variable, &(stw_tf_ops){.list = {&sharing.oper, 1, 1}});
+}
+
+static stw_status *build_reads(stw_tf_snapshot *self, stw_tf_model *model,
+                               const stw_tf_saver *saver) {
+    if (!self->staging) STW_TRY(stw_staging_create(&self->staging));
+    STW_TRY(STW_RESERVE(&self->reads, saver->entries.count));
+    stw_tf_builder builder = {model, .prefix = STW_TF_RUN_PREFIX};
+    pthread_mutex_lock(&model->mutex);
+    for (size_t i = 0; i < saver->entries.count; i++) {
+        TF_Operation *source = stw_tf_map_get_text(&saver->sources, saver->entries.items[i].name);
+        const stw_tf_variable *variable = stw_tf_variable_of(model, source);
+        self->reads.items[i] = variable && variable->is_resource
+                                   ? add_shared_read(&builder, variable)
+                                   : (TF_Output){source, 0};
+    }
+    pthread_mutex_unlock(&model->mutex);
+    if (!builder.status) self->reads.count = saver->entries.count;
+    return builder.status;
+}
+
+/* Takes a string tensor out of `value`, and borrows any other. */
+static stw_status *stage(stw_staging *staging, TF_Tensor **value) {
+    int64_t dims[STW_MAX_RANK];
+    stw_tensor_info info = stw_tf_tensor_info(*value, dims);
+    if (info.dtype != STW_STRING)
+        return stw_staging_add(staging, &info, TF_TensorData(*value), NULL);
+    stw_tensor *copy;
+    stw_status *status = stw_tf_tensor_take(*value, &copy);
+    *value = NULL;
+    if (!status) stw_staging_adopt(staging, copy);
+    return status;
+}
+
+static stw_status *copy_values(stw_tf_snapshot *self, TF_Tensor **values, size_t limit,
+                               const stw_tensor *const **out) {
+    size_t size = 0;
+    for (size_t i = 0; i < self->reads.count; i++) size += TF_TensorByteSize(values[i]);
+    if (size > limit || !stw_staging_reset(self->staging, self->reads.count, size)) return NULL;
+    for (size_t i = 0; i < self->reads.count; i++) STW_TRY(stage(self->staging, &values[i]));
+    stw_staging_copy(self->staging);
+    *out = stw_staging_tensors(self->staging);
+    return NULL;
+}
+
+/* The values share the variables' memory. They go before the next step, which would otherwise copy
+ * each resource variable, and change each reference variable under the writer. */
+stw_status *stw_tf_snapshot_take(stw_tf_snapshot *self, stw_tf_model *model,
+                                 const stw_tf_saver *saver, stw_session *session, size_t limit,
+                                 const stw_tensor *const **out) {
+    TF_Session *handle = stw_tf_session_handle(session);
+    if (!handle || stw_is_given(stw_session_target(session))) return NULL;
+    if (self->reads.count == 0) {
+        if (!is_worth_copying(saver)) return NULL;
+        STW_TRY(build_reads(self, model, saver));
+    }
+    TF_Tensor **values = calloc(self->reads.count + 1, sizeof(void *));
+    if (!values) return stw_out_of_memory();
+    TF_Status *outcome = TF_NewStatus();
+    TF_SessionRun(handle, NULL, NULL, NULL, 0, self->reads.items, values, (int)self->reads.count,
+                  NULL, 0, NULL, outcome);
+    stw_status *status = stw_tf_status(outcome);
+    if (!status) status = copy_values(self, values, limit, out);
+    for (size_t i = 0; i < self->reads.count; i++) TF_DeleteTensor(values[i]);
+    free(values);
+    return status;
+}
+
+void stw_tf_snapshot_free(stw_tf_snapshot *self) {
+    free(self->reads.items);
+    stw_staging_destroy(self->staging);
+}

@@ -1,0 +1,25 @@
+/* Copies what a saver would write out of a session, so that another thread can write it. */
+#ifndef STW_TENSORFLOW_SNAPSHOT_H
+#define STW_TENSORFLOW_SNAPSHOT_H
+
+#include "base/staging.h"
+#include "tensorflow/saver.h"
+
+/* Fills the `sources` of the model's own saver, if all that it does is write whole variables and
+ * constants under the keys that it restores. */
+STW_MUST_USE stw_status *stw_tf_trace_sources(stw_tf_model *model, const Stw__GraphDef *graph);
+
+/* Starts as {0}. */
+typedef struct stw_tf_snapshot {
+    STW_ARRAY(TF_Output) reads; /* one for each entry, built on first use */
+    stw_staging *staging;
+} stw_tf_snapshot;
+
+/* A store's `snapshot`. It takes the model's mutex itself. */
+STW_MUST_USE stw_status *stw_tf_snapshot_take(stw_tf_snapshot *self, stw_tf_model *model,
+                                              const stw_tf_saver *saver, stw_session *session,
+                                              size_t limit, const stw_tensor *const **out);
+
+void stw_tf_snapshot_free(stw_tf_snapshot *self);
+
+#endif
