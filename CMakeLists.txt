@@ -64,6 +64,7 @@ endif()
 if(CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
   add_subdirectory(src/cli)
   add_subdirectory(examples)
+  add_subdirectory(bench)
 endif()
 
 if(STEWARD_TESTS)

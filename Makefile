@@ -13,8 +13,8 @@ build = cmake -S . -B $(1) -G Ninja --log-level=WARNING $(2) && cmake --build $(
 with_tensorflow = -DTENSORFLOW_ROOT="$(abspath $(TENSORFLOW_ROOT))"
 ctest = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=error
 
-.PHONY: all core demo test test-asan test-tsan soak fuzz lint clean setup test-setup test-build
-.PHONY: test-repeat asan-build tsan-build
+.PHONY: all core demo test test-asan test-tsan test-repeat soak bench fuzz lint clean
+.PHONY: setup test-setup test-build asan-build tsan-build
 .NOTPARALLEL:
 
 all: setup
@@ -57,6 +57,11 @@ soak: test-build
 test-repeat: tsan-build asan-build
 	$(call ctest,$(BUILD)-tsan) -L threaded --repeat until-fail:$(REPEAT)
 	$(call ctest,$(BUILD)-asan) -L threaded --repeat until-fail:$(REPEAT)
+
+# About 15 minutes, 12 GiB of memory and 15 GiB of disk. BENCH picks groups, as in BENCH=steps.
+bench: all
+	@$(PACKAGES) demo
+	$(PYTHON) bench/run.py $(BUILD) $(BENCH)
 
 # FUZZ_SECONDS and FUZZ_TARGETS are described in the script.
 fuzz:

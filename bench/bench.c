@@ -1,0 +1,69 @@
+#include "bench.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <time.h>
+#include <unistd.h>
+
+void must(stw_status *status) {
+    if (status) exit(stw_exit_status(status));
+}
+
+void *must_have(void *pointer) {
+    if (!pointer) exit(stw_exit_status(stw_status_create(STW_INTERNAL, "out of memory or files")));
+    return pointer;
+}
+
+double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+}
+
+void report(const char *name, double value) {
+    printf("%s %.9g\n", name, value);
+}
+
+double peak_mib(void) {
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    return (double)usage.ru_maxrss / 1024;
+}
+
+double resident_mib(void) {
+    char pages[128] = "";
+    FILE *file = must_have(fopen("/proc/self/statm", "r"));
+    must_have(fgets(pages, sizeof pages, file));
+    (void)fclose(file);
+    return strtod(must_have(strchr(pages, ' ')), NULL) * (double)sysconf(_SC_PAGESIZE) / MIB;
+}
+
+void wait_for_commit(int64_t step) {
+    char index[64];
+    (void)snprintf(index, sizeof index, "run/model.ckpt-%" PRId64 ".index", step);
+    while (access(index, F_OK) != 0 || access("run/.steward-staging/state", F_OK) == 0)
+        usleep(1000);
+}
+
+void wait_for_clean_up(void) {
+    while (access("run/.steward-staging", F_OK) == 0) usleep(1000);
+}
+
+static void log_warnings(void *user, stw_log_level level, const char *message) {
+    (void)user;
+    if (level != STW_LOG_INFO) (void)fprintf(stderr, "%s\n", message);
+}
+
+int run_job(const job *jobs, size_t count, int argc, char **argv) {
+    stw_log_set_handler(log_warnings, NULL);
+    for (size_t i = 0; argc == 3 && i < count; i++) {
+        if (strcmp(jobs[i].name, argv[1]) != 0) continue;
+        jobs[i].run(argv[2]);
+        return 0;
+    }
+    (void)fprintf(stderr, "usage: %s JOB ARGUMENT; bench/run.py calls this\n", argv[0]);
+    return 2;
+}

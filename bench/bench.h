@@ -1,0 +1,30 @@
+/* What the benchmark's programs share. Each prints lines of "name value" for run.py to gather. */
+#ifndef STW_BENCH_H
+#define STW_BENCH_H
+
+#include <steward/steward.h>
+
+enum { MIB = 1 << 20, ROUNDS = 5, TENSORS = 64 };
+
+/* Ends the program on an error. */
+void must(stw_status *status);
+void *must_have(void *pointer);
+
+double now(void);
+void report(const char *name, double value);
+double peak_mib(void);
+double resident_mib(void);
+
+/* Returns once a background save of `step` has been committed, and then once it has cleaned up. */
+void wait_for_commit(int64_t step);
+void wait_for_clean_up(void);
+
+typedef struct {
+    const char *name;
+    void (*run)(const char *argument);
+} job;
+
+/* Runs the job that argv[1] names with argv[2], with a log of warnings only. */
+int run_job(const job *jobs, size_t count, int argc, char **argv);
+
+#endif

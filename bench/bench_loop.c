@@ -1,0 +1,284 @@
+/* The native loop, and the machine's limits. Each job works in the current directory. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "bench.h"
+
+static size_t number(const char *text) {
+    return strtoull(text, NULL, 10);
+}
+
+/* ---- A model: floats in equal tensors ---- */
+
+typedef struct {
+    float *values;
+    size_t count;
+} model;
+
+static void update(const model *self) {
+    for (size_t i = 0; i < self->count; i++) self->values[i] += 1;
+}
+
+static model new_model(size_t bytes) {
+    model self = {must_have(malloc(bytes)), bytes / sizeof(float)};
+    for (size_t i = 0; i < self.count; i++) self.values[i] = (float)(i % 1021);
+    return self;
+}
+
+/* Reads the weights twice, as a forward and a backward pass would. */
+static double read_twice(const model *self) {
+    const int *bits = (const void *)self->values;
+    int sum = 0;
+    for (volatile int pass = 0; pass < 2; pass++)
+        for (size_t i = 0; i < self->count; i++) sum ^= bits[i];
+    return sum;
+}
+
+static stw_loop_options options_for(int64_t last_step, int64_t save_steps) {
+    stw_loop_options options = STW_LOOP_OPTIONS_INIT;
+    options.logdir = "run";
+    options.last_step = last_step;
+    options.save_steps = save_steps;
+    options.keep = 1;
+    return options;
+}
+
+static stw_loop *supervise(const model *self, size_t tensors, const stw_loop_options *options) {
+    stw_loop *loop = stw_loop_create(options);
+    for (size_t i = 0; i < tensors; i++) {
+        char name[32];
+        (void)snprintf(name, sizeof name, "weights/%zu", i);
+        size_t count = self->count / tensors;
+        stw_loop_track(loop, name, STW_FLOAT32, self->values + i * count, 1,
+                       &(int64_t){(int64_t)count});
+    }
+    return loop;
+}
+
+/* ---- Steps ---- */
+
+enum { STEPS = 2000000 };
+
+static void time_steps(const char *name, int64_t steps, stw_loop_options options) {
+    model self = new_model(64);
+    stw_loop *loop = supervise(&self, 1, &options);
+    stw_loop_next(loop, NULL);
+    for (int round = 0; round < ROUNDS; round++) {
+        double start = now();
+        for (int64_t i = 0; i < steps; i++) {
+            stw_loop_loss(loop, 0.5);
+            stw_loop_next(loop, NULL);
+        }
+        report(name, (now() - start) / (double)steps);
+        if (round == 0) report("early_mib", peak_mib());
+    }
+    report("late_mib", peak_mib());
+    stw_loop_stop(loop);
+    must(stw_loop_finish(loop));
+    free(self.values);
+}
+
+/* The argument is the interval at which the loss is logged. */
+static void steps(const char *argument) {
+    for (int round = 0; round < ROUNDS; round++) {
+        double start = now();
+        for (int i = 0; i < STEPS; i++) now();
+        report("clock", (now() - start) / STEPS);
+    }
+    stw_loop_options options = options_for(STW_DEFAULT, STW_DEFAULT);
+    options.summary_steps = (int64_t)number(argument);
+    time_steps("step", STEPS, options);
+}
+
+static void scalars(const char *argument) {
+    size_t count = number(argument);
+    stw_event_writer *writer;
+    must(stw_event_writer_create("run", NULL, &writer));
+    double start = now();
+    for (size_t i = 0; i < count; i++)
+        must(stw_event_writer_scalar(writer, "loss", 0.5, (int64_t)i));
+    must(stw_event_writer_flush(writer));
+    report("scalar", (now() - start) / (double)count);
+    must(stw_event_writer_finish(writer));
+
+    stw_curves *curves;
+    must(stw_curves_read("run", &curves));
+    report("secs", now() - start);
+    report("mib", peak_mib());
+    stw_curves_destroy(curves);
+}
+
+/* ---- Saves, of as many MiB as the argument says ---- */
+
+static void write_durably(const model *self) {
+    int file = open("plain", O_WRONLY | O_CREAT | O_EXCL, 0666);
+    for (size_t done = 0, size = self->count * sizeof(float); done < size; done += MIB)
+        if (write(file, (char *)self->values + done, MIB) != MIB) must_have(NULL);
+    if (fsync(file) != 0 || close(file) != 0) must_have(NULL);
+}
+
+static void limits(const char *argument) {
+    model from = new_model(number(argument) * MIB);
+    model to = new_model(number(argument) * MIB);
+    for (int round = 0; round < ROUNDS; round++) {
+        double start = now();
+        memcpy(to.values, from.values, from.count * sizeof(float));
+        report("copy", now() - start);
+        start = now();
+        write_durably(&to);
+        report("write", now() - start);
+        unlink("plain");
+    }
+    free(from.values);
+    free(to.values);
+}
+
+/* From the end of one step to the end of the next. */
+static double time_step(stw_loop *loop, const model *self) {
+    double start = now();
+    stw_loop_next(loop, NULL);
+    stw_loop_loss(loop, read_twice(self));
+    stw_loop_before_update(loop);
+    update(self);
+    return now() - start;
+}
+
+/* The stall is what a step with a save before it takes beyond the step before. */
+static void time_saves(const char *argument, bool marks_updates) {
+    model self = new_model(number(argument) * MIB);
+    double before = peak_mib();
+    stw_loop_options options = options_for(STW_DEFAULT, 3);
+    options.marks_updates = marks_updates;
+    stw_loop *loop = supervise(&self, TENSORS, &options);
+    for (int64_t step = 0; step <= 3 * (int64_t)ROUNDS; step += 3) {
+        double start = now();
+        double with_save = time_step(loop, &self);
+        wait_for_commit(step);
+        if (step > 0) report("durable", now() - start);
+        wait_for_clean_up();
+        double usual = (time_step(loop, &self) + time_step(loop, &self)) / 2;
+        report(step > 0 ? "stall" : "first_stall", with_save - usual);
+    }
+    report("extra_mib", peak_mib() - before - (double)number(argument));
+    stw_loop_stop(loop);
+    must(stw_loop_finish(loop));
+    free(self.values);
+}
+
+static void saves(const char *argument) {
+    time_saves(argument, false);
+}
+
+static void marked_saves(const char *argument) {
+    time_saves(argument, true);
+}
+
+/* The first run saves, and the others find it finished. */
+static void restore_often(const model *self, size_t tensors, int rounds) {
+    for (int round = 0; round <= rounds; round++) {
+        stw_loop_options options = options_for(0, 1);
+        double start = now();
+        stw_loop *loop = supervise(self, tensors, &options);
+        stw_loop_next(loop, NULL);
+        if (round > 0) report("restore", now() - start);
+        must(stw_loop_finish(loop));
+    }
+}
+
+static void restores(const char *argument) {
+    model self = new_model(number(argument) * MIB);
+    restore_often(&self, TENSORS, ROUNDS);
+    free(self.values);
+}
+
+/* Steps a second over 20 s, with a save every so many seconds, or 0 for none. */
+static void whole_run(const char *argument) {
+    model self = new_model((size_t)256 * MIB);
+    stw_loop_options options = options_for(STW_DEFAULT, STW_DEFAULT);
+    options.save_secs = (double)number(argument);
+    stw_loop *loop = supervise(&self, TENSORS, &options);
+    int count = 0;
+    double start = now();
+    for (; now() - start < 20; count++) time_step(loop, &self);
+    report("step", (now() - start) / count);
+    stw_loop_stop(loop);
+    must(stw_loop_finish(loop));
+    free(self.values);
+}
+
+/* ---- Growth: each reports its whole time and its peak memory ---- */
+
+static void save_and_restore(size_t bytes, size_t tensors) {
+    model self = new_model(bytes);
+    double start = now();
+    restore_often(&self, tensors, 1);
+    report("secs", now() - start);
+    report("mib", peak_mib());
+    free(self.values);
+}
+
+static void much_state(const char *argument) {
+    save_and_restore(number(argument) * MIB, TENSORS);
+}
+
+static void many_tensors(const char *argument) {
+    save_and_restore(number(argument) * 1024, number(argument));
+}
+
+static stw_status *count_step(void *count, stw_context *context) {
+    (void)context;
+    ++*(int64_t *)count;
+    return NULL;
+}
+
+static void many_hooks(const char *argument) {
+    int64_t count = 0;
+    stw_hook_vtable vtable = STW_HOOK_VTABLE_INIT;
+    vtable.after_step = count_step;
+    stw_loop_options options = options_for(STW_DEFAULT, STW_DEFAULT);
+    stw_hook **hooks = must_have(calloc(options.hook_count = number(argument), sizeof(void *)));
+    for (size_t i = 0; i < options.hook_count; i++)
+        must(stw_hook_create(&vtable, &count, &hooks[i]));
+    options.hooks = hooks;
+    double start = now();
+    time_steps("step", STEPS / 10, options);
+    report("secs", now() - start);
+    report("mib", peak_mib());
+    for (size_t i = 0; i < options.hook_count; i++) stw_hook_destroy(hooks[i]);
+    free(hooks);
+}
+
+static void many_checkpoints(const char *argument) {
+    model self = new_model(64);
+    stw_loop_options options = options_for((int64_t)number(argument), 1);
+    options.keep = (int)number(argument);
+    double start = now();
+    for (int launch = 0; launch < 2; launch++) {
+        stw_loop *loop = supervise(&self, 1, &options);
+        while (stw_loop_next(loop, NULL)) update(&self);
+        must(stw_loop_finish(loop));
+    }
+    report("secs", now() - start);
+    report("mib", peak_mib());
+    free(self.values);
+}
+
+int main(int argc, char **argv) {
+    static const job jobs[] = {
+        {"steps", steps},
+        {"scalars", scalars},
+        {"limits", limits},
+        {"saves", saves},
+        {"marked_saves", marked_saves},
+        {"restores", restores},
+        {"whole_run", whole_run},
+        {"much_state", much_state},
+        {"many_tensors", many_tensors},
+        {"many_hooks", many_hooks},
+        {"many_checkpoints", many_checkpoints},
+    };
+    return run_job(jobs, sizeof jobs / sizeof *jobs, argc, argv);
+}

@@ -1,0 +1,177 @@
+"""Runs Steward, its peers and the machine's limits side by side, and prints a Markdown table.
+
+Usage: run.py BUILD_DIRECTORY [GROUP...]
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+FASHION = "/usr/share/datasets/fashion-mnist"
+Samples = dict[str, list[float]]
+
+
+class Bench:
+    def __init__(self, build: Path, scratch: Path) -> None:
+        self.build, self.scratch = build, scratch
+
+    def run(self, *command: object, into: Samples | None = None) -> Samples:
+        """Runs in an empty directory, and adds the whole time as "process"."""
+        samples: Samples = defaultdict(list) if into is None else into
+        environment = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "3", "PYTHONPATH": f"{ROOT}/python"}
+        os.sync()  # so that no job pays for the writes of the one before
+        with tempfile.TemporaryDirectory(dir=self.scratch) as directory:
+            start = time.perf_counter()
+            done = subprocess.run(
+                list(map(str, command)), cwd=directory, env=environment, capture_output=True
+            )
+            samples["process"].append(time.perf_counter() - start)
+        if done.returncode != 0:
+            sys.exit(f"{command} failed:\n{done.stderr.decode()}")
+        for line in done.stdout.decode().splitlines():
+            name, value = line.split()
+            samples[name.rstrip(":")].append(float(value))
+        return samples
+
+    def loop(self, job: str, argument: object, into: Samples | None = None) -> Samples:
+        return self.run(self.build / "bench/bench_loop", job, argument, into=into)
+
+    def session(self, job: str, argument: object, into: Samples | None = None) -> Samples:
+        return self.run(self.build / "bench/bench_session", job, argument, into=into)
+
+    def peer(self, job: str, argument: object, into: Samples | None = None) -> Samples:
+        return self.run(sys.executable, ROOT / "bench/peers.py", job, argument, into=into)
+
+
+def describe(values: list[float], unit: str) -> str:
+    """The median, and the range if there is one."""
+    middle, scale = statistics.median(values), 1.0
+    if unit == "s":
+        units = [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")]
+        scale, unit = next((u for u in units if abs(middle) >= u[0]), units[-1])
+
+    def number(value: float) -> str:
+        return f"{value / scale:.0f}" if abs(value / scale) >= 100 else f"{value / scale:.3g}"
+
+    spread = f" ({number(min(values))} to {number(max(values))})" if len(values) > 1 else ""
+    return f"{number(middle)} {unit}".strip() + spread
+
+
+def row(
+    work: str, ours: list[float], beside: str, theirs: list[float], most: float = 0, unit: str = "s"
+) -> None:
+    """`most` is the target for the ratio of the medians, or 0 for none."""
+    ratio = statistics.median(ours) / statistics.median(theirs)
+    target = f"{most:.3g}, {'met' if ratio <= most else '**missed**'}" if most else ""
+    cells = [work, describe(ours, unit), f"{beside}: {describe(theirs, unit)}", f"{ratio:.3g}"]
+    print("|", " | ".join([*cells, target]), "|", flush=True)
+
+
+def steps(bench: Bench) -> None:
+    for threads, label, is_target in [("inline", "caller's", 1), ("pool", "default", 0)]:
+        peer, ours = bench.peer("steps", threads), bench.session("steps", threads)
+        work = f"Trivial TensorFlow step, {label} threads"
+        row(work, ours["step"], "MonitoredTrainingSession", peer["step"], is_target / 30)
+        row(work, ours["step"], "bare TF_SessionRun", ours["bare"], is_target * 1.3)
+    quiet, logged = bench.loop("steps", 10**9), bench.loop("steps", 1)
+    row("Loop step, nothing due", quiet["step"], "clock_gettime", quiet["clock"], 3)
+    row("Loop step, loss logged", logged["step"], "clock_gettime", logged["clock"])
+    row("Memory after 10M steps", logged["late_mib"], "after 2M", logged["early_mib"], 1.05, "MiB")
+
+    ours = defaultdict(list)
+    for _ in range(5):
+        bench.loop("scalars", 10**6, ours)
+    row("One scalar", ours["scalar"], "FileWriter", bench.peer("scalars", 20000)["scalar"], 1 / 40)
+
+
+def saves(bench: Bench) -> None:
+    peer, limits = bench.peer("saves", 1024), bench.loop("limits", 1024)
+    loop, marked = bench.loop("saves", 1024), bench.loop("marked_saves", 1024)
+    session = bench.session("saves", "../model-1024")
+    for name, ours in [("loop", loop), ("TensorFlow", session)]:
+        work = f"Stall for 1 GiB, {name}"
+        row(work, ours["stall"], "one copy", limits["copy"], 1.1)
+        row(work, ours["stall"], "TensorFlow blocking", peer["blocking"])
+        row(work, ours["stall"], "TensorFlow asynchronous", peer["asynchronous"])
+        row(f"{work}, first save", ours["first_stall"], "one copy", limits["copy"], 2)
+        row(f"Until durable, {name}", ours["durable"], "write and fsync", limits["write"], 1.1)
+        row(f"Memory beyond one copy, {name}", ours["extra_mib"], "allowed", [32], 1, "MiB")
+    row("Stall for 1 GiB, loop with marks", marked["stall"], "one copy", limits["copy"], 0.1)
+    for name, ours, most in [
+        ("loop", bench.loop("restores", 1024), 0.5),
+        ("TensorFlow", bench.session("restores", "../model-1024"), 1.1),
+    ]:
+        row(f"Restore of 1 GiB, {name}", ours["restore"], "Checkpoint.read", peer["restore"], most)
+
+
+def whole_run(bench: Bench) -> None:
+    bench.peer("export_weights", 256)
+    for name, program, most in [("loop", bench.loop, 1.02), ("TensorFlow", bench.session, 0)]:
+        saving: Samples = defaultdict(list)
+        plain: Samples = defaultdict(list)
+        for _ in range(3):
+            program("whole_run", 5, saving)
+            program("whole_run", 0, plain)
+        row(
+            f"Step, saving 256 MiB every 5 s, {name}",
+            saving["step"],
+            "no saves",
+            plain["step"],
+            most,
+        )
+
+
+def keras(bench: Bench) -> None:
+    bench.peer("export_perceptron", "perceptron")
+    command = [bench.build / "steward", "train", "../perceptron", "--logdir=run", "--epochs=3"]
+    command.append("--eval-steps=1000000")
+    for flag, part in [("--data", "train"), ("--eval-data", "t10k")]:
+        images, labels = f"{part}-images-idx3-ubyte.gz", f"{part}-labels-idx1-ubyte.gz"
+        command += [flag, f"x={FASHION}/{images}", f"y={FASHION}/{labels}"]
+    ours, plain, fused = (defaultdict[str, list[float]](list) for _ in range(3))
+    for _ in range(3):
+        bench.run(*command, into=ours)
+        bench.peer("fit", 1, plain)
+        bench.peer("fit", 50, fused)
+    work = "Three epochs of a perceptron, whole process"
+    row(work, ours["process"], "Keras.fit", plain["process"], 0.5)
+    row(work, ours["process"], "with steps_per_execution=50", fused["process"], 1)
+    row("Its test accuracy", ours["accuracy"], "Keras.fit", plain["accuracy"], unit="")
+
+
+def growth(bench: Bench) -> None:
+    for work, job, size in [
+        ("Save and restore 10 GiB", "much_state", 10240),
+        ("Save and restore 100,000 tensors", "many_tensors", 100000),
+        ("A million steps with 100 hooks", "many_hooks", 100),
+        ("Save and keep 1,000 checkpoints", "many_checkpoints", 1000),
+        ("Write and read a million events", "scalars", 10**6),
+    ]:
+        large: Samples = defaultdict(list)
+        small: Samples = defaultdict(list)
+        for _ in range(3):
+            bench.loop(job, size // 10, small)
+            bench.loop(job, size, large)
+        row(work, large["secs"], "a tenth", small["secs"], 10)
+        row(f"{work}: memory", large["mib"], "a tenth", small["mib"], 10, "MiB")
+
+
+def main() -> None:
+    groups = {group.__name__: group for group in [steps, saves, whole_run, keras, growth]}
+    build, wanted = Path(sys.argv[1]).resolve(), sys.argv[2:] or list(groups)
+    if unknown := set(wanted) - set(groups):
+        sys.exit(f"no group {unknown.pop()}; there are {', '.join(groups)}")
+    print("| Work | Steward | Beside | Ratio | Target, at most |\n|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory(dir=build) as scratch:
+        for name in wanted:
+            groups[name](Bench(build, Path(scratch)))
+
+
+if __name__ == "__main__":
+    main()
