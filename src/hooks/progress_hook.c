@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { BAR_WIDTH = 20, LINE_WIDTH = 79 };
 static const double redraw_secs = 0.1;
