@@ -5,7 +5,11 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes
-  -Wmissing-prototypes -Wformat=2 -Wno-format-nonliteral -Wvla -ftree-vectorize)
+  -Wmissing-prototypes -Wformat=2 -Wno-format-nonliteral -Wvla)
+
+# The second lets a library inline its own exported functions.
+add_compile_options(-ftree-vectorize -fno-semantic-interposition)
+add_link_options(LINKER:-Bsymbolic-functions)
 
 # A warning that a newer compiler invents must not stop a user's build.
 if(STEWARD_TESTS)

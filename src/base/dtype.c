@@ -79,6 +79,11 @@ static double magnitude(const traits *type, uint64_t bits) {
 double stw_dtype_number(stw_dtype dtype, const void *element) {
     const traits *type = traits_of(dtype);
     if (type->kind == OTHER) return NAN;
+    if (dtype == STW_FLOAT32) { /* the usual loss, on every step */
+        float value;
+        memcpy(&value, element, sizeof value);
+        return value;
+    }
     uint64_t bits = 0;
     memcpy(&bits, element, type->part_size);
     uint64_t sign = UINT64_C(1) << (8 * type->part_size - 1);

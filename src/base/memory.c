@@ -19,9 +19,8 @@ stw_status *stw_copy_text(const char *text, char **out) {
     return text && !*out ? stw_out_of_memory() : NULL;
 }
 
-stw_status *stw_reserve(void *items_pointer, size_t *capacity, size_t count, size_t extra,
-                        size_t item_size) {
-    if (extra <= *capacity - count) return NULL;
+stw_status *stw_grow(void *items_pointer, size_t *capacity, size_t count, size_t extra,
+                     size_t item_size) {
     if (extra > SIZE_MAX / 2 - count) return stw_out_of_memory();
     size_t wanted = count + extra > 2 * *capacity ? count + extra : 2 * *capacity;
 

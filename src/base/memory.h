@@ -24,8 +24,14 @@ STW_SHARED STW_MUST_USE stw_status *stw_copy_text(const char *text, char **out);
     stw_reserve(&(array)->items, &(array)->capacity, (array)->count, (extra),                      \
                 sizeof *(array)->items) /* NOLINT(bugprone-sizeof-expression) */
 
-STW_SHARED STW_MUST_USE stw_status *stw_reserve(void *items_pointer, size_t *capacity, size_t count,
-                                                size_t extra, size_t item_size);
+STW_SHARED STW_MUST_USE stw_status *stw_grow(void *items_pointer, size_t *capacity, size_t count,
+                                             size_t extra, size_t item_size);
+
+STW_MUST_USE static inline stw_status *stw_reserve(void *items_pointer, size_t *capacity,
+                                                   size_t count, size_t extra, size_t item_size) {
+    if (extra <= *capacity - count) return NULL;
+    return stw_grow(items_pointer, capacity, count, extra, item_size);
+}
 
 typedef STW_ARRAY(uint8_t) stw_buffer;
 

@@ -9,6 +9,8 @@
 #include "base/dtype.h"
 #include "base/status.h"
 
+enum { SMALL_SIZE = 16 };
+
 struct stw_tensor {
     stw_dtype dtype;
     int rank;
@@ -70,34 +72,37 @@ const char *stw_tensor_info_describe(const stw_tensor_info *info, char *text, si
     return text;
 }
 
-static stw_status *create_header(stw_dtype dtype, int rank, const int64_t *dims, stw_tensor **out) {
+/* With `with_data`, zeroed elements follow in the same allocation. */
+static stw_status *allocate(stw_dtype dtype, int rank, const int64_t *dims, bool with_data,
+                            stw_tensor **out) {
     *out = NULL;
     size_t count = 0;
     STW_TRY(stw_shape_count(dtype, rank, dims, &count));
-    stw_tensor *tensor = malloc(sizeof *tensor + (size_t)rank * sizeof *dims);
+    size_t header = sizeof(stw_tensor) + (size_t)rank * sizeof *dims;
+    header += -header % _Alignof(max_align_t);
+    size_t size = with_data ? count * stw_dtype_size(dtype) : 0;
+    /* calloc() leaves large blocks untouched, but is slow for a scalar. */
+    bool is_small = size <= SMALL_SIZE;
+    stw_tensor *tensor = is_small ? malloc(header + SMALL_SIZE) : calloc(1, header + size);
     if (!tensor) return stw_out_of_memory();
-    *tensor = (stw_tensor){.dtype = dtype, .rank = rank, .count = count};
+    *tensor = (stw_tensor){.dtype = dtype,
+                           .rank = rank,
+                           .count = count,
+                           .data = (char *)tensor + header,
+                           .owns_data = with_data};
+    if (is_small) memset(tensor->data, 0, SMALL_SIZE);
     for (int i = 0; i < rank; i++) tensor->dims[i] = dims[i];
     *out = tensor;
     return NULL;
 }
 
 stw_status *stw_tensor_create(stw_dtype dtype, int rank, const int64_t *dims, stw_tensor **out) {
-    STW_TRY(create_header(dtype, rank, dims, out));
-    stw_tensor *tensor = *out;
-    tensor->data = calloc(tensor->count ? tensor->count : 1, stw_dtype_size(dtype));
-    if (!tensor->data) {
-        free(tensor);
-        *out = NULL;
-        return stw_out_of_memory();
-    }
-    tensor->owns_data = true;
-    return NULL;
+    return allocate(dtype, rank, dims, true, out);
 }
 
 stw_status *stw_tensor_wrap(stw_dtype dtype, int rank, const int64_t *dims, void *data,
                             void (*release)(void *user), void *user, stw_tensor **out) {
-    STW_TRY(create_header(dtype, rank, dims, out));
+    STW_TRY(allocate(dtype, rank, dims, false, out));
     stw_tensor *tensor = *out;
     if (!data && tensor->count > 0) {
         free(tensor);
@@ -133,11 +138,8 @@ stw_status *stw_tensor_clone(const stw_tensor *tensor, stw_tensor **out) {
 
 void stw_tensor_destroy(stw_tensor *tensor) {
     if (!tensor) return;
-    if (tensor->owns_data) {
-        stw_bytes *strings = tensor->dtype == STW_STRING ? tensor->data : NULL;
-        for (size_t i = 0; strings && i < tensor->count; i++) free((void *)strings[i].data);
-        free(tensor->data);
-    }
+    stw_bytes *strings = tensor->owns_data && tensor->dtype == STW_STRING ? tensor->data : NULL;
+    for (size_t i = 0; strings && i < tensor->count; i++) free((void *)strings[i].data);
     if (tensor->release) tensor->release(tensor->user);
     free(tensor);
 }

@@ -78,8 +78,9 @@ stw_status *stw_tf_tensor_take(TF_Tensor *tensor, stw_tensor **out) {
     int64_t dims[STW_MAX_RANK];
     stw_tensor_info info = stw_tf_tensor_info(tensor, dims);
     stw_status *status;
-    /* A buffer that a variable, a queue or a constant still holds cannot be moved. */
-    if (info.dtype != STW_STRING && TF_TensorMaybeMove(tensor)) {
+    /* A buffer that a variable, a queue or a constant still holds cannot be moved. A scalar is
+     * quicker to copy. */
+    if (info.dtype != STW_STRING && info.rank > 0 && TF_TensorMaybeMove(tensor)) {
         status = stw_tensor_wrap(info.dtype, info.rank, dims, TF_TensorData(tensor), release_tensor,
                                  tensor, out);
         if (!status) return NULL;

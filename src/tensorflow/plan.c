@@ -72,7 +72,9 @@ static stw_status *add_fetch(planner *p, const stw_tf_endpoint *endpoint, size_t
     }
     if (endpoint->variable)
         STW_TRY(stw_tf_variable_read(p->model, endpoint->variable, after, &output));
-    add_slot(&p->plan->fetches, output, binding);
+    stw_tf_slots *fetches = &p->plan->fetches;
+    bool is_repeat = stw_tf_position(fetches->outputs, fetches->count, output) < fetches->count;
+    add_slot(is_repeat ? &p->plan->repeats : fetches, output, binding);
     return NULL;
 }
 
@@ -143,7 +145,8 @@ static stw_status *fill(stw_tf_model *model, const stw_call *call, stw_tf_plan *
     plan->key.count = call->count;
     plan->key.bindings = STW_TF_NEW(&plan->pool, stw_binding, call->count);
     if (!plan->key.bindings || !allocate_slots(plan, &plan->feeds) ||
-        !allocate_slots(plan, &plan->fetches) || !allocate_slots(plan, &plan->echoes))
+        !allocate_slots(plan, &plan->fetches) || !allocate_slots(plan, &plan->echoes) ||
+        !allocate_slots(plan, &plan->repeats))
         return stw_out_of_memory();
     for (size_t i = 0; i < call->count; i++)
         plan->key.bindings[i] =

@@ -15,7 +15,8 @@ typedef struct stw_tf_plan {
     stw_call key; /* its bindings' endpoints and roles */
     stw_tf_slots feeds;
     stw_tf_slots fetches;
-    stw_tf_slots echoes; /* fetches of what is fed, which TensorFlow refuses */
+    stw_tf_slots echoes;  /* fetches of what is fed, which TensorFlow refuses */
+    stw_tf_slots repeats; /* fetches of what is fetched already */
     stw_tf_ops targets;
     bool has_procedures;
     stw_tf_pool pool;

@@ -83,6 +83,18 @@ static stw_status *run_graph(const execution *e, stw_call *call) {
     return status;
 }
 
+/* Gives each of `wanted` a copy of the same tensor's feed or fetch in `known`. */
+static stw_status *copy_results(const stw_tf_slots *wanted, const stw_tf_slots *known,
+                                stw_binding *bindings) {
+    for (size_t i = 0; i < wanted->count; i++) {
+        size_t slot = stw_tf_position(known->outputs, known->count, wanted->outputs[i]);
+        const stw_binding *source = &bindings[known->bindings[slot]];
+        STW_TRY(stw_tensor_clone(source->input ? source->input : source->output,
+                                 &bindings[wanted->bindings[i]].output));
+    }
+    return NULL;
+}
+
 static stw_status *collect(const execution *e, stw_binding *bindings) {
     const stw_tf_plan *plan = e->plan;
     for (size_t i = 0; i < plan->fetches.count; i++) {
@@ -90,13 +102,8 @@ static stw_status *collect(const execution *e, stw_binding *bindings) {
         e->outputs[i] = NULL;
         STW_TRY(stw_tf_tensor_take(value, &bindings[plan->fetches.bindings[i]].output));
     }
-    for (size_t i = 0; i < plan->echoes.count; i++) {
-        const stw_tf_slots *feeds = &plan->feeds;
-        size_t feed = stw_tf_position(feeds->outputs, feeds->count, plan->echoes.outputs[i]);
-        STW_TRY(stw_tensor_clone(bindings[feeds->bindings[feed]].input,
-                                 &bindings[plan->echoes.bindings[i]].output));
-    }
-    return NULL;
+    STW_TRY(copy_results(&plan->echoes, &plan->feeds, bindings));
+    return copy_results(&plan->repeats, &plan->fetches, bindings);
 }
 
 static stw_status *execute(execution *e, stw_call *call) {
