@@ -146,21 +146,30 @@ static double time_step(stw_loop *loop, const model *self) {
     return now() - start;
 }
 
-/* The stall is what a step with a save before it takes beyond the step before. */
+/* The stall is what a step with a save before it takes beyond a usual one. The first launch shows
+ * the save of the initial state, and the second a resumed run's first save and then the others. */
 static void time_saves(const char *argument, bool marks_updates) {
+    enum { INTERVAL = 8 };
     model self = new_model(number(argument) * MIB);
     double before = peak_mib();
-    stw_loop_options options = options_for(STW_DEFAULT, 3);
+    stw_loop_options options = options_for(STW_DEFAULT, INTERVAL);
     options.marks_updates = marks_updates;
     stw_loop *loop = supervise(&self, TENSORS, &options);
-    for (int64_t step = 0; step <= 3 * (int64_t)ROUNDS; step += 3) {
-        double start = now();
-        double with_save = time_step(loop, &self);
-        wait_for_commit(step);
-        if (step > 0) report("durable", now() - start);
-        wait_for_clean_up();
+    double initial = time_step(loop, &self);
+    stw_loop_stop(loop);
+    must(stw_loop_finish(loop));
+
+    loop = supervise(&self, TENSORS, &options);
+    time_step(loop, &self);
+    for (int64_t round = 0; round <= ROUNDS; round++) {
+        for (int i = 0; i < INTERVAL - 3; i++) time_step(loop, &self);
         double usual = (time_step(loop, &self) + time_step(loop, &self)) / 2;
-        report(step > 0 ? "stall" : "first_stall", with_save - usual);
+        if (round == 0) report("initial_stall", initial - usual);
+        double start = now();
+        report(round > 0 ? "stall" : "first_stall", time_step(loop, &self) - usual);
+        wait_for_commit(1 + (round + 1) * INTERVAL);
+        report("durable", now() - start);
+        wait_for_clean_up();
     }
     report("extra_mib", peak_mib() - before - (double)number(argument));
     stw_loop_stop(loop);

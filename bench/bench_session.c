@@ -106,27 +106,31 @@ static double time_step(stw_session *session) {
 }
 
 /* The stall is what the step that saves, and the next, take beyond two usual ones. A resumed run
- * makes no save of its own at the start, so its first can be timed like the others. */
+ * makes no save at its start, so its first can be timed like the others. */
 static void saves(const char *argument) {
+    enum { INTERVAL = 24, STATE_MIB = 1040 }; /* with the model's gradient */
     stw_engine *engine = open_model(argument);
     stw_training_options options = STW_TRAINING_OPTIONS_INIT;
-    options.save_steps = 4;
+    options.save_steps = INTERVAL;
     options.staging_limit = 0;
-    must(stw_session_finish(open_training(engine, options), NULL));
+    stw_session *session = open_training(engine, options);
+    double before = resident_mib();
+    must(stw_session_finish(session, NULL));
 
     options.staging_limit = STW_DEFAULT;
-    stw_session *session = open_training(engine, options);
+    session = open_training(engine, options);
     time_step(session);
-    double before = resident_mib();
-    for (int64_t step = 4; step <= 4 * (int64_t)(ROUNDS + 1); step += 4) {
+    for (int64_t round = 0; round <= ROUNDS; round++) {
+        for (int i = 0; i < INTERVAL - 4; i++) time_step(session);
         double usual = time_step(session) + time_step(session);
         double start = now();
-        report(step > 4 ? "stall" : "first_stall", time_step(session) + time_step(session) - usual);
-        wait_for_commit(step);
-        if (step > 4) report("durable", now() - start - usual / 2);
+        report(round > 0 ? "stall" : "first_stall",
+               time_step(session) + time_step(session) - usual);
+        wait_for_commit((round + 1) * INTERVAL);
+        report("durable", now() - start - usual / 2);
         wait_for_clean_up();
     }
-    report("extra_mib", resident_mib() - before - 1040); /* the model's state, with its gradient */
+    report("extra_mib", resident_mib() - before - STATE_MIB);
     must(stw_session_finish(session, NULL));
     stw_engine_destroy(engine);
 }

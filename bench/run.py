@@ -99,9 +99,10 @@ def saves(bench: Bench) -> None:
         row(work, ours["stall"], "one copy", limits["copy"], 1.1)
         row(work, ours["stall"], "TensorFlow blocking", peer["blocking"])
         row(work, ours["stall"], "TensorFlow asynchronous", peer["asynchronous"])
-        row(f"{work}, first save", ours["first_stall"], "one copy", limits["copy"], 2)
+        row(f"{work}, first after a resume", ours["first_stall"], "one copy", limits["copy"], 2)
         row(f"Until durable, {name}", ours["durable"], "write and fsync", limits["write"], 1.1)
         row(f"Memory beyond one copy, {name}", ours["extra_mib"], "allowed", [32], 1, "MiB")
+    row("Stall for 1 GiB, initial state", loop["initial_stall"], "one copy", limits["copy"], 2)
     row("Stall for 1 GiB, loop with marks", marked["stall"], "one copy", limits["copy"], 0.1)
     for name, ours, most in [
         ("loop", bench.loop("restores", 1024), 0.5),

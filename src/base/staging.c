@@ -25,6 +25,8 @@ struct stw_staging {
     char *memory;
     size_t capacity;
     size_t used;
+    pthread_t warmer;
+    atomic_bool is_warming;
     STW_ARRAY(stw_tensor *) tensors;
     STW_ARRAY(piece) pieces;
     atomic_size_t pieces_taken;
@@ -52,6 +54,7 @@ static void empty(stw_staging *staging) {
 }
 
 static void unmap(stw_staging *staging) {
+    if (atomic_exchange(&staging->is_warming, false)) pthread_join(staging->warmer, NULL);
     if (staging->memory) munmap(staging->memory, staging->capacity);
     staging->memory = NULL;
     staging->capacity = 0;
@@ -88,6 +91,23 @@ bool stw_staging_reset(stw_staging *staging, size_t count, size_t size) {
     stw_status_free(status);
     size += (count + 1) * ALIGNMENT;
     return has_lists && (size <= staging->capacity || map(staging, size));
+}
+
+/* It changes no byte, so a copy may overtake it. A kernel that lacks the advice ends it. */
+static void *fault_pages_in(void *argument) {
+    const stw_staging *staging = argument;
+    for (size_t at = 0; staging->is_warming && staging->capacity - at >= PIECE_SIZE;
+         at += PIECE_SIZE)
+        if (madvise(staging->memory + at, PIECE_SIZE, MADV_POPULATE_WRITE) != 0) break;
+    return NULL;
+}
+
+void stw_staging_warm_up(stw_staging *staging, size_t count, size_t size) {
+    if (staging->memory || !stw_staging_reset(staging, count, size)) return;
+    staging->is_warming = true;
+    stw_status *status = stw_thread_spawn(fault_pages_in, staging, &staging->warmer);
+    if (status) staging->is_warming = false;
+    stw_status_free(status);
 }
 
 stw_status *stw_staging_add(stw_staging *staging, const stw_tensor_info *info, const void *from,

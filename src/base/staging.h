@@ -19,6 +19,9 @@ STW_SHARED void stw_staging_destroy(stw_staging *staging);
 /* Empties it, and makes room for `count` tensors of `size` bytes in all. False if there is none. */
 STW_SHARED bool stw_staging_reset(stw_staging *staging, size_t count, size_t size);
 
+/* A reset that also has the pages faulted in on another thread, ahead of the first copy. */
+STW_SHARED void stw_staging_warm_up(stw_staging *staging, size_t count, size_t size);
+
 /* Adds a numeric tensor, and lends its room through `out_data`, which may be NULL. Unless `from` is
  * NULL, a copy from there is due, and the memory is borrowed until that is done. */
 STW_SHARED STW_MUST_USE stw_status *stw_staging_add(stw_staging *staging,

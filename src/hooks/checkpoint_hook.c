@@ -102,7 +102,8 @@ static stw_status *rest_after_creation(checkpoint_hook *self, stw_context *conte
     if (!stw_checkpointer_has_state_of(&self->checkpointer, stw_context_session(context)))
         return save(self, context, context->step, &(bool){false});
     mark(self, context, context->step);
-    return NULL;
+    if (stw_context_is_stopping(context)) return NULL;
+    return stw_checkpointer_warm_up(&self->checkpointer, stw_context_session(context));
 }
 
 static bool is_due(const checkpoint_hook *self, const stw_context *context, int64_t step) {

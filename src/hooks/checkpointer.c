@@ -119,6 +119,11 @@ static size_t staging_limit(const stw_checkpoint_options *options) {
     return (size_t)sysconf(_SC_PHYS_PAGES) / 4 * (size_t)sysconf(_SC_PAGESIZE);
 }
 
+stw_status *stw_checkpointer_warm_up(stw_checkpointer *self, stw_session *raw) {
+    if (self->listeners.count > 0) return NULL;
+    return stw_saver_expect_snapshot(self->saver, raw, staging_limit(&self->options));
+}
+
 static stw_status *prepare_job(stw_checkpointer *self, stw_session *session,
                                const stw_save_request *request) {
     const stw_checkpoint_options *options = &self->options;

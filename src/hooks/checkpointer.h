@@ -49,6 +49,9 @@ STW_MUST_USE stw_status *stw_checkpointer_write_graph(const stw_checkpointer *se
 /* Whether `session` began from one of this directory's checkpoints. */
 bool stw_checkpointer_has_state_of(const stw_checkpointer *self, stw_session *session);
 
+/* For a resumed run, whose first save is still some way off. */
+STW_MUST_USE stw_status *stw_checkpointer_warm_up(stw_checkpointer *self, stw_session *raw);
+
 typedef struct stw_save_request {
     int64_t step;        /* -1 for none */
     double metric_value; /* NaN for none */

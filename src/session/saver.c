@@ -106,6 +106,14 @@ stw_status *stw_saver_meta_graph(stw_saver *saver, stw_buffer *out) {
     return status;
 }
 
+stw_status *stw_saver_expect_snapshot(stw_saver *saver, stw_session *raw, size_t limit) {
+    if (!saver->vtable.expect_snapshot) return NULL;
+    pthread_mutex_lock(&saver->mutex);
+    stw_status *status = saver->vtable.expect_snapshot(saver->store, raw, limit);
+    pthread_mutex_unlock(&saver->mutex);
+    return status;
+}
+
 /* ---- One save ---- */
 
 static stw_status *write_snapshot(const stw_save_job *job, const char *prefix) {

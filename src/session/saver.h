@@ -33,6 +33,9 @@ void stw_saver_free(stw_saver *saver);
 /* Appends the MetaGraphDef, if the engine has such a thing. */
 STW_MUST_USE stw_status *stw_saver_meta_graph(stw_saver *saver, stw_buffer *out);
 
+STW_MUST_USE stw_status *stw_saver_expect_snapshot(stw_saver *saver, stw_session *raw,
+                                                   size_t limit);
+
 /* A save, with all that it borrows. It must stay where it is until it is released. */
 typedef struct stw_save_job {
     stw_save save;

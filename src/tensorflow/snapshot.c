@@ -10,15 +10,22 @@
 /* Below this, a save is quick anyway, and is better done by the time that its step returns. */
 enum { SMALLEST_STATE = 1 << 20 };
 
-static bool is_worth_copying(const stw_tf_saver *saver) {
+/* Gives 0 if something that the saver writes cannot be copied. */
+static size_t size_of_copy(const stw_tf_saver *saver) {
     size_t size = 0;
     for (size_t i = 0; i < saver->entries.count; i++) {
         const stw_tensor_info *entry = &saver->entries.items[i];
-        if (!stw_tf_map_get_text(&saver->sources, entry->name)) return false;
-        if (stw_dtype_size(entry->dtype) == 0) return false;
+        if (!stw_tf_map_get_text(&saver->sources, entry->name)) return 0;
+        if (stw_dtype_size(entry->dtype) == 0) return 0;
         size += stw_tensor_info_size(entry);
     }
-    return size >= SMALLEST_STATE;
+    return size;
+}
+
+static bool suits(const stw_tf_saver *saver, stw_session *session, size_t limit) {
+    size_t size = size_of_copy(saver);
+    return size >= SMALLEST_STATE && size <= limit && stw_tf_session_handle(session) &&
+           !stw_is_given(stw_session_target(session));
 }
 
 /* After a sparse update, a plain read would copy the variable into fresh memory. */
@@ -29,6 +36,7 @@ static TF_Output add_shared_read(stw_tf_builder *builder, const stw_tf_variable 
 
 static stw_status *build_reads(stw_tf_snapshot *self, stw_tf_model *model,
                                const stw_tf_saver *saver) {
+    if (self->reads.count > 0) return NULL;
     if (!self->staging) STW_TRY(stw_staging_create(&self->staging));
     STW_TRY(STW_RESERVE(&self->reads, saver->entries.count));
     stw_tf_builder builder = {model, .prefix = STW_TF_RUN_PREFIX};
@@ -61,7 +69,8 @@ static stw_status *stage(stw_staging *staging, TF_Tensor **value) {
 static stw_status *copy_values(stw_tf_snapshot *self, TF_Tensor **values, size_t limit,
                                const stw_tensor *const **out) {
     size_t size = 0;
-    for (size_t i = 0; i < self->reads.count; i++) size += TF_TensorByteSize(values[i]);
+    for (size_t i = 0; i < self->reads.count; i++)
+        if (TF_TensorType(values[i]) != TF_STRING) size += TF_TensorByteSize(values[i]);
     if (size > limit || !stw_staging_reset(self->staging, self->reads.count, size)) return NULL;
     for (size_t i = 0; i < self->reads.count; i++) STW_TRY(stage(self->staging, &values[i]));
     stw_staging_copy(self->staging);
@@ -74,22 +83,26 @@ static stw_status *copy_values(stw_tf_snapshot *self, TF_Tensor **values, size_t
 stw_status *stw_tf_snapshot_take(stw_tf_snapshot *self, stw_tf_model *model,
                                  const stw_tf_saver *saver, stw_session *session, size_t limit,
                                  const stw_tensor *const **out) {
-    TF_Session *handle = stw_tf_session_handle(session);
-    if (!handle || stw_is_given(stw_session_target(session))) return NULL;
-    if (self->reads.count == 0) {
-        if (!is_worth_copying(saver)) return NULL;
-        STW_TRY(build_reads(self, model, saver));
-    }
+    if (!suits(saver, session, limit)) return NULL;
+    STW_TRY(build_reads(self, model, saver));
     TF_Tensor **values = calloc(self->reads.count + 1, sizeof(void *));
     if (!values) return stw_out_of_memory();
     TF_Status *outcome = TF_NewStatus();
-    TF_SessionRun(handle, NULL, NULL, NULL, 0, self->reads.items, values, (int)self->reads.count,
-                  NULL, 0, NULL, outcome);
+    TF_SessionRun(stw_tf_session_handle(session), NULL, NULL, NULL, 0, self->reads.items, values,
+                  (int)self->reads.count, NULL, 0, NULL, outcome);
     stw_status *status = stw_tf_status(outcome);
     if (!status) status = copy_values(self, values, limit, out);
     for (size_t i = 0; i < self->reads.count; i++) TF_DeleteTensor(values[i]);
     free(values);
     return status;
+}
+
+stw_status *stw_tf_snapshot_expect(stw_tf_snapshot *self, stw_tf_model *model,
+                                   const stw_tf_saver *saver, stw_session *session, size_t limit) {
+    if (!suits(saver, session, limit)) return NULL;
+    STW_TRY(build_reads(self, model, saver));
+    stw_staging_warm_up(self->staging, self->reads.count, size_of_copy(saver));
+    return NULL;
 }
 
 void stw_tf_snapshot_free(stw_tf_snapshot *self) {

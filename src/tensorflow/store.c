@@ -78,6 +78,11 @@ static stw_status *snapshot(void *self, stw_session *session, size_t limit,
     return stw_tf_snapshot_take(&s->snapshot, s->model, &s->saver, session, limit, out);
 }
 
+static stw_status *expect_snapshot(void *self, stw_session *session, size_t limit) {
+    store *s = self;
+    return stw_tf_snapshot_expect(&s->snapshot, s->model, &s->saver, session, limit);
+}
+
 static stw_status *meta_graph(void *self, void **out, size_t *out_size) {
     store *s = self;
     stw_tf_model *model = s->model;
@@ -102,6 +107,7 @@ static const stw_store_vtable vtable = {
     .save = save,
     .restore = restore,
     .snapshot = snapshot,
+    .expect_snapshot = expect_snapshot,
     .meta_graph = meta_graph,
 };
 

@@ -80,6 +80,13 @@ static stw_status *snapshot(void *store, stw_session *session, size_t limit,
     return NULL;
 }
 
+static stw_status *expect_snapshot(void *store, stw_session *session, size_t limit) {
+    (void)session;
+    const native_store *self = store;
+    if (self->size <= limit) stw_staging_warm_up(self->staging, self->entries.count, self->size);
+    return NULL;
+}
+
 static stw_status *await_snapshot(void *store) {
     if (stw_staging_await(((native_store *)store)->staging)) return NULL;
     return stw_status_format(STW_FAILED_PRECONDITION,
@@ -188,6 +195,7 @@ stw_status *stw_native_store_create(void *engine, const stw_store_options *optio
         .save = save,
         .restore = restore,
         .snapshot = snapshot,
+        .expect_snapshot = expect_snapshot,
         .await_snapshot = await_snapshot,
     };
     native_store *self = calloc(1, sizeof *self);

@@ -178,8 +178,7 @@ static stw_status *restore(void *self, stw_session *session, const char *prefix)
 static stw_status *create_store(void *self, const stw_store_options *options,
                                 const stw_store_vtable **out_vtable, void **out_self) {
     (void)self, (void)options;
-    static const stw_store_vtable vtable = {sizeof vtable, free, entry, save,
-                                            restore,       NULL, NULL,  NULL};
+    static const stw_store_vtable vtable = {sizeof vtable, free, entry, save, .restore = restore};
     *out_vtable = &vtable;
     *out_self = NULL;
     return NULL;

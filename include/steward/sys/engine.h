@@ -88,6 +88,9 @@ typedef struct stw_store_vtable {
      * must for a state of more than `limit` bytes. */
     stw_status *(*snapshot)(void *self, stw_session *session, size_t limit,
                             const stw_tensor *const **out);
+    /* Optional. Says that a snapshot will be asked for some time, so that its memory can be made
+     * ready meanwhile. */
+    stw_status *(*expect_snapshot)(void *self, stw_session *session, size_t limit);
     /* Optional, for a snapshot that returns before its copy is done. Waits for that, on the thread
      * that will write it. */
     stw_status *(*await_snapshot)(void *self);
