@@ -10,7 +10,7 @@
 
 struct stw_run_directory {
     stw_path path;
-    stw_file *lock;
+    stw_lock *lock;
     /* A flag rather than a held mutex, since one thread takes a turn and another ends it. */
     bool is_busy;
     pthread_mutex_t mutex;

@@ -44,7 +44,37 @@ static void swap_handlers(void (*from)(int), void (*to)(int)) {
     }
 }
 
+/* A forked worker has no run to save, so it gets the signals back. They wait until it has. */
+static sigset_t mask_before_fork;
+
+static void before_fork(void) {
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    for (size_t i = 0; i < STW_COUNT(signals); i++) sigaddset(&blocked, signals[i].number);
+    pthread_mutex_lock(&mutex);
+    pthread_sigmask(SIG_BLOCK, &blocked, &mask_before_fork);
+}
+
+static void after_fork(void) {
+    pthread_sigmask(SIG_SETMASK, &mask_before_fork, NULL);
+    pthread_mutex_unlock(&mutex);
+}
+
+static void after_fork_in_child(void) {
+    swap_handlers(on_signal, SIG_DFL);
+    runs = runs_with_signals = 0;
+    cause = NOT_PREEMPTED;
+    after_fork();
+}
+
+static void watch_forks(void) {
+    if (pthread_atfork(before_fork, after_fork, after_fork_in_child) != 0)
+        stw_log(STW_LOG_WARNING, "out of memory, so a forked process may ignore SIGTERM");
+}
+
 void stw_preemption_enter(bool handle_signals) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
     pthread_mutex_lock(&mutex);
     runs++;
     if (handle_signals && runs_with_signals++ == 0) swap_handlers(SIG_DFL, on_signal);
