@@ -274,6 +274,8 @@ static stw_status *pack_hparams(const stw_hparam *hparams, size_t count, stw_buf
 
 stw_status *stw_event_writer_hparams(stw_event_writer *writer, const stw_hparam *hparams,
                                      size_t count) {
+    if (!hparams && count > 0)
+        return stw_status_format(STW_INVALID_ARGUMENT, "the list of hyperparameters is NULL");
     if (stw_event_writer_describes(writer, HPARAMS_TAG))
         stw_log(STW_LOG_WARNING, "TensorBoard keeps only a run's first hyperparameters: "
                                  "give all of them in one call");

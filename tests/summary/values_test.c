@@ -60,6 +60,7 @@ TEST(unsuitable_values_are_refused_and_leave_nothing) {
     assert_error(add_zeros(image, STW_UINT8, 2, (int64_t[]){0, 2}), bad, "1 to 65535");
     assert_error(add_zeros(image, STW_UINT8, 2, (int64_t[]){1, 65536}), bad, "1 to 65535");
     assert_error(stw_event_writer_text(writer, "t", NULL, 0), bad, "NULL");
+    assert_error(stw_event_writer_hparams(writer, NULL, 1), bad, "NULL");
     assert_error(stw_event_writer_hparams(writer, &(stw_hparam){0}, 1), bad, "name is empty");
     stw_hparam hparam = {.name = "optimizer", .kind = STW_HPARAM_STRING};
     assert_error(stw_event_writer_hparams(writer, &hparam, 1), bad, "'optimizer' is not");
