@@ -108,7 +108,8 @@ STW_API void stw_loop_stop(stw_loop *loop);
 
 /* Gives the current step up, and takes `error`. After STW_ABORTED or STW_UNAVAILABLE the loop goes
  * on from the last checkpoint. STW_OUT_OF_RANGE says that the input ended before the step changed
- * anything, which is a clean stop. Any other error ends the loop without saving. */
+ * anything, which is a clean stop, with or without a `break`. Any other error ends the loop without
+ * saving. */
 STW_API void stw_loop_fail(stw_loop *loop, stw_status *error);
 
 /* Takes the loop: saves, waits for the disk, and frees it. NULL means that the last state is on

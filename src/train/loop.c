@@ -26,6 +26,7 @@ struct stw_loop {
 
     stw_status *error;        /* ends the loop, but lets the step complete and be saved */
     stw_status *step_failure; /* the current step's state is not to be trusted */
+    stw_status *save_failure; /* on leaving the loop, which no clean ending may hide */
     bool is_last_step;
     bool owes_mark; /* the current step has yet to call stw_loop_before_update() */
 };
@@ -165,9 +166,18 @@ static void begin_step(stw_loop *loop) {
 static void leave_loop(stw_loop *loop) {
     loop->phase = OVER;
     if (!loop->session || !loop->context->hooked) return;
+    if (stw_status_in(loop->error, loop->context->clean_stop_codes)) {
+        stw_status_free(loop->error); /* so that values may follow, as after any clean stop */
+        loop->error = NULL;
+        stw_context_request_stop(loop->context);
+    }
     settle_copy(loop, true);
     loop->context->is_closing = true;
-    stick(loop, stw_context_rest(loop->context));
+    loop->save_failure = stw_context_rest(loop->context);
+    if (!loop->save_failure) return;
+    /* That may have been the save before, so this state has one more chance, and none later. */
+    stw_status_free(stw_context_rest(loop->context));
+    loop->context->is_condemned = true;
 }
 
 static bool advance(stw_loop *loop) {
@@ -205,8 +215,11 @@ void stw_loop_fail(stw_loop *loop, stw_status *error) {
         stick(loop, error);
 }
 
-/* With a code that nothing recovers from, since the program has left its loop. */
-static stw_status *explain_unfinished_step(const stw_loop *loop) {
+/* A failure gets a code that nothing recovers from, since the program has left its loop. */
+static stw_status *judge_left_step(const stw_loop *loop) {
+    if (loop->is_last_step && !loop->step_failure) return NULL;
+    if (stw_status_in(loop->step_failure, loop->context->clean_stop_codes))
+        return stw_status_clone(loop->step_failure);
     int64_t step = loop->context->step + 1;
     if (loop->step_failure)
         return stw_status_format(STW_FAILED_PRECONDITION, "step %" PRId64 " failed: %s", step,
@@ -220,12 +233,14 @@ static stw_status *explain_unfinished_step(const stw_loop *loop) {
 stw_status *stw_loop_finish(stw_loop *loop) {
     if (!loop) return stw_out_of_memory();
     if (loop->phase == IN_STEP) {
-        bool is_complete = loop->is_last_step && !loop->step_failure;
-        stw_status *failure = is_complete ? NULL : explain_unfinished_step(loop);
+        stw_status *failure = judge_left_step(loop);
         stw_status_free(loop->step_failure);
         end_step(loop, failure);
     }
     stw_status *status = stw_session_finish(loop->session, loop->error);
+    if (loop->save_failure)
+        status = stw_status_first(stw_status_ignore(status, STW_CODE_BIT(STW_PREEMPTED)),
+                                  loop->save_failure);
     stw_run_destroy(loop->run);
     stw_engine_destroy(loop->engine);
     free(loop);

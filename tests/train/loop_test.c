@@ -268,6 +268,24 @@ TEST(the_state_may_be_used_up_between_the_loop_and_the_finish) {
     assert_contains(events_in("run"), "test=0.5@7");
 }
 
+TEST(a_last_save_that_fails_is_not_repeated_with_used_up_state) {
+    control_the_disk();
+    int64_t count;
+    stw_loop *loop = counting_loop(options_for(100, 50), &count);
+    while (stw_loop_next(loop, NULL)) {
+        if (count == 7) {
+            wait_for_first_save(), disk_is_full = true;
+            stw_loop_fail(loop, stw_status_create(STW_OUT_OF_RANGE, "no more"));
+        } else {
+            count++;
+        }
+    }
+    disk_is_full = false;
+    count = -1;
+    assert_error(stw_loop_finish(loop), STW_RESOURCE_EXHAUSTED, "model.ckpt-7");
+    assert_false(file_exists("run/model.ckpt-7.index"));
+}
+
 /* ---- Copying beside the step ---- */
 
 static int64_t large[(4 << 20) / sizeof(int64_t)];
@@ -436,6 +454,17 @@ TEST(stopping_and_the_end_of_the_input_are_clean) {
         else
             count++;
     }
+    stw_loop_scalar(loop, "test", 0.5);
+    assert_ok(stw_loop_finish(loop));
+    assert_int_equal(saved_count(9), 9);
+    assert_contains(events_in("run"), "test=0.5@9");
+}
+
+TEST(the_end_of_the_input_may_be_followed_by_break) {
+    int64_t count;
+    stw_loop *loop = counting_loop(options_for(STW_DEFAULT, 50), &count);
+    while (stw_loop_next(loop, NULL) && count < 9) count++;
+    stw_loop_fail(loop, stw_status_create(STW_OUT_OF_RANGE, "no more"));
     assert_ok(stw_loop_finish(loop));
     assert_int_equal(saved_count(9), 9);
 }
@@ -514,6 +543,7 @@ RUN_TESTS(CASE(R09_a_resume_with_shuffling_and_dropout_is_exact),
           CASE(a_background_failure_ends_the_loop_and_is_returned),
           CASE(a_last_save_that_fails_is_not_success_or_a_preemption),
           CASE(the_state_may_be_used_up_between_the_loop_and_the_finish),
+          CASE(a_last_save_that_fails_is_not_repeated_with_used_up_state),
           CASE(a_copy_beside_the_step_never_mixes_two_steps),
           CASE(a_copy_beside_an_unmarked_step_is_not_committed),
           CASE(the_default_interval_follows_the_cost_of_a_save),
@@ -523,6 +553,7 @@ RUN_TESTS(CASE(R09_a_resume_with_shuffling_and_dropout_is_exact),
           CASE(a_changed_shape_or_type_is_an_error_that_changes_nothing),
           CASE(a_step_left_by_break_is_not_saved_unless_it_was_stopped),
           CASE(stopping_and_the_end_of_the_input_are_clean),
+          CASE(the_end_of_the_input_may_be_followed_by_break),
           CASE(without_checkpoints_there_is_no_going_back),
           CASE(values_are_logged_at_the_count_after_their_step),
           CASE(progress_comes_by_the_clock_unless_it_is_silenced),
