@@ -10,6 +10,7 @@ declare -A groups=(
     [demo]="dataset-fashion-mnist"
     [test]="shellcheck libcmocka-dev"
     [fuzz]="clang libclang-rt-dev"
+    [fresh]="debootstrap git rsync"
     [lint]="clang clang-format clang-tidy git shellcheck"
 )
 
