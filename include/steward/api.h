@@ -28,6 +28,20 @@
 #define STW_END_DECLS
 #endif
 
+/* What the _INIT macros are made of. C++17 cannot name fields, so it calls the _init function. */
+#ifdef __cplusplus
+#define STW_INIT(type, ...)                                                                        \
+    ([] {                                                                                          \
+        type stw_defaults;                                                                         \
+        type##_init(&stw_defaults, sizeof stw_defaults);                                           \
+        return stw_defaults;                                                                       \
+    }())
+#else
+#define STW_INIT(type, ...)                                                                        \
+    { .struct_size = sizeof(type), __VA_ARGS__ }
+#endif
+#define STW_INIT_EMPTY(type) STW_INIT(type, )
+
 /* A numeric option that was not set. */
 #define STW_DEFAULT (-1)
 

@@ -75,8 +75,7 @@ typedef struct stw_looper {
     void *user;
 } stw_looper;
 
-#define STW_LOOPER_INIT                                                                            \
-    { .struct_size = sizeof(stw_looper), .name = "looper" }
+#define STW_LOOPER_INIT STW_INIT(stw_looper, .name = "looper")
 
 /* Fills the caller's `looper`, of `size` bytes, with the defaults. */
 STW_API void stw_looper_init(stw_looper *looper, size_t size);

@@ -40,8 +40,7 @@ typedef struct stw_hparam {
     const char *string; /* UTF-8 */
 } stw_hparam;
 
-#define STW_EVENT_WRITER_OPTIONS_INIT                                                              \
-    { .struct_size = sizeof(stw_event_writer_options), .flush_secs = 2 }
+#define STW_EVENT_WRITER_OPTIONS_INIT STW_INIT(stw_event_writer_options, .flush_secs = 2)
 
 /* Fills the caller's `options`, of `size` bytes, with the defaults. */
 STW_API void stw_event_writer_options_init(stw_event_writer_options *options, size_t size);

@@ -49,8 +49,7 @@ typedef struct stw_hook_vtable {
     void (*destroy)(void *user);
 } stw_hook_vtable;
 
-#define STW_HOOK_VTABLE_INIT                                                                       \
-    { .struct_size = sizeof(stw_hook_vtable) }
+#define STW_HOOK_VTABLE_INIT STW_INIT_EMPTY(stw_hook_vtable)
 
 /* Fills the caller's `vtable`, of `size` bytes, with the defaults. Thread-safe. */
 STW_API void stw_hook_vtable_init(stw_hook_vtable *vtable, size_t size);

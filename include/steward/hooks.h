@@ -41,8 +41,7 @@ typedef struct stw_checkpoint_listener {
     void *user;
 } stw_checkpoint_listener;
 
-#define STW_CHECKPOINT_LISTENER_INIT                                                               \
-    { .struct_size = sizeof(stw_checkpoint_listener) }
+#define STW_CHECKPOINT_LISTENER_INIT STW_INIT_EMPTY(stw_checkpoint_listener)
 
 /* Fills the caller's `listener`, of `size` bytes, with the defaults. */
 STW_API void stw_checkpoint_listener_init(stw_checkpoint_listener *listener, size_t size);
@@ -74,12 +73,9 @@ typedef struct stw_checkpoint_options {
 } stw_checkpoint_options;
 
 #define STW_CHECKPOINT_OPTIONS_INIT                                                                \
-    {                                                                                              \
-        .struct_size = sizeof(stw_checkpoint_options), .basename = "model.ckpt",                   \
-        .every_steps = STW_DEFAULT, .every_secs = STW_DEFAULT, .keep = STW_DEFAULT,                \
-        .keep_every_hours = STW_DEFAULT, .keep_best = 1, .staging_limit = STW_DEFAULT,             \
-        .save_graph = true                                                                         \
-    }
+    STW_INIT(stw_checkpoint_options, .basename = "model.ckpt", .every_steps = STW_DEFAULT,         \
+             .every_secs = STW_DEFAULT, .keep = STW_DEFAULT, .keep_every_hours = STW_DEFAULT,      \
+             .keep_best = 1, .staging_limit = STW_DEFAULT, .save_graph = true)
 
 /* Fills the caller's `options`, of `size` bytes, with the defaults. */
 STW_API void stw_checkpoint_options_init(stw_checkpoint_options *options, size_t size);
@@ -101,10 +97,7 @@ typedef struct stw_event_options {
 } stw_event_options;
 
 #define STW_EVENT_OPTIONS_INIT                                                                     \
-    {                                                                                              \
-        .struct_size = sizeof(stw_event_options), .every_steps = STW_DEFAULT,                      \
-        .every_secs = STW_DEFAULT                                                                  \
-    }
+    STW_INIT(stw_event_options, .every_steps = STW_DEFAULT, .every_secs = STW_DEFAULT)
 
 /* Fills the caller's `options`, of `size` bytes, with the defaults. */
 STW_API void stw_event_options_init(stw_event_options *options, size_t size);
@@ -145,10 +138,7 @@ typedef struct stw_logging_options {
 } stw_logging_options;
 
 #define STW_LOGGING_OPTIONS_INIT                                                                   \
-    {                                                                                              \
-        .struct_size = sizeof(stw_logging_options), .every_runs = STW_DEFAULT,                     \
-        .every_secs = STW_DEFAULT                                                                  \
-    }
+    STW_INIT(stw_logging_options, .every_runs = STW_DEFAULT, .every_secs = STW_DEFAULT)
 
 /* Fills the caller's `options`, of `size` bytes, with the defaults. */
 STW_API void stw_logging_options_init(stw_logging_options *options, size_t size);

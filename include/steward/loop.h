@@ -56,11 +56,9 @@ typedef struct stw_loop_options {
 } stw_loop_options;
 
 #define STW_LOOP_OPTIONS_INIT                                                                      \
-    {                                                                                              \
-        .struct_size = sizeof(stw_loop_options), .last_step = STW_DEFAULT,                         \
-        .save_steps = STW_DEFAULT, .save_secs = STW_DEFAULT, .keep = 5,                            \
-        .staging_limit = STW_DEFAULT, .keep_best = 1, .summary_steps = 1, .progress_secs = 10      \
-    }
+    STW_INIT(stw_loop_options, .last_step = STW_DEFAULT, .save_steps = STW_DEFAULT,                \
+             .save_secs = STW_DEFAULT, .keep = 5, .staging_limit = STW_DEFAULT, .keep_best = 1,    \
+             .summary_steps = 1, .progress_secs = 10)
 
 /* Fills the caller's `options`, of `size` bytes, with the defaults. Thread-safe. */
 STW_API void stw_loop_options_init(stw_loop_options *options, size_t size);

@@ -30,8 +30,7 @@ typedef struct stw_monitor {
     int64_t first_n;
 } stw_monitor;
 
-#define STW_MONITOR_INIT                                                                           \
-    { .struct_size = sizeof(stw_monitor), .every_n = 1, .first_n = 1 }
+#define STW_MONITOR_INIT STW_INIT(stw_monitor, .every_n = 1, .first_n = 1)
 
 /* Fills the caller's `monitor`, of `size` bytes, with the defaults. Thread-safe. */
 STW_API void stw_monitor_init(stw_monitor *monitor, size_t size);

@@ -33,7 +33,7 @@ typedef struct stw_monitored_options {
 } stw_monitored_options;
 
 #define STW_MONITORED_OPTIONS_INIT                                                                 \
-    { .struct_size = sizeof(stw_monitored_options), .is_chief = true, .stop_grace_secs = 120 }
+    STW_INIT(stw_monitored_options, .is_chief = true, .stop_grace_secs = 120)
 
 /* Fills the caller's `options`, of `size` bytes, with the defaults. Thread-safe. */
 STW_API void stw_monitored_options_init(stw_monitored_options *options, size_t size);

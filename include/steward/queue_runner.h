@@ -20,10 +20,7 @@ typedef struct stw_queue_runner_options {
 } stw_queue_runner_options;
 
 #define STW_QUEUE_RUNNER_OPTIONS_INIT                                                              \
-    {                                                                                              \
-        .struct_size = sizeof(stw_queue_runner_options),                                           \
-        .closed_codes = STW_CODE_BIT(STW_OUT_OF_RANGE)                                             \
-    }
+    STW_INIT(stw_queue_runner_options, .closed_codes = STW_CODE_BIT(STW_OUT_OF_RANGE))
 
 /* Fills the caller's `options`, of `size` bytes, with the defaults. Thread-safe. */
 STW_API void stw_queue_runner_options_init(stw_queue_runner_options *options, size_t size);

@@ -32,8 +32,7 @@ typedef struct stw_run_options {
     size_t serialized_size;
 } stw_run_options;
 
-#define STW_RUN_OPTIONS_INIT                                                                       \
-    { .struct_size = sizeof(stw_run_options) }
+#define STW_RUN_OPTIONS_INIT STW_INIT_EMPTY(stw_run_options)
 
 /* Fills the caller's `options`, of `size` bytes, with the defaults. Thread-safe. */
 STW_API void stw_run_options_init(stw_run_options *options, size_t size);

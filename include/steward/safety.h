@@ -39,10 +39,8 @@ typedef struct stw_safety {
 } stw_safety;
 
 #define STW_SAFETY_INIT                                                                            \
-    {                                                                                              \
-        .struct_size = sizeof(stw_safety), .max_recoveries = 10, .backoff_secs = 0.1,              \
-        .max_backoff_secs = 30, .check_nan = true, .handle_signals = true                          \
-    }
+    STW_INIT(stw_safety, .max_recoveries = 10, .backoff_secs = 0.1, .max_backoff_secs = 30,        \
+             .check_nan = true, .handle_signals = true)
 
 /* Fills the caller's `safety`, of `size` bytes, with the defaults. Thread-safe. */
 STW_API void stw_safety_init(stw_safety *safety, size_t size);

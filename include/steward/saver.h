@@ -24,8 +24,7 @@ typedef struct stw_saver_options {
     bool pad_step_number; /* to eight digits */
 } stw_saver_options;
 
-#define STW_SAVER_OPTIONS_INIT                                                                     \
-    { .struct_size = sizeof(stw_saver_options), .keep = 5 }
+#define STW_SAVER_OPTIONS_INIT STW_INIT(stw_saver_options, .keep = 5)
 
 /* Fills the caller's `options`, of `size` bytes, with the defaults. */
 STW_API void stw_saver_options_init(stw_saver_options *options, size_t size);
@@ -51,10 +50,8 @@ typedef struct stw_save_options {
 } stw_save_options;
 
 #define STW_SAVE_OPTIONS_INIT                                                                      \
-    {                                                                                              \
-        .struct_size = sizeof(stw_save_options), .state_file = "checkpoint",                       \
-        .write_meta_graph = true, .write_state = true                                              \
-    }
+    STW_INIT(stw_save_options, .state_file = "checkpoint", .write_meta_graph = true,               \
+             .write_state = true)
 
 /* Fills the caller's `options`, of `size` bytes, with the defaults. */
 STW_API void stw_save_options_init(stw_save_options *options, size_t size);
@@ -85,8 +82,7 @@ typedef struct stw_warm_start {
     size_t variable_count;
 } stw_warm_start;
 
-#define STW_WARM_START_INIT                                                                        \
-    { .struct_size = sizeof(stw_warm_start) }
+#define STW_WARM_START_INIT STW_INIT_EMPTY(stw_warm_start)
 
 /* Fills the caller's `options`, of `size` bytes, with the defaults. */
 STW_API void stw_warm_start_init(stw_warm_start *options, size_t size);

@@ -31,8 +31,7 @@ typedef struct stw_scaffold {
     bool no_saver;
 } stw_scaffold;
 
-#define STW_SCAFFOLD_INIT                                                                          \
-    { .struct_size = sizeof(stw_scaffold) }
+#define STW_SCAFFOLD_INIT STW_INIT_EMPTY(stw_scaffold)
 
 /* Fills the caller's `scaffold`, of `size` bytes, with the defaults. Thread-safe. */
 STW_API void stw_scaffold_init(stw_scaffold *scaffold, size_t size);

@@ -32,8 +32,7 @@ typedef struct stw_session_config {
     size_t serialized_size;
 } stw_session_config;
 
-#define STW_SESSION_CONFIG_INIT                                                                    \
-    { .struct_size = sizeof(stw_session_config) }
+#define STW_SESSION_CONFIG_INIT STW_INIT_EMPTY(stw_session_config)
 
 /* Fills the caller's `config`, of `size` bytes, with the defaults. Thread-safe. */
 STW_API void stw_session_config_init(stw_session_config *config, size_t size);

@@ -22,10 +22,7 @@ typedef struct stw_session_manager {
 } stw_session_manager;
 
 #define STW_SESSION_MANAGER_INIT                                                                   \
-    {                                                                                              \
-        .struct_size = sizeof(stw_session_manager), .max_wait_secs = STW_DEFAULT,                  \
-        .recovery_wait_secs = 30                                                                   \
-    }
+    STW_INIT(stw_session_manager, .max_wait_secs = STW_DEFAULT, .recovery_wait_secs = 30)
 
 /* Fills the caller's `manager`, of `size` bytes, with the defaults. */
 STW_API void stw_session_manager_init(stw_session_manager *manager, size_t size);

@@ -37,11 +37,9 @@ typedef struct stw_supervisor_options {
 } stw_supervisor_options;
 
 #define STW_SUPERVISOR_OPTIONS_INIT                                                                \
-    {                                                                                              \
-        .struct_size = sizeof(stw_supervisor_options), .is_chief = true,                           \
-        .checkpoint_basename = "model.ckpt", .save_secs = STW_DEFAULT, .summary_secs = 120,        \
-        .start_services = true, .stop_grace_secs = 120                                             \
-    }
+    STW_INIT(stw_supervisor_options, .is_chief = true, .checkpoint_basename = "model.ckpt",        \
+             .save_secs = STW_DEFAULT, .summary_secs = 120, .start_services = true,                \
+             .stop_grace_secs = 120)
 
 /* Fills the caller's `options`, of `size` bytes, with the defaults. */
 STW_API void stw_supervisor_options_init(stw_supervisor_options *options, size_t size);

@@ -24,8 +24,7 @@ typedef struct stw_tensorflow_options {
     const char *tags; /* which graph of a SavedModel, as in "serve,gpu"; NULL for "serve" */
 } stw_tensorflow_options;
 
-#define STW_TENSORFLOW_OPTIONS_INIT                                                                \
-    { .struct_size = sizeof(stw_tensorflow_options) }
+#define STW_TENSORFLOW_OPTIONS_INIT STW_INIT_EMPTY(stw_tensorflow_options)
 
 /* Inputs and outputs are named by their keys, and sorted. Sparse and ragged ones are left out. */
 typedef struct stw_signature {

@@ -55,14 +55,11 @@ typedef struct stw_training_options {
 } stw_training_options;
 
 #define STW_TRAINING_OPTIONS_INIT                                                                  \
-    {                                                                                              \
-        .struct_size = sizeof(stw_training_options), .last_step = STW_DEFAULT,                     \
-        .save_steps = STW_DEFAULT, .save_secs = STW_DEFAULT, .keep = STW_DEFAULT,                  \
-        .keep_every_hours = STW_DEFAULT, .save_graph = true, .keep_best = 1,                       \
-        .staging_limit = STW_DEFAULT, .summary_steps = STW_DEFAULT, .summary_secs = STW_DEFAULT,   \
-        .step_rate_steps = 100, .progress_secs = 10, .stop_grace_secs = 120, .is_chief = true,     \
-        .max_wait_secs = 7200                                                                      \
-    }
+    STW_INIT(stw_training_options, .last_step = STW_DEFAULT, .save_steps = STW_DEFAULT,            \
+             .save_secs = STW_DEFAULT, .keep = STW_DEFAULT, .keep_every_hours = STW_DEFAULT,       \
+             .save_graph = true, .keep_best = 1, .staging_limit = STW_DEFAULT,                     \
+             .summary_steps = STW_DEFAULT, .summary_secs = STW_DEFAULT, .step_rate_steps = 100,    \
+             .progress_secs = 10, .stop_grace_secs = 120, .is_chief = true, .max_wait_secs = 7200)
 
 /* Fills the caller's `options`, of `size` bytes, with the defaults. Thread-safe. */
 STW_API void stw_training_options_init(stw_training_options *options, size_t size);
