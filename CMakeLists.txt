@@ -1,14 +1,16 @@
-cmake_minimum_required(VERSION 3.20)
-project(steward VERSION 0.1.0 LANGUAGES C)
+cmake_minimum_required(VERSION 3.21)
+project(steward VERSION 0.1.0 LANGUAGES C DESCRIPTION "Keeps machine-learning training runs alive")
 
 set(TENSORFLOW_ROOT "" CACHE PATH "TensorFlow's wheel folder or prefix; empty for the core alone")
 set(STEWARD_SANITIZE "" CACHE STRING "address (with undefined), thread, or fuzzer (with address)")
+option(STEWARD_COMMAND "Build the steward command" ${PROJECT_IS_TOP_LEVEL})
 option(STEWARD_TESTS "Build the tests, and treat warnings as errors" OFF)
 
-if(NOT CMAKE_BUILD_TYPE AND CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
+if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
 endif()
 
+include(GNUInstallDirs)
 include(cmake/Compiler.cmake)
 include(cmake/Protos.cmake)
 
@@ -26,10 +28,12 @@ function(steward_library name)
 
   add_library(${name} SHARED $<TARGET_OBJECTS:${name}_objects>)
   set_target_properties(${name} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
-  target_link_options(${name} PRIVATE LINKER:--as-needed)
+  target_link_options(${name} PRIVATE
+    LINKER:--as-needed LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
   add_library(${name}_static STATIC $<TARGET_OBJECTS:${name}_objects>)
+  set_target_properties(${name}_static PROPERTIES OUTPUT_NAME ${name})
   foreach(library ${name} ${name}_static)
-    target_link_libraries(${library} PRIVATE steward_internals)
+    target_link_libraries(${library} PRIVATE $<BUILD_INTERFACE:steward_internals>)
     target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
   endforeach()
 endfunction()
@@ -42,9 +46,12 @@ target_link_libraries(steward_internals INTERFACE
   steward_protos PkgConfig::CORE_PACKAGES ${SNAPPY_LIBRARY} Threads::Threads m)
 
 steward_library(steward base format summary checkpoint session hooks train)
+target_sources(steward_static PRIVATE $<TARGET_OBJECTS:steward_protos>)
+add_library(steward::steward ALIAS steward)
+add_library(steward::static ALIAS steward_static)
 
 # The command's data files. The core alone needs none of these packages.
-if(TENSORFLOW_ROOT OR STEWARD_TESTS)
+if((STEWARD_COMMAND AND TENSORFLOW_ROOT) OR STEWARD_TESTS)
   pkg_check_modules(DATA_PACKAGES REQUIRED IMPORTED_TARGET libisal libzip zlib)
   find_library(CSV_LIBRARY csv REQUIRED)
   file(GLOB sources CONFIGURE_DEPENDS src/data/*.c)
@@ -59,12 +66,22 @@ if(TENSORFLOW_ROOT)
   target_link_libraries(steward_tensorflow_objects PRIVATE tensorflow)
   target_link_libraries(steward_tensorflow PUBLIC steward PRIVATE tensorflow)
   target_link_libraries(steward_tensorflow_static PUBLIC steward_static tensorflow)
+  add_library(steward::tensorflow ALIAS steward_tensorflow)
 endif()
 
-if(CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
+# An installed Steward looks for TensorFlow's libraries in the `tensorflow` folder of this one.
+set(private_libdir ${CMAKE_INSTALL_LIBDIR}/steward)
+
+if(STEWARD_COMMAND)
   add_subdirectory(src/cli)
+endif()
+
+include(cmake/Install.cmake)
+
+if(PROJECT_IS_TOP_LEVEL)
   add_subdirectory(examples)
   add_subdirectory(bench)
+  include(cmake/Packages.cmake)
 endif()
 
 if(STEWARD_TESTS)

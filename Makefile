@@ -1,20 +1,25 @@
 # The front of the CMake build. Each target first installs what it is missing.
 
 BUILD ?= build
-TENSORFLOW_ROOT ?= $(CURDIR)/.deps/tensorflow
+PREFIX ?= /usr/local
+TENSORFLOW_ROOT ?= .deps/tensorflow
 REPEAT ?= 200
 JOBS ?= $(shell nproc)
 PYTHON := .deps/venv/bin/python
 PACKAGES := scripts/install-packages.sh
+CONDA := .deps/libtensorflow-2.19
 FASHION := /usr/share/datasets/fashion-mnist
 
 # $(call build,DIRECTORY,CMAKE OPTIONS)
-build = cmake -S . -B $(1) -G Ninja --log-level=WARNING $(2) && cmake --build $(1) -j $(JOBS)
+build = @JOBS=$(JOBS) scripts/build.sh $(1) $(2)
+install = DESTDIR="$(DESTDIR)" cmake --install $(1) --prefix "$(PREFIX)"
 with_tensorflow = -DTENSORFLOW_ROOT="$(abspath $(TENSORFLOW_ROOT))"
 ctest = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=error
+pytest = STEWARD_BUILD=$(BUILD) $(PYTHON) -m pytest -q
 
-.PHONY: all core demo test test-asan test-tsan test-repeat soak bench fuzz lint clean
-.PHONY: setup test-setup test-build asan-build tsan-build
+.PHONY: all core demo test test-asan test-tsan test-repeat soak bench fuzz lint api clean
+.PHONY: install install-core package test-c test-package test-clang test-conda
+.PHONY: setup venv test-setup test-build asan-build tsan-build
 .NOTPARALLEL:
 
 all: setup
@@ -24,6 +29,16 @@ all: setup
 core:
 	@$(PACKAGES) core
 	$(call build,$(BUILD)-core,-DTENSORFLOW_ROOT=)
+
+install: all
+	$(call install,$(BUILD))
+
+install-core: core
+	$(call install,$(BUILD)-core)
+
+package: all
+	@$(PACKAGES) package
+	@scripts/package.sh $(BUILD) $(BUILD)/packages
 
 demo: all $(BUILD)/demo-model/saved_model.pb
 	@$(PACKAGES) demo
@@ -36,12 +51,33 @@ demo: all $(BUILD)/demo-model/saved_model.pb
 	@echo "see the curves: .deps/venv/bin/tensorboard --logdir runs/demo"
 	@LC_ALL=C awk '$$1 == "accuracy:" { printf "test accuracy: %.4f\n", $$2 }' $(BUILD)/demo-result.txt
 
-$(BUILD)/demo-model/saved_model.pb: examples/export_classifier.py python/steward_keras.py | setup
-	TF_CPP_MIN_LOG_LEVEL=2 PYTHONPATH=python $(PYTHON) $< $(@D)
+$(BUILD)/demo-model/saved_model.pb: examples/export_classifier.py python/steward_keras.py | venv
+	@echo "Exporting the model of $<"
+	@PYTHONPATH=python scripts/quietly.sh $(PYTHON) $< $(@D)
 
-test: test-build
+test: test-c
+	$(pytest) -m "not from_source"
+
+test-c: test-build
 	$(call ctest,$(BUILD))
-	STEWARD_BUILD=$(BUILD) $(PYTHON) -m pytest -q
+
+# The package tests that compile all of Steward again.
+test-package: test-build
+	$(pytest) -m from_source tests/package
+
+test-clang:
+	@$(PACKAGES) clang
+	@CC=clang $(MAKE) --no-print-directory test-c BUILD=$(BUILD)-clang
+
+# The C tests against the oldest supported TensorFlow.
+test-conda: $(CONDA)/lib/libtensorflow.so
+	@$(MAKE) --no-print-directory test-c BUILD=$(BUILD)-conda TENSORFLOW_ROOT=$(CONDA)
+
+$(CONDA)/lib/libtensorflow.so:
+	@command -v micromamba >/dev/null || { echo "This needs micromamba. Install it, or get \
+	libtensorflow another way and run: make test-c TENSORFLOW_ROOT=PREFIX" >&2; exit 1; }
+	micromamba create --yes --quiet --prefix "$(abspath $(CONDA))" --channel conda-forge \
+	  "libtensorflow=2.19=cpu*"
 
 test-asan: asan-build
 	$(call ctest,$(BUILD)-asan)
@@ -59,7 +95,7 @@ test-repeat: tsan-build asan-build
 	$(call ctest,$(BUILD)-asan) -L threaded --repeat until-fail:$(REPEAT)
 
 # About 15 minutes, 12 GiB of memory and 15 GiB of disk. BENCH picks groups, as in BENCH=steps.
-bench: all
+bench: all venv
 	@$(PACKAGES) demo
 	$(PYTHON) bench/run.py $(BUILD) $(BENCH)
 
@@ -72,15 +108,22 @@ lint: test-build
 	@$(PACKAGES) lint
 	BUILD=$(BUILD) scripts/lint.sh $(FILES)
 
+api:
+	python3 scripts/api_reference.py >docs/api.md
+
 clean:
 	rm -rf $(BUILD) $(BUILD)-*
 
-setup:
-	@$(PACKAGES) core cli tensorflow
+# A TensorFlow that the user names needs no download.
+setup: $(if $(filter .deps/tensorflow,$(TENSORFLOW_ROOT)),venv)
+	@$(PACKAGES) core cli
+
+venv:
+	@$(PACKAGES) tensorflow
 	@scripts/install-tensorflow.sh
 
-test-setup: setup
-	@$(PACKAGES) demo test
+test-setup: setup venv
+	@$(PACKAGES) demo test package
 
 test-build: test-setup
 	$(call build,$(BUILD),$(with_tensorflow) -DSTEWARD_TESTS=ON)

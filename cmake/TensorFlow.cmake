@@ -9,6 +9,8 @@ if(tensorflow_api AND tensorflow_framework AND tensorflow_headers)
   add_library(tensorflow INTERFACE IMPORTED)
   target_include_directories(tensorflow INTERFACE ${tensorflow_headers})
   target_link_libraries(tensorflow INTERFACE ${tensorflow_api} ${tensorflow_framework})
+  set(tensorflow_libraries ${tensorflow_api} ${tensorflow_framework})
+  cmake_path(GET tensorflow_api PARENT_PATH tensorflow_libdir)
 endif()
 
 # Look again next time, in case TENSORFLOW_ROOT has changed.

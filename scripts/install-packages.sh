@@ -8,7 +8,9 @@ declare -A groups=(
     [cli]="libcsv-dev libzip-dev zlib1g-dev"
     [tensorflow]="python3 python3-venv"
     [demo]="dataset-fashion-mnist"
-    [test]="shellcheck libcmocka-dev"
+    [test]="git shellcheck libcmocka-dev"
+    [package]="dpkg-dev file"
+    [clang]="clang"
     [fuzz]="clang libclang-rt-dev"
     [fresh]="debootstrap git rsync"
     [lint]="clang clang-format clang-tidy git shellcheck"
@@ -35,6 +37,7 @@ done
 as_root=()
 ((EUID == 0)) || as_root=(sudo)
 echo "Installing with ${as_root[*]:+sudo }apt-get: ${missing[*]}"
-"${as_root[@]}" apt-get update -q
-"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+quietly=$(dirname "$0")/quietly.sh
+"$quietly" "${as_root[@]}" apt-get update -q
+"$quietly" "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install -qy --no-install-recommends "${missing[@]}"

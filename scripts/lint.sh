@@ -27,4 +27,6 @@ files '\.py$' | xargs -r "$bin/ruff" check --quiet
 files '^(python|examples|bench|scripts)/.*\.py$' | xargs -r "$bin/mypy" --no-error-summary
 files '\.sh$|\.bash$|^\.ci/run$' | xargs -r shellcheck
 scripts/check-layers.sh
+"$bin/python" scripts/api_reference.py | cmp -s - docs/api.md ||
+    { echo "docs/api.md is behind the headers. Run: make api" >&2 && exit 1; }
 echo "lint: clean"

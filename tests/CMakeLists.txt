@@ -31,7 +31,7 @@ if(TARGET steward_tensorflow)
       COMMAND ${CMAKE_COMMAND} -E rm -rf ${fixtures}/${name}
       COMMAND ${CMAKE_COMMAND} -E make_directory ${fixtures}/${name}
       COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_SOURCE_DIR}/python
-        TF_CPP_MIN_LOG_LEVEL=3 ${python} ${script} ${fixtures}/${name}
+        ${PROJECT_SOURCE_DIR}/scripts/quietly.sh ${python} ${script} ${fixtures}/${name}
       COMMAND ${CMAKE_COMMAND} -E touch ${fixtures}/${name}.done)
     add_custom_target(${name}_fixtures ALL DEPENDS ${fixtures}/${name}.done)
   endforeach()

@@ -25,8 +25,8 @@ static stw_status *find_program(char **out) {
     return stw_status_format(
         STW_NOT_FOUND,
         "this needs TensorFlow, and the part of Steward that uses it, '%s', is "
-        "not there. Run `make` in Steward's source: it downloads TensorFlow "
-        "and builds that part",
+        "not there. Install the package " PROGRAM ", or run `make` in Steward's source, "
+        "which downloads TensorFlow and builds that part",
         *out);
 }
 
@@ -57,9 +57,9 @@ static stw_status *check_libraries(char *program) {
     return stw_status_format(
         STW_NOT_FOUND,
         "this needs TensorFlow, and %s was not found. Get it with `pip install "
-        "--target DIR tensorflow-cpu`, and add DIR/tensorflow to "
-        "LD_LIBRARY_PATH",
-        missing);
+        "--no-deps --target '%.*s/../" STEWARD_PRIVATE_LIBDIR "' tensorflow-cpu`, or add the "
+        "folder that holds it to LD_LIBRARY_PATH",
+        missing, (int)(strlen(program) - strlen("/" PROGRAM)), program);
 }
 
 static stw_status *hand_over(void) {

@@ -1,0 +1,57 @@
+"""The headers suit C and C++, and the libraries export what the headers declare."""
+
+import re
+
+import pytest
+from package.user import ROOT, run
+
+INCLUDE = ROOT / "include"
+HEADERS = {str(h.relative_to(INCLUDE)): h.read_text() for h in sorted(INCLUDE.rglob("*.h"))}
+STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{INCLUDE}"]
+LANGUAGES = {"c": ["cc", "-std=c11"], "cpp": ["c++", "-std=c++17"]}
+
+
+def init_macros(text):
+    """Each _INIT macro, with its struct."""
+    return re.findall(r"^#define (STW_\w+_INIT)\s[^(]*\((?:[^(]*sizeof\()?(\w+)", text, re.M)
+
+
+def symbols(*arguments):
+    lines = run("nm", "--defined-only", "--extern-only", *arguments).splitlines()
+    return {line.split()[2] for line in lines if len(line.split()) == 3}
+
+
+def declared(marker, texts):
+    return set(re.findall(rf"^{marker} [^(;]*?(\w+)\(", "".join(texts), re.M))
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_each_header_compiles_alone(language, tmp_path):
+    for i, (header, text) in enumerate(HEADERS.items()):
+        uses = [f"{struct} a_{struct} = {macro};\n" for macro, struct in init_macros(text)]
+        (tmp_path / f"{i}.{language}").write_text(f"#include <{header}>\n" + "".join(uses))
+    assert run(*LANGUAGES[language], *STRICT, "-fsyntax-only", *tmp_path.iterdir()) == ""
+
+
+def test_cpp_links_every_init_macro_and_gets_the_defaults(build, tmp_path):
+    lines = ["#include <cstdio>", *(f"#include <{header}>" for header in HEADERS), "int main() {"]
+    for macro, struct in init_macros("".join(HEADERS.values())):
+        lines.append(f"if ({macro}.struct_size != sizeof({struct})) return 1;")
+    lines.append('std::printf("%d", STW_LOOP_OPTIONS_INIT.keep); }')
+    (tmp_path / "main.cpp").write_text("\n".join(lines))
+    link = [f"-L{build}", f"-Wl,-rpath,{build}", "-lsteward_tensorflow", "-lsteward"]
+    run(*LANGUAGES["cpp"], *STRICT, "main.cpp", *link, "-Wl,--allow-shlib-undefined", cwd=tmp_path)
+    assert run(tmp_path / "a.out") == "5"
+
+
+def test_the_libraries_export_only_what_is_declared(build):
+    public = declared("STW_API", HEADERS.values())
+    engine = declared("STW_API", [HEADERS["steward/tensorflow.h"]])
+    shared = declared("STW_SHARED", (path.read_text() for path in ROOT.glob("src/*/*.h")))
+    assert symbols("-D", build / "libsteward.so") == public - engine | shared
+    assert symbols("-D", build / "libsteward_tensorflow.so") == engine
+    assert {name[:4] for name in public | shared} == {"stw_"}
+
+
+def test_the_static_core_takes_no_name_of_a_programs(build):
+    assert {name[:4] for name in symbols(build / "libsteward.a")} == {"stw_"}
