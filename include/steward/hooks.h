@@ -103,7 +103,7 @@ typedef struct stw_event_options {
 STW_API void stw_event_options_init(stw_event_options *options, size_t size);
 
 /* Writes the graph's summaries `ops`, or with none the scaffold's, on the first run and by the
- * interval. One that needs a feed waits for a run that has it. */
+ * interval, once a step at most. One that needs a feed waits for a run that has it. */
 STW_API STW_MUST_USE stw_status *stw_summary_hook(const stw_event_options *options,
                                                   const char *const *ops, size_t op_count,
                                                   stw_hook **out);

@@ -29,7 +29,8 @@ static stw_status *before_run(void *user, stw_context *context, stw_run *request
 
 static stw_status *after_run(void *user, stw_context *context, const stw_run *request) {
     summary_hook *self = user;
-    if (!self->is_due) return NULL;
+    /* Only now is it known whether the run moved on from the step that has its summary. */
+    if (!self->is_due || stw_timer_is_marked_at(&self->sink.timer, context->step)) return NULL;
     bool wrote;
     STW_TRY(
         stw_summarizer_write(&self->summarizer, request, self->sink.writer, context->step, &wrote));

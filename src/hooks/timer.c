@@ -30,6 +30,10 @@ void stw_timer_destroy(stw_timer *timer) {
     free(timer);
 }
 
+bool stw_timer_is_marked_at(const stw_timer *timer, int64_t step) {
+    return timer->is_marked && timer->marked_step == step;
+}
+
 bool stw_timer_is_due(const stw_timer *timer, int64_t step) {
     if (!timer->is_marked) return true;
     if (step == timer->marked_step) return false;

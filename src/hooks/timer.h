@@ -15,4 +15,6 @@ struct stw_timer {
 STW_MUST_USE stw_status *stw_timer_init(stw_timer *timer, int64_t every_steps, double every_secs,
                                         const char *owner);
 
+bool stw_timer_is_marked_at(const stw_timer *timer, int64_t step);
+
 #endif

@@ -76,6 +76,13 @@ TEST(U63_summaries_by_seconds) {
     assert_string_equal(events_after(8, 3.1), HEADER " count=1@1 count=2@4 count=3@7");
 }
 
+TEST(runs_that_leave_the_step_alone_add_no_second_point) {
+    open_with_summary(every(1, STW_DEFAULT), "count_summary");
+    rig_inc(1);
+    rig_fetch("zero");
+    assert_string_equal(events_after(1, 0), HEADER " count=1@1 count=3@2");
+}
+
 TEST(F17_the_close_flushes_the_programs_writer_and_leaves_it_open) {
     stw_event_options options = {sizeof options, 1, STW_DEFAULT, NULL, NULL};
     assert_ok(stw_event_writer_create("run", NULL, &options.writer));
@@ -149,6 +156,7 @@ RUN_TESTS(RIG_CASE(U60_the_step_counter_writes_the_rate),
           RIG_CASE(F26_the_step_counter_takes_seconds_alone),
           RIG_CASE(the_step_counter_warns_five_times_of_a_step_that_stands_still),
           RIG_CASE(U62_summaries_by_steps), RIG_CASE(U63_summaries_by_seconds),
+          RIG_CASE(runs_that_leave_the_step_alone_add_no_second_point),
           RIG_CASE(F17_the_close_flushes_the_programs_writer_and_leaves_it_open),
           RIG_CASE(a_tensor_that_is_no_summary_is_refused),
           RIG_CASE(reports_are_written_at_the_steps_done_and_only_the_loss_is_thinned_out),
