@@ -72,7 +72,8 @@ STW_API void stw_run_fetch_if_computed(stw_run *run, const char *name);
 /* Copies `options`, but borrows their `serialized` bytes for as long as they are set. */
 STW_API void stw_run_set_options(stw_run *run, const stw_run_options *options);
 
-/* Lends the value that was fetched under `name` until the next run or clear; NULL if none was. */
+/* Lends the value that was fetched under `name` until the next run or clear; NULL if none was.
+ * Spell it as in the fetch: here "loss" is not "loss:0". */
 STW_API const stw_tensor *stw_run_result(const stw_run *run, const char *name);
 
 /* The first element of that result as a double; NaN if there is none. */
