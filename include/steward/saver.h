@@ -76,7 +76,8 @@ STW_API STW_MUST_USE stw_status *stw_saver_adopt(stw_saver *saver, const char *p
 typedef struct stw_warm_start {
     size_t struct_size;
     const char *path; /* a checkpoint's prefix, a run directory or a SavedModel */
-    /* NULL for every variable that the checkpoint has, except the global step. */
+    /* NULL for every variable that the checkpoint has, except the global step and any whose name
+     * is "learning_rate" or ends in "/learning_rate". */
     const char *const *variables;
     const char *const *keys; /* their names in the checkpoint; NULL for the usual */
     size_t variable_count;

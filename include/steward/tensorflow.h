@@ -75,6 +75,13 @@ STW_API STW_MUST_USE stw_status *stw_tensorflow_footprint(const stw_engine *engi
                                                           const char *const *names, size_t count,
                                                           stw_footprint *out);
 
+/* Gives a number that tells models apart whose variables look alike. It covers the types of the ops
+ * that the signature, op or tensor `name` needs, their float constants, and the learning rate that
+ * a SavedModel starts with. It does not cover names, weights, seeds, how the ops are connected, or
+ * the bodies of loops and branches. Thread-safe. */
+STW_API STW_MUST_USE stw_status *stw_tensorflow_fingerprint(const stw_engine *engine,
+                                                            const char *name, uint64_t *out);
+
 /* Writes the SavedModel that `engine` was opened from to `directory`, with the weights of the
  * checkpoint `prefix`, which are checked against the model and verified. The directory must be new
  * or empty. It appears whole and synced, or not at all. Thread-safe. */

@@ -18,8 +18,9 @@ struct stw_train_flags;
 typedef struct stw_tensorflow_jobs {
     stw_status *(*train)(const struct stw_train_flags *flags);
     stw_status *(*describe_model)(const char *model, const char *tags, struct json_t *out);
-    stw_status *(*export_model)(const char *model, const char *tags, const char *checkpoint,
-                                const char *directory);
+    /* `run` is the directory that `checkpoint` was chosen from, or NULL. */
+    stw_status *(*export_model)(const char *model, const char *tags, const char *run,
+                                const char *checkpoint, const char *directory);
 } stw_tensorflow_jobs;
 
 /* In `steward` this does not return: the other program takes over the process, and starts on the

@@ -57,7 +57,8 @@ static stw_status *export_run(const export_flags *flags) {
         return stw_status_format(STW_INVALID_ARGUMENT,
                                  "'%s' is not a run directory: name the --logdir of a run",
                                  flags->logdir);
-    STW_TRY(jobs->export_model(flags->model, flags->tags, checkpoint, flags->to));
+    const char *run = place.kind == STW_PATH_RUN ? place.path : NULL;
+    STW_TRY(jobs->export_model(flags->model, flags->tags, run, checkpoint, flags->to));
     stw_log(STW_LOG_INFO, "exported %s to %s", checkpoint, flags->to);
     return NULL;
 }

@@ -6,6 +6,9 @@
 
 #define STW_RUN_RECORD "steward/train"
 
+/* With the name of the signature or op that trains after it: its fingerprint, a uint64_t. */
+#define STW_MODEL_RECORD STW_RUN_RECORD "/model/"
+
 /* Evaluation's curves go into this subdirectory under training's tags, so TensorBoard draws both on
  * one chart. */
 #define STW_EVAL_DIRECTORY "eval"

@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <string.h>
 
 #include <steward/queue_runner.h>
 #include <steward/sys/engine.h>
@@ -52,6 +53,12 @@ bool stw_engine_has_step(const stw_engine *engine);
 
 /* Fails without a step, saying that `user` needs one. */
 STW_MUST_USE stw_status *stw_engine_require_step(const stw_engine *engine, const char *user);
+
+/* By its name, as in Keras's "adam/learning_rate". It is a setting, and nothing that was learnt. */
+static inline bool stw_is_learning_rate(const stw_variable *variable) {
+    const char *slash = strrchr(variable->info.name, '/');
+    return strcmp(slash ? slash + 1 : variable->info.name, "learning_rate") == 0;
+}
 
 /* The tensor that is evidently the loss, or NULL. */
 const char *stw_engine_default_loss(const stw_engine *engine);

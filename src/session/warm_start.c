@@ -46,7 +46,8 @@ static stw_status *match_variables(const stw_engine *engine, const stw_bundle *b
                                    stw_names *out) {
     const stw_variable *variable;
     for (size_t i = 0; (variable = stw_engine_variable(engine, i)); i++) {
-        if (!variable->key || is_global_step(engine, variable)) continue;
+        if (!variable->key || is_global_step(engine, variable) || stw_is_learning_rate(variable))
+            continue;
         if (stw_bundle_find(bundle, variable->key))
             STW_TRY(stw_names_add(out, variable->info.name));
         else

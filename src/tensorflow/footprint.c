@@ -6,7 +6,7 @@
 /* TensorFlow notes this on a function's call, to order the calls within another function. */
 #define READ_ONLY_INPUTS "_read_only_resource_inputs"
 
-static stw_status *add_root(stw_tf_model *model, const char *name, stw_tf_ops *ops) {
+stw_status *stw_tf_add_roots(stw_tf_model *model, const char *name, stw_tf_ops *ops) {
     stw_tf_endpoint *endpoint;
     STW_TRY(stw_tf_resolve(model, name, STW_ROLE_TARGET, &endpoint));
     const stw_tf_signature *signature = endpoint->signature;
@@ -76,7 +76,7 @@ typedef struct {
 static stw_status *trace(stw_tf_model *model, const char *const *names, size_t count, survey *found,
                          stw_footprint *out) {
     STW_TRY(stw_tf_find_variables(model));
-    for (size_t i = 0; i < count; i++) STW_TRY(add_root(model, names[i], &found->needs));
+    for (size_t i = 0; i < count; i++) STW_TRY(stw_tf_add_roots(model, names[i], &found->needs));
     STW_TRY(stw_tf_ops_add_needs(&found->needs, NULL, 0));
     for (size_t i = 0; i < found->needs.list.count; i++) {
         TF_Operation *op = found->needs.list.items[i];

@@ -185,6 +185,11 @@ STW_MUST_USE stw_status *stw_tf_load_collections(stw_tf_model *model);
 STW_MUST_USE stw_status *stw_tf_load_saver(stw_tf_model *model, const Stw__GraphDef *graph);
 STW_MUST_USE stw_status *stw_tf_load_saved_model(stw_tf_model *model, const Stw__GraphDef *graph);
 
+/* ---- footprint.c ---- */
+
+/* Adds the ops that a run of the signature, op or tensor `name` asks for. */
+STW_MUST_USE stw_status *stw_tf_add_roots(stw_tf_model *model, const char *name, stw_tf_ops *ops);
+
 /* ---- obstacles.c ---- */
 
 /* Fills `obstacles`, once. */

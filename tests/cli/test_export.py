@@ -63,7 +63,8 @@ def test_the_best_weights_go_into_an_empty_directory_and_over_nothing_else(
 def test_another_models_or_a_damaged_checkpoint_leaves_nothing(steward, tmp_path, cnn_run):
     logdir = shutil.copytree(cnn_run[0], tmp_path / "run")
     flags = ["--to", tmp_path / "out"]
-    error = steward("export", logdir, "--model", "houses", *flags, status=1).stderr
+    checkpoint = logdir / "model.ckpt-12"
+    error = steward("export", checkpoint, "--model", "houses", *flags, status=1).stderr
     assert "is not a checkpoint of this model" in error
 
     data = logdir / "model.ckpt-12.data-00000-of-00001"

@@ -189,6 +189,31 @@ def test_a_resume_with_other_settings_says_what_changed_and_touches_nothing(
     assert contents(logdir) == before
 
 
+@pytest.mark.parametrize("change", ["activation", "dropout", "rate"])
+def test_another_model_with_the_same_shapes_neither_resumes_nor_exports(steward, tmp_path, change):
+    logdir, other = tmp_path / "run", f"lookalikes/{change}"
+    flags = ["--logdir", logdir, "--data", *LINE_DATA, "--steps"]
+    steward("train", "lookalikes/plain", *flags, 1)
+    before = contents(tmp_path)
+    assert "the model has other ops" in steward("train", other, *flags, 2, status=1).stderr
+    export = ["export", logdir, "--to", tmp_path / "out", "--model"]
+    assert "trained another model" in steward(*export, other, status=1).stderr
+    assert contents(tmp_path) == before
+
+    steward("train", "lookalikes/again", *flags, 2)
+    steward(*export, "lookalikes/plain")
+    steward("train", tmp_path / "out", *flags, 3)
+    assert steward.steps(logdir) == [0, 1, 2, 3]
+
+
+def test_a_warm_start_leaves_the_new_models_learning_rate(steward, tmp_path):
+    flags = ["--logdir", tmp_path, "--data", *LINE_DATA, "--steps", 0]
+    steward("train", "lookalikes/rate", *flags, "--warm-start", "lookalikes/plain")
+    assert steward.values(tmp_path, key("optimizer/1")) == [0.125]
+    kernel = key("weights/0")
+    assert steward.values(tmp_path, kernel) == steward.values("lookalikes/plain", kernel)
+
+
 def test_a_warm_start_takes_the_weights_and_not_the_step(steward, tmp_path, cnn_run):
     steward(
         "train", *CNN, "--logdir", tmp_path, "--warm-start", cnn_run[0], "--seed", 7, "--steps", 0

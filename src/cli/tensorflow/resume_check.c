@@ -9,8 +9,10 @@ typedef struct {
     const stw_computation *computation;
     const stw_dataset *dataset;
     stw_run_record launched;
-    stw_run_record *restored; /* a restore overwrites these two */
+    stw_run_record *restored; /* a restore overwrites these three */
     uint64_t *fingerprints;
+    uint64_t restored_model;
+    uint64_t launched_model;
 } resume_check;
 
 static const char *compare(const char *changes, const char *what, int64_t before, int64_t now) {
@@ -34,6 +36,8 @@ static const char *list_changes(const resume_check *self) {
     if (before->ranking_data && now->ranking_data && before->ranking_data != now->ranking_data)
         changes = stw_cli_append(changes,
                                  "the --eval-data that picks the best checkpoint has other values");
+    if (self->restored_model != self->launched_model)
+        changes = stw_cli_append(changes, "the model has other ops, constants or learning rate");
     return changes;
 }
 
@@ -60,10 +64,15 @@ stw_status *stw_resume_check_hook(stw_engine *engine, const char *logdir,
                                   const stw_computation *computation, const stw_supply *supply,
                                   stw_run_record *record, stw_hook **out) {
     resume_check *self = STW_CLI_NEW(resume_check, 1);
-    *self = (resume_check){logdir,  computation, supply->dataset,
-                           *record, record,      STW_CLI_NEW(uint64_t, computation->input_count)};
+    *self = (resume_check){
+        logdir,  computation, supply->dataset,
+        *record, record,      .fingerprints = STW_CLI_NEW(uint64_t, computation->input_count)};
+    STW_TRY(stw_tensorflow_fingerprint(engine, computation->target, &self->launched_model));
+    self->restored_model = self->launched_model;
     /* Optional, so that a run which another program began can be taken over. */
     STW_TRY(stw_engine_track(engine, STW_RUN_RECORD, record, sizeof *record, true));
+    STW_TRY(stw_engine_track(engine, stw_cli_format(STW_MODEL_RECORD "%s", computation->target),
+                             &self->restored_model, sizeof(uint64_t), true));
     for (size_t i = 0; i < computation->input_count; i++) {
         self->fingerprints[i] = stw_dataset_fingerprint(supply->dataset, i);
         const char *name =
