@@ -63,13 +63,36 @@ static void release(void *user, void *memory) {
     free(memory);
 }
 
+/* protobuf-c lets a padded field number 0 through, and then writes what it cannot read.
+ * NOLINTNEXTLINE(misc-no-recursion): no deeper than the messages of bundle.proto nest */
+static bool has_field_zero(const ProtobufCMessage *message) {
+    if (!message) return false;
+    for (unsigned i = 0; i < message->n_unknown_fields; i++)
+        if (message->unknown_fields[i].tag == 0) return true;
+    for (unsigned i = 0; i < message->descriptor->n_fields; i++) {
+        const ProtobufCFieldDescriptor *field = &message->descriptor->fields[i];
+        if (field->type != PROTOBUF_C_TYPE_MESSAGE) continue;
+        const char *base = (const char *)message;
+        ProtobufCMessage *const *children = (ProtobufCMessage *const *)(base + field->offset);
+        size_t count = 1;
+        if (field->label == PROTOBUF_C_LABEL_REPEATED) {
+            children = *(ProtobufCMessage *const *const *)(base + field->offset);
+            count = *(const size_t *)(base + field->quantifier_offset);
+        }
+        for (size_t child = 0; child < count; child++)
+            if (has_field_zero(children[child])) return true;
+    }
+    return false;
+}
+
 /* Tells a lack of memory from damage, which would have a good checkpoint set aside. */
 static stw_status *unpack(const loader *from, const ProtobufCMessageDescriptor *type,
                           stw_bytes value, ProtobufCMessage **out) {
     bool no_memory = false;
     ProtobufCAllocator allocator = {allocate, release, &no_memory};
     *out = protobuf_c_message_unpack(type, &allocator, value.size, (const uint8_t *)value.data);
-    if (*out) return NULL;
+    if (*out && !has_field_zero(*out)) return NULL;
+    stw_proto_free(*out);
     if (no_memory) return stw_out_of_memory();
     return stw_status_format(STW_DATA_LOSS, "'%s' is damaged: a row cannot be decoded",
                              stw_file_path(from->file));

@@ -8,6 +8,7 @@
 
 #include "base/fs.h"
 #include "format/crc32c.h"
+#include "format/table.h"
 #include "support/test.h"
 
 #define DATA ".data-00000-of-00001"
@@ -255,9 +256,21 @@ TEST(copying_comparing_and_searching_notice_damage) {
     stw_bundle_close(bad);
 }
 
+TEST(a_row_with_the_field_number_zero_is_damage) {
+    stw_table_writer *table;
+    assert_ok(stw_table_writer_create("zero.index", &table));
+    /* A header whose version message holds field 0, padded to two bytes. */
+    assert_ok(
+        stw_table_writer_add(table, (stw_bytes){"", 0}, (stw_bytes){"\x1a\x03\x80\x00\x01", 5}));
+    assert_ok(stw_table_writer_finish(table, NULL));
+    stw_bundle *bundle;
+    assert_error(stw_bundle_open("zero", &bundle), STW_DATA_LOSS, "cannot be decoded");
+}
+
 RUN_TESTS(CASE(crc32c_gives_the_standard_check_value_in_any_pieces),
           CASE(entries_are_in_order_and_outlive_their_files), CASE(a_bundle_may_be_empty),
-          CASE(wrong_requests_say_what_is_wrong), CASE(a_failed_call_sticks_and_leaves_no_files),
+          CASE(a_row_with_the_field_number_zero_is_damage), CASE(wrong_requests_say_what_is_wrong),
+          CASE(a_failed_call_sticks_and_leaves_no_files),
           CASE(every_cut_and_every_flipped_bit_is_data_loss_or_harmless),
           CASE(an_io_error_at_any_call_keeps_its_code),
           CASE(a_note_travels_in_the_index_and_does_not_count_for_equality),
