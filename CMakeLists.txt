@@ -62,7 +62,7 @@ endif()
 
 if(TENSORFLOW_ROOT)
   include(cmake/TensorFlow.cmake)
-  steward_library(steward_tensorflow tensorflow)
+  steward_library(steward_tensorflow tensorflow tensorflow/cluster)
   target_link_libraries(steward_tensorflow_objects PRIVATE tensorflow)
   target_link_libraries(steward_tensorflow PUBLIC steward PRIVATE tensorflow)
   target_link_libraries(steward_tensorflow_static PUBLIC steward_static tensorflow)

@@ -18,10 +18,13 @@
 STW_BEGIN_DECLS
 
 struct TF_Graph;
+struct stw_cluster;
 
 typedef struct stw_tensorflow_options {
     size_t struct_size;
     const char *tags; /* which graph of a SavedModel, as in "serve,gpu"; NULL for "serve" */
+    /* Places the model on a cluster, which is borrowed for the engine's life: see cluster.h. */
+    const struct stw_cluster *cluster;
 } stw_tensorflow_options;
 
 #define STW_TENSORFLOW_OPTIONS_INIT STW_INIT_EMPTY(stw_tensorflow_options)

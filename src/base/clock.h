@@ -5,6 +5,8 @@
 #include <pthread.h>
 #include <stdbool.h>
 
+#include "base/export.h"
+
 typedef struct stw_clock {
     double (*now)(void); /* monotonic */
     double (*wall_time)(void);
@@ -18,12 +20,12 @@ extern const stw_clock stw_system_clock;
 /* Replaces the process's clock, for tests. `table` is borrowed for good. */
 void stw_clock_replace(const stw_clock *table);
 
-double stw_now(void);
-double stw_wall_time(void);
-void stw_sleep(double seconds);
+STW_SHARED double stw_now(void);
+STW_SHARED double stw_wall_time(void);
+STW_SHARED void stw_sleep(double seconds);
 
 /* Returns false, without waiting, once the deadline has passed:
  *     while (!done && stw_wait_until(&changed, &mutex, deadline)) {} */
-bool stw_wait_until(pthread_cond_t *condition, pthread_mutex_t *mutex, double deadline);
+STW_SHARED bool stw_wait_until(pthread_cond_t *condition, pthread_mutex_t *mutex, double deadline);
 
 #endif

@@ -69,7 +69,8 @@ STW_SHARED STW_MUST_USE stw_status *stw_fs_read(const char *path, size_t limit, 
 STW_SHARED STW_MUST_USE stw_status *stw_fs_write(const char *path, const void *data, size_t size);
 
 /* Puts a synced file in place with one rename, or leaves the old one. */
-STW_MUST_USE stw_status *stw_fs_replace_file(const char *path, const void *data, size_t size);
+STW_SHARED STW_MUST_USE stw_status *stw_fs_replace_file(const char *path, const void *data,
+                                                        size_t size);
 
 /* Syncs a file, or a directory's entries. */
 STW_SHARED STW_MUST_USE stw_status *stw_fs_sync(const char *path);

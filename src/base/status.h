@@ -15,13 +15,13 @@ STW_SHARED STW_MUST_USE stw_status *stw_status_from_errno(int error, const char 
 
 /* Marks an error as caused by NaN, which a rollback may cure. Clones and annotations keep it. */
 STW_MUST_USE stw_status *stw_status_mark_nan(stw_status *status);
-bool stw_status_is_nan(const stw_status *status);
+STW_SHARED bool stw_status_is_nan(const stw_status *status);
 
 /* Whether `status` is an error with one of these codes. */
-bool stw_status_in(const stw_status *status, uint32_t codes);
+STW_SHARED bool stw_status_in(const stw_status *status, uint32_t codes);
 
 /* Takes `status`, and returns NULL in its place if it has one of these codes. */
-STW_MUST_USE stw_status *stw_status_ignore(stw_status *status, uint32_t codes);
+STW_SHARED STW_MUST_USE stw_status *stw_status_ignore(stw_status *status, uint32_t codes);
 
 /* Takes an error that nobody can be handed, and logs it. */
 STW_SHARED void stw_status_warn(stw_status *status);

@@ -75,7 +75,8 @@ struct stw_context {
     }
 
 /* With `is_owned` it takes the hook, even on failure. */
-STW_MUST_USE stw_status *stw_context_add_hook(stw_context *context, stw_hook *hook, bool is_owned);
+STW_SHARED STW_MUST_USE stw_status *stw_context_add_hook(stw_context *context, stw_hook *hook,
+                                                         bool is_owned);
 
 STW_MUST_USE stw_status *stw_context_begin(stw_context *context);
 

@@ -165,8 +165,13 @@ void stw_engine_count_steps(stw_engine *engine) {
     engine->counts_steps = true;
 }
 
+const char *stw_engine_step_variable(const stw_engine *engine) {
+    if (engine->counts_steps) return NULL;
+    return engine->shared_step ? engine->shared_step : stw_engine_global_step(engine);
+}
+
 bool stw_engine_has_step(const stw_engine *engine) {
-    return engine->counts_steps || stw_engine_global_step(engine);
+    return engine->counts_steps || stw_engine_step_variable(engine);
 }
 
 stw_status *stw_engine_require_step(const stw_engine *engine, const char *user) {

@@ -31,6 +31,7 @@ struct stw_engine {
 
     bool counts_steps;
     _Atomic int64_t counted_steps;
+    const char *shared_step; /* the variable in which a cluster counts instead, or NULL */
 
     pthread_mutex_t mutex; /* guards `locks` */
     STW_ARRAY(struct stw_shared_lock) locks;
@@ -47,6 +48,9 @@ STW_MUST_USE stw_status *stw_engine_default_op(const stw_engine *engine, stw_def
 /* stw_engine_add_to_collection(), on a finalized graph too. */
 STW_MUST_USE stw_status *stw_engine_collect(stw_engine *engine, const char *collection,
                                             const char *name);
+
+/* The variable that sessions read the step from. NULL if there is none, or Steward counts. */
+const char *stw_engine_step_variable(const stw_engine *engine);
 
 /* Whether there is a step variable, or Steward counts. */
 bool stw_engine_has_step(const stw_engine *engine);

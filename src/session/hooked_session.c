@@ -202,8 +202,7 @@ stw_status *stw_hooked_session_wrap(stw_session **session, stw_context *context)
     context->hooked = *session;
     context->stop_requested = context->is_in_doubt = context->is_condemned = false;
 
-    const char *step =
-        context->engine->counts_steps ? NULL : stw_engine_global_step(context->engine);
+    const char *step = stw_engine_step_variable(context->engine);
     if (step) {
         self->step_request = stw_run_create();
         if (!self->step_request) return stw_out_of_memory();

@@ -4,15 +4,17 @@
 
 #include <steward/safety.h>
 
+#include "base/export.h"
+
 /* A supervised run brackets its life with these. The last to leave clears the request. */
-void stw_preemption_enter(bool handle_signals);
-void stw_preemption_leave(bool handle_signals);
+STW_SHARED void stw_preemption_enter(bool handle_signals);
+STW_SHARED void stw_preemption_leave(bool handle_signals);
 
 bool stw_is_preempted(void);
 
 /* STW_PREEMPTED, with the cause. */
 STW_MUST_USE stw_status *stw_preempted_status(void);
 
-STW_MUST_USE stw_status *stw_sleep_unless_preempted(double seconds);
+STW_SHARED STW_MUST_USE stw_status *stw_sleep_unless_preempted(double seconds);
 
 #endif

@@ -23,7 +23,7 @@ static stw_status *read_global_step(stw_session *session, int64_t *out_step) {
         *out_step = session->engine->counted_steps;
         return NULL;
     }
-    const char *name = stw_engine_global_step(session->engine);
+    const char *name = stw_engine_step_variable(session->engine);
     if (!name) return NULL;
     stw_tensor *step;
     STW_TRY(stw_session_fetch(session, name, &step));

@@ -21,6 +21,6 @@ struct stw_run {
 STW_MUST_USE stw_status *stw_run_prepare(stw_run *run, const stw_engine *engine);
 
 /* Frees a call's outputs and metadata. */
-void stw_call_drop_results(stw_call *call);
+STW_SHARED void stw_call_drop_results(stw_call *call);
 
 #endif

@@ -52,22 +52,22 @@ struct stw_session {
 };
 
 /* Allocates a zeroed session of `size` bytes, with nothing inside it. */
-STW_MUST_USE stw_status *stw_session_allocate(const stw_session_vtable *vtable, size_t size,
-                                              stw_engine *engine, const char *target,
-                                              stw_session **out);
+STW_SHARED STW_MUST_USE stw_status *stw_session_allocate(const stw_session_vtable *vtable,
+                                                         size_t size, stw_engine *engine,
+                                                         const char *target, stw_session **out);
 
 /* Puts a zeroed wrapper of `size` bytes around `*session`, which stays as it is after a failure. */
-STW_MUST_USE stw_status *stw_session_wrap(stw_session **session, const stw_session_vtable *vtable,
-                                          size_t size);
+STW_SHARED STW_MUST_USE stw_status *stw_session_wrap(stw_session **session,
+                                                     const stw_session_vtable *vtable, size_t size);
 
 stw_session *stw_session_retain(stw_session *session);
 void stw_session_release(stw_session *session);
 
 /* The methods, each passed inwards to the first session that has it. */
-STW_MUST_USE stw_status *stw_session_execute(stw_session *session, stw_run *run);
-STW_MUST_USE stw_status *stw_session_begin_step(stw_session *session);
-STW_MUST_USE stw_status *stw_session_end_step(stw_session *session, stw_status *outcome,
-                                              bool *again);
+STW_SHARED STW_MUST_USE stw_status *stw_session_execute(stw_session *session, stw_run *run);
+STW_SHARED STW_MUST_USE stw_status *stw_session_begin_step(stw_session *session);
+STW_SHARED STW_MUST_USE stw_status *stw_session_end_step(stw_session *session, stw_status *outcome,
+                                                         bool *again);
 
 /* Inline, since it is all that most steps of a hand-written loop do. */
 static inline bool stw_session_roll_over(stw_session *session) {
@@ -76,7 +76,8 @@ static inline bool stw_session_roll_over(stw_session *session) {
 }
 
 /* Takes and returns `outcome`, and closes the session unless it is closed. */
-STW_MUST_USE stw_status *stw_session_close_with(stw_session *session, stw_status *outcome);
+STW_SHARED STW_MUST_USE stw_status *stw_session_close_with(stw_session *session,
+                                                           stw_status *outcome);
 
 /* Reads a step out of a fetched variable. */
 STW_MUST_USE stw_status *stw_step_of(const stw_tensor *tensor, int64_t *out_step);

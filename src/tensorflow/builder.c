@@ -31,10 +31,21 @@ static void add_inputs(TF_OperationDescription *op, const stw_tf_node *node) {
     for (size_t i = 0; i < node->after_count; i++) TF_AddControlInput(op, node->after[i]);
 }
 
+/* In a cluster, TensorFlow would give an op without a task to whichever comes first by name. */
+static const char *choose_device(stw_tf_builder *builder) {
+    stw_tf_model *model = builder->model;
+    if (!model->task) return builder->device ? builder->device : "";
+    if (!builder->device) return model->task;
+    const char *device = STW_TF_TEXT(&model->pool, "%s%s", model->task, builder->device);
+    if (!device) builder->status = stw_out_of_memory();
+    return device;
+}
+
 TF_Output stw_tf_add(stw_tf_builder *builder, const stw_tf_node *node) {
     const char *name = stw_tf_unique_name(builder, node->name ? node->name : node->type);
+    const char *device = name ? choose_device(builder) : NULL;
     stw_buffer value = {0};
-    if (name && node->value) {
+    if (device && node->value) {
         Stw__AttrValue attribute = STW__ATTR_VALUE__INIT;
         attribute.tensor = node->value;
         builder->status = stw_proto_pack(&attribute.base, &value);
@@ -44,7 +55,7 @@ TF_Output stw_tf_add(stw_tf_builder *builder, const stw_tf_node *node) {
     TF_Status *outcome = TF_NewStatus();
     TF_OperationDescription *op = TF_NewOperation(builder->model->graph, node->type, name);
     add_inputs(op, node);
-    if (builder->device) TF_SetDevice(op, builder->device);
+    TF_SetDevice(op, device);
     if (node->dtype) TF_SetAttrType(op, "dtype", (TF_DataType)node->dtype);
     if (node->dtypes) TF_SetAttrTypeList(op, "dtypes", node->dtypes, (int)node->dtype_count);
     if (node->flag) TF_SetAttrBool(op, node->flag, node->flag_value);
@@ -101,6 +112,14 @@ TF_Output stw_tf_add_integers(stw_tf_builder *builder, const int64_t *values, si
     return add_constant(builder, STW_INT64, &count, value);
 }
 
+/* A constant without values is all zeros. */
+TF_Output stw_tf_add_zeros(stw_tf_builder *builder, const stw_tensor_info *like) {
+    TF_Output zero = add_constant(builder, like->dtype, NULL,
+                                  (Stw__AttrValue__Tensor)STW__ATTR_VALUE__TENSOR__INIT);
+    TF_Output shape = stw_tf_add_integers(builder, like->dims, (size_t)like->rank);
+    return STW_TF_ADD(builder, "Fill", .inputs = {shape, zero});
+}
+
 TF_Output stw_tf_add_read(stw_tf_builder *builder, const stw_tf_variable *variable,
                           const stw_tf_ops *after) {
     return STW_TF_ADD(builder, variable->is_resource ? "ReadVariableOp" : "Identity", "read",
@@ -108,6 +127,19 @@ TF_Output stw_tf_add_read(stw_tf_builder *builder, const stw_tf_variable *variab
                       .dtype = variable->is_resource ? variable->base.info.dtype : STW_NO_DTYPE,
                       .after = after ? after->list.items : NULL,
                       .after_count = after ? after->list.count : 0);
+}
+
+TF_Output stw_tf_add_count(stw_tf_builder *builder, const stw_tf_variable *variable,
+                           const stw_tf_ops *after) {
+    Stw__AttrValue__Tensor value = STW__ATTR_VALUE__TENSOR__INIT;
+    value.n_int64_val = 1;
+    value.int64_val = &(int64_t){1};
+    TF_Output one = add_constant(builder, STW_INT64, NULL, value);
+    TF_Output added =
+        STW_TF_ADD(builder, "AssignAddVariableOp", "count", .inputs = {variable->handle, one},
+                   .after = after->list.items, .after_count = after->list.count);
+    return STW_TF_ADD(builder, "ReadVariableOp", "read", .inputs = {variable->handle},
+                      .dtype = STW_INT64, .after = &added.oper, .after_count = 1);
 }
 
 TF_Operation *stw_tf_add_assign(stw_tf_builder *builder, const stw_tf_variable *variable,

@@ -12,7 +12,7 @@
 typedef struct stw_tf_builder {
     stw_tf_model *model;
     const char *prefix;
-    const char *device; /* or NULL */
+    const char *device; /* or NULL; in a cluster, within the own task */
     stw_status *status;
 } stw_tf_builder;
 
@@ -43,6 +43,7 @@ TF_Operation *stw_tf_add_group(stw_tf_builder *builder, const char *name, const 
 
 TF_Output stw_tf_add_string(stw_tf_builder *builder, const char *text);
 TF_Output stw_tf_add_strings(stw_tf_builder *builder, const char *const *texts, size_t count);
+TF_Output stw_tf_add_zeros(stw_tf_builder *builder, const stw_tensor_info *like);
 TF_Output stw_tf_add_integers(stw_tf_builder *builder, const int64_t *values, size_t count);
 
 /* These work on both kinds of variable. `after` may be NULL. */
@@ -50,6 +51,10 @@ TF_Output stw_tf_add_read(stw_tf_builder *builder, const stw_tf_variable *variab
                           const stw_tf_ops *after);
 TF_Operation *stw_tf_add_assign(stw_tf_builder *builder, const stw_tf_variable *variable,
                                 TF_Output value);
+
+/* Adds 1 to an int64 resource variable once `after` have run, and then reads it. */
+TF_Output stw_tf_add_count(stw_tf_builder *builder, const stw_tf_variable *variable,
+                           const stw_tf_ops *after);
 
 /* Lends a name that nothing has yet, for the model's life. NULL after an error. */
 const char *stw_tf_unique_name(stw_tf_builder *builder, const char *name);

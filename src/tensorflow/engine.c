@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/proto.h"
+#include "tensorflow/cluster/remote_session.h"
 #include "tensorflow/plan.h"
 #include "tensorflow/saver.h"
 
@@ -78,12 +79,19 @@ static bool feeds_queue(void *self, const stw_endpoint *endpoint) {
     return strstr(type, "QueueEnqueue") == type || strstr(type, "QueueClose") == type;
 }
 
+static stw_status *create_session(void *self, stw_engine *engine, const stw_session_config *config,
+                                  stw_session **out) {
+    stw_tf_model *model = self;
+    return model->cluster ? stw_tf_create_remote_session(model, config, out)
+                          : stw_tf_create_session(self, engine, config, out);
+}
+
 static const stw_engine_vtable vtable = {
     .struct_size = sizeof vtable,
     .destroy = destroy,
     .resolve = resolve,
     .variable = variable,
-    .create_session = stw_tf_create_session,
+    .create_session = create_session,
     .create_store = stw_tf_create_store,
     .default_op = default_op,
     .graph = export_graph,

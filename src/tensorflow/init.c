@@ -57,6 +57,7 @@ static stw_status *find_sole_assign(const stw_tf_variable *variable, TF_Operatio
 
 stw_status *stw_tf_find_initializer(stw_tf_model *model, const stw_tf_variable *variable,
                                     TF_Operation **out) {
+    if ((*out = variable->initializer)) return NULL;
     if (variable->def) {
         TF_Output named;
         STW_TRY(stw_tf_find(model->graph, variable->def->initializer, &named));

@@ -25,12 +25,14 @@ typedef struct stw_tf_variable {
     TF_Output handle;
     bool is_resource;
     stw_tf_scope scope;
-    bool in_own_saver;     /* the model's own saver covers it */
-    bool in_origin;        /* it starts from the SavedModel's weights */
-    bool set_by_main_op;   /* as the path of an asset is */
-    const char *slice;     /* "4 3 0,2:0,3" for a part of a partitioned variable, or else "" */
-    Stw__VariableDef *def; /* from the model's file, or made for export; or NULL */
-    TF_Output read;        /* these are built on first use */
+    bool in_own_saver;         /* the model's own saver covers it */
+    bool in_origin;            /* it starts from the SavedModel's weights */
+    bool set_by_main_op;       /* as the path of an asset is */
+    bool counts_runs;          /* it goes up by one in each run that fetches it last */
+    TF_Operation *initializer; /* one that Steward built for it, or NULL */
+    const char *slice;         /* "4 3 0,2:0,3" for a part of a partitioned variable, or else "" */
+    Stw__VariableDef *def;     /* from the model's file, or made for export; or NULL */
+    TF_Output read;            /* these are built on first use */
     TF_Output new_value;
     TF_Operation *assign;
 } stw_tf_variable;
@@ -101,6 +103,9 @@ typedef struct stw_tf_model {
     stw_names obstacles; /* to an exact resume */
     bool has_found_obstacles;
     bool has_warned_of_obstacles;
+    const struct stw_cluster *cluster; /* that the model is placed on, or NULL */
+    const char *task;                  /* this process's part of a device name there */
+    struct stw_tf_model *survey;       /* while it is being placed: the same model, unplaced */
 
     /* What came from a file. */
     const Stw__MetaGraphDef *meta;

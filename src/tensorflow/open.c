@@ -8,6 +8,7 @@
 #include "base/options.h"
 #include "base/path.h"
 #include "base/proto.h"
+#include "tensorflow/cluster/placement.h"
 #include "tensorflow/model.h"
 
 #define SAVED_MODEL_FILE "saved_model.pb"
@@ -49,7 +50,14 @@ static stw_status *import_graph(stw_tf_model *model, ProtobufCBinaryData bytes) 
 static stw_status *load(stw_tf_model *model, ProtobufCBinaryData bytes, const char *expected) {
     Stw__GraphDef *graph = stw__graph_def__unpack(NULL, bytes.len, bytes.data);
     bool is_graph = graph && graph->n_node > 0 && *graph->node[0]->op;
-    stw_status *status = is_graph ? import_graph(model, bytes) : refuse_bytes(expected);
+    stw_buffer placed = {0};
+    stw_status *status = is_graph ? NULL : refuse_bytes(expected);
+    if (!status && model->cluster) {
+        status = stw_tf_place_graph(model, graph, &placed);
+        bytes = stw_proto_bytes(placed.items, placed.count);
+    }
+    if (!status) status = import_graph(model, bytes);
+    stw_buffer_free(&placed);
     if (!status && model->meta) {
         status = stw_tf_load_collections(model);
         if (!status) status = stw_tf_load_saver(model, graph);
@@ -170,19 +178,31 @@ static stw_status *load_path(stw_tf_model *model, const char *path, const char *
     return load(model, bytes, "a GraphDef");
 }
 
+/* With a `survey`, the same model as it loads on one machine, it is placed on the cluster. */
+static stw_status *open_model(const char *path, const stw_tensorflow_options *settings,
+                              stw_tf_model *survey, stw_tf_model **out) {
+    STW_TRY(stw_tf_model_create(TF_NewGraph(), out));
+    stw_buffer contents = {0};
+    stw_status *status = survey ? stw_tf_placement_begin(*out, settings->cluster, survey) : NULL;
+    if (!status) status = load_path(*out, path, settings->tags, &contents);
+    if (!status && survey) status = stw_tf_placement_end(*out);
+    stw_buffer_free(&contents);
+    if (status) stw_engine_destroy((*out)->engine);
+    return status;
+}
+
 stw_status *stw_tensorflow_open(const char *path, const stw_tensorflow_options *options,
                                 stw_engine **out) {
     *out = NULL;
     stw_tensorflow_options settings = STW_TENSORFLOW_OPTIONS_INIT;
     STW_TRY(STW_READ_OPTIONS(&settings, options));
     stw_tf_model *model;
-    STW_TRY(stw_tf_model_create(TF_NewGraph(), &model));
-    stw_buffer contents = {0};
-    stw_status *status = load_path(model, path, settings.tags, &contents);
-    stw_buffer_free(&contents);
-    if (status)
-        stw_engine_destroy(model->engine);
-    else
-        *out = model->engine;
+    stw_status *status = open_model(path, &settings, NULL, &model);
+    if (!status && stw_cluster_trains(settings.cluster)) {
+        stw_tf_model *survey = model;
+        status = open_model(path, &settings, survey, &model);
+        stw_engine_destroy(survey->engine);
+    }
+    if (!status) *out = model->engine;
     return stw_status_annotate(status, "cannot open the model '%s'", path ? path : "");
 }

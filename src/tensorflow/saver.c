@@ -42,6 +42,7 @@ void stw_tf_saver_free(stw_tf_saver *saver) {
 typedef struct table {
     stw_tf_builder builder;
     const stw_store_options *options;
+    bool is_sharded; /* not in a cluster, where the task that syncs a file also writes it */
     TF_Output filename;
     size_t count;
     stw_tf_saved *saved;
@@ -80,7 +81,7 @@ static stw_status *fill_table(table *t, const stw_tf_saved *saved) {
 
 /* Gives the end of the shard that starts at `first`. */
 static size_t shard_end(const table *t, size_t first) {
-    if (!t->options->sharded) return t->count;
+    if (!t->is_sharded) return t->count;
     const char *device = t->saved[first].variable->base.device;
     size_t end = first + 1;
     while (end < t->count && strcmp(t->saved[end].variable->base.device, device) == 0) end++;
@@ -89,7 +90,7 @@ static size_t shard_end(const table *t, size_t first) {
 
 /* Puts the next ops on the CPU of the task that holds a sharded saver's variable `index`. */
 static void place_beside(table *t, size_t index) {
-    if (!t->options->sharded) return;
+    if (!t->is_sharded) return;
     const char *device = t->saved[index].variable->base.device;
     size_t length = 0;
     static const char *const task_parts[] = {"/job:", "/replica:", "/task:"};
@@ -202,7 +203,10 @@ static stw_status *fill_def(stw_tf_model *model, stw_tf_saver *saver) {
 stw_status *stw_tf_saver_build(stw_tf_model *model, const stw_tf_saver *base,
                                const stw_tf_saved *saved, size_t count,
                                const stw_store_options *options, stw_tf_saver *out) {
-    table t = {{model, .prefix = STW_TF_PREFIX "save/"}, options, .count = count};
+    table t = {{model, .prefix = STW_TF_PREFIX "save/"},
+               options,
+               options->sharded && !model->cluster,
+               .count = count};
     stw_tf_builder *b = &t.builder;
     stw_tf_note(b, fill_table(&t, saved));
     if (!b->status) {

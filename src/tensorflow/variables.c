@@ -32,7 +32,9 @@ static stw_status *add_variable(stw_tf_model *model, TF_Operation *op, bool is_r
         .is_resource = is_resource,
         .slice = "",
     };
-    endpoint->variable = model->variables.items[model->variables.count++] = variable;
+    endpoint->variable = variable;
+    bool is_the_models = strncmp(name, STW_TF_RUN_PREFIX, strlen(STW_TF_RUN_PREFIX)) != 0;
+    if (is_the_models) model->variables.items[model->variables.count++] = variable;
     return NULL;
 }
 
@@ -85,7 +87,9 @@ static stw_status *read_after(stw_tf_builder *builder, const stw_tf_variable *va
 
     stw_tf_map *reads = &builder->model->last_reads;
     *out = (TF_Output){stw_tf_map_get(reads, key, size), 0};
-    if (!out->oper) *out = stw_tf_add_read(builder, variable, after);
+    if (!out->oper)
+        *out =
+            (variable->counts_runs ? stw_tf_add_count : stw_tf_add_read)(builder, variable, after);
     if (out->oper) stw_tf_note(builder, stw_tf_map_put(reads, key, size, out->oper));
     free(key);
     return builder->status;

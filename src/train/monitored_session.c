@@ -20,6 +20,8 @@ typedef struct {
     stw_safety safety;
     stw_context context;
     stw_run_directory *claimed;
+    stw_attempt_fn *attempt;
+    void *attempt_user;
     bool graph_was_open;
     bool has_logged_graph;
     bool uses_step_fn;
@@ -31,6 +33,7 @@ STW_DEFINE_INIT(stw_monitored_options, STW_MONITORED_OPTIONS_INIT)
 
 static stw_status *get_ready_session(monitored_session *self, stw_session **out) {
     stw_engine *engine = self->base.engine;
+    if (self->attempt) return self->attempt(self->attempt_user, &self->manager.manager, out);
     if (self->options.create_session)
         return self->options.create_session(self->options.user, engine, out);
     if (self->options.is_chief)
@@ -155,6 +158,11 @@ stw_status *stw_monitored_session_add_hooks(stw_session *session, stw_hook *cons
         STW_TRY(stw_context_add_hook(stw_monitored_session_context(session),
                                      hooks ? hooks[i] : NULL, false));
     return NULL;
+}
+
+void stw_monitored_session_delegate(stw_session *session, stw_attempt_fn *attempt, void *user) {
+    ((monitored_session *)session)->attempt = attempt;
+    ((monitored_session *)session)->attempt_user = user;
 }
 
 stw_status *stw_monitored_session_claim(stw_session *session) {

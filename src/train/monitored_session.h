@@ -11,16 +11,23 @@ STW_MUST_USE stw_status *stw_monitored_session_outline(stw_engine *engine,
                                                        const stw_monitored_options *options,
                                                        stw_session **out);
 
-stw_context *stw_monitored_session_context(stw_session *session);
+STW_SHARED stw_context *stw_monitored_session_context(stw_session *session);
 
 /* Borrows the program's hooks. */
 STW_MUST_USE stw_status *stw_monitored_session_add_hooks(stw_session *session,
                                                          stw_hook *const *hooks, size_t count);
 
+/* Gives a ready raw session for each attempt, in place of the session manager, which it may use. */
+typedef stw_status *stw_attempt_fn(void *user, const stw_session_manager *manager,
+                                   stw_session **out);
+STW_SHARED void stw_monitored_session_delegate(stw_session *session, stw_attempt_fn *attempt,
+                                               void *user);
+
 /* Locks the manager's directory as its one chief, until the close. */
 STW_MUST_USE stw_status *stw_monitored_session_claim(stw_session *session);
 
 /* Takes `*session` and the `outcome` of setting it up, and leaves it ready or NULL. */
-STW_MUST_USE stw_status *stw_monitored_session_start(stw_session **session, stw_status *outcome);
+STW_SHARED STW_MUST_USE stw_status *stw_monitored_session_start(stw_session **session,
+                                                                stw_status *outcome);
 
 #endif

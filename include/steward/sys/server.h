@@ -1,0 +1,35 @@
+/* Runs a task's TensorFlow server in this process, as the `steward` command does. Other programs do
+ * not need this header.
+ *
+ * TensorFlow listens on every interface, and only an executable can stop it, by defining
+ *
+ *     int bind(int socket, const struct sockaddr *address, socklen_t size) {
+ *         return stw_server_bind(socket, address, size);
+ *     }
+ *
+ * with default visibility. Without that, no server starts. */
+#ifndef STEWARD_SYS_SERVER_H
+#define STEWARD_SYS_SERVER_H
+
+#include <sys/socket.h>
+
+#include <steward/cluster.h>
+
+STW_BEGIN_DECLS
+
+/* bind(), but from the server's start on, "every interface" means its address. Thread-safe. */
+STW_API int stw_server_bind(int socket, const struct sockaddr *address, socklen_t size);
+
+/* Starts the process's one server, which lasts until the process ends. `threads` is 0 for one a
+ * core. The process must listen on no other address. Call it before there is any session. */
+STW_API STW_MUST_USE stw_status *stw_server_start(const stw_cluster *cluster, int threads);
+
+/* Returns once the chief says that training has ended, or the directory of `run`, which may be
+ * NULL, does. Gives up once the chief has been silent for `wait_secs`. After a signal it serves on
+ * while the chief saves, for `timeout_secs` at most, and returns STW_PREEMPTED. */
+STW_API STW_MUST_USE stw_status *stw_server_wait(const stw_cluster *cluster,
+                                                 const stw_training_options *run);
+
+STW_END_DECLS
+
+#endif

@@ -1,0 +1,195 @@
+/* The chief restores, saves and ends the run. It has the workers rest whenever the model must stand
+ * still: a stale update on top of restored values can, for one, make Adam's variance negative. */
+#include <math.h>
+#include <stdio.h>
+
+#include <steward/log.h>
+
+#include "base/clock.h"
+#include "session/engine.h"
+#include "session/preemption.h"
+#include "tensorflow/cluster/contact.h"
+#include "tensorflow/cluster/trainer.h"
+
+enum { UNKNOWN = -1, TIMEOUTS_FOR_A_STEP = 6 };
+
+/* ---- Waiting for the workers ---- */
+
+typedef bool state_test(const stw_trainer *self, int64_t state);
+
+static bool is_resting(const stw_trainer *self, int64_t state) {
+    (void)self;
+    return state != STW_TRAINING;
+}
+
+static bool is_spent(const stw_trainer *self, int64_t state) {
+    return state == -self->generation;
+}
+
+/* Leaves `out_is_lost` true if the worker's server is silent, or the worker takes no steps. */
+static stw_status *await_worker(const stw_trainer *self, stw_session *raw, size_t part,
+                                state_test *is_there, bool *out_is_lost) {
+    const stw_cluster *cluster = self->cluster;
+    double moved_at = stw_now(), probed_at = moved_at;
+    for (int64_t last_position = UNKNOWN;; stw_sleep(0.01)) {
+        int64_t state, position;
+        STW_TRY(stw_board_read(raw, stw_board_state(part).text, &state));
+        if (is_there(self, state)) return NULL;
+        stw_session_heartbeat(raw);
+        if (stw_now() - probed_at < 0.25) continue;
+
+        if (is_there == is_spent) STW_TRY(stw_sleep_unless_preempted(0));
+        STW_TRY(stw_board_read(raw, stw_board_position(part).text, &position));
+        if (position != last_position) moved_at = stw_now();
+        last_position = position;
+        *out_is_lost = stw_now() - moved_at > TIMEOUTS_FOR_A_STEP * cluster->options.timeout_secs ||
+                       !stw_answers(cluster, &cluster->members[part]);
+        if (*out_is_lost) return NULL;
+        probed_at = stw_now();
+    }
+}
+
+static stw_status *await_workers(const stw_trainer *self, stw_session *raw, state_test *is_there) {
+    for (size_t part = 1; part < self->cluster->trainer_count; part++) {
+        bool is_lost = false;
+        STW_TRY(await_worker(self, raw, part, is_there, &is_lost));
+        if (!is_lost) continue;
+        stw_log(STW_LOG_WARNING, "going on without %s, which is silent",
+                self->cluster->members[part].title);
+        STW_TRY(stw_board_write(raw, stw_board_state(part).text, STW_RESTING));
+    }
+    return NULL;
+}
+
+static stw_status *shut_gate(stw_trainer *self, stw_session *raw) {
+    STW_TRY(stw_board_write(raw, STW_GATE, -self->generation));
+    self->is_holding = true;
+    return await_workers(self, raw, is_resting);
+}
+
+static stw_status *open_gate(stw_trainer *self, stw_session *raw) {
+    if (self->is_holding) STW_TRY(stw_board_write(raw, STW_GATE, self->generation));
+    self->is_holding = false;
+    return NULL;
+}
+
+stw_status *stw_chief_hold(stw_trainer *self) {
+    if (self->is_holding) return NULL;
+    stw_session *raw = stw_context_session(self->context);
+    STW_TRY(shut_gate(self, raw));
+    for (size_t part = 0; part < self->cluster->trainer_count; part++)
+        STW_TRY(stw_board_read(raw, stw_board_position(part).text, &self->positions[part]));
+    int64_t step;
+    STW_TRY(stw_session_global_step(raw, &step));
+    self->context->step = step;
+    return NULL;
+}
+
+/* ---- Restoring ---- */
+
+/* A checkpoint of one machine, or of a cluster of another size, has no positions for this one. */
+static stw_status *fill_board(stw_trainer *self, stw_session *raw) {
+    const stw_engine *engine = self->base.engine;
+    if (engine->shared_step) STW_TRY(stw_board_write(raw, STW_SHARED_STEP, engine->counted_steps));
+    int64_t parts = self->cluster->task.parts;
+    for (size_t part = 0; part < (size_t)parts; part++) {
+        int64_t *position = &self->positions[part];
+        if (*position == UNKNOWN) *position = engine->counted_steps / parts;
+        STW_TRY(stw_board_write(raw, stw_board_position(part).text, *position));
+    }
+    return NULL;
+}
+
+/* The gate stays shut until the first step, by when every hook has accepted the model. */
+static stw_status *attempt(stw_trainer *self, const stw_session_manager *manager,
+                           stw_session *scout, stw_session **out) {
+    self->generation = llround(stw_wall_time() * 1e6); /* which no earlier chief has used */
+    STW_TRY(shut_gate(self, scout));
+    STW_TRY(stw_session_manager_prepare(manager, self->base.engine, out));
+    return fill_board(self, *out);
+}
+
+/* ---- The hook ---- */
+
+static stw_status *begin(void *user, stw_context *context) {
+    stw_trainer *self = user;
+    size_t parts = self->cluster->trainer_count;
+    for (size_t part = 0; part < parts; part++) self->positions[part] = UNKNOWN;
+    (void)snprintf(self->tracked_as.text, sizeof self->tracked_as.text,
+                   "steward/cluster/positions_of_%zu", parts);
+    return stw_engine_track(context->engine, self->tracked_as.text, self->positions,
+                            parts * sizeof *self->positions, true);
+}
+
+static stw_status *after_create_session(void *user, stw_context *context) {
+    (void)context;
+    return stw_finish_unmark(&((stw_trainer *)user)->finish);
+}
+
+static stw_status *before_run(void *user, stw_context *context, stw_run *request) {
+    stw_trainer *self = user;
+    for (size_t part = 0; part < self->cluster->trainer_count; part++)
+        stw_run_fetch_last(request, stw_board_position(part).text);
+    return open_gate(self, stw_context_session(context));
+}
+
+static stw_status *after_run(void *user, stw_context *context, const stw_run *request) {
+    (void)context;
+    stw_trainer *self = user;
+    for (size_t part = 0; part < self->cluster->trainer_count; part++)
+        self->positions[part] = stw_board_result(request, stw_board_position(part).text);
+    return NULL;
+}
+
+/* The last checkpoint is cut right after this. */
+static stw_status *after_step(void *user, stw_context *context) {
+    return stw_context_is_stopping(context) ? stw_chief_hold(user) : NULL;
+}
+
+static stw_status *after_close(void *user, stw_context *context) {
+    stw_engine_untrack(context->engine, ((stw_trainer *)user)->tracked_as.text);
+    return NULL;
+}
+
+/* ---- The end ---- */
+
+static stw_status *outlast_input(stw_trainer *self) {
+    stw_session *raw = stw_context_session(self->context);
+    STW_TRY(open_gate(self, raw));
+    STW_TRY(await_workers(self, raw, is_spent));
+    return stw_chief_hold(self);
+}
+
+/* Its own server goes last, since the others wait for as long as that answers. */
+static void release_servers(const stw_cluster *cluster, double deadline) {
+    for (size_t i = cluster->count; i-- > 0;) stw_release(cluster, &cluster->members[i], deadline);
+}
+
+static stw_status *close_chief(stw_trainer *self, stw_status *outcome) {
+    const stw_cluster *cluster = self->cluster;
+    outcome = stw_status_ignore(outcome, STW_CODE_BIT(STW_OUT_OF_RANGE));
+    if (!self->base.inner) { /* a finished run was started again, so servers may be on their way */
+        release_servers(cluster, stw_now() + cluster->options.timeout_secs);
+        return outcome;
+    }
+    bool will_save = !outcome || stw_status_code(outcome) == STW_PREEMPTED;
+    if (will_save && self->context->hooked && !self->context->is_in_doubt)
+        outcome = stw_status_first(outcome, stw_chief_hold(self));
+    STW_TRY(stw_session_close_with(self->base.inner, outcome));
+    STW_TRY(stw_finish_mark(&self->finish));
+    release_servers(cluster, 0);
+    return NULL;
+}
+
+const stw_trainer_role stw_chief_role = {
+    .attempt = attempt,
+    .hook = {.struct_size = sizeof(stw_hook_vtable),
+             .begin = begin,
+             .after_create_session = after_create_session,
+             .before_run = before_run,
+             .after_run = after_run,
+             .after_step = after_step,
+             .after_close = after_close},
+    .outlast_input = outlast_input,
+    .close = close_chief,
+};

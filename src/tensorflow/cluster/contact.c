@@ -1,0 +1,126 @@
+#include "tensorflow/cluster/contact.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/proto.h"
+#include "config.pb-c.h"
+#include "tensorflow/cluster/board.h"
+
+stw_status *stw_pack_filters(const stw_member *const *members, size_t count, stw_buffer *out) {
+    /* Encoded messages merge when they are joined. */
+    for (size_t i = 0; i < count; i++) {
+        Stw__ConfigProto config = STW__CONFIG_PROTO__INIT;
+        config.n_device_filters = 1;
+        config.device_filters = (char *[]){(char *)members[i]->device};
+        STW_TRY(stw_proto_pack(&config.base, out));
+    }
+    return NULL;
+}
+
+/* A call to a server in this process would skip gRPC, and with it the timeout. */
+static stw_status *pack_timed(const stw_cluster *cluster, const stw_member *member,
+                              stw_buffer *out) {
+    Stw__ConfigProto__Rpc rpc = STW__CONFIG_PROTO__RPC__INIT;
+    rpc.has_use_rpc_for_inprocess_master = rpc.use_rpc_for_inprocess_master = true;
+    Stw__ConfigProto config = STW__CONFIG_PROTO__INIT;
+    config.rpc = &rpc;
+    config.has_operation_timeout_ms = true;
+    config.operation_timeout_ms = (int64_t)ceil(cluster->options.timeout_secs * 1000);
+    STW_TRY(stw_proto_pack(&config.base, out));
+    return stw_pack_filters(&member, 1, out);
+}
+
+/* ---- Probes ---- */
+
+static stw_status *read_incarnation(TF_Session *session, uint64_t *out) {
+    TF_Status *outcome = TF_NewStatus();
+    TF_DeviceList *devices = TF_SessionListDevices(session, outcome);
+    if (TF_GetCode(outcome) == TF_OK) *out = TF_DeviceListIncarnation(devices, 0, outcome);
+    TF_DeleteDeviceList(devices);
+    if (TF_GetCode(outcome) == TF_OK) TF_CloseSession(session, outcome);
+    stw_status *status = stw_tf_status(outcome);
+    outcome = TF_NewStatus();
+    TF_DeleteSession(session, outcome);
+    TF_DeleteStatus(outcome);
+    return status;
+}
+
+static stw_status *ask(const stw_member *member, const stw_buffer *config, uint64_t *out) {
+    TF_Graph *graph = TF_NewGraph();
+    TF_Status *outcome = TF_NewStatus();
+    TF_SessionOptions *options = TF_NewSessionOptions();
+    TF_SetTarget(options, member->target);
+    TF_SetConfig(options, config->items, config->count, outcome);
+    TF_Session *session = TF_GetCode(outcome) ? NULL : TF_NewSession(graph, options, outcome);
+    TF_DeleteSessionOptions(options);
+    stw_status *status = stw_tf_status(outcome);
+    if (!status) status = read_incarnation(session, out);
+    TF_DeleteGraph(graph);
+    return status;
+}
+
+/* gRPC's own messages run to several lines, and say no more. */
+static stw_status *explain(const stw_cluster *cluster, const stw_member *member,
+                           const stw_status *failure) {
+    switch (stw_status_code(failure)) {
+    case STW_DEADLINE_EXCEEDED:
+        return stw_status_format(STW_UNAVAILABLE, "%s has not answered for %g s", member->title,
+                                 cluster->options.timeout_secs);
+    case STW_UNAVAILABLE:
+        return stw_status_format(STW_UNAVAILABLE, "%s cannot be reached", member->title);
+    default:
+        return stw_status_format(STW_UNAVAILABLE, "%s does not answer as that task: %s",
+                                 member->title, stw_status_message(failure));
+    }
+}
+
+stw_status *stw_probe(const stw_cluster *cluster, const stw_member *member,
+                      uint64_t *out_incarnation) {
+    stw_buffer config = {0};
+    stw_status *failure = pack_timed(cluster, member, &config);
+    if (!failure) failure = ask(member, &config, out_incarnation);
+    stw_buffer_free(&config);
+    stw_status *status = failure ? explain(cluster, member, failure) : NULL;
+    stw_status_free(failure);
+    return status;
+}
+
+bool stw_answers(const stw_cluster *cluster, const stw_member *member) {
+    stw_status *status = stw_probe(cluster, member, &(uint64_t){0});
+    bool answers = !status;
+    stw_status_free(status);
+    return answers;
+}
+
+/* ---- The end ---- */
+
+stw_status *stw_release_session(const stw_cluster *cluster, const stw_member *member,
+                                stw_session **out) {
+    *out = NULL;
+    stw_tf_model *model;
+    STW_TRY(stw_tf_model_create(TF_NewGraph(), &model));
+    stw_buffer timed = {0};
+    stw_status *status = stw_board_add_variable(model, member, STW_RELEASED, false);
+    if (!status) status = pack_timed(cluster, member, &timed);
+    stw_session_config config = STW_SESSION_CONFIG_INIT;
+    config.target = member->target;
+    config.serialized = timed.items;
+    config.serialized_size = timed.count;
+    if (!status) status = stw_session_create(model->engine, &config, out);
+    stw_buffer_free(&timed);
+    stw_engine_destroy(model->engine);
+    return status;
+}
+
+void stw_release(const stw_cluster *cluster, const stw_member *member, double deadline) {
+    for (;; stw_sleep(0.1)) {
+        stw_session *session;
+        stw_status *status = stw_release_session(cluster, member, &session);
+        if (!status) status = stw_board_write(session, STW_RELEASED, 1);
+        bool is_told = !status;
+        stw_status_free(stw_session_finish(session, status));
+        if (is_told || stw_now() >= deadline) return;
+    }
+}

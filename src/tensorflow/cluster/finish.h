@@ -1,0 +1,36 @@
+/* The mark of a finished run: a file in the run directory, which the chief writes after its last
+ * save. It counts only while the goal and the newest checkpoint are the ones that it names. */
+#ifndef STW_TENSORFLOW_CLUSTER_FINISH_H
+#define STW_TENSORFLOW_CLUSTER_FINISH_H
+
+#include "base/path.h"
+#include "tensorflow/cluster/cluster.h"
+
+typedef struct stw_finish {
+    stw_path directory;
+    stw_path file;
+    stw_path goal;
+} stw_finish;
+
+/* `run` may be NULL, which gives an error. */
+STW_MUST_USE stw_status *stw_finish_init(stw_finish *finish, const stw_cluster *cluster,
+                                         const stw_training_options *run);
+
+STW_MUST_USE stw_status *stw_finish_check(const stw_finish *finish, bool *out_is_finished);
+STW_MUST_USE stw_status *stw_finish_mark(const stw_finish *finish);
+STW_MUST_USE stw_status *stw_finish_unmark(const stw_finish *finish);
+
+/* Gives the step of the newest checkpoint, or -1, and its prefix unless `out_prefix` is NULL. */
+STW_MUST_USE stw_status *stw_finish_newest(const stw_finish *finish, int64_t *out_step,
+                                           stw_path *out_prefix);
+
+/* For a task that only looks on. It starts as {0}. */
+typedef struct stw_vigil {
+    double heard_at;
+    double next_probe_at;
+} stw_vigil;
+
+/* Probes the chief now and then, and fails once it has been silent for the cluster's wait. */
+STW_MUST_USE stw_status *stw_vigil_keep(stw_vigil *vigil, const stw_cluster *cluster);
+
+#endif

@@ -1,0 +1,48 @@
+/* An evaluator's loop. */
+#include <string.h>
+
+#include "base/fs.h"
+#include "session/preemption.h"
+#include "tensorflow/cluster/finish.h"
+
+typedef struct {
+    stw_finish finish;
+    stw_path last; /* the prefix that `fn` had last */
+    stw_checkpoint_fn *fn;
+    void *user;
+} follower;
+
+static stw_status *visit_newest(follower *self) {
+    int64_t step;
+    stw_path prefix, index;
+    STW_TRY(stw_finish_newest(&self->finish, &step, &prefix));
+    if (!*prefix.text || strcmp(prefix.text, self->last.text) == 0) return NULL;
+    self->last = prefix;
+    STW_TRY(stw_path_format(&index, "%s.index", prefix.text));
+
+    stw_status *status = self->fn(self->user, prefix.text, step);
+    bool exists = true;
+    if (status) stw_status_warn(stw_fs_exists(index.text, &exists));
+    if (exists) return status;
+    stw_status_free(status); /* retention was faster */
+    *self->last.text = '\0';
+    return NULL;
+}
+
+static stw_status *follow(follower *self, const stw_cluster *cluster) {
+    for (stw_vigil vigil = {0};;) {
+        bool is_finished; /* first, so that the checkpoint after it is the last */
+        STW_TRY(stw_finish_check(&self->finish, &is_finished));
+        STW_TRY(visit_newest(self));
+        if (is_finished) return NULL;
+        STW_TRY(stw_vigil_keep(&vigil, cluster));
+        STW_TRY(stw_sleep_unless_preempted(0.2));
+    }
+}
+
+stw_status *stw_cluster_follow(const stw_cluster *cluster, const stw_training_options *run,
+                               stw_checkpoint_fn *fn, void *user) {
+    follower self = {.fn = fn, .user = user};
+    STW_TRY(stw_finish_init(&self.finish, cluster, run));
+    return follow(&self, cluster);
+}

@@ -1,0 +1,138 @@
+#include "tensorflow/cluster/placement.h"
+
+#include <stdlib.h>
+
+#include "base/path.h"
+#include "base/proto.h"
+#include "tensorflow/cluster/board.h"
+#include "tensorflow/cluster/spread.h"
+#include "tensorflow/node_def.h"
+
+#define RESET_SIGNATURE "reset_metrics"
+#define COLOCATION "_class"
+#define COLOCATION_PREFIX "loc:@"
+
+stw_status *stw_tf_check_shared_path(const char *path) {
+    stw_path absolute;
+    STW_TRY(stw_path_absolute(path, &absolute));
+    if (!strpbrk(absolute.text, "*?[\\")) return NULL;
+    return stw_status_format(STW_INVALID_ARGUMENT,
+                             "a cluster cannot restore from '%s', since its path has one of * ? [ "
+                             "and \\; rename it, or use a link with a plain name",
+                             absolute.text);
+}
+
+/* ---- Metric counters ----
+ * Each step resets them, so every task needs its own. The chief's are the ones that are saved. */
+
+static bool can_be_zeroed(const stw_tensor_info *info) {
+    for (int i = 0; i < info->rank; i++)
+        if (info->dims[i] < 0) return false;
+    return info->rank >= 0;
+}
+
+static stw_status *localise_counters(stw_tf_model *model) {
+    stw_footprint reset = {0};
+    for (size_t i = 0; i < model->signature_count; i++)
+        if (strcmp(model->signatures[i].base.name, RESET_SIGNATURE) == 0)
+            STW_TRY(stw_tensorflow_footprint(model->engine, (const char *[]){RESET_SIGNATURE}, 1,
+                                             &reset));
+    stw_tf_builder builder = {model, .prefix = STW_TF_RUN_PREFIX};
+    for (size_t i = 0; i < reset.written_count; i++) {
+        stw_tf_variable *counter =
+            stw_tf_variable_of(model, TF_GraphOperationByName(model->graph, reset.written[i].name));
+        const stw_tensor_info *info = &counter->base.info;
+        if (counter->scope != STW_TF_GLOBAL || !can_be_zeroed(info)) continue;
+        counter->scope = STW_TF_LOCAL;
+        counter->initializer =
+            stw_tf_add_assign(&builder, counter, stw_tf_add_zeros(&builder, info));
+    }
+    return builder.status;
+}
+
+/* ---- Nodes ---- */
+
+typedef struct {
+    stw_tf_model *model;
+    stw_tf_map keepers; /* members, by the name of a variable that they keep */
+    stw_tf_pool pool;
+} placer;
+
+/* The member that keeps the variable that `node` is, or that it asks to be beside. */
+static const stw_member *keeper_for(const placer *p, const Stw__NodeDef *node) {
+    const stw_member *keeper = stw_tf_map_get_text(&p->keepers, node->name);
+    const Stw__AttrValue *beside = stw_tf_attribute(node, COLOCATION);
+    size_t skip = strlen(COLOCATION_PREFIX);
+    for (size_t i = 0; !keeper && beside && beside->list && i < beside->list->n_s; i++) {
+        ProtobufCBinaryData name = beside->list->s[i];
+        if (name.len > skip)
+            keeper = stw_tf_map_get(&p->keepers, name.data + skip, name.len - skip);
+    }
+    return keeper;
+}
+
+/* What follows the task in a device name, such as "/device:GPU:0". */
+static const char *within_task(const char *device) {
+    static const char *const task_parts[] = {"/job:", "/replica:", "/task:"};
+    for (size_t i = 0; i < STW_COUNT(task_parts); i++)
+        if (strncmp(device, task_parts[i], strlen(task_parts[i])) == 0)
+            device += 1 + strcspn(device + 1, "/");
+    return *device == '/' ? device : "";
+}
+
+/* Replaces `*node` by a shallow copy. Its colocation goes, since that could join two tasks. */
+static stw_status *place_node(placer *p, Stw__NodeDef **node) {
+    const Stw__NodeDef *original = *node;
+    Stw__NodeDef *copy = *node = STW_TF_NEW(&p->pool, Stw__NodeDef, 1);
+    Stw__NodeDef__Attr **kept = stw_tf_pool_allocate(&p->pool, original->n_attr, sizeof(void *));
+    if (!copy || !kept) return stw_out_of_memory();
+    *copy = *original;
+    copy->attr = kept;
+    copy->n_attr = 0;
+    for (size_t i = 0; i < original->n_attr; i++)
+        if (!original->attr[i]->key || strcmp(original->attr[i]->key, COLOCATION) != 0)
+            kept[copy->n_attr++] = original->attr[i];
+
+    const stw_member *keeper = keeper_for(p, original);
+    copy->device =
+        keeper ? (char *)keeper->device
+               : STW_TF_TEXT(&p->pool, "%s%s", p->model->task, within_task(original->device));
+    return copy->device ? NULL : stw_out_of_memory();
+}
+
+static stw_status *place_nodes(placer *p, const Stw__GraphDef *graph, stw_buffer *out) {
+    STW_TRY(stw_tf_spread(p->model->survey, graph, p->model->cluster, &p->keepers));
+    Stw__GraphDef placed = *graph;
+    placed.node = stw_tf_pool_allocate(&p->pool, graph->n_node, sizeof(void *));
+    if (!placed.node) return stw_out_of_memory();
+    for (size_t i = 0; i < graph->n_node; i++) {
+        placed.node[i] = graph->node[i];
+        STW_TRY(place_node(p, &placed.node[i]));
+    }
+    return stw_proto_pack(&placed.base, out);
+}
+
+stw_status *stw_tf_place_graph(stw_tf_model *model, const Stw__GraphDef *graph, stw_buffer *out) {
+    placer p = {.model = model};
+    stw_status *status = place_nodes(&p, graph, out);
+    stw_tf_map_free(&p.keepers);
+    stw_tf_pool_free(&p.pool);
+    return status;
+}
+
+/* ---- Around the load ---- */
+
+stw_status *stw_tf_placement_begin(stw_tf_model *model, const stw_cluster *cluster,
+                                   stw_tf_model *survey) {
+    model->cluster = cluster;
+    model->task = cluster->self->device;
+    model->survey = survey;
+    if (survey->origin.bundle) STW_TRY(stw_tf_check_shared_path(survey->origin.bundle));
+    return localise_counters(survey);
+}
+
+stw_status *stw_tf_placement_end(stw_tf_model *model) {
+    model->survey = NULL;
+    if (model->cluster->task.role == STW_TASK_WORKER) STW_TRY(localise_counters(model));
+    return stw_board_add(model);
+}

@@ -1,0 +1,265 @@
+/* TensorFlow waits for a frozen task for ever: in a run, and in the close that should cancel it.
+ * Its timeouts would cut a slow step too. So each call goes to a thread of its own, while the
+ * caller probes the tasks. If one is lost, the caller leaves, and the thread cleans up whenever it
+ * returns. */
+#include "tensorflow/cluster/remote_session.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/options.h"
+#include "base/thread.h"
+#include "session/session.h"
+#include "tensorflow/cluster/contact.h"
+
+typedef struct {
+    const stw_cluster *cluster; /* not for the threads, which may outlive it */
+    const stw_member **needed;  /* the own task, and those that keep variables */
+    uint64_t *incarnations;
+    size_t count;
+    stw_session *inner;
+    atomic_size_t references;
+
+    pthread_mutex_t mutex; /* guards the rest, and the calls' flags */
+    pthread_cond_t changed;
+    stw_status *loss;
+    bool is_closed;
+} remote_session;
+
+/* A run, with its own copy of all that the caller lent; or the close. */
+typedef struct {
+    remote_session *session;
+    pthread_t thread;
+    bool is_close;
+    stw_run run;
+    stw_buffer options;
+    stw_status *outcome;
+    bool is_done;
+    bool is_abandoned;
+} errand;
+
+static void release(void *session) {
+    remote_session *self = session;
+    if (--self->references > 0) return;
+    stw_status_free(stw_session_finish(self->inner, NULL));
+    stw_status_free(self->loss);
+    free(self->needed);
+    free(self->incarnations);
+    free(self);
+}
+
+/* ---- Errands ---- */
+
+static void free_errand(errand *job) {
+    stw_call *call = &job->run.call;
+    stw_call_drop_results(call);
+    for (size_t i = 0; i < call->count; i++)
+        stw_tensor_destroy((stw_tensor *)call->bindings[i].input);
+    free(call->bindings);
+    stw_buffer_free(&job->options);
+    stw_status_free(job->outcome);
+    release(job->session);
+    free(job);
+}
+
+static void *run_errand(void *argument) {
+    errand *job = argument;
+    remote_session *self = job->session;
+    job->outcome = job->is_close ? stw_session_close(self->inner)
+                                 : stw_session_execute(self->inner, &job->run);
+    pthread_mutex_lock(&self->mutex);
+    job->is_done = true;
+    bool is_abandoned = job->is_abandoned;
+    pthread_cond_broadcast(&self->changed);
+    pthread_mutex_unlock(&self->mutex);
+    if (is_abandoned) free_errand(job);
+    return NULL;
+}
+
+static stw_status *copy_call(const stw_call *call, errand *job) {
+    stw_call *copy = &job->run.call;
+    if (!(copy->bindings = calloc(call->count + 1, sizeof *copy->bindings)))
+        return stw_out_of_memory();
+    for (; copy->count < call->count; copy->count++) {
+        const stw_binding *binding = &call->bindings[copy->count];
+        stw_tensor *input = NULL;
+        if (binding->input) STW_TRY(stw_tensor_clone(binding->input, &input));
+        copy->bindings[copy->count] = (stw_binding){binding->endpoint, binding->role, input, NULL};
+    }
+    if (!call->options) return NULL;
+    job->run.options = *call->options;
+    copy->options = &job->run.options;
+    STW_TRY(stw_buffer_append(&job->options, call->options->serialized,
+                              call->options->serialized_size));
+    job->run.options.serialized = job->options.items;
+    return NULL;
+}
+
+/* Without a `call`, the errand is the close. */
+static stw_status *start_errand(remote_session *self, const stw_call *call, errand **out) {
+    errand *job = *out = calloc(1, sizeof *job);
+    if (!job) return stw_out_of_memory();
+    job->session = self;
+    job->is_close = !call;
+    self->references++;
+    stw_status *status = call ? copy_call(call, job) : NULL;
+    if (!status) status = stw_thread_spawn(run_errand, job, &job->thread);
+    if (status) free_errand(job);
+    return status;
+}
+
+/* Returns false if the time was up first. */
+static bool await_errand(errand *job, double seconds) {
+    remote_session *self = job->session;
+    double deadline = stw_now() + seconds;
+    bool has_time = true;
+    pthread_mutex_lock(&self->mutex);
+    while (has_time && !job->is_done && !self->loss && (job->is_close || !self->is_closed))
+        has_time = stw_wait_until(&self->changed, &self->mutex, deadline);
+    pthread_mutex_unlock(&self->mutex);
+    return has_time;
+}
+
+/* Returns true if the errand is done and still the caller's. Otherwise it is now its thread's. */
+static bool settle_errand(errand *job) {
+    remote_session *self = job->session;
+    pthread_t thread = job->thread;
+    pthread_mutex_lock(&self->mutex);
+    bool is_done = job->is_done;
+    job->is_abandoned = !is_done;
+    pthread_mutex_unlock(&self->mutex);
+    if (is_done)
+        pthread_join(thread, NULL);
+    else
+        pthread_detach(thread);
+    return is_done;
+}
+
+/* ---- Watching ---- */
+
+static stw_status *probe_tasks(const remote_session *self) {
+    for (size_t i = 0; i < self->count; i++) {
+        uint64_t incarnation;
+        STW_TRY(stw_probe(self->cluster, self->needed[i], &incarnation));
+        if (incarnation != self->incarnations[i])
+            return stw_status_format(STW_UNAVAILABLE, "%s has restarted", self->needed[i]->title);
+    }
+    return NULL;
+}
+
+static void look_for_loss(remote_session *self) {
+    stw_status *loss = probe_tasks(self);
+    pthread_mutex_lock(&self->mutex);
+    self->loss = stw_status_first(self->loss, loss);
+    pthread_cond_broadcast(&self->changed);
+    pthread_mutex_unlock(&self->mutex);
+}
+
+static stw_status *check_usable(remote_session *self) {
+    pthread_mutex_lock(&self->mutex);
+    stw_status *status = self->is_closed
+                             ? stw_status_format(STW_CANCELLED, "the session has been closed")
+                             : stw_status_clone(self->loss);
+    pthread_mutex_unlock(&self->mutex);
+    return status;
+}
+
+/* ---- The session ---- */
+
+static stw_status *take_results(errand *job, stw_call *call) {
+    stw_call *done = &job->run.call;
+    for (size_t i = 0; i < call->count; i++) {
+        call->bindings[i].output = done->bindings[i].output;
+        done->bindings[i].output = NULL;
+    }
+    call->metadata = done->metadata;
+    call->metadata_size = done->metadata_size;
+    done->metadata = NULL;
+    stw_status *outcome = job->outcome;
+    job->outcome = NULL;
+    free_errand(job);
+    return outcome;
+}
+
+static stw_status *run(void *session, stw_call *call) {
+    remote_session *self = session;
+    STW_TRY(check_usable(self));
+    errand *job;
+    STW_TRY(start_errand(self, call, &job));
+    while (!await_errand(job, fmin(1, self->cluster->options.timeout_secs))) look_for_loss(self);
+    if (!settle_errand(job)) return check_usable(self);
+
+    stw_status *outcome = take_results(job, call);
+    if (!outcome || stw_status_code(outcome) == STW_OUT_OF_RANGE) return outcome;
+    /* A task that dies can fail a run with nearly any code. */
+    look_for_loss(self);
+    return stw_status_first(check_usable(self), outcome);
+}
+
+static stw_status *close_remote(void *session) {
+    remote_session *self = session;
+    pthread_mutex_lock(&self->mutex);
+    bool was_closed = self->is_closed;
+    self->is_closed = true;
+    pthread_cond_broadcast(&self->changed);
+    pthread_mutex_unlock(&self->mutex);
+    if (was_closed) return NULL;
+
+    errand *job;
+    STW_TRY(start_errand(self, NULL, &job));
+    await_errand(job, fmin(1, self->cluster->options.timeout_secs));
+    if (settle_errand(job)) free_errand(job); /* only a server that has gone fails a close */
+    return NULL;
+}
+
+static stw_status *find_tasks(remote_session *self) {
+    const stw_cluster *cluster = self->cluster;
+    self->needed = calloc(cluster->keeper_count + 1, sizeof(void *));
+    self->incarnations = calloc(cluster->keeper_count + 1, sizeof *self->incarnations);
+    if (!self->needed || !self->incarnations) return stw_out_of_memory();
+    self->needed[self->count++] = cluster->self;
+    for (size_t i = 0; i < cluster->keeper_count; i++)
+        if (&cluster->keepers[i] != cluster->self)
+            self->needed[self->count++] = &cluster->keepers[i];
+    for (size_t i = 0; i < self->count; i++)
+        STW_TRY(stw_probe(cluster, self->needed[i], &self->incarnations[i]));
+    return NULL;
+}
+
+static stw_status *open_inner(remote_session *self, stw_tf_model *model,
+                              stw_session_config config) {
+    stw_buffer merged = {0};
+    stw_status *status = stw_buffer_append(&merged, config.serialized, config.serialized_size);
+    if (!status) status = stw_pack_filters(self->needed, self->count, &merged);
+    config.target = self->cluster->self->target;
+    config.intra_op_threads = config.inter_op_threads = 0; /* they are the server's to choose */
+    config.serialized = merged.items;
+    config.serialized_size = merged.count;
+    if (!status) status = stw_tf_create_session(model, model->engine, &config, &self->inner);
+    stw_buffer_free(&merged);
+    return status;
+}
+
+stw_status *stw_tf_create_remote_session(stw_tf_model *model, const stw_session_config *config,
+                                         stw_session **out) {
+    static const stw_raw_session_vtable vtable = {
+        .struct_size = sizeof vtable, .destroy = release, .run = run, .close = close_remote};
+    *out = NULL;
+    const char *target = model->cluster->self->target;
+    if (stw_is_given(config->target))
+        return stw_status_format(STW_INVALID_ARGUMENT,
+                                 "a model on a cluster runs on its own task, %s; give no target",
+                                 target);
+    remote_session *self = malloc(sizeof *self);
+    if (!self) return stw_out_of_memory();
+    *self = (remote_session){.cluster = model->cluster,
+                             .references = 1,
+                             .mutex = PTHREAD_MUTEX_INITIALIZER,
+                             .changed = PTHREAD_COND_INITIALIZER};
+    stw_status *status = find_tasks(self);
+    if (!status) status = open_inner(self, model, *config);
+    if (!status) return stw_raw_session_create(model->engine, target, &vtable, self, out);
+    release(self);
+    return status;
+}

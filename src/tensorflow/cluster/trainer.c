@@ -1,0 +1,201 @@
+/* The session of a task that trains: a training session that waits for missing tasks, and ends with
+ * the cluster. */
+#include "tensorflow/cluster/trainer.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include <steward/log.h>
+
+#include "base/clock.h"
+#include "base/options.h"
+#include "session/engine.h"
+#include "session/preemption.h"
+#include "tensorflow/cluster/placement.h"
+#include "train/training_session.h"
+
+stw_status *stw_trainer_check_unfinished(const stw_trainer *self) {
+    bool is_finished;
+    STW_TRY(stw_finish_check(&self->finish, &is_finished));
+    return is_finished ? stw_status_format(STW_OUT_OF_RANGE, "the run is finished") : NULL;
+}
+
+/* ---- Attempts ----
+ * Waiting for a task uses up no recoveries, so a restart may take as long as the cluster's wait. */
+
+static stw_status *attempt_once(stw_trainer *self, const stw_session_manager *manager,
+                                stw_session **out) {
+    *out = NULL;
+    self->generation = 0;
+    stw_session *scout;
+    STW_TRY(stw_session_create(self->base.engine, manager->config, &scout));
+    stw_status *status = stw_session_finish(scout, self->role->attempt(self, manager, scout, out));
+    if (!status) return NULL;
+    status = stw_session_finish(*out, status);
+    *out = NULL;
+    return status;
+}
+
+static stw_status *attempt(void *user, const stw_session_manager *manager, stw_session **out) {
+    stw_trainer *self = user;
+    double limit = self->cluster->options.wait_secs, deadline = stw_now() + limit;
+    stw_status *status = NULL, *reported = NULL;
+    while (!status && !(status = stw_trainer_check_unfinished(self))) {
+        status = attempt_once(self, manager, out);
+        if (!stw_status_in(status, STW_RECOVERABLE_CODES)) break;
+        if (strcmp(stw_status_message(status), stw_status_message(reported)) != 0)
+            stw_log(STW_LOG_INFO, "waiting: %s", stw_status_message(status));
+        stw_status_free(reported);
+        reported = status;
+        status = stw_now() < deadline
+                     ? stw_sleep_unless_preempted(0.2)
+                     : stw_status_format(STW_DEADLINE_EXCEEDED, "gave up after waiting %g s: %s",
+                                         limit, stw_status_message(reported));
+    }
+    stw_status_free(reported);
+    return status;
+}
+
+/* ---- The session ---- */
+
+/* Takes the outcome of a step. The end of one task's input is not yet the end of training. */
+static stw_status *pass_end_of_input(stw_trainer *self, stw_status *outcome) {
+    if (stw_status_is_nan(outcome)) self->spent_generation = self->generation;
+    if (stw_status_code(outcome) != STW_OUT_OF_RANGE || !self->context->hooked) return outcome;
+    return stw_status_first(self->role->outlast_input(self), outcome);
+}
+
+static stw_status *check_running(const stw_session *session) {
+    return session->inner ? NULL : stw_status_format(STW_OUT_OF_RANGE, "the run is finished");
+}
+
+static stw_status *run_trainer(stw_session *session, stw_run *run) {
+    stw_trainer *self = (stw_trainer *)session;
+    STW_TRY(check_running(session));
+    stw_status *status = stw_session_execute(session->inner, run);
+    return self->depth > 0 ? status : pass_end_of_input(self, status);
+}
+
+static stw_status *begin_step(stw_session *session) {
+    ((stw_trainer *)session)->depth++;
+    STW_TRY(check_running(session));
+    return stw_session_begin_step(session->inner);
+}
+
+static stw_status *end_step(stw_session *session, stw_status *outcome, bool *again) {
+    stw_trainer *self = (stw_trainer *)session;
+    if (--self->depth == 0 && session->inner) outcome = pass_end_of_input(self, outcome);
+    return stw_session_end_step(session->inner, outcome, again);
+}
+
+static stw_status *global_step(stw_session *session, int64_t *out_step) {
+    if (stw_session_raw(session)) return stw_session_global_step(session->inner, out_step);
+    return stw_finish_newest(&((stw_trainer *)session)->finish, out_step, NULL);
+}
+
+static stw_status *close_trainer(stw_session *session, stw_status *outcome) {
+    stw_trainer *self = (stw_trainer *)session;
+    return stw_status_ignore(self->role->close(self, outcome), STW_CODE_BIT(STW_OUT_OF_RANGE));
+}
+
+static void destroy(stw_session *session) {
+    stw_trainer *self = (stw_trainer *)session;
+    free(self->positions);
+    stw_tensor_destroy(self->training);
+}
+
+static const stw_session_vtable vtable = {
+    .run = run_trainer,
+    .begin_step = begin_step,
+    .end_step = end_step,
+    .global_step = global_step,
+    .close = close_trainer,
+    .destroy = destroy,
+};
+
+/* ---- Setting up ---- */
+
+static stw_status *set_up(stw_trainer *self, const stw_cluster *cluster,
+                          const stw_training_options *options) {
+    self->cluster = cluster;
+    self->role = cluster->task.role == STW_TASK_CHIEF ? &stw_chief_role : &stw_worker_role;
+    self->last_step = options->last_step;
+    STW_TRY(stw_finish_init(&self->finish, cluster, options));
+    STW_TRY(stw_tf_check_shared_path(options->logdir));
+    self->positions = calloc(cluster->trainer_count, sizeof *self->positions);
+    if (!self->positions) return stw_out_of_memory();
+
+    stw_engine *engine = self->base.engine;
+    if (engine->counts_steps || !stw_engine_global_step(engine))
+        engine->shared_step = STW_SHARED_STEP;
+    engine->counts_steps = false;
+    return NULL;
+}
+
+static stw_status *add_role(stw_trainer *self, stw_session *training) {
+    self->context = stw_monitored_session_context(training);
+    stw_monitored_session_delegate(training, attempt, self);
+    stw_hook *hook;
+    STW_TRY(stw_hook_create(&self->role->hook, self, &hook));
+    return stw_context_add_hook(self->context, hook, true);
+}
+
+static stw_status *start(stw_trainer *self, stw_training_options options) {
+    STW_TRY(stw_trainer_check_unfinished(self));
+    options.is_chief = self->role == &stw_chief_role;
+    stw_session *training;
+    stw_status *status = stw_training_session_outline(self->base.engine, &options, &training);
+    if (!status) status = add_role(self, training);
+    STW_TRY(stw_monitored_session_start(&training, status));
+    self->base.inner = training;
+    return NULL;
+}
+
+/* Only the mark makes a run finished: an initialisation can be out of range too. */
+static stw_status *start_unless_finished(stw_trainer *self, const stw_training_options *options) {
+    stw_status *status = start(self, *options);
+    if (stw_status_code(status) != STW_OUT_OF_RANGE) return status;
+    bool is_finished = false;
+    stw_status_warn(stw_finish_check(&self->finish, &is_finished));
+    if (!is_finished) return status;
+    stw_status_free(status);
+    stw_log(STW_LOG_INFO, "the run in '%s' is already finished", options->logdir);
+    return NULL;
+}
+
+stw_status *stw_cluster_session_create(stw_engine *engine, const stw_training_options *options,
+                                       stw_session **out) {
+    *out = NULL;
+    stw_training_options whole = STW_TRAINING_OPTIONS_INIT;
+    STW_TRY(STW_READ_OPTIONS(&whole, options));
+    stw_tf_model *model;
+    STW_TRY(stw_tf_model_of(engine, &model));
+    if (!model->cluster)
+        return stw_status_format(STW_FAILED_PRECONDITION,
+                                 "the model is not placed on a cluster: open it with the option "
+                                 "`cluster`, as a chief or a worker");
+    stw_session *session;
+    STW_TRY(stw_session_allocate(&vtable, sizeof(stw_trainer), engine, model->cluster->self->target,
+                                 &session));
+    stw_status *status = set_up((stw_trainer *)session, model->cluster, &whole);
+    if (!status) status = start_unless_finished((stw_trainer *)session, &whole);
+    session->closed = status != NULL; /* a failed start has nothing to wind up */
+    if (status) return stw_session_finish(session, status);
+    session->refuses_second_close = true;
+    *out = session;
+    return NULL;
+}
+
+int64_t stw_cluster_position(stw_session *session) {
+    const stw_trainer *self = (const stw_trainer *)session;
+    if (session->vtable == &vtable) return self->positions[self->cluster->task.part];
+    int64_t step;
+    stw_status_warn(stw_session_global_step(session, &step));
+    return step;
+}
+
+stw_status *stw_cluster_hold(stw_session *session) {
+    stw_trainer *self = (stw_trainer *)session;
+    bool is_chief = session->vtable == &vtable && self->role == &stw_chief_role;
+    return is_chief && !session->closed && stw_session_raw(session) ? stw_chief_hold(self) : NULL;
+}
