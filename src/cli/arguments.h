@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 
-enum { STW_CLI_WRONG_USAGE = 2 };
+enum { STW_CLI_WRONG_USAGE = 2, STW_CLI_MOST_THREADS = 4096 };
 
 /* Keys from here on have no short option. */
 enum { STW_CLI_FIRST_KEY = 256 };

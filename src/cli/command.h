@@ -11,8 +11,11 @@ int stw_cli_train(int argc, char **argv);
 int stw_cli_inspect(int argc, char **argv);
 int stw_cli_verify(int argc, char **argv);
 int stw_cli_export(int argc, char **argv);
+int stw_cli_serve(int argc, char **argv);
+int stw_cli_launch(int argc, char **argv);
 
 struct json_t;
+struct stw_cluster_options;
 struct stw_train_flags;
 
 typedef struct stw_tensorflow_jobs {
@@ -21,6 +24,7 @@ typedef struct stw_tensorflow_jobs {
     /* `run` is the directory that `checkpoint` was chosen from, or NULL. */
     stw_status *(*export_model)(const char *model, const char *tags, const char *run,
                                 const char *checkpoint, const char *directory);
+    stw_status *(*serve)(const struct stw_cluster_options *options, int threads);
 } stw_tensorflow_jobs;
 
 /* In `steward` this does not return: the other program takes over the process, and starts on the

@@ -16,10 +16,8 @@ typedef struct {
 } subcommand;
 
 static const subcommand subcommands[] = {
-    {"train", stw_cli_train},
-    {"inspect", stw_cli_inspect},
-    {"verify", stw_cli_verify},
-    {"export", stw_cli_export},
+    {"train", stw_cli_train},   {"inspect", stw_cli_inspect}, {"verify", stw_cli_verify},
+    {"export", stw_cli_export}, {"serve", stw_cli_serve},     {"launch", stw_cli_launch},
 };
 
 static const char help[] =
@@ -28,7 +26,9 @@ static const char help[] =
     "  train     Train an exported model on data files\n"
     "  inspect   Show a model, checkpoint, run directory or event file\n"
     "  verify    Check every checksum\n"
-    "  export    Write a SavedModel with a run's weights"
+    "  export    Write a SavedModel with a run's weights\n"
+    "  serve     Run one task's server in a cluster\n"
+    "  launch    Run a whole cluster on this machine"
     "\v`steward COMMAND --help` has each command's options and examples.\n\n"
     "Exit status: 0 done, 1 failed, 2 wrong usage, 75 preempted with its work saved.";
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "cli/arguments.h"
+#include "cli/cluster_flags.h"
 #include "cli/command.h"
 #include "cli/memory.h"
 #include "cli/signals.h"
@@ -38,8 +39,6 @@ enum {
     WATCHDOG,
     QUIET = 'q',
 };
-
-enum { MOST_THREADS = 4096 };
 
 static const struct argp_option options[] = {
     {.doc = "Training:", .group = 1},
@@ -88,7 +87,9 @@ static const struct argp_option options[] = {
 
 static const char help[] =
     "Trains a SavedModel, a .meta file or a GraphDef. Run the same command again to resume. "
-    "SIGTERM, SIGINT and SIGUSR1 finish the step, save, and exit with status 75."
+    "SIGTERM, SIGINT and SIGUSR1 finish the step, save, and exit with status 75. With TF_CONFIG "
+    "set, "
+    "it is that task of a cluster."
     "\vExamples:\n"
     "  steward train model --logdir runs/a --data x=x.npy y=y.npy --epochs 10\n\n"
     "  steward train model --logdir runs/b --epochs 100 \\\n"
@@ -163,13 +164,14 @@ static error_t parse(int key, char *text, struct argp_state *state) {
     case METRIC: flags->metrics.items[flags->metrics.count++] = text; break;
     case INIT_OP: flags->init_op = text; break;
     case THREADS:
-        flags->threads = (int)stw_cli_integer(state, "--threads", text, 1, MOST_THREADS);
+        flags->threads = (int)stw_cli_integer(state, "--threads", text, 1, STW_CLI_MOST_THREADS);
         break;
     case ROLLBACKS:
         flags->rollbacks = (int)stw_cli_integer(state, "--rollbacks", text, 0, INT_MAX);
         break;
     case WATCHDOG: flags->watchdog_secs = stw_cli_seconds(state, "--watchdog", text); break;
     case QUIET: flags->is_quiet = true; break;
+    case ARGP_KEY_INIT: state->child_inputs[0] = &flags->cluster; break;
     case ARGP_KEY_SUCCESS: check(state, flags); break;
     default:
         /* A model's own path may hold an equals sign, as in lr=0.1/model. */
@@ -199,7 +201,7 @@ int stw_cli_train(int argc, char **argv) {
                         .eval_steps = STW_DEFAULT,
                     }};
     const struct argp parser = {options, parse, "MODEL --logdir DIR --data INPUT=FILE...",
-                                .doc = help};
+                                .doc = help, .children = stw_cli_cluster_flags};
     stw_cli_parse(&parser, argc, argv, &self);
     if (self.flags.is_quiet) stw_log_set_handler(stw_cli_log_quietly, NULL);
 

@@ -2,7 +2,7 @@
 #ifndef STW_CLI_TRAIN_H
 #define STW_CLI_TRAIN_H
 
-#include <steward/api.h>
+#include <steward/cluster.h>
 
 /* The values of a flag that may be repeated. */
 typedef struct stw_flag_list {
@@ -42,6 +42,8 @@ typedef struct stw_train_flags {
     int rollbacks;
     double watchdog_secs;
     bool is_quiet;
+
+    stw_cluster_options cluster;
 } stw_train_flags;
 
 #endif

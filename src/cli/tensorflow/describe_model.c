@@ -39,7 +39,7 @@ static stw_status *list_obstacles(const stw_engine *engine, json_t *out) {
 
 stw_status *stw_cli_describe_model(const char *model, const char *tags, json_t *out) {
     stw_engine *engine;
-    STW_TRY(stw_cli_open_model(model, tags, &engine));
+    STW_TRY(stw_cli_open_model(model, tags, NULL, &engine));
     stw_document_set(out, "signatures", describe_signatures(engine));
     stw_document_set(out, "variables", describe_variables(engine));
     stw_document_set(out, "train_op",

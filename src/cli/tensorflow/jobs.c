@@ -7,9 +7,11 @@
 #include "cli/run_record.h"
 #include "cli/tensorflow/computation.h"
 
-stw_status *stw_cli_open_model(const char *model, const char *tags, stw_engine **out) {
+stw_status *stw_cli_open_model(const char *model, const char *tags, const stw_cluster *cluster,
+                               stw_engine **out) {
     stw_tensorflow_options options = STW_TENSORFLOW_OPTIONS_INIT;
     options.tags = tags;
+    options.cluster = cluster;
     return stw_tensorflow_open(model, &options, out);
 }
 
@@ -43,7 +45,7 @@ static stw_status *check_run(const stw_engine *engine, const char *run) {
 static stw_status *export_model(const char *model, const char *tags, const char *run,
                                 const char *checkpoint, const char *directory) {
     stw_engine *engine;
-    STW_TRY(stw_cli_open_model(model, tags, &engine));
+    STW_TRY(stw_cli_open_model(model, tags, NULL, &engine));
     stw_status *status = run ? check_run(engine, run) : NULL;
     if (!status) status = stw_tensorflow_export(engine, checkpoint, directory);
     stw_engine_destroy(engine);
@@ -51,7 +53,7 @@ static stw_status *export_model(const char *model, const char *tags, const char 
 }
 
 const stw_tensorflow_jobs *stw_cli_need_tensorflow(void) {
-    static const stw_tensorflow_jobs jobs = {stw_cli_run_training, stw_cli_describe_model,
-                                             export_model};
+    static const stw_tensorflow_jobs jobs = {stw_cli_run_task, stw_cli_describe_model, export_model,
+                                             stw_cli_run_server};
     return &jobs;
 }

@@ -13,6 +13,9 @@
 
 typedef struct {
     const stw_train_flags *flags;
+    const stw_cluster *cluster; /* NULL on one machine */
+    bool is_worker;             /* beside a chief, which decides when training ends */
+    bool was_finished;          /* by an earlier cluster */
     stw_engine *engine;
     stw_computation computation;
     stw_supply supply;
@@ -40,7 +43,7 @@ static stw_status *report_metrics(const trainer *self, stw_session *session) {
 static stw_status *note_end_of_input(trainer *self, stw_status *status, int64_t step) {
     if (stw_status_code(status) != STW_OUT_OF_RANGE) return status;
     if (!self->supply.batcher) {
-        self->record.ending = STW_INPUT_ENDED;
+        if (!self->is_worker) self->record.ending = STW_INPUT_ENDED;
         return status;
     }
     stw_status *fault = stw_status_format(STW_FAILED_PRECONDITION, "step %" PRId64 " failed: %s",
@@ -52,12 +55,12 @@ static stw_status *note_end_of_input(trainer *self, stw_status *status, int64_t 
 static stw_status *train_step(void *user, stw_session *session, int64_t step) {
     trainer *self = user;
     const stw_batch *batch = &(stw_batch){0};
-    if (self->supply.batcher) STW_TRY(stw_batcher_get(self->supply.batcher, step, &batch));
+    if (self->supply.batcher)
+        STW_TRY(stw_batcher_get(self->supply.batcher, stw_cluster_position(session), &batch));
     stw_computation_prepare(&self->computation, batch->tensors, self->run);
     STW_TRY(note_end_of_input(self, stw_session_run(session, self->run), step));
     STW_TRY(report_metrics(self, session));
-    return self->is_validated ? stw_validation_after_step(&self->validation, session, step + 1)
-                              : NULL;
+    return self->is_validated ? stw_validation_after_step(&self->validation, session, step) : NULL;
 }
 
 static stw_status *take_steps(trainer *self, stw_session *session) {
@@ -71,9 +74,15 @@ static stw_status *take_steps(trainer *self, stw_session *session) {
 }
 
 static stw_status *drive(trainer *self, stw_session *session) {
+    self->was_finished = !stw_session_raw(session);
+    if (self->was_finished) return NULL;
     int64_t first_step, step;
     STW_TRY(stw_session_global_step(session, &first_step));
     STW_TRY(take_steps(self, session));
+    if (self->cluster)
+        stw_log(STW_LOG_INFO, "this task has taken %" PRId64 " of the run's steps",
+                stw_cluster_position(session));
+    if (self->is_worker) return NULL;
     STW_TRY(stw_session_global_step(session, &step));
 
     const stw_run_record *record = &self->record;
@@ -134,7 +143,8 @@ static stw_status *supervise(trainer *self) {
 
     stw_session *session;
     stw_cli_on_stop_signal(STW_STOP_BY_SESSION);
-    STW_TRY(stw_training_session_create(self->engine, &options, &session));
+    STW_TRY((self->cluster ? stw_cluster_session_create
+                           : stw_training_session_create)(self->engine, &options, &session));
     return stw_session_finish(session, drive(self, session));
 }
 
@@ -161,19 +171,21 @@ static stw_status *choose_last_step(const stw_train_flags *flags, int64_t steps_
 
 static stw_status *set_up(trainer *self) {
     const stw_train_flags *flags = self->flags;
-    STW_TRY(stw_cli_open_model(flags->model, flags->tags, &self->engine));
+    STW_TRY(stw_cli_open_model(flags->model, flags->tags, self->cluster, &self->engine));
     stw_engine_count_steps(self->engine); /* whatever the model does with a step variable */
     STW_TRY(stw_computation_for_training(self->engine, flags, &self->computation));
 
-    const stw_batch_plan plan = {
-        .batch_size = flags->batch_size, .seed = (uint64_t)flags->seed, .shuffle = true};
+    const stw_task *task = self->cluster ? stw_cluster_task(self->cluster) : &(stw_task){0};
+    const stw_batch_plan plan = {flags->batch_size, (uint64_t)flags->seed, .shuffle = true,
+                                 .part = task->part, .parts = task->parts};
     STW_TRY(stw_supply_open(&self->computation, &flags->data, &plan, &self->supply));
     int64_t steps_per_epoch = 0;
     if (self->supply.batcher) {
-        steps_per_epoch = stw_batcher_steps_per_epoch(self->supply.batcher);
+        int64_t rows = stw_dataset_rows(self->supply.dataset); /* of all the parts */
+        steps_per_epoch = (rows - 1) / flags->batch_size + 1;
         self->record = (stw_run_record){.batch_size = flags->batch_size,
                                         .seed = flags->seed,
-                                        .rows = stw_dataset_rows(self->supply.dataset),
+                                        .rows = rows,
                                         .input_count = (int64_t)self->computation.input_count};
     }
     if (self->is_validated)
@@ -184,10 +196,19 @@ static stw_status *set_up(trainer *self) {
                                  &self->record, &self->resume_check);
 }
 
-stw_status *stw_cli_run_training(const stw_train_flags *flags) {
+/* A chief leaves that to an evaluator, unless it needs the results itself. */
+static bool evaluates(const trainer *self) {
+    if (self->flags->eval_data.count == 0 || self->is_worker) return false;
+    return !self->cluster || !stw_cluster_has_evaluator(self->cluster) || self->flags->keep_best;
+}
+
+static stw_status *train(const stw_train_flags *flags, const stw_cluster *cluster,
+                         bool *out_is_left_over) {
     trainer self = {.flags = flags,
-                    .run = stw_cli_require(stw_run_create()),
-                    .is_validated = flags->eval_data.count > 0};
+                    .cluster = cluster,
+                    .is_worker = cluster && stw_cluster_task(cluster)->role == STW_TASK_WORKER,
+                    .run = stw_cli_require(stw_run_create())};
+    self.is_validated = evaluates(&self);
     stw_status *status = set_up(&self);
     if (!status) status = supervise(&self);
     stw_cli_on_stop_signal(STW_STOP_NEVER);
@@ -197,5 +218,13 @@ stw_status *stw_cli_run_training(const stw_train_flags *flags) {
     stw_run_destroy(self.run);
     stw_supply_close(&self.supply);
     stw_engine_destroy(self.engine);
+    *out_is_left_over = self.was_finished && !self.is_worker;
     return status;
+}
+
+/* A finished run needs no cluster, but its chief still checks the flags and shows the result. */
+stw_status *stw_cli_run_training(const stw_train_flags *flags, const stw_cluster *cluster) {
+    bool is_left_over;
+    STW_TRY(train(flags, cluster, &is_left_over));
+    return is_left_over ? train(flags, NULL, &is_left_over) : NULL;
 }

@@ -10,7 +10,7 @@
 #include "cli/text.h"
 
 static bool is_on_schedule(const stw_validation *self, int64_t step) {
-    return self->every_steps > 0 && step % self->every_steps == 0;
+    return self->every_steps > 0 && step % self->every_steps < self->stride;
 }
 
 /* ---- Patience ----
@@ -50,22 +50,44 @@ static void log_results(const stw_evaluator *evaluator, int64_t step) {
     stw_log(STW_LOG_INFO, "evaluation at step %" PRId64 ":%s", step, line);
 }
 
-static stw_status *publish(stw_validation *self, stw_session *session, int64_t step) {
-    const stw_evaluator *evaluator = &self->evaluator;
+stw_status *stw_evaluation_publish(const stw_evaluator *evaluator, stw_event_writer *writer,
+                                   int64_t step) {
     log_results(evaluator, step);
     for (size_t i = 0; i < evaluator->computation.metric_count; i++)
-        STW_TRY(stw_event_writer_scalar(self->writer, evaluator->computation.metrics[i].info.name,
+        STW_TRY(stw_event_writer_scalar(writer, evaluator->computation.metrics[i].info.name,
                                         evaluator->results[i], step));
+    return NULL;
+}
+
+void stw_evaluation_print(const stw_evaluator *evaluator) {
+    for (size_t i = 0; i < evaluator->computation.metric_count; i++)
+        stw_cli_print("%s: %.7g", evaluator->computation.metrics[i].info.name,
+                      evaluator->results[i]);
+}
+
+static stw_status *publish(stw_validation *self, stw_session *session, int64_t step) {
+    const stw_evaluator *evaluator = &self->evaluator;
+    STW_TRY(stw_evaluation_publish(evaluator, self->writer, step));
     if (!self->ranking.name) return NULL;
     double value = evaluator->results[self->ranking.metric];
     if (is_on_schedule(self, step)) count_towards_patience(self, value);
     return stw_session_report(session, self->ranking.name, value);
 }
 
+/* Has a cluster's workers rest, whose steps in flight still move `step`. */
+static stw_status *hold_still(stw_validation *self, stw_session *session, int64_t *step) {
+    int64_t seen = *step;
+    STW_TRY(stw_cluster_hold(session));
+    STW_TRY(stw_session_global_step(session, step));
+    self->stride += *step - seen;
+    return NULL;
+}
+
 /* A signal does not wait for a long evaluation: the checkpoint notes that it is owed. */
 static stw_status *evaluate(stw_validation *self, stw_session *session, int64_t step,
                             bool is_last) {
     bool is_whole;
+    STW_TRY(hold_still(self, session, &step));
     STW_TRY(stw_evaluator_run(&self->evaluator, session, !is_last, &is_whole));
     self->saved.owed_step = is_whole ? -1 : step;
     if (!is_whole) return NULL;
@@ -73,8 +95,12 @@ static stw_status *evaluate(stw_validation *self, stw_session *session, int64_t 
     return publish(self, session, step);
 }
 
-stw_status *stw_validation_after_step(stw_validation *self, stw_session *session, int64_t step) {
-    bool is_last = step == self->record->last_step;
+stw_status *stw_validation_after_step(stw_validation *self, stw_session *session,
+                                      int64_t step_before) {
+    int64_t step, last_step = self->record->last_step;
+    STW_TRY(stw_session_global_step(session, &step));
+    self->stride = step - step_before;
+    bool is_last = last_step != STW_DEFAULT && step >= last_step;
     return is_last || is_on_schedule(self, step) ? evaluate(self, session, step, is_last) : NULL;
 }
 
@@ -92,9 +118,7 @@ stw_status *stw_validation_conclude(stw_validation *self, stw_session *session, 
     if (step != self->measured_step)
         STW_TRY(is_new ? evaluate(self, session, step, true)
                        : stw_evaluator_run(evaluator, session, false, &(bool){false}));
-    for (size_t i = 0; i < evaluator->computation.metric_count; i++)
-        stw_cli_print("%s: %.7g", evaluator->computation.metrics[i].info.name,
-                      evaluator->results[i]);
+    stw_evaluation_print(evaluator);
     return NULL;
 }
 
@@ -104,6 +128,7 @@ stw_status *stw_validation_conclude(stw_validation *self, stw_session *session, 
 static stw_status *after_create_session(void *user, stw_context *context) {
     stw_validation *self = user;
     self->measured_step = -1;
+    self->stride = 1;
     check_patience(self);
     if (self->writer) return NULL;
     return stw_context_event_writer(

@@ -2,7 +2,7 @@
 #ifndef STW_CLI_TENSORFLOW_VALIDATION_H
 #define STW_CLI_TENSORFLOW_VALIDATION_H
 
-#include <steward/training_session.h>
+#include <steward/cluster.h>
 
 #include "cli/run_record.h"
 #include "cli/tensorflow/evaluator.h"
@@ -16,6 +16,7 @@ typedef struct stw_validation {
     const stw_train_flags *flags;
     stw_run_record *record;
     int64_t every_steps;   /* 0 for only at the end */
+    int64_t stride;        /* how far the step has moved since the last look; 1 on one machine */
     int64_t measured_step; /* which the evaluator's results belong to, or -1 */
     stw_event_writer *writer;
     struct {
@@ -32,10 +33,10 @@ STW_MUST_USE stw_status *stw_validation_open(stw_engine *engine, const stw_train
                                              stw_validation *out);
 void stw_validation_close(stw_validation *self);
 
-/* Evaluates if `step`, the count of steps done, is due. Call it inside that step, so that what
+/* Evaluates if that has fallen due since `step_before`. Call it inside the step, so that what
  * follows from it is committed with the step's checkpoint. */
 STW_MUST_USE stw_status *stw_validation_after_step(stw_validation *self, stw_session *session,
-                                                   int64_t step);
+                                                   int64_t step_before);
 
 /* Before the first step: makes up for an evaluation that the last process left undone. */
 STW_MUST_USE stw_status *stw_validation_catch_up(stw_validation *self, stw_session *session);
@@ -44,5 +45,12 @@ STW_MUST_USE stw_status *stw_validation_catch_up(stw_validation *self, stw_sessi
  * into the run directory if that step `is_new`. */
 STW_MUST_USE stw_status *stw_validation_conclude(stw_validation *self, stw_session *session,
                                                  bool is_new);
+
+/* Logs the latest results, and adds them to the curves. */
+STW_MUST_USE stw_status *stw_evaluation_publish(const stw_evaluator *evaluator,
+                                                stw_event_writer *writer, int64_t step);
+
+/* Prints them on standard output. */
+void stw_evaluation_print(const stw_evaluator *evaluator);
 
 #endif
