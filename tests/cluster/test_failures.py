@@ -1,0 +1,170 @@
+"""Tasks are lost in mid-run. With -s, pytest shows how long each recovery took."""
+
+import os
+import re
+import signal
+import time
+
+import numpy as np
+import pytest
+
+from cluster.tasks import BATCH, TALLY, steps_taken, wait_for
+
+STEPS = 500
+RESTORED = r"restored \S+ckpt-(\d+)"
+
+
+class Run:
+    """A chief, a worker and two parameter servers, in mid-run with a checkpoint behind them."""
+
+    def __init__(self, cluster, *flags, places=None):
+        self.cluster, self.flags, self.places, self.tasks = cluster, flags, places or {}, {}
+        cluster.jobs or cluster.lay_out(chief=1, worker=1, ps=2)
+        for name in ("worker:0", "ps:0", "ps:1"):
+            self.start(name)
+        self.worker.says("waiting for the chief")
+        self.start("chief:0")
+        joined = int(self.worker.says(r"joined at step (\d+)"))
+        wait_for(lambda: cluster.saved_step() >= joined + 30, *self.tasks.values())
+
+    chief = property(lambda self: self.tasks["chief:0"])
+    worker = property(lambda self: self.tasks["worker:0"])
+
+    def start(self, name):
+        inside = self.places.get(name, ())
+        if name.startswith("ps"):
+            self.tasks[name] = self.cluster.serve(name, *self.flags, inside=inside)
+        else:
+            flags = [*TALLY, "--steps", STEPS, "--save-steps", 50, *self.flags]
+            self.tasks[name] = self.cluster.train(name, *flags, inside=inside)
+
+    def recovers(self, cure):
+        """From the newest checkpoint that was there before the `cure`, or a later one."""
+        saved, since = self.cluster.saved_step(), time.monotonic()
+        cure()
+        assert saved <= int(self.chief.says(RESTORED))
+        self.worker.says("joined at step", times=2)
+        print(f"all train again after {time.monotonic() - since:.1f} s")
+
+    def finishes(self):
+        for task in self.tasks.values():
+            task.ends(0)
+        last = self.cluster.saved_step()
+        taken = steps_taken(self.chief.log() + self.worker.log())
+        assert STEPS <= last <= STEPS + 1
+        assert sum(taken) == pytest.approx(last, abs=2)
+        # Both servers hold every step that was counted, and each task went on where it had been.
+        # A checkpoint also has the steps that were taken while it was being cut.
+        seen = self.cluster.variable("seen")
+        assert last <= self.cluster.variable("steps")[0] < last + 50
+        for part, steps in enumerate(taken):
+            assert steps - 1 <= seen[part::2].sum() / BATCH < steps + 50
+            assert np.ptp(seen[part::2]) <= 3
+
+
+@pytest.mark.parametrize("name", ["ps:0", "ps:1"])
+def test_a_killed_parameter_server(cluster, name):
+    run = Run(cluster)
+    run.tasks[name].kill()
+    for task in (run.chief, run.worker):
+        task.says(f"waiting: {cluster.title(name)} cannot be reached")
+    run.recovers(lambda: run.start(name))
+    run.finishes()
+
+
+def test_a_killed_worker_costs_the_others_nothing(cluster):
+    run = Run(cluster)
+    run.worker.kill()
+    run.chief.signal(signal.SIGSTOP)  # or it might finish alone
+    since = time.monotonic()
+    run.start("worker:0")
+    assert int(run.worker.says(r"joined at step (\d+)")) >= cluster.saved_step() > 0
+    print(f"all train again after {time.monotonic() - since:.1f} s")
+    run.chief.signal(signal.SIGCONT)
+    run.finishes()
+    assert "restored" not in run.chief.log()
+
+
+def test_a_killed_chief(cluster):
+    run = Run(cluster)
+    run.chief.kill()
+    run.worker.says("waiting for the chief, .* to finish")  # all steps are done, but not saved
+    run.recovers(lambda: run.start("chief:0"))
+    run.finishes()
+
+
+def test_a_frozen_parameter_server(cluster):
+    run = Run(cluster, "--task-timeout", 2)
+    frozen = run.tasks["ps:1"]
+    frozen.signal(signal.SIGSTOP)
+    since = time.monotonic()
+    for task in (run.chief, run.worker):
+        task.says(f"{cluster.title('ps:1')} has not answered for 2 s")
+    print(f"noticed after {time.monotonic() - since:.1f} s")
+    run.recovers(lambda: frozen.signal(signal.SIGCONT))
+    run.finishes()
+
+
+def test_a_partition_that_heals(cluster, linked):
+    near, far = linked
+    cluster.jobs = {
+        "chief": ["192.0.2.1:2000"],
+        "worker": ["192.0.2.1:2001"],
+        "ps": ["192.0.2.1:2002", "192.0.2.2:2003"],
+    }
+    places = dict.fromkeys(["chief:0", "worker:0", "ps:0"], near.inside) | {"ps:1": far.inside}
+    run = Run(cluster, "--trust-network", "--task-timeout", 2, places=places)
+    ends = [(near, "192.0.2.2"), (far, "192.0.2.1")]
+    for end, peer in ends:  # frames for an address that nobody has vanish without a word
+        end.ip(f"neighbour replace {peer} lladdr 02:00:00:00:00:01 dev cable")
+    since = time.monotonic()
+    for task in (run.chief, run.worker):
+        task.says("ps:1 at 192.0.2.2:2003 has not answered for 2 s")
+    print(f"noticed after {time.monotonic() - since:.1f} s")
+    run.recovers(lambda: [end.ip(f"neighbour delete {peer} dev cable") for end, peer in ends])
+    run.finishes()
+
+
+def test_a_task_that_stays_frozen_is_named(cluster):
+    cluster.lay_out(chief=1, ps=1)
+    server = cluster.serve("ps:0")
+    server.says("serving")
+    flags = ["--steps", 10**9, "--save-steps", 10, "--task-timeout", 2, "--max-wait", 1]
+    chief = cluster.train("chief:0", *TALLY, *flags)
+    wait_for(lambda: cluster.saved_step() > 0, chief)
+    server.signal(signal.SIGSTOP)
+    error = f"error: gave up after waiting 1 s: {cluster.title('ps:0')} has not answered"
+    assert error in chief.ends(1)
+    assert not (cluster.logdir / ".steward-finished").exists()
+
+
+def test_a_slow_step_is_left_alone(cluster, tmp_path):
+    """The step blocks the server's only thread in open() for several timeouts."""
+    os.mkfifo(pipe := tmp_path / "pipe")
+    np.save(tmp_path / "paths.npy", [str(pipe)])
+    cluster.lay_out(chief=1, ps=1)
+    server = cluster.serve("ps:0")
+    flags = ["--data", f"path={tmp_path}/paths.npy", "--threads", 1, "--task-timeout", 2]
+    chief = cluster.train("chief:0", "command/gated", *flags)
+    wait_for(lambda: cluster.saved_step() == 0, chief)
+    time.sleep(5)  # time itself is the subject
+    assert cluster.saved_step() == 0
+    with pipe.open("r+b", buffering=0):
+        assert not re.search("recovery|restored", chief.ends(0))
+    server.ends(0)
+    assert cluster.variable("steps") == [1]
+
+
+def test_R22_without_a_chief_the_tasks_time_out_and_name_it(cluster):
+    cluster.lay_out(chief=1, worker=1, ps=1)
+    server = cluster.serve("ps:0")
+    server.says("serving")
+    worker = cluster.train("worker:0", *TALLY, "--max-wait", 3)
+    evaluator = cluster.train(
+        "evaluator:0", *TALLY, "--eval-data", "x=cluster/rows.npy", "--max-wait", 1
+    )
+    chief = cluster.title("chief:0")
+    assert f"waiting 3 s for the chief, {chief}, to make the model ready" in worker.ends(1)
+    server.kill()
+    for task in (evaluator, cluster.serve("ps:0", "--max-wait", 1)):
+        assert f"waiting 1 s for the chief: {chief} cannot be reached" in task.ends(1)

@@ -1,0 +1,112 @@
+"""Clusters in which nothing goes wrong."""
+
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from cluster.tasks import BATCH, TALLY, steps_taken
+
+FASHION = Path("/usr/share/datasets/fashion-mnist")
+
+
+def fashion(kind):
+    return f"x={FASHION}/{kind}-images-idx3-ubyte.gz", f"y={FASHION}/{kind}-labels-idx1-ubyte.gz"
+
+
+def test_two_servers_a_chief_and_two_workers_learn_fashion_mnist(cluster):
+    data = ["--data", *fashion("train"), "--eval-data", *fashion("t10k"), "--batch-size", 200]
+    flags = [*data, "--epochs", 3, "--eval-steps", 900]
+    log = cluster.launch("--workers 2 --ps 2 --restarts 0", "cluster/classifier", *flags).ends(0)
+    accuracy = float(re.search(r"\[chief:0\] accuracy: (.*)", log)[1])
+    taken = steps_taken(log)
+    print(accuracy, taken)
+    assert accuracy >= 0.85
+    assert len(taken) == 3 and min(taken) > 900 / 6
+    assert sum(taken) == cluster.saved_step() == cluster.variable("global_step")[0]
+
+
+def test_R21_R22_all_end_by_themselves_and_so_do_latecomers(cluster):
+    """With no chief listed, worker 0 leads. It starts first, and worker 3 after the end."""
+    cluster.lay_out(worker=4, ps=1)
+    flags = [*TALLY, "--steps", 400, "--eval-data", "x=cluster/rows.npy", "--eval-steps", 100]
+    leader = cluster.train("worker:0", *flags)
+    leader.says(f"waiting: {cluster.title('ps:0')} cannot be reached")
+    workers = [cluster.train(f"worker:{i}", *flags) for i in (1, 2)]
+    for worker in workers:
+        worker.says("waiting: ")
+    server = cluster.serve("ps:0")
+    taken = [steps_taken(task.ends(0))[0] for task in (leader, *workers)]
+    server.ends(0)
+
+    last, seen = cluster.saved_step(), cluster.variable("seen")
+    assert 400 <= last <= 402 and min(taken) > 0
+    assert sum(taken) == last == cluster.variable("steps")[0]
+    assert [seen[part::4].sum() / BATCH for part in range(4)] == [*taken, 0]
+    assert {loss for _, loss in cluster.curve("loss")} == {0}  # each had its own counter
+    evaluations = cluster.curve("loss", "eval")
+    assert [step // 100 for step, _ in evaluations] == [1, 2, 3, 4]
+    assert all(step == steps_in_model for step, steps_in_model in evaluations)
+
+    before = {path: path.stat().st_mtime_ns for path in cluster.logdir.glob("model*")}
+    late = [cluster.train("worker:3", *flags), cluster.serve("ps:0")]
+    late[1].says("serving")
+    again = cluster.train("worker:0", *flags, "--task-timeout", 2)
+    assert "already finished" in late[0].ends(0)
+    assert f"loss: {last}" in again.ends(0)
+    late[1].ends(0)
+    assert {path: path.stat().st_mtime_ns for path in cluster.logdir.glob("model*")} == before
+
+
+def test_R21_the_last_save_waits_until_every_task_has_run_out_of_data(cluster):
+    cluster.lay_out(chief=1, worker=2, ps=1)
+    flags = ["command/reader.pb", "--train-op", "add"]
+    tasks = [cluster.train(name, *flags) for name in ("worker:0", "worker:1", "ps:0")]
+    for worker in tasks[:2]:
+        worker.says("waiting for the chief")
+    for task in (cluster.train("chief:0", *flags), *tasks):
+        task.ends(0)
+    assert (cluster.saved_step(), cluster.tensor("total")) == (3 * 10, [3 * sum(range(1, 11))])
+
+
+def test_a_run_moves_from_one_machine_to_a_cluster_with_an_evaluator_and_back(cluster):
+    cluster.train(None, *TALLY, "--steps", 30).ends(0)
+    flags = ["--steps", 200, "--save-steps", 50, "--eval-data", "x=cluster/rows.npy"]
+    log = cluster.launch("--ps 2 --evaluator --restarts 0", *TALLY, *flags).ends(0)
+    last = cluster.saved_step()
+    assert "ckpt-30" in log and last >= 200 and cluster.variable("steps")[0] == last
+    assert f"[evaluator:0] loss: {last}\n" in log
+    assert cluster.curve("loss", "evaluator")[-1] == (last, last)
+
+    cluster.train(None, *TALLY, "--steps", 250).ends(0)
+    assert cluster.saved_step() == cluster.variable("steps")[0] == 250
+    cluster.start(cluster.steward, "verify", cluster.logdir).ends(0)
+
+
+def test_a_meta_graph_with_fused_ops_devices_and_a_sharded_saver(cluster):
+    flags = ["--data", "x=cluster/rows.npy", "--steps", 400]
+    cluster.launch("--workers 0 --ps 2 --restarts 0", "cluster/adam.meta", *flags).ends(0)
+    assert cluster.tensor("global_step") == [400]
+    assert np.r_[cluster.tensor("slope"), cluster.tensor("bias")] == pytest.approx([3, 1], abs=0.05)
+
+
+def test_a_c_program_takes_the_roles(cluster):
+    program = [cluster.build / "examples/train_on_cluster", "cluster/classifier", cluster.logdir]
+    log = cluster.start(cluster.steward, "launch", "--restarts", 0, "--", *program, 150).ends(0)
+    taken = [int(steps) for steps in re.findall(r"took (\d+) steps", log)]
+    assert len(taken) == 2 and min(taken) > 0 and "warning" not in log
+    assert sum(taken) == cluster.saved_step() == cluster.variable("global_step")[0] >= 150
+
+
+def test_against_a_python_server(cluster, namespace):
+    """In a namespace, since Python's server listens on every interface."""
+    cluster.jobs = {"worker": ["127.0.0.1:2000", "127.0.0.1:2001"], "ps": ["127.0.0.1:2002"]}
+    script = f"import tensorflow as tf; tf.distribute.Server({cluster.jobs}, 'ps', 0).join()"
+    cluster.start(*namespace.inside, sys.executable, "-c", script)
+    worker = cluster.train("worker:1", *TALLY, "--steps", 300, inside=namespace.inside)
+    worker.says("waiting for the chief")
+    leader = cluster.train("worker:0", *TALLY, "--steps", 300, inside=namespace.inside)
+    taken = steps_taken(leader.ends(0) + worker.ends(0))
+    assert min(taken) > 0 and sum(taken) == cluster.variable("steps")[0] >= 300
