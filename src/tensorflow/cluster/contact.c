@@ -1,7 +1,12 @@
 #include "tensorflow/cluster/contact.h"
 
+#include <errno.h>
 #include <math.h>
+#include <netdb.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/time.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/proto.h"
@@ -30,6 +35,36 @@ static stw_status *pack_timed(const stw_cluster *cluster, const stw_member *memb
     config.operation_timeout_ms = (int64_t)ceil(cluster->options.timeout_secs * 1000);
     STW_TRY(stw_proto_pack(&config.base, out));
     return stw_pack_filters(&member, 1, out);
+}
+
+/* ---- Knocking ----
+ * gRPC keeps trying a closed port until its timeout, so a task that is gone would pass for a frozen
+ * one. A bare connection tells at once. Silence is left for gRPC to judge. */
+
+/* Gives the errno of a definite refusal, or 0. */
+static int refusal_at(const struct addrinfo *address) {
+    const struct timeval limit = {.tv_usec = 100000};
+    int knocker = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (knocker < 0) return 0;
+    bool has_failed = setsockopt(knocker, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit) == 0 &&
+                      connect(knocker, address->ai_addr, address->ai_addrlen) != 0;
+    int error = has_failed && errno != EINPROGRESS && errno != EINTR ? errno : 0;
+    (void)close(knocker); /* nothing was sent */
+    return error;
+}
+
+static stw_status *knock(const stw_member *member) {
+    struct addrinfo *found, hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
+    int error = getaddrinfo(member->host, member->port, &hints, &found);
+    if (error)
+        return stw_status_format(STW_UNAVAILABLE, "%s cannot be looked up: %s", member->title,
+                                 gai_strerror(error));
+    const struct addrinfo *address = found;
+    while (address && (error = refusal_at(address))) address = address->ai_next;
+    freeaddrinfo(found);
+    if (!error) return NULL;
+    return stw_status_format(STW_UNAVAILABLE, "%s cannot be reached: %s", member->title,
+                             strerror_r(error, (char[128]){0}, 128));
 }
 
 /* ---- Probes ---- */
@@ -78,6 +113,7 @@ static stw_status *explain(const stw_cluster *cluster, const stw_member *member,
 
 stw_status *stw_probe(const stw_cluster *cluster, const stw_member *member,
                       uint64_t *out_incarnation) {
+    STW_TRY(knock(member));
     stw_buffer config = {0};
     stw_status *failure = pack_timed(cluster, member, &config);
     if (!failure) failure = ask(member, &config, out_incarnation);
@@ -116,8 +152,9 @@ stw_status *stw_release_session(const stw_cluster *cluster, const stw_member *me
 
 void stw_release(const stw_cluster *cluster, const stw_member *member, double deadline) {
     for (;; stw_sleep(0.1)) {
-        stw_session *session;
-        stw_status *status = stw_release_session(cluster, member, &session);
+        stw_session *session = NULL;
+        stw_status *status = knock(member);
+        if (!status) status = stw_release_session(cluster, member, &session);
         if (!status) status = stw_board_write(session, STW_RELEASED, 1);
         bool is_told = !status;
         stw_status_free(stw_session_finish(session, status));
