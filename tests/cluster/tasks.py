@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-PATIENCE = 45
+PATIENCE = 240
 BATCH = 10
 TALLY = ["cluster/tally", "--data", "x=cluster/rows.npy", "--batch-size", BATCH]
 

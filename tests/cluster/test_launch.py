@@ -38,7 +38,9 @@ def test_tasks_that_are_all_preempted_at_once_still_save(cluster):
 
 
 def test_it_gives_up_at_the_limit(cluster):
-    script = 'case $TF_CONFIG in *\'"type": "worker"\'*) printf "no newline"; exit 3;; esac; sleep 200'
+    script = (
+        'case $TF_CONFIG in *\'"type": "worker"\'*) printf "no newline"; exit 3;; esac; sleep 200'
+    )
     command = ["launch", "--restarts", 2, "--", "sh", "-c", script]
     launcher = cluster.start(cluster.steward, *command)
     log = launcher.ends(1)

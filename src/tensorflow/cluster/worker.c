@@ -56,7 +56,7 @@ static stw_status *await_gate(stw_trainer *self, stw_session *raw, const char *a
         if (!has_said_so && (has_said_so = waited >= 1 || !self->generation))
             stw_log(STW_LOG_INFO, "waiting for the chief, %s, %s", chief, awaited);
         stw_session_heartbeat(raw);
-        STW_TRY(stw_sleep_unless_preempted(fmin(0.01 + waited / 10, 0.2)));
+        STW_TRY(stw_sleep_unless_preempted(fmin(0.01 + waited / 10, 0.1)));
     }
 }
 
