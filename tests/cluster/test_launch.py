@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+from contextlib import suppress
 
 import pytest
 
@@ -32,7 +33,8 @@ def test_tasks_that_are_all_preempted_at_once_still_save(cluster):
     launcher.says(r"\[worker:0\] steward: joined")
     launcher.signal(signal.SIGTERM)
     for pid in children(launcher):
-        os.kill(pid, signal.SIGTERM)
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGTERM)
     launcher.ends(75)
     assert cluster.saved_step() == cluster.variable("steps")[0] > 0
 
