@@ -1,7 +1,6 @@
 from contextlib import closing
 
 import pytest
-
 from cluster.tasks import Cluster, Namespace
 
 

@@ -1,4 +1,4 @@
-"""Real processes for the tests of clusters. Every wait has a limit, and no process outlives a test."""
+"""Real processes for the tests of clusters. Every wait has a limit, and none outlives its test."""
 
 import json
 import os

@@ -7,7 +7,6 @@ import time
 
 import numpy as np
 import pytest
-
 from cluster.tasks import BATCH, TALLY, steps_taken, wait_for
 
 STEPS = 500

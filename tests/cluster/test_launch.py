@@ -6,7 +6,6 @@ import signal
 from contextlib import suppress
 
 import pytest
-
 from cluster.tasks import TALLY, is_running, wait_for
 
 
@@ -41,12 +40,12 @@ def test_tasks_that_are_all_preempted_at_once_still_save(cluster):
 
 def test_it_gives_up_at_the_limit(cluster):
     script = (
-        'case $TF_CONFIG in *\'"type": "worker"\'*) printf "no newline"; exit 3;; esac; sleep 200'
+        'case $TF_CONFIG in *\'"type": "worker"\'*) printf unended; exit 3;; esac; sleep 200'
     )
     command = ["launch", "--restarts", 2, "--", "sh", "-c", script]
     launcher = cluster.start(cluster.steward, *command)
     log = launcher.ends(1)
-    assert log.count("[worker:0] no newline\n") == 3
+    assert log.count("[worker:0] unended\n") == 3
     assert "error: worker:0 exited with status 3, and has had its 2 restarts" in log
     assert not any(map(is_running, children(launcher)))
 

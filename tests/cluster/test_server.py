@@ -4,7 +4,6 @@ import signal
 import socket
 
 import pytest
-
 from cluster.tasks import TALLY, wait_for
 
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 from cluster.tasks import BATCH, TALLY, steps_taken
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")

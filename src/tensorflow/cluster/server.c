@@ -7,13 +7,13 @@
 
 #include "base/clock.h"
 #include "base/proto.h"
+#include "config.pb-c.h"
 #include "server.pb-c.h"
 #include "session/preemption.h"
 #include "tensorflow/cluster/board.h"
 #include "tensorflow/cluster/confinement.h"
 #include "tensorflow/cluster/contact.h"
 #include "tensorflow/cluster/finish.h"
-#include "tensorflow/convert.h"
 
 static const double look_secs = 0.2;
 
@@ -54,11 +54,14 @@ static stw_status *pack_jobs(const stw_cluster *cluster, stw_buffer *out) {
 }
 
 static stw_status *pack_task(const stw_member *self, int threads, stw_buffer *out) {
-    stw_session_config config = STW_SESSION_CONFIG_INIT;
+    Stw__ConfigProto__Gpu gpu = STW__CONFIG_PROTO__GPU__INIT;
+    gpu.has_allow_growth = gpu.allow_growth = true; /* several tasks may share a machine */
+    Stw__ConfigProto config = STW__CONFIG_PROTO__INIT;
+    config.gpu = &gpu;
+    config.has_intra_op_threads = config.has_inter_op_threads = true;
     config.intra_op_threads = config.inter_op_threads = threads;
-    config.allow_gpu_growth = true; /* several tasks may share a machine */
     stw_buffer packed = {0};
-    stw_status *status = stw_tf_pack_config(&config, &packed);
+    stw_status *status = stw_proto_pack(&config.base, &packed);
 
     Stw__ServerDef server = STW__SERVER_DEF__INIT;
     server.job_name = (char *)self->job;
@@ -131,10 +134,11 @@ stw_status *stw_server_wait(const stw_cluster *cluster, const stw_training_optio
         return stw_status_format(STW_INVALID_ARGUMENT, "an evaluator has no server");
     stw_finish finish;
     if (run) STW_TRY(stw_finish_init(&finish, cluster, run));
-    stw_session *session;
-    STW_TRY(stw_release_session(cluster, cluster->self, &session));
     stw_preemption_enter(true);
-    stw_status *status = await_release(cluster, session, run ? &finish : NULL);
+    stw_session *session;
+    stw_status *status = stw_release_session(cluster, cluster->self, &session);
+    if (!status) status = await_release(cluster, session, run ? &finish : NULL);
+    status = stw_session_finish(session, status);
     stw_preemption_leave(true);
-    return stw_session_finish(session, status);
+    return status;
 }
