@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 echo "Building in $1/"
-cmake -S . -G Ninja --log-level=WARNING -B "$@" >/dev/null
+scripts/quietly.sh cmake -S . -G Ninja -B "$@"
 build=(cmake --build "$1" -j "${JOBS:-$(nproc)}")
 
 # On a terminal Ninja's progress is one line. In a log it would be hundreds.
