@@ -26,7 +26,8 @@ install(TARGETS steward steward_static EXPORT core
   LIBRARY COMPONENT library NAMELINK_COMPONENT development
   ARCHIVE COMPONENT development
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(DIRECTORY include/ TYPE INCLUDE COMPONENT development PATTERN tensorflow.h EXCLUDE)
+install(DIRECTORY include/ TYPE INCLUDE COMPONENT development
+  PATTERN tensorflow.h EXCLUDE PATTERN cluster.h EXCLUDE)
 
 install_pkgconfig(steward development)
 install(EXPORT core NAMESPACE steward:: DESTINATION ${cmake_dir} COMPONENT development)
@@ -50,7 +51,7 @@ endif()
 set_target_properties(steward_tensorflow PROPERTIES
   EXPORT_NAME tensorflow INSTALL_RPATH "$ORIGIN;$ORIGIN/steward/tensorflow")
 install(TARGETS steward_tensorflow EXPORT tensorflow LIBRARY COMPONENT tensorflow)
-install(FILES include/steward/tensorflow.h
+install(FILES include/steward/tensorflow.h include/steward/cluster.h
   DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/steward COMPONENT tensorflow)
 install_pkgconfig(steward-tensorflow tensorflow)
 install(EXPORT tensorflow NAMESPACE steward:: DESTINATION ${cmake_dir} COMPONENT tensorflow)

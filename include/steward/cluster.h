@@ -30,7 +30,7 @@ typedef struct stw_cluster_options {
 } stw_cluster_options;
 
 #define STW_CLUSTER_OPTIONS_INIT                                                                   \
-    { .struct_size = sizeof(stw_cluster_options), .timeout_secs = 20, .wait_secs = 1800 }
+    STW_INIT(stw_cluster_options, .timeout_secs = 20, .wait_secs = 1800)
 
 typedef enum stw_task_role {
     STW_TASK_CHIEF, /* worker 0, in a cluster that lists no chief */

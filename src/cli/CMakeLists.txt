@@ -11,7 +11,9 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_executable(steward_command hand_over.c)
 set_target_properties(steward_command PROPERTIES OUTPUT_NAME steward)
 target_link_libraries(steward_command PRIVATE steward_subcommands)
-target_compile_definitions(steward_command PRIVATE STEWARD_PRIVATE_LIBDIR="${private_libdir}")
+file(STRINGS ${PROJECT_SOURCE_DIR}/requirements.txt wheel REGEX "^tensorflow")
+target_compile_definitions(steward_command PRIVATE
+  STEWARD_PRIVATE_LIBDIR="${private_libdir}" STEWARD_WHEEL="${wheel}")
 add_executable(steward::command ALIAS steward_command)
 
 if(TARGET steward_tensorflow)

@@ -57,7 +57,7 @@ static stw_status *check_libraries(char *program) {
     return stw_status_format(
         STW_NOT_FOUND,
         "this needs TensorFlow, and %s was not found. Get it with `pip install "
-        "--no-deps --target '%.*s/../" STEWARD_PRIVATE_LIBDIR "' tensorflow-cpu`, or add the "
+        "--no-deps --target '%.*s/../" STEWARD_PRIVATE_LIBDIR "' " STEWARD_WHEEL "`, or add the "
         "folder that holds it to LD_LIBRARY_PATH",
         missing, (int)(strlen(program) - strlen("/" PROGRAM)), program);
 }

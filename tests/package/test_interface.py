@@ -46,7 +46,7 @@ def test_cpp_links_every_init_macro_and_gets_the_defaults(build, tmp_path):
 
 def test_the_libraries_export_only_what_is_declared(build):
     public = declared("STW_API", HEADERS.values())
-    engine = declared("STW_API", [HEADERS["steward/tensorflow.h"]])
+    engine = declared("STW_API", [HEADERS["steward/tensorflow.h"], HEADERS["steward/cluster.h"]])
     shared = declared("STW_SHARED", (path.read_text() for path in ROOT.glob("src/*/*.h")))
     assert symbols("-D", build / "libsteward.so") == public - engine | shared
     assert symbols("-D", build / "libsteward_tensorflow.so") == engine
