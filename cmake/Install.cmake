@@ -27,7 +27,7 @@ install(TARGETS steward steward_static EXPORT core
   ARCHIVE COMPONENT development
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/ TYPE INCLUDE COMPONENT development
-  PATTERN tensorflow.h EXCLUDE PATTERN cluster.h EXCLUDE)
+  REGEX "/(tensorflow|cluster|server)\\.h$" EXCLUDE)
 
 install_pkgconfig(steward development)
 install(EXPORT core NAMESPACE steward:: DESTINATION ${cmake_dir} COMPONENT development)
@@ -53,6 +53,8 @@ set_target_properties(steward_tensorflow PROPERTIES
 install(TARGETS steward_tensorflow EXPORT tensorflow LIBRARY COMPONENT tensorflow)
 install(FILES include/steward/tensorflow.h include/steward/cluster.h
   DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/steward COMPONENT tensorflow)
+install(FILES include/steward/sys/server.h
+  DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/steward/sys COMPONENT tensorflow)
 install_pkgconfig(steward-tensorflow tensorflow)
 install(EXPORT tensorflow NAMESPACE steward:: DESTINATION ${cmake_dir} COMPONENT tensorflow)
 

@@ -7,6 +7,7 @@ from package.user import ROOT, run
 
 INCLUDE = ROOT / "include"
 HEADERS = {str(h.relative_to(INCLUDE)): h.read_text() for h in sorted(INCLUDE.rglob("*.h"))}
+ENGINE_HEADERS = ["steward/tensorflow.h", "steward/cluster.h", "steward/sys/server.h"]
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{INCLUDE}"]
 LANGUAGES = {"c": ["cc", "-std=c11"], "cpp": ["c++", "-std=c++17"]}
 
@@ -46,7 +47,7 @@ def test_cpp_links_every_init_macro_and_gets_the_defaults(build, tmp_path):
 
 def test_the_libraries_export_only_what_is_declared(build):
     public = declared("STW_API", HEADERS.values())
-    engine = declared("STW_API", [HEADERS["steward/tensorflow.h"], HEADERS["steward/cluster.h"]])
+    engine = declared("STW_API", [HEADERS[header] for header in ENGINE_HEADERS])
     shared = declared("STW_SHARED", (path.read_text() for path in ROOT.glob("src/*/*.h")))
     assert symbols("-D", build / "libsteward.so") == public - engine | shared
     assert symbols("-D", build / "libsteward_tensorflow.so") == engine
