@@ -16,14 +16,17 @@
 #include "cli/command.h"
 #include "cli/memory.h"
 
-enum { UNDECIDED = -1, SECS_TO_FOLLOW_CHIEF = 60 };
+enum { UNDECIDED = -1 };
+
+/* A stop leaves time for a session's grace of 120 s, and then for the save. */
+enum { SECS_TO_STOP = 300, SECS_TO_FOLLOW_CHIEF = 60 };
 
 typedef struct {
     stw_crew_member *members;
     size_t count;
     int max_restarts;
     int signals;  /* a signalfd */
-    int deadline; /* a timerfd, which runs once the chief has ended */
+    int deadline; /* a timerfd, which runs from the first stop, and anew from the chief's end */
     struct pollfd *polled;
     bool is_stopping;
     bool has_failed;
@@ -44,8 +47,13 @@ static bool is_running(const crew *self, unsigned duties) {
     return false;
 }
 
+static void set_deadline(const crew *self, int seconds) {
+    timerfd_settime(self->deadline, 0, &(struct itimerspec){.it_value.tv_sec = seconds}, NULL);
+}
+
 /* The servers stay, so that the chief can save. */
 static void stop(crew *self) {
+    if (!self->is_stopping) set_deadline(self, SECS_TO_STOP);
     self->is_stopping = true;
     signal_members(self, ~DUTY(STW_DUTY_SERVER), SIGTERM);
 }
@@ -76,8 +84,7 @@ static void note_chiefs_end(crew *self, int status) {
         WIFSIGNALED(status) ? WTERMSIG(status) == SIGTERM : WEXITSTATUS(status) == EX_TEMPFAIL;
     if (!self->has_failed)
         self->exit_status = status == 0 ? 0 : was_preempted ? EX_TEMPFAIL : EXIT_FAILURE;
-    const struct itimerspec limit = {.it_value.tv_sec = SECS_TO_FOLLOW_CHIEF};
-    timerfd_settime(self->deadline, 0, &limit, NULL);
+    set_deadline(self, SECS_TO_FOLLOW_CHIEF);
 }
 
 static void restart(crew *self, stw_crew_member *member, int status) {
@@ -128,8 +135,7 @@ static void pass_deadline(crew *self) {
     unsigned late = self->is_stopping ? EVERYONE : ~DUTY(STW_DUTY_EVALUATOR);
     if (read(self->deadline, &expirations, sizeof expirations) < 0 || !is_running(self, late))
         return;
-    stw_log(STW_LOG_WARNING, "killing the tasks that are still there %d s after the chief's end",
-            SECS_TO_FOLLOW_CHIEF);
+    stw_log(STW_LOG_WARNING, "killing the tasks that have not ended in time");
     signal_members(self, late, SIGKILL);
 }
 
@@ -159,7 +165,9 @@ static stw_status *open_events(crew *self) {
         if (numbers[i] != SIGHUP || inherited.sa_handler != SIG_IGN) sigaddset(&set, numbers[i]);
     }
     (void)signal(SIGCHLD, SIG_DFL); /* were it ignored, there would be no status to collect */
-    sigprocmask(SIG_BLOCK, &set, NULL);
+    sigset_t blocked = set;
+    sigaddset(&blocked, SIGPIPE); /* the tasks would die with the launcher, and save nothing */
+    sigprocmask(SIG_BLOCK, &blocked, NULL);
     self->signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
     self->deadline = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
     if (self->signals >= 0 && self->deadline >= 0) return NULL;

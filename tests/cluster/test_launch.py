@@ -3,10 +3,11 @@
 import os
 import re
 import signal
+import subprocess
 from contextlib import suppress
 
 import pytest
-from cluster.tasks import TALLY, is_running, wait_for
+from cluster.tasks import PATIENCE, TALLY, is_running, wait_for
 
 
 def children(launcher):
@@ -36,6 +37,22 @@ def test_tasks_that_are_all_preempted_at_once_still_save(cluster):
             os.kill(pid, signal.SIGTERM)
     launcher.ends(75)
     assert cluster.saved_step() == cluster.variable("steps")[0] > 0
+
+
+def test_the_chief_saves_though_nobody_reads_the_output_any_more(cluster):
+    """As when Ctrl-C also ends the `tee` that it is piped to."""
+    train = ["train", *TALLY, "--steps", 10**9, "--logdir", cluster.logdir]
+    command = map(str, [cluster.steward, "launch", "--", *train])
+    options = {"cwd": cluster.build / "fixtures", "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(list(command), **options) as launcher:
+        try:
+            assert any("joined" in line for line in launcher.stderr)
+            launcher.stderr.close()
+            launcher.send_signal(signal.SIGINT)
+            assert launcher.wait(PATIENCE) == 75
+        finally:
+            launcher.kill()
+    assert cluster.saved_step() > 0
 
 
 def test_it_gives_up_at_the_limit(cluster):
