@@ -10,7 +10,7 @@
 STW_SHARED void stw_preemption_enter(bool handle_signals);
 STW_SHARED void stw_preemption_leave(bool handle_signals);
 
-bool stw_is_preempted(void);
+STW_SHARED bool stw_is_preempted(void);
 
 /* STW_PREEMPTED, with the cause. */
 STW_MUST_USE stw_status *stw_preempted_status(void);

@@ -12,6 +12,7 @@ import numpy as np
 
 PATIENCE = 240
 BATCH = 10
+ROWS = 600
 TALLY = ["cluster/tally", "--data", "x=cluster/rows.npy", "--batch-size", BATCH]
 
 
@@ -52,6 +53,26 @@ class Task:
         self.process.wait()
 
 
+class Barrier:
+    """Holds up every step of the model in `flags` while it is shut, as it is at first. So no task
+    can finish the run before another has joined."""
+
+    def __init__(self, directory):
+        self.pipe, self.reader = directory / "barrier", None
+        os.mkfifo(self.pipe)
+        np.save(paths := directory / "barrier.npy", [str(self.pipe)] * ROWS)
+        data = ["--data", "x=cluster/rows.npy", f"path={paths}"]
+        self.flags = ["cluster/gated_tally", *data, "--batch-size", BATCH]
+
+    def lift(self):
+        self.reader = self.pipe.open("r+b", buffering=0)
+
+    def shut(self):
+        """Only while no task takes steps."""
+        if self.reader:
+            self.reader.close()
+
+
 class Cluster:
     """Starts tasks in the folder of the fixtures, with a run directory in common."""
 
@@ -60,6 +81,7 @@ class Cluster:
         self.steward = build / "steward"
         self.directory = directory
         self.logdir = directory / "run"
+        self.barrier = Barrier(directory)
         self.jobs = {}
         self.started = []
         self.reserved = []
@@ -69,6 +91,7 @@ class Cluster:
             task.kill()
         for holder in self.reserved:
             holder.close()
+        self.barrier.shut()
 
     def reserve(self):
         """A port that stays ours, and that a server can still bind."""

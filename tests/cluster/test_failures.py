@@ -24,6 +24,7 @@ class Run:
         self.worker.says("waiting for the chief")
         self.start("chief:0")
         joined = int(self.worker.says(r"joined at step (\d+)"))
+        cluster.barrier.lift()
         wait_for(lambda: cluster.saved_step() >= joined + 30, *self.tasks.values())
 
     chief = property(lambda self: self.tasks["chief:0"])
@@ -34,15 +35,17 @@ class Run:
         if name.startswith("ps"):
             self.tasks[name] = self.cluster.serve(name, *self.flags, inside=inside)
         else:
-            flags = [*TALLY, "--steps", STEPS, "--save-steps", 50, *self.flags]
+            flags = [*self.cluster.barrier.flags, "--steps", STEPS, "--save-steps", 50, *self.flags]
             self.tasks[name] = self.cluster.train(name, *flags, inside=inside)
 
     def recovers(self, cure):
         """From the newest checkpoint that was there before the `cure`, or a later one."""
         saved, since = self.cluster.saved_step(), time.monotonic()
+        self.cluster.barrier.shut()
         cure()
         assert saved <= int(self.chief.says(RESTORED))
         self.worker.says("joined at step", times=2)
+        self.cluster.barrier.lift()
         print(f"all train again after {time.monotonic() - since:.1f} s")
 
     def finishes(self):
@@ -134,6 +137,50 @@ def test_a_task_that_stays_frozen_is_named(cluster):
     server.signal(signal.SIGSTOP)
     error = f"error: gave up after waiting 1 s: {cluster.title('ps:0')} has not answered"
     assert error in chief.ends(1)
+    assert not (cluster.logdir / ".steward-finished").exists()
+
+
+def test_a_frozen_worker_leaves_time_to_save_after_a_signal(cluster):
+    cluster.lay_out(chief=1, worker=1, ps=1)
+    flags = [*cluster.barrier.flags, "--steps", 10**9, "--save-steps", 10]
+    server, worker, chief = (cluster.train(f"{job}:0", *flags) for job in ("ps", "worker", "chief"))
+    worker.says("joined")
+    worker.signal(signal.SIGSTOP)
+    cluster.barrier.lift()
+    wait_for(lambda: cluster.saved_step() > 0, chief)
+    for task in (chief, server):
+        task.signal(signal.SIGTERM)
+    log = chief.ends(75)
+    assert f"going on without {cluster.title('worker:0')}" in log
+    assert cluster.saved_step() >= steps_taken(log)[0] > 0
+    server.ends(75)
+
+
+def test_a_signal_while_the_chief_waits_for_a_workers_input(cluster):
+    cluster.lay_out(chief=1, worker=1, ps=1)
+    flags = ["command/reader.pb", "--train-op", "add"]
+    server, idle = cluster.serve("ps:0"), cluster.serve("worker:0")
+    idle.says("serving")
+    chief = cluster.train("chief:0", *flags)
+    chief.says("waiting for the workers to run out")
+    chief.signal(signal.SIGTERM)
+    chief.ends(75)
+    assert cluster.saved_step() == 10
+
+    idle.kill()
+    worker = cluster.train("worker:0", *flags)
+    worker.says("waiting for the chief")
+    for task in (cluster.train("chief:0", *flags), worker, server):
+        task.ends(0)
+    assert steps_taken(worker.log()) == [10]
+
+
+def test_a_chief_whose_last_step_failed_does_not_finish_the_run(cluster):
+    cluster.lay_out(chief=1, ps=1)
+    for name in ("chief:0", "ps:0"):
+        cluster.serve(name)
+    command = [cluster.build / "tests/careless_chief_tf", "cluster/tally", cluster.logdir]
+    assert "the last step failed" in cluster.start(*command, name="chief:0").ends(0)
     assert not (cluster.logdir / ".steward-finished").exists()
 
 

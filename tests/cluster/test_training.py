@@ -30,13 +30,17 @@ def test_two_servers_a_chief_and_two_workers_learn_fashion_mnist(cluster):
 def test_R21_R22_all_end_by_themselves_and_so_do_latecomers(cluster):
     """With no chief listed, worker 0 leads. It starts first, and worker 3 after the end."""
     cluster.lay_out(worker=4, ps=1)
-    flags = [*TALLY, "--steps", 400, "--eval-data", "x=cluster/rows.npy", "--eval-steps", 100]
+    evaluation = ["--eval-data", "x=cluster/rows.npy", "--eval-steps", 100]
+    flags = [*cluster.barrier.flags, "--steps", 400, *evaluation]
     leader = cluster.train("worker:0", *flags)
     leader.says(f"waiting: {cluster.title('ps:0')} cannot be reached")
     workers = [cluster.train(f"worker:{i}", *flags) for i in (1, 2)]
     for worker in workers:
         worker.says("waiting: ")
     server = cluster.serve("ps:0")
+    for worker in workers:
+        worker.says("joined")
+    cluster.barrier.lift()
     taken = [steps_taken(task.ends(0))[0] for task in (leader, *workers)]
     server.ends(0)
 
@@ -93,10 +97,15 @@ def test_a_meta_graph_with_fused_ops_devices_and_a_sharded_saver(cluster):
 
 def test_a_c_program_takes_the_roles(cluster):
     program = [cluster.build / "examples/train_on_cluster", "cluster/classifier", cluster.logdir]
-    log = cluster.start(cluster.steward, "launch", "--restarts", 0, "--", *program, 150).ends(0)
-    taken = [int(steps) for steps in re.findall(r"took (\d+) steps", log)]
-    assert len(taken) == 2 and min(taken) > 0 and "warning" not in log
-    assert sum(taken) == cluster.saved_step() == cluster.variable("global_step")[0] >= 150
+    launch = [cluster.steward, "launch", "--restarts", 0, "--", *program]
+    for last in (150, 600, 2400, 9600):  # the run goes on until the worker has had a share
+        log = cluster.start(*launch, last).ends(0)
+        taken = [int(steps) for steps in re.findall(r"took (\d+) steps", log)]
+        assert len(taken) == 2 and "warning" not in log
+        if all(taken):
+            break
+    assert min(taken) > 0
+    assert sum(taken) == cluster.saved_step() == cluster.variable("global_step")[0] >= last
 
 
 def test_against_a_python_server(cluster, namespace):
@@ -104,8 +113,11 @@ def test_against_a_python_server(cluster, namespace):
     cluster.jobs = {"worker": ["127.0.0.1:2000", "127.0.0.1:2001"], "ps": ["127.0.0.1:2002"]}
     script = f"import tensorflow as tf; tf.distribute.Server({cluster.jobs}, 'ps', 0).join()"
     cluster.start(*namespace.inside, sys.executable, "-c", script)
-    worker = cluster.train("worker:1", *TALLY, "--steps", 300, inside=namespace.inside)
+    flags = [*cluster.barrier.flags, "--steps", 300]
+    worker = cluster.train("worker:1", *flags, inside=namespace.inside)
     worker.says("waiting for the chief")
-    leader = cluster.train("worker:0", *TALLY, "--steps", 300, inside=namespace.inside)
+    leader = cluster.train("worker:0", *flags, inside=namespace.inside)
+    worker.says("joined")
+    cluster.barrier.lift()
     taken = steps_taken(leader.ends(0) + worker.ends(0))
     assert min(taken) > 0 and sum(taken) == cluster.variable("steps")[0] >= 300

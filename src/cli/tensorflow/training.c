@@ -68,6 +68,9 @@ static stw_status *take_steps(trainer *self, stw_session *session) {
     stw_status *status = NULL;
     while (!status && self->record.ending == STW_NOT_ENDED && !stw_session_should_stop(session))
         status = stw_session_step(session, train_step, self);
+    /* A chief was stopped while it waited for the workers, whose input has not ended. */
+    if (stw_status_code(status) == STW_PREEMPTED && self->record.ending == STW_INPUT_ENDED)
+        self->record.ending = STW_NOT_ENDED;
     if (stw_status_code(status) != STW_OUT_OF_RANGE) return status;
     stw_status_free(status);
     return NULL;

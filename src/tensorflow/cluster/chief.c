@@ -26,9 +26,16 @@ static bool is_spent(const stw_trainer *self, int64_t state) {
     return state == -self->generation;
 }
 
+/* Preempted servers stay for one timeout, most of which the save should get. So all the workers
+ * together get a quarter. `deadline` starts as STW_FOREVER. */
+static bool is_time_to_save(const stw_cluster *cluster, double *deadline) {
+    *deadline = fmin(*deadline, stw_now() + cluster->options.timeout_secs / 4);
+    return stw_now() >= *deadline;
+}
+
 /* Leaves `out_is_lost` true if the worker's server is silent, or the worker takes no steps. */
 static stw_status *await_worker(const stw_trainer *self, stw_session *raw, size_t part,
-                                state_test *is_there, bool *out_is_lost) {
+                                state_test *is_there, double *deadline, bool *out_is_lost) {
     const stw_cluster *cluster = self->cluster;
     double moved_at = stw_now(), probed_at = moved_at;
     for (int64_t last_position = UNKNOWN;; stw_sleep(0.01)) {
@@ -36,9 +43,13 @@ static stw_status *await_worker(const stw_trainer *self, stw_session *raw, size_
         STW_TRY(stw_board_read(raw, stw_board_state(part).text, &state));
         if (is_there(self, state)) return NULL;
         stw_session_heartbeat(raw);
+        if (stw_is_preempted()) { /* a probe may take a whole timeout */
+            *out_is_lost = is_there == is_spent || is_time_to_save(cluster, deadline);
+            if (*out_is_lost) return NULL;
+            continue;
+        }
         if (stw_now() - probed_at < 0.25) continue;
 
-        if (is_there == is_spent) STW_TRY(stw_sleep_unless_preempted(0));
         STW_TRY(stw_board_read(raw, stw_board_position(part).text, &position));
         if (position != last_position) moved_at = stw_now();
         last_position = position;
@@ -50,10 +61,12 @@ static stw_status *await_worker(const stw_trainer *self, stw_session *raw, size_
 }
 
 static stw_status *await_workers(const stw_trainer *self, stw_session *raw, state_test *is_there) {
+    double deadline = STW_FOREVER;
     for (size_t part = 1; part < self->cluster->trainer_count; part++) {
         bool is_lost = false;
-        STW_TRY(await_worker(self, raw, part, is_there, &is_lost));
+        STW_TRY(await_worker(self, raw, part, is_there, &deadline, &is_lost));
         if (!is_lost) continue;
+        if (is_there == is_spent) STW_TRY(stw_sleep_unless_preempted(0)); /* its input is unread */
         stw_log(STW_LOG_WARNING, "going on without %s, which is silent",
                 self->cluster->members[part].title);
         STW_TRY(stw_board_write(raw, stw_board_state(part).text, STW_RESTING));
@@ -156,6 +169,8 @@ static stw_status *after_close(void *user, stw_context *context) {
 static stw_status *outlast_input(stw_trainer *self) {
     stw_session *raw = stw_context_session(self->context);
     STW_TRY(open_gate(self, raw));
+    if (self->cluster->trainer_count > 1)
+        stw_log(STW_LOG_INFO, "out of input, and waiting for the workers to run out too");
     STW_TRY(await_workers(self, raw, is_spent));
     return stw_chief_hold(self);
 }
@@ -175,7 +190,9 @@ static stw_status *close_chief(stw_trainer *self, stw_status *outcome) {
     bool will_save = !outcome || stw_status_code(outcome) == STW_PREEMPTED;
     if (will_save && self->context->hooked && !self->context->is_in_doubt)
         outcome = stw_status_first(outcome, stw_chief_hold(self));
+    bool has_failed = self->context->is_in_doubt || self->context->is_condemned;
     STW_TRY(stw_session_close_with(self->base.inner, outcome));
+    if (has_failed) return NULL; /* whatever the caller says, the last state was not saved */
     STW_TRY(stw_finish_mark(&self->finish));
     release_servers(cluster, 0);
     return NULL;

@@ -58,11 +58,11 @@ static stw_status *attempt(void *user, const stw_session_manager *manager, stw_s
 
 /* ---- The session ---- */
 
-/* Takes the outcome of a step. The end of one task's input is not yet the end of training. */
-static stw_status *pass_end_of_input(stw_trainer *self, stw_status *outcome) {
+/* The end of one task's input is not yet the end of training. Gives what cut the wait short. */
+static stw_status *wait_if_spent(stw_trainer *self, const stw_status *outcome) {
     if (stw_status_is_nan(outcome)) self->spent_generation = self->generation;
-    if (stw_status_code(outcome) != STW_OUT_OF_RANGE || !self->context->hooked) return outcome;
-    return stw_status_first(self->role->outlast_input(self), outcome);
+    if (stw_status_code(outcome) != STW_OUT_OF_RANGE || !self->context->hooked) return NULL;
+    return self->role->outlast_input(self);
 }
 
 static stw_status *check_running(const stw_session *session) {
@@ -73,7 +73,7 @@ static stw_status *run_trainer(stw_session *session, stw_run *run) {
     stw_trainer *self = (stw_trainer *)session;
     STW_TRY(check_running(session));
     stw_status *status = stw_session_execute(session->inner, run);
-    return self->depth > 0 ? status : pass_end_of_input(self, status);
+    return self->depth > 0 ? status : stw_status_first(wait_if_spent(self, status), status);
 }
 
 static stw_status *begin_step(stw_session *session) {
@@ -84,8 +84,11 @@ static stw_status *begin_step(stw_session *session) {
 
 static stw_status *end_step(stw_session *session, stw_status *outcome, bool *again) {
     stw_trainer *self = (stw_trainer *)session;
-    if (--self->depth == 0 && session->inner) outcome = pass_end_of_input(self, outcome);
-    return stw_session_end_step(session->inner, outcome, again);
+    stw_status *cut = --self->depth == 0 && session->inner ? wait_if_spent(self, outcome) : NULL;
+    /* As the step's own outcome, it would put the state in doubt, and nothing would be saved. */
+    if (stw_status_code(cut) == STW_PREEMPTED)
+        return stw_status_first(cut, stw_session_end_step(session->inner, outcome, again));
+    return stw_session_end_step(session->inner, stw_status_first(cut, outcome), again);
 }
 
 static stw_status *global_step(stw_session *session, int64_t *out_step) {

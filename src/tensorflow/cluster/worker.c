@@ -148,8 +148,10 @@ static stw_status *close_worker(stw_trainer *self, stw_status *outcome) {
     bool is_finished = false, is_late = !self->base.inner;
     stw_status_warn(stw_finish_check(&self->finish, &is_finished));
     stw_session *raw = stw_session_raw(self->base.inner);
+    /* One that is preempted may have input left. */
+    int64_t spent_in = stw_is_preempted() ? self->spent_generation : self->generation;
     if (raw && !is_finished) /* or else the chief finds out by probing */
-        stw_status_free(stw_board_write(raw, own_state(self).text, -self->generation));
+        stw_status_free(stw_board_write(raw, own_state(self).text, -spent_in));
     outcome = stw_session_close_with(self->base.inner, outcome);
     /* The chief has told every server that was there. */
     if (is_late) stw_release(cluster, cluster->self, stw_now() + cluster->options.timeout_secs);
