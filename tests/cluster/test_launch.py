@@ -56,9 +56,7 @@ def test_the_chief_saves_though_nobody_reads_the_output_any_more(cluster):
 
 
 def test_it_gives_up_at_the_limit(cluster):
-    script = (
-        'case $TF_CONFIG in *\'"type": "worker"\'*) printf unended; exit 3;; esac; sleep 200'
-    )
+    script = 'case $TF_CONFIG in *\'"type": "worker"\'*) printf unended; exit 3;; esac; sleep 200'
     command = ["launch", "--restarts", 2, "--", "sh", "-c", script]
     launcher = cluster.start(cluster.steward, *command)
     log = launcher.ends(1)
