@@ -89,9 +89,9 @@ def test_a_run_moves_from_one_machine_to_a_cluster_with_an_evaluator_and_back(cl
 
 
 def test_a_meta_graph_with_fused_ops_devices_and_a_sharded_saver(cluster):
-    flags = ["--data", "x=cluster/rows.npy", "--steps", 400]
+    flags = ["--data", "x=cluster/rows.npy", "--steps", 600]
     cluster.launch("--workers 0 --ps 2 --restarts 0", "cluster/adam.meta", *flags).ends(0)
-    assert cluster.tensor("global_step") == [400]
+    assert cluster.tensor("global_step") == [600]
     assert np.r_[cluster.tensor("slope"), cluster.tensor("bias")] == pytest.approx([3, 1], abs=0.05)
 
 
