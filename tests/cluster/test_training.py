@@ -4,7 +4,6 @@ import re
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 from cluster.tasks import BATCH, TALLY, steps_taken
 
@@ -16,8 +15,8 @@ def fashion(kind):
 
 
 def test_two_servers_a_chief_and_two_workers_learn_fashion_mnist(cluster):
-    data = ["--data", *fashion("train"), "--eval-data", *fashion("t10k"), "--batch-size", 200]
-    flags = [*data, "--epochs", 3, "--eval-steps", 900]
+    data = ["--data", *fashion("train"), "--eval-data", *fashion("t10k"), "--batch-size", 400]
+    flags = [*data, "--epochs", 6, "--eval-steps", 900]
     log = cluster.launch("--workers 2 --ps 2 --restarts 0", "cluster/classifier", *flags).ends(0)
     accuracy = float(re.search(r"\[chief:0\] accuracy: (.*)", log)[1])
     taken = steps_taken(log)
@@ -88,11 +87,16 @@ def test_a_run_moves_from_one_machine_to_a_cluster_with_an_evaluator_and_back(cl
     cluster.start(cluster.steward, "verify", cluster.logdir).ends(0)
 
 
-def test_a_meta_graph_with_fused_ops_devices_and_a_sharded_saver(cluster):
-    flags = ["--data", "x=cluster/rows.npy", "--steps", 600]
-    cluster.launch("--workers 0 --ps 2 --restarts 0", "cluster/adam.meta", *flags).ends(0)
-    assert cluster.tensor("global_step") == [600]
-    assert np.r_[cluster.tensor("slope"), cluster.tensor("bias")] == pytest.approx([3, 1], abs=0.05)
+def test_a_meta_graph_with_fused_ops_and_devices_trains_as_on_a_lone_chief(cluster, tmp_path):
+    flags = ["cluster/adam.meta", "--data", "x=cluster/rows.npy", "--steps", 30]
+    cluster.launch("--workers 0 --ps 2 --restarts 0", *flags).ends(0)
+    keys = ["global_step", "slope", "bias", "slope/Adam_1"]
+    spread = [cluster.tensor(key)[0] for key in keys]
+    cluster.logdir = tmp_path / "alone"
+    cluster.lay_out(chief=1)
+    cluster.train("chief:0", *flags).ends(0)
+    assert spread == pytest.approx([cluster.tensor(key)[0] for key in keys])
+    assert spread[0] == 30 and spread[1] > 1
 
 
 def test_a_c_program_takes_the_roles(cluster):

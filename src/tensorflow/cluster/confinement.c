@@ -80,8 +80,8 @@ static stw_status *resolve(const stw_member *self, endpoint *out) {
         return stw_status_format(STW_NOT_FOUND, "cannot look up '%s': %s", self->host,
                                  gai_strerror(error));
     const struct addrinfo *chosen = found;
-    while (chosen && chosen->ai_family != AF_INET) chosen = chosen->ai_next;
-    if (!chosen) chosen = found;
+    while (chosen->ai_family != AF_INET && chosen->ai_next) chosen = chosen->ai_next;
+    if (chosen->ai_family != AF_INET) chosen = found;
     memcpy(out, chosen->ai_addr, chosen->ai_addrlen);
     freeaddrinfo(found);
     return NULL;

@@ -39,14 +39,16 @@ typedef struct {
     bool is_abandoned;
 } errand;
 
-static void release(void *session) {
-    remote_session *self = session;
-    if (--self->references > 0) return;
+static void free_session(remote_session *self) {
     stw_status_free(stw_session_finish(self->inner, NULL));
     stw_status_free(self->loss);
     free(self->needed);
     free(self->incarnations);
     free(self);
+}
+
+static void release(void *session) {
+    if (--((remote_session *)session)->references == 0) free_session(session);
 }
 
 /* ---- Errands ---- */
@@ -260,6 +262,6 @@ stw_status *stw_tf_create_remote_session(stw_tf_model *model, const stw_session_
     stw_status *status = find_tasks(self);
     if (!status) status = open_inner(self, model, *config);
     if (!status) return stw_raw_session_create(model->engine, target, &vtable, self, out);
-    release(self);
+    free_session(self);
     return status;
 }
