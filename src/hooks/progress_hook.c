@@ -14,6 +14,7 @@ typedef struct {
     int64_t last_step;
     double every_secs;
     bool is_live;
+    bool is_over;
     bool is_drawn; /* the latest line would be erased by the next message */
 
     int64_t shown_step;
@@ -52,7 +53,7 @@ static void compose(const progress_hook *self, int bar_width, stw_line *line) {
         append_bar(line, (double)step / (double)self->last_step, bar_width);
     if (!isnan(self->loss)) stw_line_append(line, "  loss %.4g", self->loss);
     if (rate > 0) stw_line_append(line, rate < 100 ? "  %.3g steps/s" : "  %.0f steps/s", rate);
-    if (rate > 0 && step < self->last_step)
+    if (rate > 0 && step < self->last_step && !self->is_over)
         append_time_left(line, (double)(self->last_step - step) / rate);
 }
 
@@ -92,7 +93,7 @@ static stw_status *after_create_session(void *user, stw_context *context) {
 static stw_status *at_rest(void *user, stw_context *context) {
     progress_hook *self = user;
     if (context->step == self->shown_step) return NULL;
-    bool is_last = stw_context_is_stopping(context);
+    bool is_last = self->is_over = stw_context_is_stopping(context);
     if (is_last || stw_now() - self->shown_at >= (self->is_live ? redraw_secs : self->every_secs)) {
         if (context->loss_count > 0) self->loss = context->loss_sum / (double)context->loss_count;
         context->loss_sum = 0;

@@ -203,7 +203,11 @@ bool stw_loop_next(stw_loop *loop, int64_t *out_step) {
 }
 
 void stw_loop_stop(stw_loop *loop) {
-    if (loop) loop->is_last_step = loop->phase == IN_STEP;
+    if (!loop) return;
+    loop->is_last_step = loop->phase == IN_STEP;
+    if (loop->phase == TRACKING)
+        stick(loop, stw_status_format(STW_FAILED_PRECONDITION,
+                                      "stw_loop_stop() ends a step, and none has begun"));
 }
 
 void stw_loop_fail(stw_loop *loop, stw_status *error) {

@@ -33,6 +33,10 @@ static stw_status *check_pair(int64_t steps, double secs, const char *name) {
 static stw_status *check_options(const stw_training_options *options) {
     STW_TRY(check_pair(options->save_steps, options->save_secs, "save"));
     STW_TRY(check_pair(options->summary_steps, options->summary_secs, "summary"));
+    if (stw_is_given(options->best_metric) && options->patience == 0 &&
+        is_off(options->save_steps, options->save_secs))
+        return stw_status_format(STW_INVALID_ARGUMENT,
+                                 "best_metric keeps checkpoints, and saving is turned off");
     if (options->patience == 0 || stw_is_given(options->best_metric)) return NULL;
     return stw_status_format(STW_INVALID_ARGUMENT, "patience needs a best_metric to watch");
 }

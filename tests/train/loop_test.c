@@ -376,6 +376,9 @@ TEST(bad_tracking_is_named_before_the_first_step) {
     stw_loop_track(loop, "w", STW_FLOAT32, NULL, 1, (int64_t[]){3});
     assert_error(count_to_the_end(loop, &count), STW_INVALID_ARGUMENT, "'w': its data");
     loop = counting_loop(options_for(5, 1), &count);
+    stw_loop_stop(loop);
+    assert_error(count_to_the_end(loop, &count), STW_FAILED_PRECONDITION, "none has begun");
+    loop = counting_loop(options_for(5, 1), &count);
     stw_loop_scalar(loop, "early", 1);
     assert_error(count_to_the_end(loop, &count), STW_FAILED_PRECONDITION,
                  "'early' before the first");
@@ -389,6 +392,10 @@ TEST(bad_options_stick_until_the_finish) {
     options.save_secs = 1;
     assert_error(count_to_the_end(counting_loop(options, &count), &count), STW_INVALID_ARGUMENT,
                  "at most one of save_steps and save_secs");
+    options = options_for(5, 0);
+    options.best_metric = "score";
+    assert_error(count_to_the_end(counting_loop(options, &count), &count), STW_INVALID_ARGUMENT,
+                 "saving is turned off");
     stw_loop *loop = stw_loop_create(NULL);
     stw_loop_text(loop, "about", "text");
     stw_loop_loss(loop, 1);
