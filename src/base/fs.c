@@ -194,7 +194,16 @@ static stw_status *copy_contents(const stw_file *from, stw_file *to) {
         STW_TRY(stw_file_read(from, done, chunk, count));
         STW_TRY(stw_file_write(to, chunk, count));
     }
-    return stw_file_sync(to);
+    return NULL;
+}
+
+stw_status *stw_fs_copy(const char *from, const char *to) {
+    stw_file *source;
+    stw_file *copy;
+    STW_TRY(stw_file_open(from, O_RDONLY, &source));
+    stw_status *status = stw_file_create(to, &copy);
+    if (!status) status = stw_file_close(copy, copy_contents(source, copy));
+    return stw_file_close(source, status);
 }
 
 #define PARTIAL_COPY "%s/.copy.partial"
@@ -213,12 +222,8 @@ static stw_status *copy_file(const char *from, const char *to) {
     STW_TRY(stw_path_format(&temporary, PARTIAL_COPY, directory.text));
     STW_TRY(stw_fs_remove(temporary.text));
 
-    stw_file *source;
-    stw_file *copy;
-    STW_TRY(stw_file_open(from, O_RDONLY, &source));
-    stw_status *status = stw_file_create(temporary.text, &copy);
-    if (!status) status = stw_file_close(copy, copy_contents(source, copy));
-    status = stw_file_close(source, status);
+    stw_status *status = stw_fs_copy(from, temporary.text);
+    if (!status) status = stw_fs_sync(temporary.text);
     if (!status) status = stw_fs_rename(temporary.text, to);
     return status ? stw_status_first(status, stw_fs_remove(temporary.text)) : NULL;
 }

@@ -82,6 +82,9 @@ STW_SHARED STW_MUST_USE stw_status *stw_fs_exists(const char *path, bool *out_ex
 
 STW_SHARED STW_MUST_USE stw_status *stw_fs_rename(const char *from, const char *to);
 
+/* Copies to a new file, and does not sync it. */
+STW_SHARED STW_MUST_USE stw_status *stw_fs_copy(const char *from, const char *to);
+
 /* Gives a file a second name: a hard link, or a synced copy on a file system that has none. */
 STW_MUST_USE stw_status *stw_fs_duplicate(const char *from, const char *to);
 

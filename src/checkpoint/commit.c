@@ -154,7 +154,7 @@ static stw_status *is_repeat(const stw_save *save, const stw_bundle *staged,
     if (!newest->bundle || !isnan(save->metric_value)) return NULL;
     if (strcmp(stw_path_base(newest->prefix.text), save->name) != 0) return NULL;
     stw_bytes note = stw_bundle_note(newest->bundle);
-    stw_bytes extra = save->extra_state; /* a note starts with it */
+    stw_bytes extra = save->tracked_state; /* a note starts with it */
     if (extra.size > note.size || (extra.size && memcmp(note.data, extra.data, extra.size) != 0))
         return NULL;
 

@@ -183,7 +183,7 @@ static stw_status *pack_note(planner *self) {
     note->best = best.items;
     note->n_best = self->best.count;
 
-    const stw_bytes *extra = &self->save->extra_state;
+    const stw_bytes *extra = &self->save->tracked_state;
     stw_status *status = stw_buffer_append(&self->plan->note, extra->data, extra->size);
     if (!status) status = stw_proto_pack(&note->base, &self->plan->note);
     free(best.items);

@@ -22,9 +22,9 @@ typedef struct stw_save {
     double metric_value;    /* NaN for none */
     const char *state_file; /* NULL to leave the checkpoint unlisted, and delete nothing */
     stw_retention retention;
-    bool allow_nan;        /* that the checkpoint before does not have, or there is none before */
-    stw_bytes extra_state; /* from stw_extra_state_pack() */
-    stw_bytes meta_graph;  /* empty for none */
+    bool allow_nan;          /* that the checkpoint before does not have, or there is none before */
+    stw_bytes tracked_state; /* from stw_tracked_state_pack() */
+    stw_bytes meta_graph;    /* empty for none */
 
     /* Writes the bundle, unsynced. */
     stw_status *(*write)(void *user, const char *prefix);

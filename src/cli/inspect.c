@@ -93,12 +93,17 @@ static stw_status *describe_tensor(const inspect_flags *flags, const stw_located
                                    flags->as_json ? SIZE_MAX : VALUES_IN_TEXT, out);
 }
 
+static stw_status *describe_evaluation(const inspect_flags *flags, const char *directory,
+                                       const char *folder, json_t *out) {
+    const char *path = stw_cli_format("%s/%s", directory, folder);
+    return stw_cli_exists(path) ? stw_cli_describe_curves(path, folder, flags->curve, out) : NULL;
+}
+
 static stw_status *describe_run(const inspect_flags *flags, const char *directory, json_t *out) {
     STW_TRY(stw_cli_describe_run(directory, out));
     STW_TRY(stw_cli_describe_curves(directory, "", flags->curve, out));
-    const char *evaluation = stw_cli_format("%s/" STW_EVAL_DIRECTORY, directory);
-    if (!stw_cli_exists(evaluation)) return NULL;
-    return stw_cli_describe_curves(evaluation, STW_EVAL_DIRECTORY "/", flags->curve, out);
+    STW_TRY(describe_evaluation(flags, directory, STW_EVAL_DIRECTORY "/", out));
+    return describe_evaluation(flags, directory, STW_EVALUATOR_DIRECTORY "/", out);
 }
 
 static stw_status *describe(const inspect_flags *flags, json_t *out, print_fn **out_print) {

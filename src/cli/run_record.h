@@ -13,6 +13,9 @@
  * one chart. */
 #define STW_EVAL_DIRECTORY "eval"
 
+/* A cluster's evaluator task writes its curves here. */
+#define STW_EVALUATOR_DIRECTORY "evaluator"
+
 typedef enum stw_run_ending {
     STW_NOT_ENDED = 0,
     STW_INPUT_ENDED = 1,

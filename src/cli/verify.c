@@ -130,11 +130,16 @@ static stw_status *verify_event_files(tally *self, const char *directory) {
 
 /* ---- The command ---- */
 
+static stw_status *verify_evaluation(tally *self, const char *directory, const char *name) {
+    const char *path = stw_cli_format("%s/%s", directory, name);
+    return stw_cli_exists(path) ? verify_event_files(self, path) : NULL;
+}
+
 static stw_status *verify_run(tally *self, const char *directory) {
     STW_TRY(verify_checkpoints(self, directory));
     STW_TRY(verify_event_files(self, directory));
-    const char *evaluation = stw_cli_format("%s/" STW_EVAL_DIRECTORY, directory);
-    return stw_cli_exists(evaluation) ? verify_event_files(self, evaluation) : NULL;
+    STW_TRY(verify_evaluation(self, directory, STW_EVAL_DIRECTORY));
+    return verify_evaluation(self, directory, STW_EVALUATOR_DIRECTORY);
 }
 
 static stw_status *verify(const char *path) {

@@ -17,7 +17,7 @@ void stw_array_free(stw_array *array) {
     *array = (stw_array){0};
 }
 
-size_t stw_array_row_count(const stw_array *array) {
+size_t stw_array_row_length(const stw_array *array) {
     size_t count = 1;
     for (int i = 1; i < array->shape.rank; i++) count *= (size_t)array->shape.dims[i];
     return count;
@@ -118,7 +118,7 @@ static void gather_row(const stw_array *array, int64_t row, stw_dtype to, char *
     for (int i = 1; i < shape->rank; i++) strides[i] = strides[i - 1] * (size_t)shape->dims[i - 1];
 
     char gathered[GATHER_BYTES];
-    for (size_t left = stw_array_row_count(array); left > 0;) {
+    for (size_t left = stw_array_row_length(array); left > 0;) {
         size_t count = MIN(left, sizeof gathered / size);
         for (size_t i = 0; i < count; i++) {
             memcpy(gathered + i * size, array->values + offset, size);
@@ -136,7 +136,7 @@ static void gather_row(const stw_array *array, int64_t row, stw_dtype to, char *
 }
 
 void stw_array_copy_row(const stw_array *array, int64_t row, stw_dtype to, void *out) {
-    size_t count = stw_array_row_count(array), size = stw_dtype_size(array->encoding.dtype);
+    size_t count = stw_array_row_length(array), size = stw_dtype_size(array->encoding.dtype);
     if (array->fortran_order)
         gather_row(array, row, to, out);
     else

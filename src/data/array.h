@@ -33,7 +33,7 @@ STW_MUST_USE stw_status *stw_array_open(const char *source, stw_dtype wanted, st
 void stw_array_free(stw_array *array);
 
 /* The values in one row. */
-size_t stw_array_row_count(const stw_array *array);
+size_t stw_array_row_length(const stw_array *array);
 
 /* Fails unless the array has rows and values, and every value can be a `to`. */
 STW_MUST_USE stw_status *stw_array_check(const stw_array *array, stw_dtype to);

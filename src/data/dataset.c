@@ -69,7 +69,7 @@ static stw_status *open_feed(const stw_data_input *input, stw_data_feed *feed) {
     STW_TRY(stw_array_open(input->source, info->dtype, &feed->array));
     STW_TRY(stw_array_check(&feed->array, info->dtype));
     STW_TRY(stw_shape_for_input(&feed->array.shape, info, &feed->shape));
-    feed->row_bytes = stw_array_row_count(&feed->array) * stw_dtype_size(info->dtype);
+    feed->row_bytes = stw_array_row_length(&feed->array) * stw_dtype_size(info->dtype);
     return take_fingerprint(feed);
 }
 

@@ -45,7 +45,7 @@ void stw_engine_destroy(stw_engine *engine) {
     free(engine->queue_runners.items);
     free(engine->collections.items);
     free(engine->locks.items);
-    stw_extra_state_free(&engine->extra_state);
+    stw_tracked_state_free(&engine->tracked_state);
     engine->vtable.destroy(engine->self);
     free(engine);
 }
@@ -182,13 +182,13 @@ stw_status *stw_engine_require_step(const stw_engine *engine, const char *user) 
                              user);
 }
 
-/* ---- Extra state ---- */
+/* ---- Tracked state ---- */
 
 stw_status *stw_engine_track(stw_engine *engine, const char *name, void *data, size_t size,
                              bool optional) {
-    return stw_extra_state_add(&engine->extra_state, name, data, size, optional);
+    return stw_tracked_state_add(&engine->tracked_state, name, data, size, optional);
 }
 
 void stw_engine_untrack(stw_engine *engine, const char *name) {
-    stw_extra_state_remove(&engine->extra_state, name);
+    stw_tracked_state_remove(&engine->tracked_state, name);
 }

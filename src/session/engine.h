@@ -9,7 +9,7 @@
 #include <steward/queue_runner.h>
 #include <steward/sys/engine.h>
 
-#include "checkpoint/extra_state.h"
+#include "checkpoint/tracked_state.h"
 
 typedef struct stw_collection {
     char *name;
@@ -27,7 +27,7 @@ struct stw_engine {
     STW_ARRAY(stw_collection) collections;
     STW_ARRAY(stw_queue_runner *) queue_runners;
     STW_ARRAY(struct stw_saver *) savers;
-    stw_extra_state extra_state;
+    stw_tracked_state tracked_state;
 
     bool counts_steps;
     _Atomic int64_t counted_steps;

@@ -62,9 +62,9 @@ typedef struct {
 static stw_status *resume(void *user, const stw_checkpoint *checkpoint) {
     const restorer *self = user;
     stw_engine *engine = self->saver->engine;
-    STW_TRY(stw_extra_state_check(&engine->extra_state, checkpoint->note));
+    STW_TRY(stw_tracked_state_check(&engine->tracked_state, checkpoint->note));
     STW_TRY(stw_restore_variables(self->saver, self->session, checkpoint));
-    stw_extra_state_load(&engine->extra_state, checkpoint->note);
+    stw_tracked_state_load(&engine->tracked_state, checkpoint->note);
     engine->counted_steps = checkpoint->step > 0 ? checkpoint->step : 0;
     stw_log(STW_LOG_INFO, "restored %s", checkpoint->prefix.text);
     return NULL;

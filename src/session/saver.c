@@ -175,7 +175,7 @@ stw_status *stw_save_job_prepare(stw_save_job *job, stw_saver *saver, stw_sessio
         return stw_status_format(STW_INVALID_ARGUMENT,
                                  "a saver needs an open session of its engine");
     STW_TRY(name_checkpoint(saver, basename, step, options->state_file, &job->name));
-    STW_TRY(stw_extra_state_pack(&saver->engine->extra_state, &job->extra_state));
+    STW_TRY(stw_tracked_state_pack(&saver->engine->tracked_state, &job->tracked_state));
     if (options->write_meta_graph) STW_TRY(stw_saver_meta_graph(saver, &job->meta_graph));
     job->save = (stw_save){
         .name = job->name.text,
@@ -186,7 +186,7 @@ stw_status *stw_save_job_prepare(stw_save_job *job, stw_saver *saver, stw_sessio
                       .keep_every_secs = saver->options.keep_every_hours * 3600,
                       .started = saver->created},
         .allow_nan = options->allow_nan,
-        .extra_state = {(const char *)job->extra_state.items, job->extra_state.count},
+        .tracked_state = {(const char *)job->tracked_state.items, job->tracked_state.count},
         .meta_graph = {(const char *)job->meta_graph.items, job->meta_graph.count},
         .write = write_bundle,
         .before_commit = sync_events,
@@ -209,7 +209,7 @@ stw_status *stw_save_job_try_snapshot(stw_save_job *job, size_t limit) {
 void stw_save_job_release(stw_save_job *job) {
     if (job->snapshot) job->saver->snapshot_in_use = false;
     job->snapshot = NULL;
-    stw_buffer_free(&job->extra_state);
+    stw_buffer_free(&job->tracked_state);
     stw_buffer_free(&job->meta_graph);
 }
 

@@ -40,7 +40,7 @@ STW_MUST_USE stw_status *stw_saver_expect_snapshot(stw_saver *saver, stw_session
 typedef struct stw_save_job {
     stw_save save;
     stw_path name;
-    stw_buffer extra_state;
+    stw_buffer tracked_state;
     stw_buffer meta_graph;
     stw_saver *saver;
     stw_session *session;

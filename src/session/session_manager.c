@@ -158,7 +158,7 @@ static stw_status *initialise(const stw_scaffold *scaffold, stw_session *session
         return stw_status_format(STW_FAILED_PRECONDITION,
                                  "the model was not restored, and no init_op or init_fn or "
                                  "local_init_op was given");
-    stw_extra_state_reset(&session->engine->extra_state);
+    stw_tracked_state_reset(&session->engine->tracked_state);
     session->engine->counted_steps = 0;
     if (stw_is_given(scaffold->init_op))
         STW_TRY(run_with_feeds(session, scaffold->init_op, scaffold->init_feeds));

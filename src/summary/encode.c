@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "format/record.h"
+#include "format/varint.h"
 
 stw_status *stw_encode_event(Stw__Event *event, int64_t step, stw_buffer *out) {
     event->has_wall_time = true;
@@ -37,9 +38,7 @@ static size_t nested_size(size_t size) {
 
 static uint8_t *put_varint(uint8_t *next, uint8_t key, uint64_t number) {
     *next++ = key;
-    for (; number >= 0x80; number >>= 7) *next++ = (uint8_t)(number | 0x80);
-    *next++ = (uint8_t)number;
-    return next;
+    return next + stw_varint_put(next, number);
 }
 
 static uint8_t *put_double(uint8_t *next, uint8_t key, double number) {

@@ -6,7 +6,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 #include <sys/random.h>
 
 #include <steward/bundle.h>
@@ -17,9 +16,6 @@
 #include "tensorflow/model.h"
 
 #define STAGING ".steward-export-"
-#define OBJECT_GRAPH "_CHECKPOINTABLE_OBJECT_GRAPH"
-
-enum { CHUNK_SIZE = 1 << 16 };
 
 typedef struct {
     const stw_tf_model *model;
@@ -55,7 +51,7 @@ static stw_status *check_entry(const exporter *self, const stw_tensor_info *orig
 static stw_status *check_weights(const exporter *self) {
     const stw_tensor_info *entry;
     for (size_t i = 0; (entry = stw_bundle_entry(self->original, i)); i++)
-        if (strcmp(entry->name, OBJECT_GRAPH) != 0) STW_TRY(check_entry(self, entry));
+        if (strcmp(entry->name, STW_TF_OBJECT_GRAPH) != 0) STW_TRY(check_entry(self, entry));
     for (size_t i = 0; (entry = stw_bundle_entry(self->trained, i)); i++)
         if (!stw_bundle_find(self->original, entry->name))
             return stw_status_format(STW_INVALID_ARGUMENT, "it has '%s', which the model lacks",
@@ -74,7 +70,7 @@ static stw_status *write_weights(const exporter *self) {
     stw_status *status = NULL;
     const stw_tensor_info *entry;
     for (size_t i = 0; !status && (entry = stw_bundle_entry(self->original, i)); i++) {
-        bool describes_model = strcmp(entry->name, OBJECT_GRAPH) == 0;
+        bool describes_model = strcmp(entry->name, STW_TF_OBJECT_GRAPH) == 0;
         status = stw_bundle_writer_copy(writer, describes_model ? self->original : self->trained,
                                         entry->name);
     }
@@ -82,25 +78,6 @@ static stw_status *write_weights(const exporter *self) {
 }
 
 /* ---- The other files ---- */
-
-static stw_status *copy_bytes(const stw_file *from, stw_file *to, uint64_t size) {
-    char chunk[CHUNK_SIZE];
-    for (uint64_t offset = 0; offset < size; offset += sizeof chunk) {
-        size_t length = MIN(sizeof chunk, size - offset);
-        STW_TRY(stw_file_read(from, offset, chunk, length));
-        STW_TRY(stw_file_write(to, chunk, length));
-    }
-    return NULL;
-}
-
-/* Not a hard link, through which a change to one model would reach the other. */
-static stw_status *copy_file(const char *from, const char *to, uint64_t size) {
-    stw_file *source, *copy = NULL;
-    STW_TRY(stw_file_open(from, O_RDONLY, &source));
-    stw_status *status = stw_file_create(to, &copy);
-    if (!status) status = copy_bytes(source, copy, size);
-    return stw_file_close(source, stw_file_close(copy, status));
-}
 
 /* Appends the entries of `root/relative`, as paths from `root`. */
 static stw_status *add_entries(const char *root, const char *relative, stw_names *paths) {
@@ -125,7 +102,8 @@ static stw_status *copy_entry(const exporter *self, const char *relative, stw_na
     STW_TRY(stw_path_format(&from, "%s/%s", root, relative));
     STW_TRY(stw_path_format(&to, "%s/%s", self->staging.text, relative));
     STW_TRY(stw_fs_stat(from.text, &about));
-    if (!S_ISDIR(about.st_mode)) return copy_file(from.text, to.text, (uint64_t)about.st_size);
+    /* Not a hard link, through which a change to one model would reach the other. */
+    if (!S_ISDIR(about.st_mode)) return stw_fs_copy(from.text, to.text);
     STW_TRY(stw_fs_make_directory(to.text));
     return add_entries(root, relative, paths);
 }

@@ -15,7 +15,7 @@
 typedef stw_status *load_fn(void *user, const char *prefix);
 
 static bool has_glob(const char *text) {
-    return strpbrk(text, "*?[\\");
+    return strpbrk(text, STW_TF_GLOB_CHARACTERS);
 }
 
 /* Names the directory by a descriptor, which needs nothing to be written anywhere. */

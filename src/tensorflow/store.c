@@ -158,7 +158,7 @@ static void warn_of_lost_state(const store *s) {
     for (size_t i = 0; i < own->entries.count; i++) {
         const char *key = own->entries.items[i].name;
         if (stw_tf_map_get_text(&s->saver.keys, key)) continue;
-        if (strcmp(key, "_CHECKPOINTABLE_OBJECT_GRAPH") == 0) continue;
+        if (strcmp(key, STW_TF_OBJECT_GRAPH) == 0) continue;
         stw_status_warn(stw_status_format(
             STW_UNIMPLEMENTED,
             "'%s' is not a variable, so a saver that reshapes or restores sequentially omits it",

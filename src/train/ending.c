@@ -13,5 +13,5 @@ stw_ending stw_ending_of(stw_status *outcome, uint32_t clean_stop_codes, bool fi
 
 bool stw_ending_may_save(const stw_ending *ending, const stw_engine *engine, bool uses_step_fn) {
     bool stopped_short = ending->error || ending->was_refused;
-    return !stopped_short || uses_step_fn || !stw_extra_state_is_required(&engine->extra_state);
+    return !stopped_short || uses_step_fn || !stw_tracked_state_is_required(&engine->tracked_state);
 }

@@ -13,16 +13,16 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "checkpoint/catalog.h"
-#include "checkpoint/extra_state.h"
 #include "checkpoint/files.h"
 #include "checkpoint/run_directory.h"
+#include "checkpoint/tracked_state.h"
 #include "support/disk.h"
 #include "support/events.h"
 #include "support/test.h"
 
 #define RUN "/runs/a"
 
-/* A save writes its version into the weights, the extra state, the meta graph and the events. */
+/* A save writes its version into the weights, the tracked state, the meta graph and the events. */
 typedef struct {
     const char *name;
     double score; /* lower is better; 0 for none */
@@ -72,17 +72,17 @@ static stw_status *sync_events(void *user) {
 
 static stw_status *commit(stw_run_directory *directory, const scenario *plan, model *self) {
     const planned_save *planned = &plan->saves[self->version - 1];
-    stw_extra_state tracked = {0};
+    stw_tracked_state tracked = {0};
     stw_buffer packed = {0};
-    assert_ok(stw_extra_state_add(&tracked, "version", &self->version, sizeof(int64_t), false));
-    assert_ok(stw_extra_state_pack(&tracked, &packed));
+    assert_ok(stw_tracked_state_add(&tracked, "version", &self->version, sizeof(int64_t), false));
+    assert_ok(stw_tracked_state_pack(&tracked, &packed));
     const stw_save save = {
         .name = planned->name,
         .step = stw_checkpoint_name_step(planned->name),
         .metric_value = planned->score > 0 ? planned->score : NAN,
         .state_file = planned->is_unlisted ? NULL : STW_STATE_FILE,
         .retention = {.keep = plan->keep, .best_metric = "loss", .keep_best = 1},
-        .extra_state = {(const char *)packed.items, packed.count},
+        .tracked_state = {(const char *)packed.items, packed.count},
         .meta_graph = {(const char *)&self->version, sizeof(int64_t)},
         .write = write_bundle,
         .before_commit = sync_events,
@@ -94,7 +94,7 @@ static stw_status *commit(stw_run_directory *directory, const scenario *plan, mo
     sync_count = disk_syncs()->count - first_sync;
     if (!status) disk_promise(AFTER);
     stw_buffer_free(&packed);
-    stw_extra_state_free(&tracked);
+    stw_tracked_state_free(&tracked);
     return status;
 }
 

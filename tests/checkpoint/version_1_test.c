@@ -175,7 +175,7 @@ static void assert_goes_on(void) {
     stw_checkpoint_list_destroy(list);
 }
 
-TEST(it_resumes_with_its_extra_state_its_best_and_its_plan) {
+TEST(it_resumes_with_its_tracked_state_its_best_and_its_plan) {
     write_run(1, string(""));
     assert_goes_on();
 }
@@ -200,6 +200,6 @@ TEST(a_later_version_is_refused_and_nothing_is_deleted) {
     assert_true(file_exists("run/model.ckpt-5.index") && file_exists("run/model.ckpt-30.index"));
 }
 
-RUN_TESTS(CASE(it_resumes_with_its_extra_state_its_best_and_its_plan),
+RUN_TESTS(CASE(it_resumes_with_its_tracked_state_its_best_and_its_plan),
           CASE(its_note_rebuilds_the_state_file), CASE(an_unknown_field_is_ignored),
           CASE(a_later_version_is_refused_and_nothing_is_deleted))

@@ -137,6 +137,14 @@ def test_verify_names_each_damaged_file_and_tensor(steward, tmp_path, cnn_run):
     assert "model.ckpt-0" not in report and str(torn) not in report
 
 
+def test_an_evaluator_tasks_curves_are_shown_and_verified(steward, tmp_path, cnn_run):
+    logdir = shutil.copytree(cnn_run[0], tmp_path / "run")
+    (logdir / "eval").rename(logdir / "evaluator")
+    assert "evaluator/loss" in steward("inspect", logdir).stdout
+    flip(min(logdir.glob("evaluator/events*")), 200)
+    assert "evaluator/events" in steward("verify", logdir, status=1).stdout
+
+
 def test_only_models_need_tensorflow(steward, tmp_path, cnn_run):
     def run(*arguments):
         return subprocess.run([tmp_path / "steward", *arguments], capture_output=True, text=True)

@@ -7,7 +7,7 @@ import tensorflow as tf
 v1 = tf.compat.v1
 
 
-def regression(target=3.0, extra_state=0.0, use_resource=True, has_summary=True):
+def regression(target=3.0, tracked_state=0.0, use_resource=True, has_summary=True):
     """Momentum descent, in which every read is ordered against every update."""
     with v1.variable_scope(v1.get_variable_scope(), use_resource=use_resource):
         v1.train.get_or_create_global_step()
@@ -22,7 +22,7 @@ def regression(target=3.0, extra_state=0.0, use_resource=True, has_summary=True)
     # Unless this waits for the hooks' read of the step, TensorFlow's result is racy (F25).
     with tf.control_dependencies([update, step_read]):
         tf.group(v1.assign_add(v1.train.get_global_step(), 1), name="train")
-    tf.add(tf.reduce_sum(weights), extra_state, name="state")
+    tf.add(tf.reduce_sum(weights), tracked_state, name="state")
     if has_summary:
         tf.identity(v1.summary.scalar("error", cost), name="summary")
     return cost
@@ -52,7 +52,7 @@ def locals_and_tables():
     """The target comes from a table, and from a count that each session starts anew."""
     runs = new_counter()
     table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["a"], [2.0]), -1.0)
-    regression(table[tf.constant("a")] + runs.assign_add(1.0), extra_state=runs)
+    regression(table[tf.constant("a")] + runs.assign_add(1.0), tracked_state=runs)
 
 
 def locals_only():

@@ -12,7 +12,7 @@
 /* What passes the check must convert, and still pass it afterwards. */
 static inline void convert_rows(const stw_array *array, stw_dtype to) {
     if (!succeeded(stw_array_check(array, to), BAD_DATA)) return;
-    size_t count = stw_array_row_count(array);
+    size_t count = stw_array_row_length(array);
     void *row = malloc(count * stw_dtype_size(to));
     require(row);
     for (int64_t i = 0; i < array->shape.dims[0]; i++) {

@@ -3,11 +3,15 @@
  * counters to reset, an output counts as running if earlier batches change its reading. */
 #include "cli/tensorflow/evaluator.h"
 
+#include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
+#include <string.h>
 
 #include <steward/log.h>
 
 #include "cli/memory.h"
+#include "cli/text.h"
 
 #define RESET "reset_metrics"
 
@@ -192,4 +196,34 @@ void stw_evaluator_close(stw_evaluator *self) {
     stw_run_destroy(self->run);
     stw_run_destroy(self->upkeep);
     stw_supply_close(&self->supply);
+}
+
+/* ---- Results ---- */
+
+static void log_results(const stw_evaluator *evaluator, int64_t step) {
+    char line[1024] = "";
+    FILE *stream = stw_cli_require(fmemopen(line, sizeof line - 1, "w"));
+    for (size_t i = 0; i < evaluator->computation.metric_count; i++) {
+        const char *name = evaluator->computation.metrics[i].info.name;
+        (void)fputs("  ", stream);
+        stw_cli_escape(stream, name, strlen(name), "");
+        (void)fprintf(stream, " %.4g", evaluator->results[i]);
+    }
+    (void)fclose(stream); /* what does not fit is cut */
+    stw_log(STW_LOG_INFO, "evaluation at step %" PRId64 ":%s", step, line);
+}
+
+stw_status *stw_evaluation_publish(const stw_evaluator *evaluator, stw_event_writer *writer,
+                                   int64_t step) {
+    log_results(evaluator, step);
+    for (size_t i = 0; i < evaluator->computation.metric_count; i++)
+        STW_TRY(stw_event_writer_scalar(writer, evaluator->computation.metrics[i].info.name,
+                                        evaluator->results[i], step));
+    return NULL;
+}
+
+void stw_evaluation_print(const stw_evaluator *evaluator) {
+    for (size_t i = 0; i < evaluator->computation.metric_count; i++)
+        stw_cli_print("%s: %.7g", evaluator->computation.metrics[i].info.name,
+                      evaluator->results[i]);
 }

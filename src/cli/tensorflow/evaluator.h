@@ -2,6 +2,7 @@
 #ifndef STW_CLI_TENSORFLOW_EVALUATOR_H
 #define STW_CLI_TENSORFLOW_EVALUATOR_H
 
+#include <steward/event_writer.h>
 #include <steward/session.h>
 
 #include "cli/tensorflow/supply.h"
@@ -29,5 +30,12 @@ void stw_evaluator_close(stw_evaluator *self);
  * stop, it gives up early and leaves `out_is_whole` false. */
 STW_MUST_USE stw_status *stw_evaluator_run(stw_evaluator *self, stw_session *session,
                                            bool may_yield, bool *out_is_whole);
+
+/* Logs the latest results, and adds them to the curves. */
+STW_MUST_USE stw_status *stw_evaluation_publish(const stw_evaluator *evaluator,
+                                                stw_event_writer *writer, int64_t step);
+
+/* Prints them on standard output. */
+void stw_evaluation_print(const stw_evaluator *evaluator);
 
 #endif

@@ -6,8 +6,6 @@
 #include "cli/tensorflow/validation.h"
 
 /* Apart from the chief's curves, which it may be writing too. */
-#define EVALUATOR_DIRECTORY "evaluator"
-
 typedef struct {
     const stw_train_flags *flags;
     stw_engine *engine;
@@ -35,7 +33,8 @@ static stw_status *evaluate(void *user, const char *prefix, int64_t step) {
     STW_TRY(measure(self, prefix));
     if (!self->writer)
         STW_TRY(stw_event_writer_create(
-            stw_cli_format("%s/" EVALUATOR_DIRECTORY, self->flags->logdir), NULL, &self->writer));
+            stw_cli_format("%s/" STW_EVALUATOR_DIRECTORY, self->flags->logdir), NULL,
+            &self->writer));
     STW_TRY(stw_evaluation_publish(&self->evaluator, self->writer, step));
     return stw_event_writer_flush(self->writer);
 }

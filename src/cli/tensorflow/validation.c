@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -36,34 +35,6 @@ static void count_towards_patience(stw_validation *self, double value) {
 }
 
 /* ---- An evaluation ---- */
-
-static void log_results(const stw_evaluator *evaluator, int64_t step) {
-    char line[1024] = "";
-    FILE *stream = stw_cli_require(fmemopen(line, sizeof line - 1, "w"));
-    for (size_t i = 0; i < evaluator->computation.metric_count; i++) {
-        const char *name = evaluator->computation.metrics[i].info.name;
-        (void)fputs("  ", stream);
-        stw_cli_escape(stream, name, strlen(name), "");
-        (void)fprintf(stream, " %.4g", evaluator->results[i]);
-    }
-    (void)fclose(stream); /* what does not fit is cut */
-    stw_log(STW_LOG_INFO, "evaluation at step %" PRId64 ":%s", step, line);
-}
-
-stw_status *stw_evaluation_publish(const stw_evaluator *evaluator, stw_event_writer *writer,
-                                   int64_t step) {
-    log_results(evaluator, step);
-    for (size_t i = 0; i < evaluator->computation.metric_count; i++)
-        STW_TRY(stw_event_writer_scalar(writer, evaluator->computation.metrics[i].info.name,
-                                        evaluator->results[i], step));
-    return NULL;
-}
-
-void stw_evaluation_print(const stw_evaluator *evaluator) {
-    for (size_t i = 0; i < evaluator->computation.metric_count; i++)
-        stw_cli_print("%s: %.7g", evaluator->computation.metrics[i].info.name,
-                      evaluator->results[i]);
-}
 
 static stw_status *publish(stw_validation *self, stw_session *session, int64_t step) {
     const stw_evaluator *evaluator = &self->evaluator;

@@ -46,11 +46,4 @@ STW_MUST_USE stw_status *stw_validation_catch_up(stw_validation *self, stw_sessi
 STW_MUST_USE stw_status *stw_validation_conclude(stw_validation *self, stw_session *session,
                                                  bool is_new);
 
-/* Logs the latest results, and adds them to the curves. */
-STW_MUST_USE stw_status *stw_evaluation_publish(const stw_evaluator *evaluator,
-                                                stw_event_writer *writer, int64_t step);
-
-/* Prints them on standard output. */
-void stw_evaluation_print(const stw_evaluator *evaluator);
-
 #endif

@@ -15,7 +15,7 @@
 stw_status *stw_tf_check_shared_path(const char *path) {
     stw_path absolute;
     STW_TRY(stw_path_absolute(path, &absolute));
-    if (!strpbrk(absolute.text, "*?[\\")) return NULL;
+    if (!strpbrk(absolute.text, STW_TF_GLOB_CHARACTERS)) return NULL;
     return stw_status_format(STW_INVALID_ARGUMENT,
                              "a cluster cannot restore from '%s', since its path has one of * ? [ "
                              "and \\; rename it, or use a link with a plain name",

@@ -1,4 +1,4 @@
-#include "checkpoint/extra_state.h"
+#include "checkpoint/tracked_state.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -8,8 +8,8 @@
 
 enum { SIZE_LIMIT = 64 << 20 };
 
-static stw_status *check_addition(const stw_extra_state *state, const char *name, const void *data,
-                                  size_t size) {
+static stw_status *check_addition(const stw_tracked_state *state, const char *name,
+                                  const void *data, size_t size) {
     if (!stw_is_given(name) || !data || size == 0)
         return stw_status_format(STW_INVALID_ARGUMENT, "tracked state needs a name and some bytes");
     size_t total = 0;
@@ -25,8 +25,8 @@ static stw_status *check_addition(const stw_extra_state *state, const char *name
                              name);
 }
 
-stw_status *stw_extra_state_add(stw_extra_state *state, const char *name, void *data, size_t size,
-                                bool optional) {
+stw_status *stw_tracked_state_add(stw_tracked_state *state, const char *name, void *data,
+                                  size_t size, bool optional) {
     STW_TRY(check_addition(state, name, data, size));
     STW_TRY(STW_RESERVE(state, 1));
     stw_tracked_bytes added = {strdup(name), data, size, optional, malloc(size)};
@@ -40,13 +40,13 @@ stw_status *stw_extra_state_add(stw_extra_state *state, const char *name, void *
     return NULL;
 }
 
-static void remove_at(stw_extra_state *state, size_t index) {
+static void remove_at(stw_tracked_state *state, size_t index) {
     free(state->items[index].name);
     free(state->items[index].initial);
     state->items[index] = state->items[--state->count];
 }
 
-void stw_extra_state_remove(stw_extra_state *state, const char *name) {
+void stw_tracked_state_remove(stw_tracked_state *state, const char *name) {
     for (size_t i = 0; i < state->count; i++) {
         if (strcmp(state->items[i].name, name) != 0) continue;
         remove_at(state, i);
@@ -54,25 +54,25 @@ void stw_extra_state_remove(stw_extra_state *state, const char *name) {
     }
 }
 
-void stw_extra_state_free(stw_extra_state *state) {
+void stw_tracked_state_free(stw_tracked_state *state) {
     while (state->count > 0) remove_at(state, state->count - 1);
     free(state->items);
-    *state = (stw_extra_state){0};
+    *state = (stw_tracked_state){0};
 }
 
-bool stw_extra_state_is_required(const stw_extra_state *state) {
+bool stw_tracked_state_is_required(const stw_tracked_state *state) {
     for (size_t i = 0; i < state->count; i++)
         if (!state->items[i].optional) return true;
     return false;
 }
 
-void stw_extra_state_reset(const stw_extra_state *state) {
+void stw_tracked_state_reset(const stw_tracked_state *state) {
     for (size_t i = 0; i < state->count; i++)
         memcpy(state->items[i].data, state->items[i].initial, state->items[i].size);
 }
 
 /* Encoded messages merge when they are joined, so each entry is packed as a note of its own. */
-stw_status *stw_extra_state_pack(const stw_extra_state *state, stw_buffer *out) {
+stw_status *stw_tracked_state_pack(const stw_tracked_state *state, stw_buffer *out) {
     for (size_t i = 0; i < state->count; i++) {
         Stw__Note__State entry = STW__NOTE__STATE__INIT;
         entry.name = state->items[i].name;
@@ -91,7 +91,7 @@ static const ProtobufCBinaryData *find_saved(const Stw__Note *note, const char *
     return NULL;
 }
 
-stw_status *stw_extra_state_check(const stw_extra_state *state, const Stw__Note *note) {
+stw_status *stw_tracked_state_check(const stw_tracked_state *state, const Stw__Note *note) {
     for (size_t i = 0; i < state->count; i++) {
         const stw_tracked_bytes *tracked = &state->items[i];
         const ProtobufCBinaryData *saved = find_saved(note, tracked->name);
@@ -108,7 +108,7 @@ stw_status *stw_extra_state_check(const stw_extra_state *state, const Stw__Note 
     return NULL;
 }
 
-void stw_extra_state_load(const stw_extra_state *state, const Stw__Note *note) {
+void stw_tracked_state_load(const stw_tracked_state *state, const Stw__Note *note) {
     for (size_t i = 0; i < state->count; i++) {
         const stw_tracked_bytes *tracked = &state->items[i];
         const ProtobufCBinaryData *saved = find_saved(note, tracked->name);
