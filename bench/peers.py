@@ -126,7 +126,7 @@ def perceptron(steps_per_execution: int) -> Any:
 def export_perceptron(name: str) -> None:
     import steward_keras
 
-    sample = np.zeros((1, 28, 28), np.uint8), np.zeros(1, np.uint8)
+    sample: tuple[Any, Any] = np.zeros((1, 28, 28), np.uint8), np.zeros(1, np.uint8)
     steward_keras.export(perceptron(1), f"../{name}", *sample)
 
 

@@ -24,5 +24,6 @@ rate = keras.optimizers.schedules.CosineDecay(2e-3, decay_steps=6000, alpha=0.05
 model.compile(keras.optimizers.Adam(rate), "sparse_categorical_crossentropy", metrics=["accuracy"])
 
 # A sample batch gives the inputs their types and shapes.
-images, labels = np.zeros((1, 28, 28), np.uint8), np.zeros(1, np.uint8)
-steward_keras.export(model, sys.argv[1], images, labels, overwrite=True)
+steward_keras.export(
+    model, sys.argv[1], x=np.zeros((1, 28, 28), np.uint8), y=np.zeros(1, np.uint8), overwrite=True
+)

@@ -21,7 +21,6 @@ from pathlib import Path
 from typing import Any
 
 import keras
-
 import tensorflow as tf
 
 __all__ = ["export"]

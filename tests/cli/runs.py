@@ -1,7 +1,6 @@
 """What the command's tests share, besides fixtures."""
 
 import numpy as np
-
 import tensorflow as tf
 
 CNN = ["cnn", "--data", "x=images.npy", "y=labels.npy"]

@@ -3,10 +3,9 @@ import os
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from cli.runs import CNN, column, contents, printed, tensors
 from tensorboard.backend.event_processing.plugin_event_multiplexer import EventMultiplexer
-
-import tensorflow as tf
 
 
 def test_evaluating_leaves_every_saved_tensor_as_it_would_be(steward, tmp_path, cnn_run):

@@ -1,9 +1,8 @@
 import shutil
 
 import numpy as np
-from cli.runs import contents, flip, key, tensors
-
 import tensorflow as tf
+from cli.runs import contents, flip, key, tensors
 
 
 def test_R24_tensorflow_predicts_with_the_exported_weights_and_assets(steward, tmp_path):

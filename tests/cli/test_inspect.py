@@ -6,9 +6,8 @@ import subprocess
 
 import numpy as np
 import pytest
-from cli.runs import flip, key
-
 import tensorflow as tf
+from cli.runs import flip, key
 
 
 def test_a_model_shows_its_signatures_and_variables(steward):

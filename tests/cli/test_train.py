@@ -7,9 +7,8 @@ import signal
 
 import numpy as np
 import pytest
-from cli.runs import CNN, LINE_DATA, column, contents, key, tensors
-
 import tensorflow as tf
+from cli.runs import CNN, LINE_DATA, column, contents, key, tensors
 
 
 def record(steward, logdir, *flags):

@@ -1,8 +1,7 @@
 """The graphs that both sides train. Each has `train`, `cost`, `state` and mostly `summary`."""
 
-from tensorflow.python.training import training_util
-
 import tensorflow as tf
+from tensorflow.python.training import training_util
 
 v1 = tf.compat.v1
 

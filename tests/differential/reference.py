@@ -16,11 +16,10 @@ import itertools
 import time
 from unittest import mock
 
+import tensorflow as tf
 from tensorflow.python.eager import context
 from tensorflow.python.framework import errors_impl
 from tensorflow.python.training import basic_session_run_hooks
-
-import tensorflow as tf
 
 v1 = tf.compat.v1
 TRAINING, MONITORED, SINGULAR, SUPERVISOR = range(4)

@@ -4,11 +4,10 @@ import copy
 import subprocess
 
 import pytest
+import tensorflow as tf
 from differential import differences as d
 from differential import models, reference, result
 from differential.reference import MONITORED, SINGULAR, SUPERVISOR, TRAINING
-
-import tensorflow as tf
 
 
 def start(*differences, door=TRAINING, **settings):

@@ -5,9 +5,8 @@ import shutil
 import subprocess
 
 import pytest
-from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
-
 import tensorflow as tf
+from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
 v1 = tf.compat.v1
 TRAINING_SESSION, SUPERVISOR = 0, 2

@@ -5,9 +5,8 @@ import subprocess
 import time
 
 import pytest
-from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
-
 import tensorflow as tf
+from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
 v1 = tf.compat.v1
 STEPS = 600  # the program saves every 200

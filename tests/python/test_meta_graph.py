@@ -3,7 +3,6 @@
 import shutil
 
 import pytest
-
 import tensorflow as tf
 
 v1 = tf.compat.v1

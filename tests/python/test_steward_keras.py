@@ -4,9 +4,8 @@ import keras
 import numpy as np
 import pytest
 import steward_keras
-from keras import layers
-
 import tensorflow as tf
+from keras import layers
 
 INIT = ("init", "-")
 STEPS = 3
