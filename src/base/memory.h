@@ -4,6 +4,7 @@
 
 #include "base/status.h"
 
+/* NOLINTNEXTLINE(bugprone-sizeof-expression): an array may hold pointers */
 #define STW_COUNT(array) (sizeof(array) / sizeof *(array))
 
 /* Returns text from malloc(), or NULL. */

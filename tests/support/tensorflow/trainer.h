@@ -83,7 +83,7 @@ typedef struct report {
 } report;
 
 /* A report lasts for the next eight starts. */
-report *start_job(job work);
+report *start_job(job wanted);
 report *wait_for(report *running);
 report *kill_job(report *running);
 
