@@ -1,6 +1,8 @@
 #include "bench.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,6 +36,7 @@ double peak_mib(void) {
 }
 
 double resident_mib(void) {
+    malloc_trim(0); /* what the allocator merely has not given back is not in use */
     char pages[128] = "";
     FILE *file = must_have(fopen("/proc/self/statm", "r"));
     must_have(fgets(pages, sizeof pages, file));
@@ -50,6 +53,19 @@ void wait_for_commit(int64_t step) {
 
 void wait_for_clean_up(void) {
     while (access("run/.steward-staging", F_OK) == 0) usleep(1000);
+}
+
+void report_plain_write(size_t mib) {
+    static uint32_t block[MIB / sizeof(uint32_t)];
+    for (uint32_t i = 0; i < MIB / sizeof(uint32_t); i++) block[i] = i * 2654435761U;
+    double start = now();
+    int file = open("plain", O_WRONLY | O_CREAT | O_EXCL, 0666);
+    for (size_t i = 0; i < mib; i++)
+        if (write(file, block, MIB) != MIB) must_have(NULL);
+    if (fsync(file) != 0 || close(file) != 0) must_have(NULL);
+    report("write", now() - start);
+    unlink("plain");
+    sync();
 }
 
 static void log_warnings(void *user, stw_log_level level, const char *message) {

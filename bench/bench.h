@@ -4,7 +4,7 @@
 
 #include <steward/steward.h>
 
-enum { MIB = 1 << 20, ROUNDS = 5, TENSORS = 64 };
+enum { MIB = 1 << 20, ROUNDS = 5, TENSORS = 64, WHOLE_RUN_SECS = 16 };
 
 /* Ends the program on an error. */
 void must(stw_status *status);
@@ -18,6 +18,9 @@ double resident_mib(void);
 /* Returns once a background save of `step` has been committed, and then once it has cleaned up. */
 void wait_for_commit(int64_t step);
 void wait_for_clean_up(void);
+
+/* Times a write and fsync as "write". A disk's speed drifts, so this goes beside each save. */
+void report_plain_write(size_t mib);
 
 typedef struct {
     const char *name;

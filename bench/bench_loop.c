@@ -1,9 +1,7 @@
-/* The native loop, and the machine's limits. Each job works in the current directory. */
-#include <fcntl.h>
+/* The native loop, and a plain copy. Each job works in the current directory. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "bench.h"
 
@@ -113,24 +111,15 @@ static void scalars(const char *argument) {
 
 /* ---- Saves, of as many MiB as the argument says ---- */
 
-static void write_durably(const model *self) {
-    int file = open("plain", O_WRONLY | O_CREAT | O_EXCL, 0666);
-    for (size_t done = 0, size = self->count * sizeof(float); done < size; done += MIB)
-        if (write(file, (char *)self->values + done, MIB) != MIB) must_have(NULL);
-    if (fsync(file) != 0 || close(file) != 0) must_have(NULL);
-}
-
-static void limits(const char *argument) {
+static void copies(const char *argument) {
     model from = new_model(number(argument) * MIB);
     model to = new_model(number(argument) * MIB);
     for (int round = 0; round < ROUNDS; round++) {
         double start = now();
         memcpy(to.values, from.values, from.count * sizeof(float));
+        if (to.values[round] != from.values[round])
+            must_have(NULL); /* so that it is not left out */
         report("copy", now() - start);
-        start = now();
-        write_durably(&to);
-        report("write", now() - start);
-        unlink("plain");
     }
     free(from.values);
     free(to.values);
@@ -170,6 +159,7 @@ static void time_saves(const char *argument, bool marks_updates) {
         wait_for_commit(1 + (round + 1) * INTERVAL);
         report("durable", now() - start);
         wait_for_clean_up();
+        if (!marks_updates) report_plain_write(number(argument));
     }
     report("extra_mib", peak_mib() - before - (double)number(argument));
     stw_loop_stop(loop);
@@ -203,7 +193,7 @@ static void restores(const char *argument) {
     free(self.values);
 }
 
-/* Steps a second over 20 s, with a save every so many seconds, or 0 for none. */
+/* The mean step, with a save every so many seconds, or 0 for none. */
 static void whole_run(const char *argument) {
     model self = new_model((size_t)256 * MIB);
     stw_loop_options options = options_for(STW_DEFAULT, STW_DEFAULT);
@@ -211,7 +201,7 @@ static void whole_run(const char *argument) {
     stw_loop *loop = supervise(&self, TENSORS, &options);
     int count = 0;
     double start = now();
-    for (; now() - start < 20; count++) time_step(loop, &self);
+    for (; now() - start < WHOLE_RUN_SECS; count++) time_step(loop, &self);
     report("step", (now() - start) / count);
     stw_loop_stop(loop);
     must(stw_loop_finish(loop));
@@ -279,7 +269,7 @@ int main(int argc, char **argv) {
     static const job jobs[] = {
         {"steps", steps},
         {"scalars", scalars},
-        {"limits", limits},
+        {"copies", copies},
         {"saves", saves},
         {"marked_saves", marked_saves},
         {"restores", restores},

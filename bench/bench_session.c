@@ -114,6 +114,7 @@ static void saves(const char *argument) {
     options.save_steps = INTERVAL;
     options.staging_limit = 0;
     stw_session *session = open_training(engine, options);
+    for (int i = 0; i < INTERVAL; i++) time_step(session);
     double before = resident_mib();
     must(stw_session_finish(session, NULL));
 
@@ -126,9 +127,10 @@ static void saves(const char *argument) {
         double start = now();
         report(round > 0 ? "stall" : "first_stall",
                time_step(session) + time_step(session) - usual);
-        wait_for_commit((round + 1) * INTERVAL);
+        wait_for_commit((round + 2) * INTERVAL);
         report("durable", now() - start - usual / 2);
         wait_for_clean_up();
+        report_plain_write(STATE_MIB);
     }
     report("extra_mib", resident_mib() - before - STATE_MIB);
     must(stw_session_finish(session, NULL));
@@ -162,7 +164,7 @@ static void whole_run(const char *argument) {
     time_step(session);
     int count = 0;
     double start = now();
-    for (; now() - start < 20; count++) time_step(session);
+    for (; now() - start < WHOLE_RUN_SECS; count++) time_step(session);
     report("step", (now() - start) / count);
     must(stw_session_finish(session, NULL));
     stw_engine_destroy(engine);

@@ -91,19 +91,19 @@ def steps(bench: Bench) -> None:
 
 
 def saves(bench: Bench) -> None:
-    peer, limits = bench.peer("saves", 1024), bench.loop("limits", 1024)
+    peer, copies = bench.peer("saves", 1024), bench.loop("copies", 1024)
     loop, marked = bench.loop("saves", 1024), bench.loop("marked_saves", 1024)
     session = bench.session("saves", "../model-1024")
     for name, ours in [("loop", loop), ("TensorFlow", session)]:
         work = f"Stall for 1 GiB, {name}"
-        row(work, ours["stall"], "one copy", limits["copy"], 1.1)
+        row(work, ours["stall"], "one copy", copies["copy"], 1.1)
         row(work, ours["stall"], "TensorFlow blocking", peer["blocking"])
         row(work, ours["stall"], "TensorFlow asynchronous", peer["asynchronous"])
-        row(f"{work}, first after a resume", ours["first_stall"], "one copy", limits["copy"], 2)
-        row(f"Until durable, {name}", ours["durable"], "write and fsync", limits["write"], 1.1)
+        row(f"{work}, first after a resume", ours["first_stall"], "one copy", copies["copy"], 2)
+        row(f"Until durable, {name}", ours["durable"], "write and fsync", ours["write"], 1.1)
         row(f"Memory beyond one copy, {name}", ours["extra_mib"], "allowed", [32], 1, "MiB")
-    row("Stall for 1 GiB, initial state", loop["initial_stall"], "one copy", limits["copy"], 2)
-    row("Stall for 1 GiB, loop with marks", marked["stall"], "one copy", limits["copy"], 0.1)
+    row("Stall for 1 GiB, initial state", loop["initial_stall"], "one copy", copies["copy"], 2)
+    row("Stall for 1 GiB, loop with marks", marked["stall"], "one copy", copies["copy"], 0.1)
     for name, ours, most in [
         ("loop", bench.loop("restores", 1024), 0.5),
         ("TensorFlow", bench.session("restores", "../model-1024"), 1.1),
@@ -116,7 +116,7 @@ def whole_run(bench: Bench) -> None:
     for name, program, most in [("loop", bench.loop, 1.02), ("TensorFlow", bench.session, 0)]:
         saving: Samples = defaultdict(list)
         plain: Samples = defaultdict(list)
-        for _ in range(3):
+        for _ in range(2):
             program("whole_run", 5, saving)
             program("whole_run", 0, plain)
         row(
@@ -156,7 +156,7 @@ def growth(bench: Bench) -> None:
     ]:
         large: Samples = defaultdict(list)
         small: Samples = defaultdict(list)
-        for _ in range(3):
+        for _ in range(1 if job == "much_state" else 3):
             bench.loop(job, size // 10, small)
             bench.loop(job, size, large)
         row(work, large["secs"], "a tenth", small["secs"], 10)

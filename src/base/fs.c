@@ -50,6 +50,7 @@ static stw_status *check(int result, const char *verb, const char *path) {
 
 struct stw_file {
     int fd;
+    bool is_direct;
     char path[];
 };
 
@@ -59,6 +60,7 @@ stw_status *stw_file_open(const char *path, int flags, stw_file **out) {
     stw_file *file = malloc(sizeof *file + path_size);
     if (!file) return stw_out_of_memory();
     memcpy(file->path, path, path_size);
+    file->is_direct = false;
     file->fd = (int)TEMP_FAILURE_RETRY(fs()->open(path, flags));
     stw_status *status = check(file->fd, flags & O_CREAT ? "create" : "open", path);
     if (status)
@@ -98,10 +100,19 @@ stw_status *stw_file_read(const stw_file *file, uint64_t offset, void *data, siz
     return NULL;
 }
 
+void stw_file_set_direct(stw_file *file, bool is_direct) {
+    if (file->is_direct == is_direct) return;
+    file->is_direct = fcntl(file->fd, F_SETFL, is_direct ? O_DIRECT : 0) == 0 && is_direct;
+}
+
 stw_status *stw_file_write(stw_file *file, const void *data, size_t size) {
     for (size_t done = 0; done < size;) {
         ssize_t count =
             TEMP_FAILURE_RETRY(fs()->write(file->fd, (const char *)data + done, size - done));
+        if (count < 0 && errno == EINVAL && file->is_direct) {
+            stw_file_set_direct(file, false);
+            continue;
+        }
         if (count < 0) return check(-1, "write", file->path);
         done += (size_t)count;
     }

@@ -53,6 +53,11 @@ STW_SHARED STW_MUST_USE stw_status *stw_file_read(const stw_file *file, uint64_t
 STW_SHARED STW_MUST_USE stw_status *stw_file_write(stw_file *file, const void *data, size_t size);
 STW_SHARED STW_MUST_USE stw_status *stw_file_sync(stw_file *file);
 
+/* Writes past the page cache from now on, or through it again. That takes far less CPU and memory,
+ * and needs aligned memory, sizes and offsets. A file system that refuses it gets plain writes. */
+enum { STW_DIRECT_ALIGNMENT = 4096 };
+void stw_file_set_direct(stw_file *file, bool is_direct);
+
 /* Has the disk start on what was written so far, so that a later sync finds little left to do. */
 void stw_file_start_writeback(stw_file *file);
 

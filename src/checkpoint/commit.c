@@ -130,12 +130,13 @@ stw_status *stw_commit_settle(const char *directory) {
 /* ---- 1. Stage ---- */
 
 /* A NaN that the checkpoint before had too goes back to the initial values, so it is meant. */
-static stw_status *refuse_new_nan(const stw_bundle *staged, const stw_bundle *before) {
+static stw_status *refuse_new_nan(const stw_save *save, const stw_bundle *staged,
+                                  const stw_bundle *before) {
     const stw_tensor_info *entry;
     for (size_t i = 0; (entry = stw_bundle_entry(staged, i)); i++) {
-        bool has_nan = false;
+        bool has_nan = save->nan_entries && stw_names_contain(save->nan_entries, entry->name);
         bool had_nan = false;
-        STW_TRY(stw_bundle_has_nan(staged, entry->name, &has_nan));
+        if (!save->nan_entries) STW_TRY(stw_bundle_has_nan(staged, entry->name, &has_nan));
         if (has_nan && before && stw_bundle_find(before, entry->name))
             STW_TRY(stw_bundle_has_nan(before, entry->name, &had_nan));
         if (has_nan && !had_nan)
@@ -254,7 +255,8 @@ static stw_status *commit_staged(const layout *paths, const stw_save *save,
                                  const stw_bundle *staged, stw_retention_plan *retention) {
     bool repeats = false;
     STW_TRY(is_repeat(save, staged, &retention->newest, &repeats));
-    if (!repeats && !save->allow_nan) STW_TRY(refuse_new_nan(staged, retention->newest.bundle));
+    if (!repeats && !save->allow_nan)
+        STW_TRY(refuse_new_nan(save, staged, retention->newest.bundle));
     if (save->before_commit) STW_TRY(save->before_commit(save->user));
     if (repeats) return NULL;
     STW_TRY(stage_the_rest(paths, save, staged, retention));

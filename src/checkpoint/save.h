@@ -22,7 +22,9 @@ typedef struct stw_save {
     double metric_value;    /* NaN for none */
     const char *state_file; /* NULL to leave the checkpoint unlisted, and delete nothing */
     stw_retention retention;
-    bool allow_nan;          /* that the checkpoint before does not have, or there is none before */
+    bool allow_nan; /* that the checkpoint before does not have, or there is none before */
+    /* Optional. Once `write` has returned, the entries that hold NaN, so that none is read back. */
+    const stw_names *nan_entries;
     stw_bytes tracked_state; /* from stw_tracked_state_pack() */
     stw_bytes meta_graph;    /* empty for none */
 

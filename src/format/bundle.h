@@ -17,6 +17,9 @@ stw_bytes stw_bundle_note(const stw_bundle *bundle);
 STW_MUST_USE stw_status *stw_bundle_write_index(const stw_bundle *bundle, stw_bytes note,
                                                 const char *path);
 
+/* For a new writer of a bundle that will not be read soon: its bulk goes past the page cache. */
+void stw_bundle_writer_bypass_cache(stw_bundle_writer *writer);
+
 /* Whether a floating-point entry holds a NaN; false for other types. Verifies what it reads, in
  * little memory. */
 STW_MUST_USE stw_status *stw_bundle_has_nan(const stw_bundle *bundle, const char *name, bool *out);

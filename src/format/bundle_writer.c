@@ -9,6 +9,8 @@
 #include "format/crc32c.h"
 #include "format/varint.h"
 
+enum { WRITE_SIZE = 8 << 20 };
+
 typedef struct {
     stw_bytes key;
     stw_bytes value;
@@ -22,8 +24,9 @@ struct stw_bundle_writer {
     stw_status *failure; /* the first */
     void *rows;          /* a tsearch() tree of row */
     uint64_t size;       /* of the data, with what is pending */
+    bool bypasses_cache;
     size_t pending_size;
-    char pending[STW_CHUNK_SIZE]; /* gathers small tensors into one write */
+    char *pending; /* gathers tensors into aligned writes of WRITE_SIZE */
 };
 
 /* ---- The data file ---- */
@@ -31,20 +34,27 @@ struct stw_bundle_writer {
 static stw_status *flush(stw_bundle_writer *writer) {
     size_t size = writer->pending_size;
     writer->pending_size = 0;
-    return stw_file_write(writer->data, writer->pending, size);
+    stw_file_set_direct(writer->data, writer->bypasses_cache && size == WRITE_SIZE);
+    STW_TRY(stw_file_write(writer->data, writer->pending, size));
+    if (size == WRITE_SIZE) stw_file_start_writeback(writer->data);
+    return NULL;
 }
 
-/* At most one chunk. */
 static stw_status *put(stw_bundle_writer *writer, const void *data, size_t size) {
-    enum { WRITEBACK_SIZE = 16 << 20 };
-    if (writer->size % WRITEBACK_SIZE + size >= WRITEBACK_SIZE)
-        stw_file_start_writeback(writer->data);
     writer->size += size;
-    if (size > sizeof writer->pending - writer->pending_size) STW_TRY(flush(writer));
-    if (size == STW_CHUNK_SIZE) return stw_file_write(writer->data, data, size);
-    memcpy(writer->pending + writer->pending_size, data, size);
-    writer->pending_size += size;
+    for (size_t done = 0; done < size;) {
+        size_t room = WRITE_SIZE - writer->pending_size;
+        size_t count = size - done < room ? size - done : room;
+        memcpy(writer->pending + writer->pending_size, (const char *)data + done, count);
+        writer->pending_size += count;
+        done += count;
+        if (count == room) STW_TRY(flush(writer));
+    }
     return NULL;
+}
+
+void stw_bundle_writer_bypass_cache(stw_bundle_writer *writer) {
+    writer->bypasses_cache = true;
 }
 
 static stw_status *put_summed(stw_bundle_writer *writer, const void *data, size_t size,
@@ -250,12 +260,15 @@ stw_status *stw_bundle_writer_create(const char *prefix, stw_bundle_writer **out
     *out = NULL;
     stw_bundle_writer *writer = calloc(1, sizeof *writer);
     if (!writer) return stw_out_of_memory();
-    stw_status *status = create_files(writer, prefix);
-    if (status)
+    writer->pending = aligned_alloc(STW_DIRECT_ALIGNMENT, WRITE_SIZE);
+    stw_status *status = writer->pending ? create_files(writer, prefix) : stw_out_of_memory();
+    if (status) {
+        free(writer->pending);
         free(writer);
-    else
-        *out = writer;
-    return status;
+        return status;
+    }
+    *out = writer;
+    return NULL;
 }
 
 stw_status *stw_bundle_writer_finish(stw_bundle_writer *writer, stw_status *outcome) {
@@ -265,6 +278,7 @@ stw_status *stw_bundle_writer_finish(stw_bundle_writer *writer, stw_status *outc
     if (!status) status = write_index(writer);
     if (status) status = stw_status_first(status, stw_fs_remove(writer->data_path.text));
     tdestroy(writer->rows, free);
+    free(writer->pending);
     free(writer);
     return status;
 }

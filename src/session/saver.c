@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/dtype.h"
 #include "base/fs.h"
 #include "base/options.h"
 #include "base/tensor.h"
@@ -116,19 +117,26 @@ stw_status *stw_saver_expect_snapshot(stw_saver *saver, stw_session *raw, size_t
 
 /* ---- One save ---- */
 
-static stw_status *write_snapshot(const stw_save_job *job, const char *prefix) {
+static stw_status *write_snapshot(stw_save_job *job, const char *prefix) {
     const stw_saver *saver = job->saver;
     stw_bundle_writer *writer;
     STW_TRY(stw_bundle_writer_create(prefix, &writer));
     stw_status *status = NULL;
     const stw_tensor_info *entry;
-    for (size_t i = 0; !status && (entry = saver->vtable.entry(saver->store, i)); i++)
-        status = stw_bundle_writer_add(writer, entry->name, job->snapshot[i]);
+    stw_bundle_writer_bypass_cache(writer);
+    job->save.nan_entries = &job->nan_entries;
+    for (size_t i = 0; !status && (entry = saver->vtable.entry(saver->store, i)); i++) {
+        const stw_tensor *tensor = job->snapshot[i];
+        status = stw_bundle_writer_add(writer, entry->name, tensor);
+        if (!status && stw_dtype_any_nan(stw_tensor_dtype(tensor), stw_tensor_data(tensor),
+                                         stw_tensor_byte_size(tensor)))
+            status = stw_names_add(&job->nan_entries, entry->name);
+    }
     return stw_bundle_writer_finish(writer, status);
 }
 
 static stw_status *write_bundle(void *user, const char *prefix) {
-    const stw_save_job *job = user;
+    stw_save_job *job = user;
     stw_saver *saver = job->saver;
     if (job->snapshot && saver->vtable.await_snapshot)
         STW_TRY(saver->vtable.await_snapshot(saver->store)); /* unlocked: it may wait for a step */
@@ -211,6 +219,7 @@ void stw_save_job_release(stw_save_job *job) {
     job->snapshot = NULL;
     stw_buffer_free(&job->tracked_state);
     stw_buffer_free(&job->meta_graph);
+    stw_names_free(&job->nan_entries);
 }
 
 /* ---- Saving by hand ---- */

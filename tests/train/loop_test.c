@@ -288,7 +288,8 @@ TEST(a_last_save_that_fails_is_not_repeated_with_used_up_state) {
 
 /* ---- Copying beside the step ---- */
 
-static int64_t large[(4 << 20) / sizeof(int64_t)];
+/* Enough for the writer to go past the page cache, and back for the tail. */
+static int64_t large[(9 << 20) / sizeof(int64_t)];
 
 /* Every element counts the steps. The step before `unmarked_step` is the last to keep its word. */
 static stw_status *count_in_large_buffer(int64_t last_step, int64_t unmarked_step) {
