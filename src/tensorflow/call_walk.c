@@ -8,6 +8,7 @@ typedef struct walk {
     const Stw__GraphDef *graph;
     stw_tf_frame_fn *visit;
     void *user;
+    bool enters_branches;
     bool is_whole;
 } walk;
 
@@ -58,7 +59,7 @@ static const Stw__FunctionDef *find_function(const Stw__GraphDef *graph, const c
     return NULL;
 }
 
-static stw_status *walk_call(walk *w, const stw_tf_frame *caller, const Stw__NodeDef *call);
+static stw_status *walk_calls(walk *w, const stw_tf_frame *caller, const Stw__NodeDef *node);
 
 /* Takes `outcome`, that of filling the frame's ops, and frees the frame's maps.
  * NOLINTNEXTLINE(misc-no-recursion): no deeper than MAX_CALL_DEPTH */
@@ -66,48 +67,78 @@ static stw_status *walk_frame(walk *w, stw_tf_frame *frame, stw_status *outcome)
     for (size_t i = 0; !outcome && i < frame->node_count; i++)
         outcome = stw_tf_map_put_text(&frame->by_name, frame->nodes[i]->name, frame->nodes[i]);
     for (size_t i = 0; !outcome && i < frame->node_count; i++)
-        if (stw_tf_callee(frame->nodes[i])) outcome = walk_call(w, frame, frame->nodes[i]);
+        outcome = walk_calls(w, frame, frame->nodes[i]);
     if (!outcome) outcome = w->visit(w->user, frame);
     stw_tf_map_free(&frame->by_name);
     stw_tf_map_free(&frame->ops);
     return outcome;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion) */
-static stw_status *walk_call(walk *w, const stw_tf_frame *caller, const Stw__NodeDef *call) {
-    const Stw__FunctionDef *function = find_function(w->graph, stw_tf_callee(call));
-    if (!function || caller->depth == MAX_CALL_DEPTH) {
+/* A function's arguments are the last of its caller's data inputs: an If has one more in front.
+ * NOLINTNEXTLINE(misc-no-recursion) */
+static stw_status *walk_call(walk *w, const stw_tf_frame *caller, const Stw__NodeDef *call,
+                             const char *name) {
+    const Stw__FunctionDef *function = find_function(w->graph, name);
+    size_t inputs = 0, arguments = function ? function->signature->n_input_arg : 0;
+    while (inputs < call->n_input && *call->input[inputs] != '^') inputs++;
+    if (!function || arguments > inputs || caller->depth == MAX_CALL_DEPTH) {
         w->is_whole = false;
         return NULL;
     }
     stw_tf_frame frame = {caller->model, function->node, function->n_node,
                           .depth = caller->depth + 1};
     stw_status *status = NULL;
-    for (size_t i = 0; !status && i < function->signature->n_input_arg && i < call->n_input; i++)
-        status = stw_tf_map_put_text(
-            &frame.ops, function->signature->input_arg[i]->name,
-            stw_tf_op_at(caller, stw_tf_source_of(caller, call->input[i], NULL)));
+    for (size_t i = 0; !status && i < arguments; i++) {
+        const char *passed = stw_tf_source_of(caller, call->input[inputs - arguments + i], NULL);
+        status = stw_tf_map_put_text(&frame.ops, function->signature->input_arg[i]->name,
+                                     stw_tf_op_at(caller, passed));
+    }
     return walk_frame(w, &frame, status);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static stw_status *walk_calls(walk *w, const stw_tf_frame *caller, const Stw__NodeDef *node) {
+    const char *callee = stw_tf_callee(node);
+    if (callee) return walk_call(w, caller, node, callee);
+    for (size_t i = 0; w->enters_branches && i < node->n_attr; i++) {
+        const Stw__AttrValue *value = node->attr[i]->value;
+        if (value && value->func && value->func->name)
+            STW_TRY(walk_call(w, caller, node, value->func->name));
+    }
+    return NULL;
+}
+
+/* Starts from the graph's nodes that are in `wanted`, or with NULL from all. */
+static stw_status *walk_graph(walk *w, stw_tf_model *model, const stw_tf_ops *wanted) {
+    const Stw__GraphDef *graph = w->graph;
+    Stw__NodeDef **nodes = calloc(graph->n_node + 1, sizeof(void *));
+    if (!nodes) return stw_out_of_memory();
+    stw_tf_frame top = {.model = model, .nodes = nodes};
+    stw_status *status = NULL;
+    for (size_t i = 0; !status && i < graph->n_node; i++) {
+        const char *name = graph->node[i]->name;
+        TF_Operation *op = TF_GraphOperationByName(model->graph, name);
+        if (wanted && !stw_tf_ops_contain(wanted, op)) continue;
+        nodes[top.node_count++] = graph->node[i];
+        status = stw_tf_map_put_text(&top.ops, name, op);
+    }
+    status = walk_frame(w, &top, status);
+    free(nodes);
+    return status;
 }
 
 stw_status *stw_tf_walk(stw_tf_model *model, const Stw__GraphDef *graph, TF_Operation *root,
                         stw_tf_frame_fn *visit, void *user, bool *out_is_whole) {
-    Stw__NodeDef **nodes = calloc(graph->n_node + 1, sizeof(void *));
-    if (!nodes) return stw_out_of_memory();
-    stw_tf_frame top = {.model = model, .nodes = nodes};
+    walk w = {graph, visit, user, .is_whole = true};
     stw_tf_ops needs = {0};
     stw_status *status = stw_tf_ops_add_with_needs(&needs, root);
-    for (size_t i = 0; !status && i < graph->n_node; i++) {
-        const char *name = graph->node[i]->name;
-        TF_Operation *op = TF_GraphOperationByName(model->graph, name);
-        if (!stw_tf_ops_contain(&needs, op)) continue;
-        nodes[top.node_count++] = graph->node[i];
-        status = stw_tf_map_put_text(&top.ops, name, op);
-    }
-    walk w = {graph, visit, user, true};
-    status = walk_frame(&w, &top, status);
+    if (!status) status = walk_graph(&w, model, &needs);
     *out_is_whole = w.is_whole;
     stw_tf_ops_free(&needs);
-    free(nodes);
     return status;
+}
+
+stw_status *stw_tf_walk_everything(stw_tf_model *model, const Stw__GraphDef *graph,
+                                   stw_tf_frame_fn *visit, void *user) {
+    return walk_graph(&(walk){graph, visit, user, .enters_branches = true}, model, NULL);
 }

@@ -23,6 +23,10 @@ STW_MUST_USE stw_status *stw_tf_walk(stw_tf_model *model, const Stw__GraphDef *g
                                      TF_Operation *root, stw_tf_frame_fn *visit, void *user,
                                      bool *out_is_whole);
 
+/* Visits the whole graph, and the branches and loop bodies too. */
+STW_MUST_USE stw_status *stw_tf_walk_everything(stw_tf_model *model, const Stw__GraphDef *graph,
+                                                stw_tf_frame_fn *visit, void *user);
+
 bool stw_tf_node_is(const Stw__NodeDef *node, const char *type);
 
 /* An input is "node", "node:1" or, in a function, "node:output:1". These give NULL if it is not a

@@ -95,6 +95,15 @@ def test_a_killed_chief(cluster):
     run.finishes()
 
 
+def test_a_frozen_chief_costs_no_step(cluster):
+    run = Run(cluster)
+    run.chief.signal(signal.SIGSTOP)
+    run.worker.says("waiting for the chief, .* to finish")
+    run.chief.signal(signal.SIGCONT)
+    run.finishes()
+    assert "restored" not in run.chief.log()
+
+
 def test_a_frozen_parameter_server(cluster):
     run = Run(cluster, "--task-timeout", 2)
     frozen = run.tasks["ps:1"]
@@ -184,14 +193,42 @@ def test_a_chief_whose_last_step_failed_does_not_finish_the_run(cluster):
     assert not (cluster.logdir / ".steward-finished").exists()
 
 
+def test_the_servers_give_up_on_a_chief_whose_server_outlives_it(cluster):
+    cluster.lay_out(chief=1, ps=1)
+    own = cluster.serve("chief:0")
+    program = [cluster.build / "examples/train_on_cluster", "cluster/classifier", cluster.logdir]
+    chief = cluster.start(*program, 10**9, name="chief:0")
+    chief.says(f"waiting: {cluster.title('ps:0')} cannot be reached")
+    server = cluster.serve("ps:0", "--max-wait", 3)
+    server.says("serving")
+    since = time.monotonic()
+    wait_for(lambda: cluster.saved_step() > 0 and time.monotonic() > since + 4, server, chief)
+    chief.kill()
+    assert f"{cluster.title('chief:0')} has a server, but its program is not" in server.ends(1)
+    assert own.process.poll() is None
+
+
+def test_nan_from_a_workers_batch_is_rolled_back_and_never_saved(cluster, tmp_path):
+    rows = np.arange(600, dtype="float32")
+    rows[1] = 3e38  # in the worker's part; its gradient overflows
+    np.save(tmp_path / "rows.npy", rows)
+    flags = ["--data", f"x={tmp_path}/rows.npy", "--steps", 10**9, "--save-steps", 5]
+    launcher = cluster.launch("--restarts 0", "cluster/adam.meta", *flags, "--rollbacks", 1)
+    log = launcher.ends(1)
+    assert "[chief:0] steward: restored" in log and "gave up after 1 rollback" in log
+    assert np.isfinite([cluster.tensor(key) for key in ("slope", "bias", "slope/Adam_1")]).all()
+
+
 def test_a_slow_step_is_left_alone(cluster, tmp_path):
-    """The step blocks the server's only thread in open() for several timeouts."""
+    """The step blocks the server's only thread in open() for several timeouts, and for longer
+    than the parameter server would wait for a chief."""
     os.mkfifo(pipe := tmp_path / "pipe")
     np.save(tmp_path / "paths.npy", [str(pipe)])
     cluster.lay_out(chief=1, ps=1)
-    server = cluster.serve("ps:0")
     flags = ["--data", f"path={tmp_path}/paths.npy", "--threads", 1, "--task-timeout", 2]
     chief = cluster.train("chief:0", "command/gated", *flags)
+    chief.says("waiting: ")
+    server = cluster.serve("ps:0", "--task-timeout", 1, "--max-wait", 3)
     wait_for(lambda: cluster.saved_step() == 0, chief)
     time.sleep(5)  # time itself is the subject
     assert cluster.saved_step() == 0

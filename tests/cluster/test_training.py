@@ -87,6 +87,20 @@ def test_a_run_moves_from_one_machine_to_a_cluster_with_an_evaluator_and_back(cl
     cluster.start(cluster.steward, "verify", cluster.logdir).ends(0)
 
 
+def test_patience_ends_every_task_and_the_best_checkpoint_exports(cluster, tmp_path):
+    """An evaluation gives the count of steps as its loss, so the first is the best."""
+    flags = ["--eval-data", "x=cluster/rows.npy", "--eval-steps", 40, "--steps", 10**9]
+    flags += ["--keep-best", "loss", "--patience", 3, "--keep", 1]
+    assert "stopping early" in cluster.launch("--restarts 0", *TALLY, *flags).ends(0)
+    steps, losses = zip(*cluster.curve("loss", "eval"), strict=True)
+    assert steps == losses and len(steps) == 4 and steps[-1] == cluster.saved_step()
+
+    export = ["export", cluster.logdir, "--model", "cluster/tally", "--to", tmp_path / "best"]
+    cluster.start(cluster.steward, *export, "--best").ends(0)
+    cluster.logdir = tmp_path / "best/variables/variables"
+    assert cluster.variable("steps")[0] == steps[0]
+
+
 def test_a_meta_graph_with_fused_ops_and_devices_trains_as_on_a_lone_chief(cluster, tmp_path):
     flags = ["cluster/adam.meta", "--data", "x=cluster/rows.npy", "--steps", 30]
     cluster.launch("--workers 0 --ps 2 --restarts 0", *flags).ends(0)

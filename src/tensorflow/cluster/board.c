@@ -40,14 +40,14 @@ stw_status *stw_board_add_variable(stw_tf_model *model, const stw_member *member
 
 stw_status *stw_board_add(stw_tf_model *model) {
     const stw_cluster *cluster = model->cluster;
-    const stw_member *keeper = &cluster->keepers[0];
-    STW_TRY(stw_board_add_variable(model, keeper, STW_GATE, false));
-    STW_TRY(stw_board_add_variable(model, keeper, STW_SHARED_STEP, true));
+    const stw_member *holder = &cluster->holders[0];
+    STW_TRY(stw_board_add_variable(model, holder, STW_GATE, false));
+    STW_TRY(stw_board_add_variable(model, holder, STW_SHARED_STEP, true));
     for (size_t part = 0; part < cluster->trainer_count; part++) {
         bool is_own = part == (size_t)cluster->task.part;
         if (!is_own && cluster->task.role != STW_TASK_CHIEF) continue;
-        STW_TRY(stw_board_add_variable(model, keeper, stw_board_position(part).text, is_own));
-        STW_TRY(stw_board_add_variable(model, keeper, stw_board_state(part).text, false));
+        STW_TRY(stw_board_add_variable(model, holder, stw_board_position(part).text, is_own));
+        STW_TRY(stw_board_add_variable(model, holder, stw_board_state(part).text, false));
     }
     return NULL;
 }

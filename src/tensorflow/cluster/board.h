@@ -18,8 +18,11 @@
 /* The global step, unless the model's own variable is that. */
 #define STW_SHARED_STEP STW_BOARD "step"
 
-/* A worker's state is one of these, or the negative of a generation in which it has no more to do.
- */
+/* These two are on other servers too: the sign that training has ended, and the chief's pulse. */
+#define STW_RELEASED STW_BOARD "released"
+#define STW_PULSE STW_BOARD "pulse"
+
+/* A worker's state: one of these, or the negative of a generation in which it has no more to do. */
 enum { STW_RESTING = 0, STW_TRAINING = 1 };
 
 typedef struct stw_board_name {

@@ -175,7 +175,7 @@ static stw_status *outlast_input(stw_trainer *self) {
     return stw_chief_hold(self);
 }
 
-/* Its own server goes last, since the others wait for as long as that answers. */
+/* Its own server goes last, so that the others never miss it. */
 static void release_servers(const stw_cluster *cluster, double deadline) {
     for (size_t i = cluster->count; i-- > 0;) stw_release(cluster, &cluster->members[i], deadline);
 }

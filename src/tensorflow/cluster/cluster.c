@@ -134,8 +134,8 @@ static stw_status *add_members(stw_cluster *cluster, const json_t *spec) {
     if (trainers > 1 && servers == 0)
         return INVALID("it lists no parameter server, and workers share their variables through "
                        "one; add a job 'ps'");
-    cluster->keepers = &cluster->members[servers ? trainers : 0];
-    cluster->keeper_count = servers ? servers : 1;
+    cluster->holders = &cluster->members[servers ? trainers : 0];
+    cluster->holder_count = servers ? servers : 1;
     cluster->has_evaluator = json_array_size(json_object_get(spec, "evaluator")) > 0;
 
     for (size_t i = 0; i < cluster->count; i++) {

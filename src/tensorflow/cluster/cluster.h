@@ -22,8 +22,8 @@ struct stw_cluster {
     stw_member *members;         /* those that train, the chief first; then the parameter servers */
     size_t count;
     size_t trainer_count;
-    const stw_member *keepers; /* of the variables: the parameter servers, or else a lone chief */
-    size_t keeper_count;
+    const stw_member *holders; /* of the variables: the parameter servers, or else a lone chief */
+    size_t holder_count;
     const stw_member *self; /* NULL for an evaluator */
     stw_task task;
     bool has_evaluator;

@@ -25,14 +25,13 @@ stw_status *stw_pack_filters(const stw_member *const *members, size_t count, stw
 }
 
 /* A call to a server in this process would skip gRPC, and with it the timeout. */
-static stw_status *pack_timed(const stw_cluster *cluster, const stw_member *member,
-                              stw_buffer *out) {
+static stw_status *pack_timed(const stw_member *member, double secs, stw_buffer *out) {
     Stw__ConfigProto__Rpc rpc = STW__CONFIG_PROTO__RPC__INIT;
     rpc.has_use_rpc_for_inprocess_master = rpc.use_rpc_for_inprocess_master = true;
     Stw__ConfigProto config = STW__CONFIG_PROTO__INIT;
     config.rpc = &rpc;
     config.has_operation_timeout_ms = true;
-    config.operation_timeout_ms = (int64_t)ceil(cluster->options.timeout_secs * 1000);
+    config.operation_timeout_ms = (int64_t)ceil(secs * 1000);
     STW_TRY(stw_proto_pack(&config.base, out));
     return stw_pack_filters(&member, 1, out);
 }
@@ -67,6 +66,48 @@ static stw_status *knock(const stw_member *member) {
                              strerror_r(error, (char[128]){0}, 128));
 }
 
+/* `config` is for the exchange's session. */
+typedef stw_status *exchange_fn(void *user, const stw_member *member, const stw_buffer *config);
+
+static stw_status *exchange_within(const stw_member *member, double secs, exchange_fn *fn,
+                                   void *user) {
+    stw_buffer config = {0};
+    stw_status *status = pack_timed(member, secs, &config);
+    if (!status) status = fn(user, member, &config);
+    stw_buffer_free(&config);
+    return status;
+}
+
+/* gRPC's own messages run to several lines, and say no more. Takes `failure`. */
+static stw_status *explain(const stw_cluster *cluster, const stw_member *member,
+                           stw_status *failure) {
+    if (!failure) return NULL;
+    stw_code code = stw_status_code(failure);
+    stw_status *status =
+        code == STW_DEADLINE_EXCEEDED
+            ? stw_status_format(STW_UNAVAILABLE, "%s has not answered for %g s", member->title,
+                                cluster->options.timeout_secs)
+        : code == STW_UNAVAILABLE
+            ? stw_status_format(STW_UNAVAILABLE, "%s cannot be reached", member->title)
+            : stw_status_format(STW_UNAVAILABLE, "%s does not answer as that task: %s",
+                                member->title, stw_status_message(failure));
+    stw_status_free(failure);
+    return status;
+}
+
+/* A task may go right after the knock, as many do at the end of a run. So the first try is brief,
+ * and only a task that takes a second knock gets the rest of the timeout. */
+static stw_status *exchange(const stw_cluster *cluster, const stw_member *member, exchange_fn *fn,
+                            void *user) {
+    double whole = cluster->options.timeout_secs, brief = fmin(0.5, whole / 4);
+    STW_TRY(knock(member));
+    stw_status *failure = exchange_within(member, brief, fn, user);
+    if (!failure) return NULL;
+    stw_status_free(failure);
+    STW_TRY(knock(member));
+    return explain(cluster, member, exchange_within(member, whole - brief, fn, user));
+}
+
 /* ---- Probes ---- */
 
 static stw_status *read_incarnation(TF_Session *session, uint64_t *out) {
@@ -82,7 +123,7 @@ static stw_status *read_incarnation(TF_Session *session, uint64_t *out) {
     return status;
 }
 
-static stw_status *ask(const stw_member *member, const stw_buffer *config, uint64_t *out) {
+static stw_status *ask_incarnation(void *out, const stw_member *member, const stw_buffer *config) {
     TF_Graph *graph = TF_NewGraph();
     TF_Status *outcome = TF_NewStatus();
     TF_SessionOptions *options = TF_NewSessionOptions();
@@ -96,31 +137,9 @@ static stw_status *ask(const stw_member *member, const stw_buffer *config, uint6
     return status;
 }
 
-/* gRPC's own messages run to several lines, and say no more. */
-static stw_status *explain(const stw_cluster *cluster, const stw_member *member,
-                           const stw_status *failure) {
-    switch (stw_status_code(failure)) {
-    case STW_DEADLINE_EXCEEDED:
-        return stw_status_format(STW_UNAVAILABLE, "%s has not answered for %g s", member->title,
-                                 cluster->options.timeout_secs);
-    case STW_UNAVAILABLE:
-        return stw_status_format(STW_UNAVAILABLE, "%s cannot be reached", member->title);
-    default:
-        return stw_status_format(STW_UNAVAILABLE, "%s does not answer as that task: %s",
-                                 member->title, stw_status_message(failure));
-    }
-}
-
 stw_status *stw_probe(const stw_cluster *cluster, const stw_member *member,
                       uint64_t *out_incarnation) {
-    STW_TRY(knock(member));
-    stw_buffer config = {0};
-    stw_status *failure = pack_timed(cluster, member, &config);
-    if (!failure) failure = ask(member, &config, out_incarnation);
-    stw_buffer_free(&config);
-    stw_status *status = failure ? explain(cluster, member, failure) : NULL;
-    stw_status_free(failure);
-    return status;
+    return exchange(cluster, member, ask_incarnation, out_incarnation);
 }
 
 bool stw_answers(const stw_cluster *cluster, const stw_member *member) {
@@ -130,34 +149,67 @@ bool stw_answers(const stw_cluster *cluster, const stw_member *member) {
     return answers;
 }
 
-/* ---- The end ---- */
+/* ---- Variables ---- */
 
-stw_status *stw_release_session(const stw_cluster *cluster, const stw_member *member,
-                                stw_session **out) {
-    *out = NULL;
+static stw_status *open_with(const stw_member *member, const stw_buffer *timed, const char *name,
+                             stw_session **out) {
     stw_tf_model *model;
     STW_TRY(stw_tf_model_create(TF_NewGraph(), &model));
-    stw_buffer timed = {0};
-    stw_status *status = stw_board_add_variable(model, member, STW_RELEASED, false);
-    if (!status) status = pack_timed(cluster, member, &timed);
     stw_session_config config = STW_SESSION_CONFIG_INIT;
     config.target = member->target;
-    config.serialized = timed.items;
-    config.serialized_size = timed.count;
+    config.serialized = timed->items;
+    config.serialized_size = timed->count;
+    stw_status *status = stw_board_add_variable(model, member, name, false);
     if (!status) status = stw_session_create(model->engine, &config, out);
-    stw_buffer_free(&timed);
     stw_engine_destroy(model->engine);
     return status;
 }
 
+stw_status *stw_contact_open(const stw_cluster *cluster, const stw_member *member, const char *name,
+                             stw_session **out) {
+    *out = NULL;
+    stw_buffer timed = {0};
+    stw_status *status = pack_timed(member, cluster->options.timeout_secs, &timed);
+    if (!status) status = open_with(member, &timed, name, out);
+    stw_buffer_free(&timed);
+    return status;
+}
+
+typedef struct {
+    const char *name;
+    int64_t value;
+    bool is_write;
+} access_request;
+
+static stw_status *access_variable(void *user, const stw_member *member, const stw_buffer *config) {
+    access_request *request = user;
+    stw_session *session;
+    STW_TRY(open_with(member, config, request->name, &session));
+    stw_status *status = request->is_write
+                             ? stw_board_write(session, request->name, request->value)
+                             : stw_board_read(session, request->name, &request->value);
+    stw_status_free(stw_session_finish(session, NULL)); /* a server that is released may be gone */
+    return status;
+}
+
+stw_status *stw_contact_read(const stw_cluster *cluster, const stw_member *member, const char *name,
+                             int64_t *out) {
+    access_request request = {.name = name};
+    STW_TRY(exchange(cluster, member, access_variable, &request));
+    *out = request.value;
+    return NULL;
+}
+
+bool stw_contact_write(const stw_cluster *cluster, const stw_member *member, const char *name,
+                       int64_t value) {
+    stw_status *status =
+        exchange(cluster, member, access_variable, &(access_request){name, value, true});
+    bool is_written = !status;
+    stw_status_free(status);
+    return is_written;
+}
+
 void stw_release(const stw_cluster *cluster, const stw_member *member, double deadline) {
-    for (;; stw_sleep(0.1)) {
-        stw_session *session = NULL;
-        stw_status *status = knock(member);
-        if (!status) status = stw_release_session(cluster, member, &session);
-        if (!status) status = stw_board_write(session, STW_RELEASED, 1);
-        bool is_told = !status;
-        stw_status_free(stw_session_finish(session, status));
-        if (is_told || stw_now() >= deadline) return;
-    }
+    while (!stw_contact_write(cluster, member, STW_RELEASED, 1) && stw_now() < deadline)
+        stw_sleep(0.1);
 }

@@ -12,10 +12,15 @@ STW_MUST_USE stw_status *stw_probe(const stw_cluster *cluster, const stw_member 
 
 bool stw_answers(const stw_cluster *cluster, const stw_member *member);
 
-/* A session, which the caller owns, whose graph is the variable STW_RELEASED on that server. */
-STW_MUST_USE stw_status *stw_release_session(const stw_cluster *cluster, const stw_member *member,
-                                             stw_session **out);
-#define STW_RELEASED STW_BOARD "released"
+/* A session, which the caller owns, whose graph is one board variable on that server. */
+STW_MUST_USE stw_status *stw_contact_open(const stw_cluster *cluster, const stw_member *member,
+                                          const char *name, stw_session **out);
+
+/* Each on such a session of its own. The write returns whether it got through. */
+STW_MUST_USE stw_status *stw_contact_read(const stw_cluster *cluster, const stw_member *member,
+                                          const char *name, int64_t *out);
+bool stw_contact_write(const stw_cluster *cluster, const stw_member *member, const char *name,
+                       int64_t value);
 
 /* Tells a server that training has ended. Tries at least once, and until `deadline`. */
 void stw_release(const stw_cluster *cluster, const stw_member *member, double deadline);

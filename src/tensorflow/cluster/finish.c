@@ -1,15 +1,12 @@
 #include "tensorflow/cluster/finish.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
 
 #include <steward/run_directory.h>
 
-#include "base/clock.h"
 #include "base/fs.h"
 #include "base/options.h"
-#include "tensorflow/cluster/contact.h"
 
 stw_status *stw_finish_init(stw_finish *finish, const stw_cluster *cluster,
                             const stw_training_options *run) {
@@ -61,18 +58,4 @@ stw_status *stw_finish_mark(const stw_finish *finish) {
 
 stw_status *stw_finish_unmark(const stw_finish *finish) {
     return stw_fs_remove(finish->file.text);
-}
-
-stw_status *stw_vigil_keep(stw_vigil *vigil, const stw_cluster *cluster) {
-    const stw_cluster_options *options = &cluster->options;
-    if (vigil->next_probe_at == 0) vigil->heard_at = stw_now();
-    if (stw_now() < vigil->next_probe_at) return NULL;
-    stw_status *silence = stw_probe(cluster, stw_cluster_chief(cluster), &(uint64_t){0});
-    vigil->next_probe_at = stw_now() + fmin(options->timeout_secs, options->wait_secs / 4);
-    if (!silence) vigil->heard_at = stw_now();
-    if (silence && stw_now() - vigil->heard_at >= options->wait_secs)
-        return stw_status_annotate(silence, "gave up after waiting %g s for the chief",
-                                   options->wait_secs);
-    stw_status_free(silence);
-    return NULL;
 }

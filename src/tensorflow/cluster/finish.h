@@ -24,13 +24,4 @@ STW_MUST_USE stw_status *stw_finish_unmark(const stw_finish *finish);
 STW_MUST_USE stw_status *stw_finish_newest(const stw_finish *finish, int64_t *out_step,
                                            stw_path *out_prefix);
 
-/* For a task that only looks on. It starts as {0}. */
-typedef struct stw_vigil {
-    double heard_at;
-    double next_probe_at;
-} stw_vigil;
-
-/* Probes the chief now and then, and fails once it has been silent for the cluster's wait. */
-STW_MUST_USE stw_status *stw_vigil_keep(stw_vigil *vigil, const stw_cluster *cluster);
-
 #endif

@@ -4,6 +4,7 @@
 #include "base/fs.h"
 #include "session/preemption.h"
 #include "tensorflow/cluster/finish.h"
+#include "tensorflow/cluster/pulse.h"
 
 typedef struct {
     stw_finish finish;

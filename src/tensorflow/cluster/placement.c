@@ -54,21 +54,21 @@ static stw_status *localise_counters(stw_tf_model *model) {
 
 typedef struct {
     stw_tf_model *model;
-    stw_tf_map keepers; /* members, by the name of a variable that they keep */
+    stw_tf_map holders; /* members, by the name of a variable that they hold */
     stw_tf_pool pool;
 } placer;
 
-/* The member that keeps the variable that `node` is, or that it asks to be beside. */
-static const stw_member *keeper_for(const placer *p, const Stw__NodeDef *node) {
-    const stw_member *keeper = stw_tf_map_get_text(&p->keepers, node->name);
+/* The member that holds the variable that `node` is, or that it asks to be beside. */
+static const stw_member *holder_for(const placer *p, const Stw__NodeDef *node) {
+    const stw_member *holder = stw_tf_map_get_text(&p->holders, node->name);
     const Stw__AttrValue *beside = stw_tf_attribute(node, COLOCATION);
     size_t skip = strlen(COLOCATION_PREFIX);
-    for (size_t i = 0; !keeper && beside && beside->list && i < beside->list->n_s; i++) {
+    for (size_t i = 0; !holder && beside && beside->list && i < beside->list->n_s; i++) {
         ProtobufCBinaryData name = beside->list->s[i];
         if (name.len > skip)
-            keeper = stw_tf_map_get(&p->keepers, name.data + skip, name.len - skip);
+            holder = stw_tf_map_get(&p->holders, name.data + skip, name.len - skip);
     }
-    return keeper;
+    return holder;
 }
 
 /* What follows the task in a device name, such as "/device:GPU:0". */
@@ -93,15 +93,15 @@ static stw_status *place_node(placer *p, Stw__NodeDef **node) {
         if (!original->attr[i]->key || strcmp(original->attr[i]->key, COLOCATION) != 0)
             kept[copy->n_attr++] = original->attr[i];
 
-    const stw_member *keeper = keeper_for(p, original);
+    const stw_member *holder = holder_for(p, original);
     copy->device =
-        keeper ? (char *)keeper->device
+        holder ? (char *)holder->device
                : STW_TF_TEXT(&p->pool, "%s%s", p->model->task, within_task(original->device));
     return copy->device ? NULL : stw_out_of_memory();
 }
 
 static stw_status *place_nodes(placer *p, const Stw__GraphDef *graph, stw_buffer *out) {
-    STW_TRY(stw_tf_spread(p->model->survey, graph, p->model->cluster, &p->keepers));
+    STW_TRY(stw_tf_spread(p->model->survey, graph, p->model->cluster, &p->holders));
     Stw__GraphDef placed = *graph;
     placed.node = stw_tf_pool_allocate(&p->pool, graph->n_node, sizeof(void *));
     if (!placed.node) return stw_out_of_memory();
@@ -115,7 +115,7 @@ static stw_status *place_nodes(placer *p, const Stw__GraphDef *graph, stw_buffer
 stw_status *stw_tf_place_graph(stw_tf_model *model, const Stw__GraphDef *graph, stw_buffer *out) {
     placer p = {.model = model};
     stw_status *status = place_nodes(&p, graph, out);
-    stw_tf_map_free(&p.keepers);
+    stw_tf_map_free(&p.holders);
     stw_tf_pool_free(&p.pool);
     return status;
 }

@@ -15,7 +15,7 @@
 
 typedef struct {
     const stw_cluster *cluster; /* not for the threads, which may outlive it */
-    const stw_member **needed;  /* the own task, and those that keep variables */
+    const stw_member **needed;  /* the own task, and those that hold variables */
     uint64_t *incarnations;
     size_t count;
     stw_session *inner;
@@ -217,13 +217,13 @@ static stw_status *close_remote(void *session) {
 
 static stw_status *find_tasks(remote_session *self) {
     const stw_cluster *cluster = self->cluster;
-    self->needed = calloc(cluster->keeper_count + 1, sizeof(void *));
-    self->incarnations = calloc(cluster->keeper_count + 1, sizeof *self->incarnations);
+    self->needed = calloc(cluster->holder_count + 1, sizeof(void *));
+    self->incarnations = calloc(cluster->holder_count + 1, sizeof *self->incarnations);
     if (!self->needed || !self->incarnations) return stw_out_of_memory();
     self->needed[self->count++] = cluster->self;
-    for (size_t i = 0; i < cluster->keeper_count; i++)
-        if (&cluster->keepers[i] != cluster->self)
-            self->needed[self->count++] = &cluster->keepers[i];
+    for (size_t i = 0; i < cluster->holder_count; i++)
+        if (&cluster->holders[i] != cluster->self)
+            self->needed[self->count++] = &cluster->holders[i];
     for (size_t i = 0; i < self->count; i++)
         STW_TRY(stw_probe(cluster, self->needed[i], &self->incarnations[i]));
     return NULL;

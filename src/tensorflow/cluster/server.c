@@ -14,6 +14,7 @@
 #include "tensorflow/cluster/confinement.h"
 #include "tensorflow/cluster/contact.h"
 #include "tensorflow/cluster/finish.h"
+#include "tensorflow/cluster/pulse.h"
 
 static const double look_secs = 0.2;
 
@@ -136,7 +137,7 @@ stw_status *stw_server_wait(const stw_cluster *cluster, const stw_training_optio
     if (run) STW_TRY(stw_finish_init(&finish, cluster, run));
     stw_preemption_enter(true);
     stw_session *session;
-    stw_status *status = stw_release_session(cluster, cluster->self, &session);
+    stw_status *status = stw_contact_open(cluster, cluster->self, STW_RELEASED, &session);
     if (!status) status = await_release(cluster, session, run ? &finish : NULL);
     status = stw_session_finish(session, status);
     stw_preemption_leave(true);

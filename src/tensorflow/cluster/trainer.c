@@ -103,6 +103,7 @@ static stw_status *close_trainer(stw_session *session, stw_status *outcome) {
 
 static void destroy(stw_session *session) {
     stw_trainer *self = (stw_trainer *)session;
+    stw_pulse_stop(self->pulse);
     free(self->positions);
     stw_tensor_destroy(self->training);
 }
@@ -146,6 +147,7 @@ static stw_status *add_role(stw_trainer *self, stw_session *training) {
 static stw_status *start(stw_trainer *self, stw_training_options options) {
     STW_TRY(stw_trainer_check_unfinished(self));
     options.is_chief = self->role == &stw_chief_role;
+    if (options.is_chief) STW_TRY(stw_pulse_start(self->cluster, &self->pulse));
     stw_session *training;
     stw_status *status = stw_training_session_outline(self->base.engine, &options, &training);
     if (!status) status = add_role(self, training);

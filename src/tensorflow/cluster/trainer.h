@@ -5,6 +5,7 @@
 
 #include "tensorflow/cluster/board.h"
 #include "tensorflow/cluster/finish.h"
+#include "tensorflow/cluster/pulse.h"
 #include "train/monitored_session.h"
 
 typedef struct stw_trainer {
@@ -20,6 +21,7 @@ typedef struct stw_trainer {
 
     bool is_holding;           /* the chief has shut the gate, as far as this task knows */
     stw_board_name tracked_as; /* the chief's positions, in checkpoints */
+    stw_coordinator *pulse;    /* the chief's */
 
     int64_t spent_generation; /* a worker has no more to do in this one */
     stw_tensor *training;     /* holds STW_TRAINING */
