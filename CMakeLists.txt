@@ -52,7 +52,7 @@ add_library(steward::static ALIAS steward_static)
 
 # The command's data files. The core alone needs none of these packages.
 if((STEWARD_COMMAND AND TENSORFLOW_ROOT) OR STEWARD_TESTS)
-  pkg_check_modules(DATA_PACKAGES REQUIRED IMPORTED_TARGET libisal libzip zlib)
+  pkg_check_modules(DATA_PACKAGES REQUIRED IMPORTED_TARGET libzip zlib)
   find_library(CSV_LIBRARY csv REQUIRED)
   file(GLOB sources CONFIGURE_DEPENDS src/data/*.c)
   add_library(steward_data STATIC ${sources})

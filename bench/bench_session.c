@@ -112,13 +112,13 @@ static void saves(const char *argument) {
     stw_engine *engine = open_model(argument);
     stw_training_options options = STW_TRAINING_OPTIONS_INIT;
     options.save_steps = INTERVAL;
-    options.staging_limit = 0;
+    options.snapshot_limit = 0;
     stw_session *session = open_training(engine, options);
     for (int i = 0; i < INTERVAL; i++) time_step(session);
     double before = resident_mib();
     must(stw_session_finish(session, NULL));
 
-    options.staging_limit = STW_DEFAULT;
+    options.snapshot_limit = STW_DEFAULT;
     session = open_training(engine, options);
     time_step(session);
     for (int64_t round = 0; round <= ROUNDS; round++) {

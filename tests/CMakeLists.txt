@@ -27,10 +27,12 @@ if(TARGET steward_tensorflow)
   file(GLOB_RECURSE helper CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/python/*.py)
   foreach(script ${scripts})
     cmake_path(GET script STEM name)
-    add_custom_command(OUTPUT ${fixtures}/${name}.done DEPENDS ${script} ${helper} VERBATIM
+    add_custom_command(OUTPUT ${fixtures}/${name}.done VERBATIM
+      DEPENDS ${script} ${helper} support/signatures.py
       COMMAND ${CMAKE_COMMAND} -E rm -rf ${fixtures}/${name}
       COMMAND ${CMAKE_COMMAND} -E make_directory ${fixtures}/${name}
-      COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_SOURCE_DIR}/python
+      COMMAND ${CMAKE_COMMAND} -E env
+        PYTHONPATH=${PROJECT_SOURCE_DIR}/python:${CMAKE_CURRENT_SOURCE_DIR}/support
         ${PROJECT_SOURCE_DIR}/scripts/quietly.sh ${python} ${script} ${fixtures}/${name}
       COMMAND ${CMAKE_COMMAND} -E touch ${fixtures}/${name}.done)
     add_custom_target(${name}_fixtures ALL DEPENDS ${fixtures}/${name}.done)

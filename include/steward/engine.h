@@ -53,6 +53,10 @@ stw_engine_add_to_collection(stw_engine *engine, const char *collection, const c
  * "global_step". NULL if there is none. */
 STW_API const char *stw_engine_global_step(const stw_engine *engine);
 
+/* Lends the name of the tensor that is evidently the loss: the one entry of STW_LOSSES, or else a
+ * tensor called "loss", if it is floating-point. Otherwise NULL. */
+STW_API const char *stw_engine_default_loss(const stw_engine *engine);
+
 /* For a model with no step variable: has Steward count a monitored session's runs as the global
  * step, and resume the count from the checkpoint. Call it before a session is created. */
 STW_API void stw_engine_count_steps(stw_engine *engine);

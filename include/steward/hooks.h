@@ -57,7 +57,7 @@ typedef struct stw_checkpoint_options {
     bool is_adaptive;
     /* A save goes on in the background, from one copy of the state, if the engine can make that and
      * it takes no more bytes than this. By default, a quarter of the machine's memory. */
-    int64_t staging_limit;
+    int64_t snapshot_limit;
     stw_saver *saver;        /* by default the scaffold's */
     int keep;                /* by default the saver's */
     double keep_every_hours; /* by default the saver's */
@@ -75,7 +75,7 @@ typedef struct stw_checkpoint_options {
 #define STW_CHECKPOINT_OPTIONS_INIT                                                                \
     STW_INIT(stw_checkpoint_options, .basename = "model.ckpt", .every_steps = STW_DEFAULT,         \
              .every_secs = STW_DEFAULT, .keep = STW_DEFAULT, .keep_every_hours = STW_DEFAULT,      \
-             .keep_best = 1, .staging_limit = STW_DEFAULT, .save_graph = true)
+             .keep_best = 1, .snapshot_limit = STW_DEFAULT, .save_graph = true)
 
 /* Fills the caller's `options`, of `size` bytes, with the defaults. */
 STW_API void stw_checkpoint_options_init(stw_checkpoint_options *options, size_t size);

@@ -35,7 +35,7 @@ typedef struct stw_loop_options {
     double keep_every_hours; /* besides those, one for each such interval; 0 for none */
     /* Saves go on in the background from one copy of the state. A state of more bytes than this is
      * written in place while the loop waits. By default, a quarter of the machine's memory. */
-    int64_t staging_limit;
+    int64_t snapshot_limit;
     /* Every step calls stw_loop_before_update(), so that the copy can go on beside the step. */
     bool marks_updates;
 
@@ -57,7 +57,7 @@ typedef struct stw_loop_options {
 
 #define STW_LOOP_OPTIONS_INIT                                                                      \
     STW_INIT(stw_loop_options, .last_step = STW_DEFAULT, .save_steps = STW_DEFAULT,                \
-             .save_secs = STW_DEFAULT, .keep = 5, .staging_limit = STW_DEFAULT, .keep_best = 1,    \
+             .save_secs = STW_DEFAULT, .keep = 5, .snapshot_limit = STW_DEFAULT, .keep_best = 1,   \
              .summary_steps = 1, .progress_secs = 10)
 
 /* Fills the caller's `options`, of `size` bytes, with the defaults. Thread-safe. */

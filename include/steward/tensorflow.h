@@ -29,6 +29,10 @@ typedef struct stw_tensorflow_options {
 
 #define STW_TENSORFLOW_OPTIONS_INIT STW_INIT_EMPTY(stw_tensorflow_options)
 
+/* The signature that clears a model's metrics. The variables that it writes are taken for counters.
+ */
+#define STW_RESET_METRICS "reset_metrics"
+
 /* Inputs and outputs are named by their keys, and sorted. Sparse and ragged ones are left out. */
 typedef struct stw_signature {
     const char *name;

@@ -21,7 +21,7 @@ typedef struct stw_training_options {
     int keep;                /* how many checkpoints, by default the saver's 5; 0 for all */
     double keep_every_hours; /* besides those, one for each such interval */
     bool save_graph;
-    int64_t staging_limit; /* for background saves, as in stw_checkpoint_options */
+    int64_t snapshot_limit; /* for background saves, as in stw_checkpoint_options */
 
     /* A value given to stw_session_report(). Each report cuts a checkpoint, the `keep_best` best of
      * which stay. With `patience`, that many reports in a row without a new best end training. */
@@ -57,7 +57,7 @@ typedef struct stw_training_options {
 #define STW_TRAINING_OPTIONS_INIT                                                                  \
     STW_INIT(stw_training_options, .last_step = STW_DEFAULT, .save_steps = STW_DEFAULT,            \
              .save_secs = STW_DEFAULT, .keep = STW_DEFAULT, .keep_every_hours = STW_DEFAULT,       \
-             .save_graph = true, .keep_best = 1, .staging_limit = STW_DEFAULT,                     \
+             .save_graph = true, .keep_best = 1, .snapshot_limit = STW_DEFAULT,                    \
              .summary_steps = STW_DEFAULT, .summary_secs = STW_DEFAULT, .step_rate_steps = 100,    \
              .progress_secs = 10, .stop_grace_secs = 120, .is_chief = true, .max_wait_secs = 7200)
 

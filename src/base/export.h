@@ -3,7 +3,8 @@
 
 #include <steward/api.h>
 
-/* Exported for libsteward_tensorflow, which is released with this library. Not for programs. */
+/* Exported for libsteward_tensorflow and the command's data readers, which are released with this
+ * library. Not for other programs. */
 #define STW_SHARED STW_API
 
 #endif

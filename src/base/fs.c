@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -83,6 +84,15 @@ stw_status *stw_file_close(stw_file *file, stw_status *outcome) {
 
 const char *stw_file_path(const stw_file *file) {
     return file->path;
+}
+
+stw_status *stw_damaged(const stw_file *file, const char *format, ...) {
+    char cause[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(cause, sizeof cause, format, arguments);
+    va_end(arguments);
+    return stw_status_format(STW_DATA_LOSS, "'%s' is damaged: %s", stw_file_path(file), cause);
 }
 
 stw_status *stw_file_stat(const stw_file *file, struct stat *out) {

@@ -47,6 +47,10 @@ STW_SHARED STW_MUST_USE stw_status *stw_file_close(stw_file *file, stw_status *o
 STW_SHARED const char *stw_file_path(const stw_file *file);
 STW_SHARED STW_MUST_USE stw_status *stw_file_stat(const stw_file *file, struct stat *out);
 
+/* STW_DATA_LOSS "'<path>' is damaged: <cause>". */
+STW_MUST_USE stw_status *stw_damaged(const stw_file *file, const char *format, ...)
+    __attribute__((format(printf, 2, 3), returns_nonnull));
+
 /* Reads all `size` bytes; STW_DATA_LOSS if the file ends first. Thread-safe. */
 STW_SHARED STW_MUST_USE stw_status *stw_file_read(const stw_file *file, uint64_t offset, void *data,
                                                   size_t size);

@@ -19,8 +19,8 @@ stw_status *stw_copy_text(const char *text, char **out) {
     return text && !*out ? stw_out_of_memory() : NULL;
 }
 
-stw_status *stw_grow(void *items_pointer, size_t *capacity, size_t count, size_t extra,
-                     size_t item_size) {
+static stw_status *enlarge(void *items_pointer, size_t *capacity, size_t count, size_t extra,
+                           size_t item_size, bool zeroes) {
     if (extra > SIZE_MAX / 2 - count) return stw_out_of_memory();
     size_t wanted = count + extra > 2 * *capacity ? count + extra : 2 * *capacity;
 
@@ -28,15 +28,25 @@ stw_status *stw_grow(void *items_pointer, size_t *capacity, size_t count, size_t
     memcpy(&items, items_pointer, sizeof items);
     items = reallocarray(items, wanted, item_size);
     if (!items) return stw_out_of_memory();
-    memset(items + *capacity * item_size, 0, (wanted - *capacity) * item_size);
+    if (zeroes) memset(items + *capacity * item_size, 0, (wanted - *capacity) * item_size);
     memcpy(items_pointer, &items, sizeof items);
     *capacity = wanted;
     return NULL;
 }
 
+stw_status *stw_grow(void *items_pointer, size_t *capacity, size_t count, size_t extra,
+                     size_t item_size) {
+    return enlarge(items_pointer, capacity, count, extra, item_size, true);
+}
+
+stw_status *stw_buffer_reserve(stw_buffer *buffer, size_t extra) {
+    if (buffer->items && extra <= buffer->capacity - buffer->count) return NULL;
+    return enlarge(&buffer->items, &buffer->capacity, buffer->count, extra ? extra : 1, 1, false);
+}
+
 stw_status *stw_buffer_append(stw_buffer *buffer, const void *data, size_t size) {
     if (size == 0) return NULL;
-    STW_TRY(STW_RESERVE(buffer, size));
+    STW_TRY(stw_buffer_reserve(buffer, size));
     memcpy(buffer->items + buffer->count, data, size);
     buffer->count += size;
     return NULL;

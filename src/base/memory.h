@@ -2,6 +2,8 @@
 #ifndef STW_BASE_MEMORY_H
 #define STW_BASE_MEMORY_H
 
+#include <steward/tensor.h>
+
 #include "base/status.h"
 
 /* NOLINTNEXTLINE(bugprone-sizeof-expression): an array may hold pointers */
@@ -36,9 +38,15 @@ STW_MUST_USE static inline stw_status *stw_reserve(void *items_pointer, size_t *
 
 typedef STW_ARRAY(uint8_t) stw_buffer;
 
+/* Leaves the new room untouched, so that it costs no memory until it is used. */
+STW_SHARED STW_MUST_USE stw_status *stw_buffer_reserve(stw_buffer *buffer, size_t extra);
 STW_SHARED STW_MUST_USE stw_status *stw_buffer_append(stw_buffer *buffer, const void *data,
                                                       size_t size);
 STW_SHARED void stw_buffer_free(stw_buffer *buffer);
+
+static inline stw_bytes stw_buffer_bytes(const stw_buffer *buffer) {
+    return (stw_bytes){(const char *)buffer->items, buffer->count};
+}
 
 /* Owns its strings. */
 typedef STW_ARRAY(char *) stw_names;

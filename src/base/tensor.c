@@ -45,6 +45,15 @@ stw_status *stw_shape_count(stw_dtype dtype, int rank, const int64_t *dims, size
     return NULL;
 }
 
+stw_status *stw_saved_misfit(const stw_tensor_info *saved, const stw_tensor_info *wanted,
+                             const char *cure) {
+    stw_description saved_text, wanted_text;
+    return stw_status_format(
+        STW_INVALID_ARGUMENT, "it has '%s' as %s, and the model as %s. %s", saved->name,
+        stw_tensor_info_describe(saved, saved_text, sizeof saved_text),
+        stw_tensor_info_describe(wanted, wanted_text, sizeof wanted_text), cure);
+}
+
 size_t stw_tensor_info_size(const stw_tensor_info *info) {
     size_t count = 0;
     stw_status_free(stw_shape_count(info->dtype, info->rank, info->dims, &count));

@@ -11,9 +11,9 @@ enum { BEST_DEFLATE_RATIO = 1032, GATHER_BYTES = 4096 };
 
 void stw_array_free(stw_array *array) {
     if (array->mapping.data) (void)munmap((void *)array->mapping.data, array->mapping.size);
-    free(array->unpacked.data);
-    free(array->strings.data);
-    free(array->text.data);
+    stw_buffer_free(&array->unpacked);
+    stw_buffer_free(&array->strings);
+    stw_buffer_free(&array->text);
     *array = (stw_array){0};
 }
 
@@ -58,17 +58,17 @@ stw_status *stw_check_unpacked_size(uint64_t claimed, size_t packed) {
 }
 
 stw_status *stw_array_add_string(stw_array *array, size_t size) {
-    return stw_pile_add(&array->strings, &(stw_bytes){.size = size}, sizeof(stw_bytes));
+    return stw_buffer_append(&array->strings, &(stw_bytes){.size = size}, sizeof(stw_bytes));
 }
 
 void stw_array_link_strings(stw_array *array) {
-    stw_bytes *strings = (stw_bytes *)array->strings.data;
+    stw_bytes *strings = (stw_bytes *)array->strings.items;
     size_t offset = 0;
-    for (size_t i = 0; i < array->strings.size / sizeof *strings; i++) {
-        strings[i].data = array->text.data + offset;
+    for (size_t i = 0; i < array->strings.count / sizeof *strings; i++) {
+        strings[i].data = (char *)array->text.items + offset;
         offset += strings[i].size;
     }
-    array->values = array->strings.data;
+    array->values = (char *)array->strings.items;
 }
 
 /* `position` counts values in the order in which they are stored. */

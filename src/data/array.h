@@ -21,9 +21,9 @@ typedef struct stw_array {
     stw_encoding encoding;
     stw_shape shape;
     bool fortran_order;
-    const char *values; /* in the file or in a pile; strings are stw_bytes that point into one */
+    const char *values; /* in the file or in a buffer; strings are stw_bytes that point into one */
     stw_bytes mapping;  /* the file, if the array owns it */
-    stw_pile unpacked, strings, text;
+    stw_buffer unpacked, strings, text;
 } stw_array;
 
 /* Reads what a user named, such as "a.csv:1-3". `wanted` is the type to parse text into. */

@@ -1,11 +1,10 @@
 /* The caller holds one slot while a thread fills the other with the next step's batch. */
 #include <inttypes.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/thread.h"
 #include "data/feed.h"
 #include "data/shuffle.h"
 
@@ -116,7 +115,7 @@ static stw_status *create_tensors(const stw_batcher *batcher, const stw_data_fee
     shape.dims[0] = batcher->plan.batch_size;
     size_t size = (size_t)shape.dims[0] * feed->row_bytes;
     void *values = aligned_alloc(ALIGNMENT, roundup(size, (size_t)ALIGNMENT));
-    if (!values) return stw_no_memory();
+    if (!values) return stw_out_of_memory();
     stw_status *status =
         stw_tensor_wrap(feed->dtype, shape.rank, shape.dims, values, free, values, full);
     if (status) {
@@ -131,7 +130,7 @@ static stw_status *create_slot(const stw_batcher *batcher, slot *out) {
     const stw_dataset *dataset = batcher->dataset;
     /* NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI): a dataset has inputs */
     *out = (slot){NO_STEP, calloc(2 * dataset->count, sizeof(stw_tensor *)), NULL};
-    if (!out->full) return stw_no_memory();
+    if (!out->full) return stw_out_of_memory();
     out->last = out->full + dataset->count;
     for (size_t i = 0; i < dataset->count; i++)
         STW_TRY(create_tensors(batcher, &dataset->feeds[i], &out->full[i], &out->last[i]));
@@ -152,18 +151,6 @@ static bool deserves_thread(const stw_batcher *batcher) {
         bytes += (size_t)batcher->plan.batch_size * feed->row_bytes;
     }
     return bytes >= BACKGROUND_BATCH_BYTES;
-}
-
-static stw_status *start_thread(stw_batcher *batcher) {
-    sigset_t all, before; /* signals are for the program's own threads */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&batcher->thread, NULL, fill_ahead, batcher);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    batcher->has_thread = error == 0;
-    if (error == 0) return NULL;
-    return stw_status_format(STW_RESOURCE_EXHAUSTED, "cannot start a thread to prepare batches: %s",
-                             strerror(error));
 }
 
 static stw_status *check_fixed_size(const stw_batcher *batcher, const stw_data_feed *feed) {
@@ -194,14 +181,16 @@ static stw_status *set_up(stw_batcher *batcher) {
     STW_TRY(create_slot(batcher, &batcher->lent));
     if (!deserves_thread(batcher)) return NULL;
     STW_TRY(create_slot(batcher, &batcher->ahead));
-    return start_thread(batcher);
+    STW_TRY(stw_thread_spawn(fill_ahead, batcher, &batcher->thread));
+    batcher->has_thread = true;
+    return NULL;
 }
 
 stw_status *stw_batcher_create(const stw_dataset *dataset, const stw_batch_plan *plan,
                                stw_batcher **out) {
     *out = NULL;
     stw_batcher *batcher = malloc(sizeof *batcher);
-    if (!batcher) return stw_no_memory();
+    if (!batcher) return stw_out_of_memory();
     *batcher = (stw_batcher){.dataset = dataset,
                              .plan = *plan,
                              .mutex = PTHREAD_MUTEX_INITIALIZER,

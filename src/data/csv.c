@@ -17,20 +17,20 @@ typedef struct {
 typedef struct {
     stw_csv_text text;
     stw_csv_layout layout;
-    stw_pile columns; /* of size_t */
+    stw_buffer columns; /* of size_t */
     mark_use point, comma;
     size_t last_line; /* of the latest row of data */
     bool last_is_total;
     stw_array *array;
 } csv_reader;
 
-static stw_status *decode(stw_bytes file, stw_pile *decoded, stw_csv_text *out) {
+static stw_status *decode(stw_bytes file, stw_buffer *decoded, stw_csv_text *out) {
     if (file.size > STW_UNPACKED_LIMIT)
         return stw_bad_data("it is larger than the limit of 4 GiB for text; save it as .npy");
     stw_bytes bytes = file;
     if (stw_starts_with(file, "\xff\xfe") || stw_starts_with(file, "\xfe\xff")) {
-        STW_TRY(stw_pile_add_utf8(decoded, "UTF-16", file));
-        bytes = (stw_bytes){decoded->data, decoded->size};
+        STW_TRY(stw_append_utf8(decoded, "UTF-16", file));
+        bytes = stw_buffer_bytes(decoded);
     } else if (stw_starts_with(file, "\xef\xbb\xbf")) {
         bytes = (stw_bytes){file.data + 3, file.size - 3};
     }
@@ -78,13 +78,13 @@ static stw_status *add_number(csv_reader *reader, const stw_csv_row *row, size_t
                                           number.mark));
     uint64_t value;
     STW_TRY(stw_csv_convert_number(&number, dtype, &value));
-    return stw_pile_add(&reader->array->unpacked, &value, stw_dtype_size(dtype));
+    return stw_buffer_append(&reader->array->unpacked, &value, stw_dtype_size(dtype));
 }
 
 static stw_status *add_string(stw_array *array, const char *cell) {
     if (!*cell) return stw_bad_data("expected text");
     size_t size = strlen(cell);
-    stw_status *status = stw_pile_add_utf8(&array->text, "UTF-8", (stw_bytes){cell, size});
+    stw_status *status = stw_append_utf8(&array->text, "UTF-8", (stw_bytes){cell, size});
     if (stw_status_code(status) == STW_INVALID_ARGUMENT)
         return stw_status_first(stw_bad_data("expected UTF-8; save the file as CSV UTF-8"), status);
     STW_TRY(status);
@@ -138,7 +138,7 @@ static stw_status *add_row(void *user, const stw_csv_row *row, bool *stop) {
     reader->last_line = row->line;
     reader->last_is_total = is_total(row);
     if (!reader->point.decimal && !reader->comma.decimal) note_marks(reader, row);
-    const size_t *columns = (const size_t *)reader->columns.data;
+    const size_t *columns = (const size_t *)reader->columns.items;
     for (int64_t i = 0; i < array->shape.dims[1]; i++)
         STW_TRY(at_cell(reader, row, columns[i],
                         array->encoding.dtype == STW_STRING
@@ -152,14 +152,14 @@ static stw_status *read_table(csv_reader *reader, const char *selector) {
     stw_array *array = reader->array;
     STW_TRY(stw_csv_find_layout(&reader->text, stw_csv_uses_names(selector), &reader->layout));
     STW_TRY(stw_csv_select(&reader->layout, selector, &reader->columns));
-    int64_t width = (int64_t)(reader->columns.size / sizeof(size_t));
+    int64_t width = (int64_t)(reader->columns.count / sizeof(size_t));
     array->shape = (stw_shape){width == 1 ? 1 : 2, {0, width}};
     stw_status *status = stw_csv_each_row(&reader->text, add_row, reader);
     if (!status && reader->last_is_total)
         status = stw_bad_data("line %zu, the last, looks like a row of totals; delete it or, if it "
                               "is data, move it up",
                               reader->last_line);
-    array->values = array->unpacked.data;
+    array->values = (char *)array->unpacked.items;
     if (array->encoding.dtype == STW_STRING) stw_array_link_strings(array);
 
     /* Semicolons come from countries where 1.234 is a thousand and more. */
@@ -170,12 +170,12 @@ static stw_status *read_table(csv_reader *reader, const char *selector) {
 
 stw_status *stw_read_csv(stw_bytes file, const char *columns, stw_dtype wanted, stw_array *array) {
     csv_reader reader = {.array = array};
-    stw_pile decoded = {0};
+    stw_buffer decoded = {0};
     array->encoding.dtype = wanted;
     stw_status *status = decode(file, &decoded, &reader.text);
     if (!status) status = read_table(&reader, columns);
     free(reader.layout.header);
-    free(reader.columns.data);
-    free(decoded.data);
+    stw_buffer_free(&reader.columns);
+    stw_buffer_free(&decoded);
     return status;
 }

@@ -49,7 +49,7 @@ bool stw_csv_uses_names(const char *selector);
 
 /* Adds the size_t index of each column to `out`; of all columns if `selector` is NULL. */
 STW_MUST_USE stw_status *stw_csv_select(const stw_csv_layout *layout, const char *selector,
-                                        stw_pile *out);
+                                        stw_buffer *out);
 
 /* csv_number.c: cells to numbers, whatever the locale. */
 

@@ -67,12 +67,13 @@ static stw_status *unknown_column(const stw_csv_layout *layout, stw_bytes item) 
                         (int)item.size, item.data, layout->header->line, layout->width, names.text);
 }
 
-static stw_status *add_columns(match found, stw_pile *out) {
-    for (size_t i = found.first; i <= found.last; i++) STW_TRY(stw_pile_add(out, &i, sizeof i));
+static stw_status *add_columns(match found, stw_buffer *out) {
+    for (size_t i = found.first; i <= found.last; i++)
+        STW_TRY(stw_buffer_append(out, &i, sizeof i));
     return NULL;
 }
 
-stw_status *stw_csv_select(const stw_csv_layout *layout, const char *selector, stw_pile *out) {
+stw_status *stw_csv_select(const stw_csv_layout *layout, const char *selector, stw_buffer *out) {
     if (!selector) return add_columns((match){.last = layout->width - 1}, out);
     match whole = find_name(layout, (stw_bytes){selector, strlen(selector)}, strncmp);
     if (whole.readings == 1 && strchr(selector, ',')) return add_columns(whole, out);

@@ -15,7 +15,7 @@ typedef struct {
 
 static stw_status *keep_row(void *user, const stw_csv_row *row, bool *stop) {
     sample *rows = user;
-    if (!(rows->rows[rows->count] = stw_csv_row_clone(row))) return stw_no_memory();
+    if (!(rows->rows[rows->count] = stw_csv_row_clone(row))) return stw_out_of_memory();
     rows->cells += row->count;
     *stop = ++rows->count == SAMPLE_ROWS || rows->cells > 4 * STW_CSV_MAX_COLUMNS;
     return NULL;
@@ -167,7 +167,7 @@ static stw_status *lay_out(const sample *rows, bool named, stw_csv_layout *out) 
     out->width = has_header ? row->width : width;
     out->data_line = row->line + has_header;
     if (!has_header) return NULL;
-    if (!(out->header = stw_csv_row_clone(row))) return stw_no_memory();
+    if (!(out->header = stw_csv_row_clone(row))) return stw_out_of_memory();
     if (is_comment(row)) out->header->cells[0] += 2; /* as numpy.savetxt() writes it */
     return NULL;
 }

@@ -80,7 +80,7 @@ static stw_status *parse_real(const stw_csv_number *number, double *out) {
     text[number->digits.size] = '\0';
     if (number->mark == ',') text[strcspn(text, ",")] = '.';
     locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0); /* a constant, in glibc and musl */
-    if (!plain) return stw_no_memory();
+    if (!plain) return stw_out_of_memory();
     *out = strtod_l(text, NULL, plain);
     freelocale(plain);
     return NULL;

@@ -18,16 +18,16 @@ typedef struct {
     size_t line;
     bool after_return;
     stw_csv_row row;
-    stw_pile text;  /* the row's cells, each with a NUL */
-    stw_pile cells; /* pointers to them */
+    stw_buffer text;  /* the row's cells, each with a NUL */
+    stw_buffer cells; /* pointers to them */
 } row_reader;
 
 static stw_status *add_cell(row_reader *reader, const char *cell, size_t size) {
     if (reader->row.count == STW_CSV_MAX_COLUMNS)
         return stw_bad_data("line %zu has more than the limit of %d columns", reader->row.line,
                             STW_CSV_MAX_COLUMNS);
-    STW_TRY(stw_pile_reserve(&reader->text, size + 1));
-    char *out = reader->text.data + reader->text.size;
+    STW_TRY(stw_buffer_reserve(&reader->text, size + 1));
+    char *out = (char *)reader->text.items + reader->text.count;
     for (size_t i = 0; i < size; i++) {
         char c = cell[i];
         if (c == '\r' && i + 1 < size && cell[i + 1] == '\n') continue;
@@ -36,7 +36,7 @@ static stw_status *add_cell(row_reader *reader, const char *cell, size_t size) {
         *out++ = c;
     }
     *out++ = '\0';
-    reader->text.size = (size_t)(out - reader->text.data);
+    reader->text.count = (size_t)(out - (char *)reader->text.items);
     reader->row.count++;
     if (size > 0) reader->row.width = reader->row.count;
     return NULL;
@@ -52,9 +52,9 @@ static void on_cell(void *cell, size_t size, void *user) {
 
 static stw_status *visit_row(row_reader *reader) {
     stw_csv_row *row = &reader->row;
-    STW_TRY(stw_pile_reserve(&reader->cells, row->count * sizeof *row->cells));
-    row->cells = (const char **)reader->cells.data;
-    const char *cell = reader->text.data;
+    STW_TRY(stw_buffer_reserve(&reader->cells, row->count * sizeof *row->cells));
+    row->cells = (const char **)reader->cells.items;
+    const char *cell = (char *)reader->text.items;
     for (size_t i = 0; i < row->count; i++, cell += strlen(cell) + 1) row->cells[i] = cell;
     return reader->visit(reader->user, row, &reader->stop);
 }
@@ -69,7 +69,7 @@ static void on_line_end(int end, void *user) {
     bool blank = reader->row.width == 0;
     if (!blank) reader->status = visit_row(reader);
     reader->row = (stw_csv_row){.blank_line = blank ? reader->row.line : 0, .line = ++reader->line};
-    reader->text.size = 0;
+    reader->text.count = 0;
 }
 
 static int is_space(unsigned char c) {
@@ -81,7 +81,7 @@ static int is_tab(unsigned char c) {
 }
 
 static stw_status *parse_error(struct csv_parser *parser, size_t line) {
-    if (csv_error(parser) != CSV_EPARSE) return stw_no_memory();
+    if (csv_error(parser) != CSV_EPARSE) return stw_out_of_memory();
     return stw_bad_data("line %zu has a stray or unclosed quote; put a cell that contains quotes "
                         "in quotes, and double those within it",
                         line);
@@ -106,7 +106,7 @@ stw_status *stw_csv_each_row(const stw_csv_text *text, stw_csv_visit *visit, voi
     struct csv_parser parser;
     /* Strict, because otherwise a stray quote swallows the rows after it. */
     if (csv_init(&parser, CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL) != 0)
-        return stw_no_memory();
+        return stw_out_of_memory();
     csv_set_blk_size(&parser, CHUNK);
     csv_set_delim(&parser, (unsigned char)text->delimiter);
     if (text->delimiter == '\t') csv_set_space_func(&parser, is_space);
@@ -119,8 +119,8 @@ stw_status *stw_csv_each_row(const stw_csv_text *text, stw_csv_visit *visit, voi
                          .row.line = text->first_line};
     stw_status *status = parse(&parser, text->bytes, &reader);
     csv_free(&parser);
-    free(reader.text.data);
-    free(reader.cells.data);
+    stw_buffer_free(&reader.text);
+    stw_buffer_free(&reader.cells);
     return status;
 }
 

@@ -36,7 +36,7 @@ static uint64_t converted_bytes(const stw_data_feed *feed) {
 /* Checkpoints hold the result, so this must never change. */
 static stw_status *take_fingerprint(stw_data_feed *feed) {
     void *scratch = malloc(feed->row_bytes);
-    if (!scratch) return stw_no_memory();
+    if (!scratch) return stw_out_of_memory();
     int64_t dtype = feed->dtype, last = feed->shape.dims[0] - 1;
     uint64_t crc = hash(0, &dtype, sizeof dtype), bytes = converted_bytes(feed);
     crc = hash(crc, feed->shape.dims, (size_t)feed->shape.rank * sizeof *feed->shape.dims);
@@ -63,7 +63,7 @@ static stw_status *check_input(const stw_tensor_info *info) {
 static stw_status *open_feed(const stw_data_input *input, stw_data_feed *feed) {
     const stw_tensor_info *info = &input->info;
     STW_TRY(check_input(info));
-    if (!(feed->name = strdup(info->name))) return stw_no_memory();
+    if (!(feed->name = strdup(info->name))) return stw_out_of_memory();
     feed->dtype = info->dtype;
     feed->fixed_batch_size = info->rank > 0 ? info->dims[0] : -1;
     STW_TRY(stw_array_open(input->source, info->dtype, &feed->array));
@@ -91,7 +91,7 @@ stw_status *stw_dataset_open(const stw_data_input *inputs, size_t count, stw_dat
     *out = NULL;
     if (count == 0) return stw_bad_data("a dataset needs at least one input");
     stw_dataset *dataset = calloc(1, sizeof *dataset + count * sizeof *dataset->feeds);
-    if (!dataset) return stw_no_memory();
+    if (!dataset) return stw_out_of_memory();
     dataset->count = count;
     stw_status *status = open_feeds(inputs, dataset);
     if (status)

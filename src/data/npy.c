@@ -136,17 +136,17 @@ static stw_status *index_strings(stw_bytes values, item_type type, stw_array *ar
     const char *encoding = array->encoding.big_endian ? "UTF-32BE" : "UTF-32LE";
     for (size_t offset = 0; offset < values.size; offset += type.item_size) {
         stw_bytes string = unpadded(values.data + offset, type);
-        size_t before = array->text.size;
+        size_t before = array->text.count;
         if (type.kind == 'S') {
-            STW_TRY(stw_pile_add(&array->strings, &string, sizeof string));
+            STW_TRY(stw_buffer_append(&array->strings, &string, sizeof string));
         } else {
-            STW_TRY(stw_status_annotate(stw_pile_add_utf8(&array->text, encoding, string),
+            STW_TRY(stw_status_annotate(stw_append_utf8(&array->text, encoding, string),
                                         "string %zu", offset / type.item_size + 1));
-            STW_TRY(stw_array_add_string(array, array->text.size - before));
+            STW_TRY(stw_array_add_string(array, array->text.count - before));
         }
     }
     if (type.kind == 'U') stw_array_link_strings(array);
-    array->values = array->strings.data;
+    array->values = (char *)array->strings.items;
     return NULL;
 }
 
@@ -154,7 +154,7 @@ stw_status *stw_read_npy(stw_bytes file, stw_array *array) {
     stw_bytes header = {"", 0}, values = {0};
     STW_TRY(split(file, &header, &values));
     char *text = strndup(header.data, header.size);
-    if (!text) return stw_no_memory();
+    if (!text) return stw_out_of_memory();
     item_type type = {0};
     stw_status *status = parse_header(text, &type, array);
     free(text);

@@ -27,7 +27,7 @@ static stw_status *find_member(zip_t *archive, const char *member, zip_uint64_t 
         const char *entry = zip_get_name(archive, (zip_uint64_t)i, 0);
         if (!entry || !stw_ends_with(entry, ".npy")) continue;
         char *name = strndup(entry, strlen(entry) - strlen(".npy"));
-        if (!name) return stw_no_memory();
+        if (!name) return stw_out_of_memory();
         stw_list_name(&names, name);
         if (!member || strcmp(member, name) == 0 || strcmp(member, entry) == 0) {
             *out = (zip_uint64_t)i;
@@ -45,20 +45,21 @@ static stw_status *find_member(zip_t *archive, const char *member, zip_uint64_t 
                         names.text);
 }
 
-static stw_status *unpack(zip_t *archive, zip_uint64_t index, size_t packed, stw_pile *out) {
+static stw_status *unpack(zip_t *archive, zip_uint64_t index, size_t packed, stw_buffer *out) {
     zip_stat_t entry;
     if (zip_stat_index(archive, index, 0, &entry) != 0) return damaged(zip_strerror(archive));
     STW_TRY(stw_check_unpacked_size(entry.size, packed));
-    STW_TRY(stw_pile_reserve(out, entry.size + 1));
+    STW_TRY(stw_buffer_reserve(out, entry.size + 1));
     zip_file_t *member = zip_fopen_index(archive, index, 0);
     if (!member) return damaged(zip_strerror(archive));
 
     /* Only a read at the end compares the checksum, so there is room for one byte too many. */
     zip_int64_t count;
-    while ((count = zip_fread(member, out->data + out->size, entry.size + 1 - out->size)) > 0)
-        out->size += (size_t)count;
+    while ((count = zip_fread(member, (char *)out->items + out->count,
+                              entry.size + 1 - out->count)) > 0)
+        out->count += (size_t)count;
     stw_status *status = NULL;
-    if (count < 0 || out->size != entry.size)
+    if (count < 0 || out->count != entry.size)
         status = damaged(count < 0 ? zip_file_strerror(member) : "a member has the wrong size");
     (void)zip_fclose(member); /* it only repeats a read's error */
     return status;
@@ -72,5 +73,5 @@ stw_status *stw_read_npz(stw_bytes file, const char *member, stw_array *array) {
     if (!status) status = unpack(archive, index, file.size, &array->unpacked);
     zip_discard(archive);
     STW_TRY(status);
-    return stw_read_npy((stw_bytes){array->unpacked.data, array->unpacked.size}, array);
+    return stw_read_npy(stw_buffer_bytes(&array->unpacked), array);
 }

@@ -23,10 +23,7 @@ static const char *cut_selector(char *text) {
 }
 
 static stw_status *system_error(void) {
-    stw_code code = errno == ENOENT   ? STW_NOT_FOUND
-                    : errno == EACCES ? STW_PERMISSION_DENIED
-                                      : STW_FAILED_PRECONDITION;
-    return stw_status_format(code, "cannot read it: %s", strerror(errno));
+    return stw_status_from_errno(errno, "cannot read it");
 }
 
 static stw_status *map_descriptor(int descriptor, stw_bytes *out) {
@@ -79,7 +76,7 @@ static stw_status *read_file(const char *path, const char *selector, stw_dtype w
 
 stw_status *stw_array_open(const char *source, stw_dtype wanted, stw_array *array) {
     char *path = strdup(source);
-    if (!path) return stw_no_memory();
+    if (!path) return stw_out_of_memory();
     stw_status *status = read_file(path, cut_selector(path), wanted, array);
     free(path);
     return status;

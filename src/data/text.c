@@ -9,34 +9,17 @@
 
 enum { QUOTE_LIMIT = 60 };
 
-stw_status *stw_pile_reserve(stw_pile *pile, size_t extra) {
-    if (pile->data && extra <= pile->capacity - pile->size) return NULL;
-    size_t capacity = MAX(pile->size + extra, pile->capacity * 2 + 64);
-    char *data = realloc(pile->data, capacity);
-    if (!data) return stw_no_memory();
-    pile->data = data;
-    pile->capacity = capacity;
-    return NULL;
-}
-
-stw_status *stw_pile_add(stw_pile *pile, const void *data, size_t size) {
-    STW_TRY(stw_pile_reserve(pile, size));
-    if (size > 0) memcpy(pile->data + pile->size, data, size);
-    pile->size += size;
-    return NULL;
-}
-
-stw_status *stw_pile_add_utf8(stw_pile *pile, const char *encoding, stw_bytes text) {
+stw_status *stw_append_utf8(stw_buffer *buffer, const char *encoding, stw_bytes text) {
     size_t room = text.size + text.size / 2; /* UTF-16 grows the most: two bytes to three */
-    STW_TRY(stw_pile_reserve(pile, room));
+    STW_TRY(stw_buffer_reserve(buffer, room));
     iconv_t converter = iconv_open("UTF-8", encoding);
     if ((intptr_t)converter == -1)
         return stw_status_format(STW_UNIMPLEMENTED, "this system cannot convert %s", encoding);
-    char *in = (char *)text.data, *out = pile->data + pile->size;
+    char *in = (char *)text.data, *out = (char *)buffer->items + buffer->count;
     size_t result = iconv(converter, &in, &text.size, &out, &room);
     (void)iconv_close(converter);
     if (result == (size_t)-1) return stw_bad_data("the text is not valid %s", encoding);
-    pile->size = (size_t)(out - pile->data);
+    buffer->count = (size_t)(out - (char *)buffer->items);
     return NULL;
 }
 

@@ -5,10 +5,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/export.h"
+
 /* Extends `crc`, which is 0 at the start, over `size` more bytes. */
-uint32_t stw_crc32c(uint32_t crc, const void *data, size_t size);
+STW_SHARED uint32_t stw_crc32c(uint32_t crc, const void *data, size_t size);
 
 /* The form in which files store a checksum, so that bytes that embed one still checksum well. */
-uint32_t stw_crc32c_mask(uint32_t crc);
+STW_SHARED uint32_t stw_crc32c_mask(uint32_t crc);
 
 #endif

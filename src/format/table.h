@@ -23,10 +23,6 @@
 /* The order of keys, as memcmp() gives it. */
 int stw_key_compare(stw_bytes a, stw_bytes b);
 
-/* STW_DATA_LOSS "'<path>' is damaged: <cause>". */
-STW_MUST_USE stw_status *stw_damaged(const stw_file *file, const char *format, ...)
-    __attribute__((format(printf, 2, 3), returns_nonnull));
-
 /* Whether the file ends as a table does. */
 STW_MUST_USE stw_status *stw_table_recognise(const stw_file *file, bool *out);
 
@@ -48,9 +44,5 @@ STW_MUST_USE stw_status *stw_table_writer_add(stw_table_writer *writer, stw_byte
 /* Takes the writer and `outcome`. Completes the file if that is NULL, and removes it on any error.
  * Does not sync it. */
 STW_MUST_USE stw_status *stw_table_writer_finish(stw_table_writer *writer, stw_status *outcome);
-
-static inline stw_bytes stw_buffer_bytes(const stw_buffer *buffer) {
-    return (stw_bytes){(const char *)buffer->items, buffer->count};
-}
 
 #endif

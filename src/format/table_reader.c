@@ -1,7 +1,5 @@
 #include <inttypes.h>
 #include <snappy-c.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -34,15 +32,6 @@ int stw_key_compare(stw_bytes a, stw_bytes b) {
     size_t common = a.size < b.size ? a.size : b.size;
     int order = common > 0 ? memcmp(a.data, b.data, common) : 0;
     return order != 0 ? order : (a.size > b.size) - (a.size < b.size);
-}
-
-stw_status *stw_damaged(const stw_file *file, const char *format, ...) {
-    char cause[1024];
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(cause, sizeof cause, format, arguments);
-    va_end(arguments);
-    return stw_status_format(STW_DATA_LOSS, "'%s' is damaged: %s", stw_file_path(file), cause);
 }
 
 /* ---- Blocks ---- */

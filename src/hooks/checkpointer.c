@@ -114,14 +114,14 @@ stw_status *stw_checkpointer_collect(stw_checkpointer *self, stw_session *sessio
     return announce(self, session, out_stop);
 }
 
-static size_t staging_limit(const stw_checkpoint_options *options) {
-    if (options->staging_limit >= 0) return (size_t)options->staging_limit;
+static size_t snapshot_limit(const stw_checkpoint_options *options) {
+    if (options->snapshot_limit >= 0) return (size_t)options->snapshot_limit;
     return (size_t)sysconf(_SC_PHYS_PAGES) / 4 * (size_t)sysconf(_SC_PAGESIZE);
 }
 
 stw_status *stw_checkpointer_warm_up(stw_checkpointer *self, stw_session *raw) {
     if (self->listeners.count > 0) return NULL;
-    return stw_saver_expect_snapshot(self->saver, raw, staging_limit(&self->options));
+    return stw_saver_expect_snapshot(self->saver, raw, snapshot_limit(&self->options));
 }
 
 static stw_status *prepare_job(stw_checkpointer *self, stw_session *session,
@@ -143,7 +143,7 @@ static stw_status *prepare_job(stw_checkpointer *self, stw_session *session,
     retention->higher_is_better = options->higher_is_better;
     retention->keep_best = options->keep_best;
     if (!request->may_go_on || self->listeners.count > 0) return NULL;
-    return stw_save_job_try_snapshot(&self->job, staging_limit(options));
+    return stw_save_job_try_snapshot(&self->job, snapshot_limit(options));
 }
 
 stw_status *stw_checkpointer_save(stw_checkpointer *self, stw_session *session,

@@ -135,12 +135,11 @@ stw_status *stw_engine_check_open(const stw_engine *engine, const char *change) 
 
 /* ---- Well-known tensors ---- */
 
-/* The sole entry of `collection`, or `name` if that is empty. Sets `out_dtype` if it exists. */
+/* The sole entry of `collection`, or else `name`. Sets `out_dtype` if it exists. */
 static const char *find_by_convention(const stw_engine *engine, const char *collection,
                                       const char *name, stw_role role, stw_dtype *out_dtype) {
-    if (stw_engine_collection(engine, collection, 1)) return NULL;
     const char *entry = stw_engine_collection(engine, collection, 0);
-    if (entry) name = entry;
+    if (entry && !stw_engine_collection(engine, collection, 1)) name = entry;
 
     const stw_endpoint *endpoint;
     stw_status_free(stw_engine_resolve(engine, name, role, &endpoint));
@@ -149,6 +148,7 @@ static const char *find_by_convention(const stw_engine *engine, const char *coll
 }
 
 const char *stw_engine_global_step(const stw_engine *engine) {
+    if (stw_engine_collection(engine, STW_GLOBAL_STEP, 1)) return NULL; /* as in TensorFlow */
     stw_dtype dtype = STW_NO_DTYPE;
     const char *name =
         find_by_convention(engine, STW_GLOBAL_STEP, "global_step", STW_ROLE_FETCH_LAST, &dtype);

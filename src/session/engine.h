@@ -64,7 +64,4 @@ static inline bool stw_is_learning_rate(const stw_variable *variable) {
     return strcmp(slash ? slash + 1 : variable->info.name, "learning_rate") == 0;
 }
 
-/* The tensor that is evidently the loss, or NULL. */
-const char *stw_engine_default_loss(const stw_engine *engine);
-
 #endif

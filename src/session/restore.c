@@ -28,14 +28,7 @@ static stw_status *check_entry(const stw_tensor_info *wanted, const stw_bundle *
     bool has_shape =
         stw_shape_fits(wanted, saved) || (reshape && have_as_many_elements(wanted, saved));
     if (has_type && has_shape) return NULL;
-    stw_description saved_text;
-    stw_description wanted_text;
-    return stw_status_format(STW_INVALID_ARGUMENT,
-                             "it has '%s' as %s, and the model as %s. If the model has changed, "
-                             "use a new run directory",
-                             wanted->name,
-                             stw_tensor_info_describe(saved, saved_text, sizeof saved_text),
-                             stw_tensor_info_describe(wanted, wanted_text, sizeof wanted_text));
+    return stw_saved_misfit(saved, wanted, "If the model has changed, use a new run directory");
 }
 
 stw_status *stw_restore_variables(stw_saver *saver, stw_session *session,

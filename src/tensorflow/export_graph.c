@@ -77,19 +77,9 @@ static stw_status *pack(TF_Graph *graph, const Stw__GraphDef *whole, stw_tf_pool
     return stw_proto_pack(&kept.base, out);
 }
 
-stw_status *stw_tf_read_graph(stw_tf_model *model, Stw__GraphDef **out) {
-    TF_Buffer *bytes = TF_NewBuffer();
-    TF_Status *outcome = TF_NewStatus();
-    TF_GraphToGraphDef(model->graph, bytes, outcome);
-    stw_status *status = stw_tf_status(outcome);
-    *out = status ? NULL : stw__graph_def__unpack(NULL, bytes->length, bytes->data);
-    TF_DeleteBuffer(bytes);
-    return status || *out ? status : stw_out_of_memory();
-}
-
 stw_status *stw_tf_export_graph(stw_tf_model *model, stw_buffer *out) {
     Stw__GraphDef *whole;
-    STW_TRY(stw_tf_read_graph(model, &whole));
+    STW_TRY(stw_tf_read_graph(model->graph, &whole));
     stw_tf_pool pool = {0};
     stw_status *status = pack(model->graph, whole, &pool, out);
     stw_tf_pool_free(&pool);

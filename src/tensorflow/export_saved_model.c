@@ -42,10 +42,7 @@ static stw_status *check_entry(const exporter *self, const stw_tensor_info *orig
     if (!trained) return stw_status_format(STW_INVALID_ARGUMENT, "it lacks '%s'", original->name);
     if (trained->dtype == original->dtype && stw_shape_fits(expected_of(self, original), trained))
         return NULL;
-    stw_description found, wanted;
-    return stw_status_format(STW_INVALID_ARGUMENT, "it has '%s' as %s, and the model as %s",
-                             trained->name, stw_tensor_info_describe(trained, found, sizeof found),
-                             stw_tensor_info_describe(original, wanted, sizeof wanted));
+    return stw_saved_misfit(trained, original, "Name the model that the run trained");
 }
 
 static stw_status *check_weights(const exporter *self) {

@@ -40,7 +40,7 @@ static stw_status *add_ops(stw_tf_model *model, const char *name, uint64_t *sum)
     stw_tf_ops roots = {0};
     Stw__GraphDef *graph = NULL;
     stw_status *status = stw_tf_add_roots(model, name, &roots);
-    if (!status) status = stw_tf_read_graph(model, &graph);
+    if (!status) status = stw_tf_read_graph(model->graph, &graph);
     for (size_t i = 0; !status && i < roots.list.count; i++)
         status = stw_tf_walk(model, graph, roots.list.items[i], add_frame, sum, &(bool){false});
     stw_proto_free(graph);

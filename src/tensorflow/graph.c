@@ -12,6 +12,25 @@ stw_status *stw_tf_status(TF_Status *outcome) {
     return status;
 }
 
+stw_status *stw_tf_read_graph(TF_Graph *graph, Stw__GraphDef **out) {
+    TF_Buffer *bytes = TF_NewBuffer();
+    TF_Status *outcome = TF_NewStatus();
+    TF_GraphToGraphDef(graph, bytes, outcome);
+    stw_status *status = stw_tf_status(outcome);
+    *out = status ? NULL : stw__graph_def__unpack(NULL, bytes->length, bytes->data);
+    TF_DeleteBuffer(bytes);
+    return status || *out ? status : stw_out_of_memory();
+}
+
+size_t stw_tf_task_length(const char *device) {
+    static const char *const parts[] = {"/job:", "/replica:", "/task:"};
+    size_t length = 0;
+    for (size_t i = 0; i < STW_COUNT(parts); i++)
+        if (strncmp(device + length, parts[i], strlen(parts[i])) == 0)
+            length += 1 + strcspn(device + length + 1, "/");
+    return length;
+}
+
 bool stw_tf_is(TF_Operation *op, const char *type) {
     return strcmp(TF_OperationOpType(op), type) == 0;
 }

@@ -5,10 +5,18 @@
 #include <steward/tensor.h>
 #include <tensorflow/c/c_api.h>
 
+#include "graph.pb-c.h"
 #include "tensorflow/containers.h"
 
 /* Takes `outcome`, and gives the same error. */
 STW_MUST_USE stw_status *stw_tf_status(TF_Status *outcome);
+
+/* The graph as it is now, for stw_proto_free(). */
+STW_MUST_USE stw_status *stw_tf_read_graph(TF_Graph *graph, Stw__GraphDef **out);
+
+/* How much of a device's name is the task, as "/job:ps/task:1" is of "/job:ps/task:1/device:GPU:0".
+ */
+size_t stw_tf_task_length(const char *device);
 
 bool stw_tf_is(TF_Operation *op, const char *type);
 

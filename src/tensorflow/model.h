@@ -206,9 +206,6 @@ STW_MUST_USE stw_status *stw_tf_find_obstacles(stw_tf_model *model);
 
 /* ---- export_graph.c and export_meta_graph.c ---- */
 
-/* The graph as it is now, for stw_proto_free(). */
-STW_MUST_USE stw_status *stw_tf_read_graph(stw_tf_model *model, Stw__GraphDef **out);
-
 /* Gives every variable a `def`, with the ops that Python needs to import it. */
 STW_MUST_USE stw_status *stw_tf_prepare_export(stw_tf_model *model);
 STW_MUST_USE stw_status *stw_tf_export_graph(stw_tf_model *model, stw_buffer *out);

@@ -86,7 +86,7 @@ stw_status *stw_tf_find_obstacles(stw_tf_model *model) {
     if (model->has_found_obstacles) return NULL;
     STW_TRY(stw_tf_find_variables(model));
     Stw__GraphDef *graph;
-    STW_TRY(stw_tf_read_graph(model, &graph));
+    STW_TRY(stw_tf_read_graph(model->graph, &graph));
     stw_tf_ops harmless = {0};
     stw_names_free(&model->obstacles);
     stw_status *status = find_harmless(model, &harmless);

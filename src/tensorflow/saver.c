@@ -92,11 +92,7 @@ static size_t shard_end(const table *t, size_t first) {
 static void place_beside(table *t, size_t index) {
     if (!t->is_sharded) return;
     const char *device = t->saved[index].variable->base.device;
-    size_t length = 0;
-    static const char *const task_parts[] = {"/job:", "/replica:", "/task:"};
-    for (size_t i = 0; i < STW_COUNT(task_parts); i++)
-        if (strncmp(device + length, task_parts[i], strlen(task_parts[i])) == 0)
-            length += 1 + strcspn(device + length + 1, "/");
+    size_t length = stw_tf_task_length(device);
     t->builder.device = STW_TF_TEXT(&t->pool, "%.*s/device:CPU:0", (int)length, device);
     if (!t->builder.device) stw_tf_note(&t->builder, stw_out_of_memory());
 }

@@ -37,7 +37,7 @@ static TF_Output add_shared_read(stw_tf_builder *builder, const stw_tf_variable 
 static stw_status *build_reads(stw_tf_snapshot *self, stw_tf_model *model,
                                const stw_tf_saver *saver) {
     if (self->reads.count > 0) return NULL;
-    if (!self->staging) STW_TRY(stw_staging_create(&self->staging));
+    if (!self->copy) STW_TRY(stw_snapshot_create(&self->copy));
     STW_TRY(STW_RESERVE(&self->reads, saver->entries.count));
     stw_tf_builder builder = {model, .prefix = STW_TF_RUN_PREFIX};
     pthread_mutex_lock(&model->mutex);
@@ -54,15 +54,14 @@ static stw_status *build_reads(stw_tf_snapshot *self, stw_tf_model *model,
 }
 
 /* Takes a string tensor out of `value`, and borrows any other. */
-static stw_status *stage(stw_staging *staging, TF_Tensor **value) {
+static stw_status *add_to_copy(stw_snapshot *copy, TF_Tensor **value) {
     int64_t dims[STW_MAX_RANK];
     stw_tensor_info info = stw_tf_tensor_info(*value, dims);
-    if (info.dtype != STW_STRING)
-        return stw_staging_add(staging, &info, TF_TensorData(*value), NULL);
-    stw_tensor *copy;
-    stw_status *status = stw_tf_tensor_take(*value, &copy);
+    if (info.dtype != STW_STRING) return stw_snapshot_add(copy, &info, TF_TensorData(*value), NULL);
+    stw_tensor *taken;
+    stw_status *status = stw_tf_tensor_take(*value, &taken);
     *value = NULL;
-    if (!status) stw_staging_adopt(staging, copy);
+    if (!status) stw_snapshot_adopt(copy, taken);
     return status;
 }
 
@@ -71,10 +70,10 @@ static stw_status *copy_values(stw_tf_snapshot *self, TF_Tensor **values, size_t
     size_t size = 0;
     for (size_t i = 0; i < self->reads.count; i++)
         if (TF_TensorType(values[i]) != TF_STRING) size += TF_TensorByteSize(values[i]);
-    if (size > limit || !stw_staging_reset(self->staging, self->reads.count, size)) return NULL;
-    for (size_t i = 0; i < self->reads.count; i++) STW_TRY(stage(self->staging, &values[i]));
-    stw_staging_copy(self->staging);
-    *out = stw_staging_tensors(self->staging);
+    if (size > limit || !stw_snapshot_reset(self->copy, self->reads.count, size)) return NULL;
+    for (size_t i = 0; i < self->reads.count; i++) STW_TRY(add_to_copy(self->copy, &values[i]));
+    stw_snapshot_copy(self->copy);
+    *out = stw_snapshot_tensors(self->copy);
     return NULL;
 }
 
@@ -101,11 +100,11 @@ stw_status *stw_tf_snapshot_expect(stw_tf_snapshot *self, stw_tf_model *model,
                                    const stw_tf_saver *saver, stw_session *session, size_t limit) {
     if (!suits(saver, session, limit)) return NULL;
     STW_TRY(build_reads(self, model, saver));
-    stw_staging_warm_up(self->staging, self->reads.count, size_of_copy(saver));
+    stw_snapshot_warm_up(self->copy, self->reads.count, size_of_copy(saver));
     return NULL;
 }
 
 void stw_tf_snapshot_free(stw_tf_snapshot *self) {
     free(self->reads.items);
-    stw_staging_destroy(self->staging);
+    stw_snapshot_destroy(self->copy);
 }

@@ -2,7 +2,7 @@
 #ifndef STW_TENSORFLOW_SNAPSHOT_H
 #define STW_TENSORFLOW_SNAPSHOT_H
 
-#include "base/staging.h"
+#include "base/snapshot.h"
 #include "tensorflow/saver.h"
 
 /* Fills the `sources` of the model's own saver, if all that it does is write whole variables and
@@ -12,7 +12,7 @@ STW_MUST_USE stw_status *stw_tf_trace_sources(stw_tf_model *model, const Stw__Gr
 /* Starts as {0}. */
 typedef struct stw_tf_snapshot {
     STW_ARRAY(TF_Output) reads; /* one for each entry, built on first use */
-    stw_staging *staging;
+    stw_snapshot *copy;
 } stw_tf_snapshot;
 
 /* A store's `snapshot` and `expect_snapshot`. They take the model's mutex themselves. */

@@ -48,7 +48,7 @@ static stw_status *outline_session(stw_loop *loop, const stw_loop_options *optio
     training.save_steps = options->save_steps;
     training.save_secs = options->save_secs;
     training.keep = options->keep;
-    training.staging_limit = options->staging_limit;
+    training.snapshot_limit = options->snapshot_limit;
     training.keep_every_hours = options->keep_every_hours;
     training.best_metric = options->best_metric;
     training.higher_is_better = options->higher_is_better;
@@ -122,7 +122,7 @@ static void start(stw_loop *loop) {
 
 static void settle_copy(stw_loop *loop, bool kept_promise) {
     loop->owes_mark = false;
-    if (loop->native->copying) stw_staging_settle(loop->native->copying, kept_promise);
+    if (loop->native->copying) stw_snapshot_settle(loop->native->copying, kept_promise);
     loop->native->copying = NULL;
 }
 
@@ -198,7 +198,7 @@ bool stw_loop_next(stw_loop *loop, int64_t *out_step) {
     bool goes_on = (is_uneventful && stw_session_roll_over(loop->session)) || advance(loop);
     if (out_step) *out_step = loop->session ? loop->context->step : 0;
     loop->owes_mark = goes_on && loop->native->may_overlap;
-    if (loop->owes_mark && loop->native->copying) stw_staging_expose(loop->native->copying);
+    if (loop->owes_mark && loop->native->copying) stw_snapshot_expose(loop->native->copying);
     return goes_on;
 }
 

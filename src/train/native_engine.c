@@ -101,7 +101,7 @@ static stw_status *perform(const stw_native_engine *self, stw_binding *binding) 
     if (info == &init_op) return initialise(self);
     const stw_native_variable *variable = (const stw_native_variable *)info;
     if (binding->role == STW_ROLE_ASSIGN) {
-        if (self->copying) stw_staging_help(self->copying);
+        if (self->copying) stw_snapshot_help(self->copying);
         return stw_native_copy_in(variable, stw_tensor_data(binding->input));
     }
     if (binding->role == STW_ROLE_TARGET || binding->role == STW_ROLE_FETCH_IF_COMPUTED)

@@ -7,7 +7,7 @@
 #include <steward/sys/engine.h>
 
 #include "base/memory.h"
-#include "base/staging.h"
+#include "base/snapshot.h"
 
 /* Where a buffer is: at `data`, or behind the two callbacks. */
 typedef struct stw_buffer_home {
@@ -29,8 +29,8 @@ typedef struct stw_native_engine {
     void *by_name; /* a tsearch() tree of the same */
     int sessions;  /* made so far */
 
-    bool may_overlap;     /* a snapshot's copy may go on into the next step */
-    stw_staging *copying; /* such a snapshot, until the loop has settled it */
+    bool may_overlap;      /* a snapshot's copy may go on into the next step */
+    stw_snapshot *copying; /* such a snapshot, until the loop has settled it */
 } stw_native_engine;
 
 STW_MUST_USE stw_status *stw_native_engine_create(stw_engine **out);

@@ -19,7 +19,7 @@ typedef struct {
     STW_ARRAY(entry) entries;
     stw_names keys;
     size_t size;
-    stw_staging *staging;
+    stw_snapshot *copy;
 } native_store;
 
 static const stw_tensor_info *entry_at(void *store, size_t index) {
@@ -56,10 +56,10 @@ static stw_status *save(void *store, stw_session *session, const char *prefix) {
 }
 
 /* Small buffers are copied at once, so that a step may change counters and generators freely. */
-static stw_status *stage(stw_staging *staging, const stw_native_variable *variable) {
+static stw_status *add_to_copy(stw_snapshot *copy, const stw_native_variable *variable) {
     const void *later = variable->size > STW_LOOP_SMALL_BUFFER ? variable->home.data : NULL;
     void *room;
-    STW_TRY(stw_staging_add(staging, &variable->variable.info, later, &room));
+    STW_TRY(stw_snapshot_add(copy, &variable->variable.info, later, &room));
     return later ? NULL : stw_native_copy_out(variable, room);
 }
 
@@ -67,28 +67,28 @@ static stw_status *snapshot(void *store, stw_session *session, size_t limit,
                             const stw_tensor *const **out) {
     (void)session;
     native_store *self = store;
-    if (self->size > limit || !stw_staging_reset(self->staging, self->entries.count, self->size))
+    if (self->size > limit || !stw_snapshot_reset(self->copy, self->entries.count, self->size))
         return NULL;
     for (size_t i = 0; i < self->entries.count; i++)
-        STW_TRY(stage(self->staging, self->entries.items[i].variable));
+        STW_TRY(add_to_copy(self->copy, self->entries.items[i].variable));
     if (self->engine->may_overlap &&
-        (!self->engine->copying || self->engine->copying == self->staging))
-        self->engine->copying = self->staging;
+        (!self->engine->copying || self->engine->copying == self->copy))
+        self->engine->copying = self->copy;
     else
-        stw_staging_copy(self->staging);
-    *out = stw_staging_tensors(self->staging);
+        stw_snapshot_copy(self->copy);
+    *out = stw_snapshot_tensors(self->copy);
     return NULL;
 }
 
 static stw_status *expect_snapshot(void *store, stw_session *session, size_t limit) {
     (void)session;
     const native_store *self = store;
-    if (self->size <= limit) stw_staging_warm_up(self->staging, self->entries.count, self->size);
+    if (self->size <= limit) stw_snapshot_warm_up(self->copy, self->entries.count, self->size);
     return NULL;
 }
 
 static stw_status *await_snapshot(void *store) {
-    if (stw_staging_await(((native_store *)store)->staging)) return NULL;
+    if (stw_snapshot_await(((native_store *)store)->copy)) return NULL;
     return stw_status_format(STW_FAILED_PRECONDITION,
                              "the step after it did not call stw_loop_before_update()");
 }
@@ -153,8 +153,8 @@ static stw_status *restore(void *store, stw_session *session, const char *prefix
 
 static void destroy(void *store) {
     native_store *self = store;
-    if (self->engine->copying == self->staging) self->engine->copying = NULL;
-    stw_staging_destroy(self->staging);
+    if (self->engine->copying == self->copy) self->engine->copying = NULL;
+    stw_snapshot_destroy(self->copy);
     free(self->entries.items);
     stw_names_free(&self->keys);
     free(self);
@@ -201,7 +201,7 @@ stw_status *stw_native_store_create(void *engine, const stw_store_options *optio
     native_store *self = calloc(1, sizeof *self);
     if (!self) return stw_out_of_memory();
     self->engine = engine;
-    stw_status *status = stw_staging_create(&self->staging);
+    stw_status *status = stw_snapshot_create(&self->copy);
     if (!status) status = list_entries(self, options);
     if (status) {
         destroy(self);

@@ -65,7 +65,7 @@ static stw_status *add_checkpoint_hook(stw_session *session, const stw_training_
     checkpoints.every_steps = options->save_steps;
     checkpoints.is_adaptive = is_unset(options->save_steps, options->save_secs);
     checkpoints.every_secs = checkpoints.is_adaptive ? STW_LONGEST_SAVE_SECS : options->save_secs;
-    checkpoints.staging_limit = options->staging_limit;
+    checkpoints.snapshot_limit = options->snapshot_limit;
     checkpoints.keep = options->keep;
     checkpoints.keep_every_hours = options->keep_every_hours;
     checkpoints.best_metric = options->best_metric;

@@ -21,7 +21,7 @@ static int64_t train(bool in_background, uint64_t *state) {
     options.save_steps = SAVE_STEPS;
     options.keep = 1;
     options.progress_secs = 0;
-    if (!in_background) options.staging_limit = 0;
+    if (!in_background) options.snapshot_limit = 0;
     stw_loop *loop = stw_loop_create(&options);
     stw_loop_track(loop, "state", STW_UINT64, state, 0, NULL);
     int64_t resumed_at = LAST_STEP;

@@ -56,7 +56,7 @@ int main(int argc, char **argv) {
     options.save_steps = strtoll(argv[2], NULL, 10);
     options.summary_steps = 1000;
     options.progress_secs = 1e6;
-    options.staging_limit = 0; /* so that the first save is over before the first step */
+    options.snapshot_limit = 0; /* so that the first save is over before the first step */
 
     float weight = 0;
     stw_loop *loop = stw_loop_create(&options);

@@ -4,11 +4,11 @@
 #include "support/held_disk.h"
 #include "support/tensorflow/models.h"
 
-static stw_session *train_three_steps(stw_engine *engine, int64_t staging_limit, bool is_held) {
+static stw_session *train_three_steps(stw_engine *engine, int64_t snapshot_limit, bool is_held) {
     stw_training_options options = STW_TRAINING_OPTIONS_INIT;
     options.logdir = "run";
     options.save_steps = 3;
-    options.staging_limit = staging_limit;
+    options.snapshot_limit = snapshot_limit;
     stw_session *session;
     control_the_disk();
     assert_ok(stw_training_session_create(engine, &options, &session));
@@ -68,9 +68,9 @@ TEST(so_is_a_saved_model_with_its_object_graph) {
     check_snapshot("snapshots/module");
 }
 
-static stw_status *check_blocking_save(const char *model, int64_t staging_limit) {
+static stw_status *check_blocking_save(const char *model, int64_t snapshot_limit) {
     stw_engine *engine = open_model(model);
-    stw_session *session = train_three_steps(engine, staging_limit, false);
+    stw_session *session = train_three_steps(engine, snapshot_limit, false);
     stw_engine_destroy(engine);
     assert_contains(read_text("run/checkpoint"), "model_checkpoint_path: \"model.ckpt-3\"");
     return stw_session_finish(session, NULL);

@@ -160,9 +160,9 @@ static stw_status *copy_in(void *user, const void *host, size_t size) {
     return NULL;
 }
 
-static stw_status *run_on_device(device *gpu, int64_t last_step, int64_t staging_limit) {
+static stw_status *run_on_device(device *gpu, int64_t last_step, int64_t snapshot_limit) {
     stw_loop_options options = options_for(last_step, 2);
-    options.staging_limit = staging_limit;
+    options.snapshot_limit = snapshot_limit;
     stw_loop *loop = stw_loop_create(&options);
     stw_loop_track_device(loop, "count", STW_INT64, 0, NULL, copy_out, copy_in, gpu);
     return count_to_the_end(loop, &gpu->memory);
@@ -203,7 +203,7 @@ TEST(R20_steps_and_sigterm_go_on_during_a_background_save) {
 
 TEST(a_state_over_the_limit_is_saved_before_the_next_step) {
     stw_loop_options options = options_for(20, 1);
-    options.staging_limit = sizeof(int64_t) - 1;
+    options.snapshot_limit = sizeof(int64_t) - 1;
     int64_t count;
     stw_loop *loop = counting_loop(options, &count);
     for (; stw_loop_next(loop, NULL); count++) assert_int_equal(saved_count((int)count), count);
@@ -343,7 +343,7 @@ static int64_t first_timed_save(double save_secs, size_t size, double stall_secs
     stw_loop_options options = options_for(700, STW_DEFAULT);
     options.logdir = text("run-%g-%zu-%g", save_secs, size, stall_secs);
     options.save_secs = save_secs;
-    options.staging_limit = 0;
+    options.snapshot_limit = 0;
     stw_loop *loop = stw_loop_create(&options);
     stw_loop_track_device(loop, "state", STW_UINT8, 1, (int64_t[]){(int64_t)size}, stall, copy_in,
                           &stall_secs);

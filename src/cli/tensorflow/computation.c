@@ -83,15 +83,6 @@ static stw_status *from_signature(const stw_engine *engine, const stw_signature 
 
 /* ---- Bare graphs ---- */
 
-static const char *graph_loss(const stw_engine *engine, const stw_train_flags *flags) {
-    if (flags->loss) return flags->loss;
-    const char *name = stw_engine_collection(engine, STW_LOSSES, 0);
-    if (!name || stw_engine_collection(engine, STW_LOSSES, 1)) name = STW_LOSS;
-    const stw_tensor_info *info = NULL;
-    stw_status_free(stw_engine_describe(engine, name, &info));
-    return info && is_number(info) ? name : NULL;
-}
-
 static stw_status *add_tensor(const stw_engine *engine, const char *name, const char *tensor,
                               stw_computation *out) {
     const stw_tensor_info *info;
@@ -109,7 +100,7 @@ static stw_status *from_graph(const stw_engine *engine, const char *op,
     *out = (stw_computation){.title = op ? stw_cli_format("train op '%s'", op) : "the evaluation",
                              .target = op,
                              .metrics = STW_CLI_NEW(stw_port, metrics->count + 1)};
-    const char *loss = graph_loss(engine, flags);
+    const char *loss = flags->loss ? flags->loss : stw_engine_default_loss(engine);
     if (loss) STW_TRY(add_tensor(engine, STW_LOSS, loss, out));
     for (size_t i = 0; i < metrics->count; i++)
         STW_TRY(add_tensor(engine, metrics->items[i], metrics->items[i], out));

@@ -13,8 +13,6 @@
 #include "cli/memory.h"
 #include "cli/text.h"
 
-#define RESET "reset_metrics"
-
 /* The readings of one output over some batches. */
 typedef struct {
     double first;
@@ -71,7 +69,7 @@ static void forget_variables(stw_evaluator *self) {
 
 static stw_status *run_batch(stw_evaluator *self, stw_session *raw, int64_t index, bool afresh) {
     if (afresh) STW_TRY(restore_variables(self, raw));
-    if (afresh && self->can_reset) STW_TRY(stw_session_run_op(raw, RESET));
+    if (afresh && self->can_reset) STW_TRY(stw_session_run_op(raw, STW_RESET_METRICS));
     const stw_batch *batch;
     STW_TRY(stw_batcher_get(self->supply.batcher, index, &batch));
     stw_computation_prepare(&self->computation, batch->tensors, self->run);
@@ -165,12 +163,12 @@ static stw_status *find_reset(stw_evaluator *self, const stw_engine *engine) {
     const stw_computation *computation = &self->computation;
     self->footprint = computation->footprint;
     if (self->footprint.written_count == 0) return NULL;
-    self->can_reset = computation->target && stw_cli_find_signature(engine, RESET);
+    self->can_reset = computation->target && stw_cli_find_signature(engine, STW_RESET_METRICS);
     if (self->can_reset)
-        return stw_tensorflow_footprint(engine, (const char *[]){computation->target, RESET}, 2,
-                                        &self->footprint);
+        return stw_tensorflow_footprint(
+            engine, (const char *[]){computation->target, STW_RESET_METRICS}, 2, &self->footprint);
     stw_log(STW_LOG_WARNING,
-            "%s changes variable '%s', and the model has no '" RESET
+            "%s changes variable '%s', and the model has no '" STW_RESET_METRICS
             "' signature. So each batch is "
             "measured by itself and weighted by its rows, which is wrong for a metric that is no "
             "mean, or whose counters training also uses",

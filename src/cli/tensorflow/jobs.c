@@ -1,12 +1,5 @@
 #include "cli/tensorflow/jobs.h"
 
-#include <string.h>
-
-#include <steward/run_directory.h>
-
-#include "cli/run_record.h"
-#include "cli/tensorflow/computation.h"
-
 stw_status *stw_cli_open_model(const char *model, const char *tags, const stw_cluster *cluster,
                                stw_engine **out) {
     stw_tensorflow_options options = STW_TENSORFLOW_OPTIONS_INIT;
@@ -15,45 +8,8 @@ stw_status *stw_cli_open_model(const char *model, const char *tags, const stw_cl
     return stw_tensorflow_open(model, &options, out);
 }
 
-/* A model that lacks the signature that was trained, such as one for serving alone, passes. */
-static stw_status *check_trained_by(const stw_engine *engine, const stw_checkpoint_list *list) {
-    const char *name;
-    stw_bytes trained;
-    for (size_t i = 0; (name = stw_checkpoint_list_tracked(list, i, &trained)); i++) {
-        if (strncmp(name, STW_MODEL_RECORD, strlen(STW_MODEL_RECORD)) != 0) continue;
-        const char *signature = name + strlen(STW_MODEL_RECORD);
-        if (!stw_cli_find_signature(engine, signature)) continue;
-        uint64_t given;
-        STW_TRY(stw_tensorflow_fingerprint(engine, signature, &given));
-        if (trained.size != sizeof given || memcmp(trained.data, &given, sizeof given) != 0)
-            return stw_status_format(STW_INVALID_ARGUMENT,
-                                     "it trained another model, with other ops, constants or "
-                                     "learning rate. Name that model, or name one of the run's "
-                                     "checkpoints to export it all the same");
-    }
-    return NULL;
-}
-
-static stw_status *check_run(const stw_engine *engine, const char *run) {
-    stw_checkpoint_list *list;
-    STW_TRY(stw_checkpoint_list_read(run, &list));
-    stw_status *status = check_trained_by(engine, list);
-    stw_checkpoint_list_destroy(list);
-    return stw_status_annotate(status, "cannot export '%s'", run);
-}
-
-static stw_status *export_model(const char *model, const char *tags, const char *run,
-                                const char *checkpoint, const char *directory) {
-    stw_engine *engine;
-    STW_TRY(stw_cli_open_model(model, tags, NULL, &engine));
-    stw_status *status = run ? check_run(engine, run) : NULL;
-    if (!status) status = stw_tensorflow_export(engine, checkpoint, directory);
-    stw_engine_destroy(engine);
-    return status;
-}
-
 const stw_tensorflow_jobs *stw_cli_need_tensorflow(void) {
-    static const stw_tensorflow_jobs jobs = {stw_cli_run_task, stw_cli_describe_model, export_model,
-                                             stw_cli_run_server};
+    static const stw_tensorflow_jobs jobs = {stw_cli_run_task, stw_cli_describe_model,
+                                             stw_cli_export_model, stw_cli_run_server};
     return &jobs;
 }

@@ -8,7 +8,6 @@
 #include "tensorflow/cluster/spread.h"
 #include "tensorflow/node_def.h"
 
-#define RESET_SIGNATURE "reset_metrics"
 #define COLOCATION "_class"
 #define COLOCATION_PREFIX "loc:@"
 
@@ -34,8 +33,8 @@ static bool can_be_zeroed(const stw_tensor_info *info) {
 static stw_status *localise_counters(stw_tf_model *model) {
     stw_footprint reset = {0};
     for (size_t i = 0; i < model->signature_count; i++)
-        if (strcmp(model->signatures[i].base.name, RESET_SIGNATURE) == 0)
-            STW_TRY(stw_tensorflow_footprint(model->engine, (const char *[]){RESET_SIGNATURE}, 1,
+        if (strcmp(model->signatures[i].base.name, STW_RESET_METRICS) == 0)
+            STW_TRY(stw_tensorflow_footprint(model->engine, (const char *[]){STW_RESET_METRICS}, 1,
                                              &reset));
     stw_tf_builder builder = {model, .prefix = STW_TF_RUN_PREFIX};
     for (size_t i = 0; i < reset.written_count; i++) {
@@ -73,10 +72,7 @@ static const stw_member *holder_for(const placer *p, const Stw__NodeDef *node) {
 
 /* What follows the task in a device name, such as "/device:GPU:0". */
 static const char *within_task(const char *device) {
-    static const char *const task_parts[] = {"/job:", "/replica:", "/task:"};
-    for (size_t i = 0; i < STW_COUNT(task_parts); i++)
-        if (strncmp(device, task_parts[i], strlen(task_parts[i])) == 0)
-            device += 1 + strcspn(device + 1, "/");
+    device += stw_tf_task_length(device);
     return *device == '/' ? device : "";
 }
 

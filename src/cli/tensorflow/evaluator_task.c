@@ -12,9 +12,9 @@ typedef struct {
     stw_scaffold scaffold;
     stw_evaluator evaluator;
     stw_event_writer *writer; /* from the first result on */
-} follower;
+} evaluator_task;
 
-static stw_status *measure(follower *self, const char *prefix) {
+static stw_status *measure(evaluator_task *self, const char *prefix) {
     stw_session_config config = STW_SESSION_CONFIG_INIT;
     config.intra_op_threads = config.inter_op_threads = self->flags->threads;
     config.allow_soft_placement = true;
@@ -29,7 +29,7 @@ static stw_status *measure(follower *self, const char *prefix) {
 }
 
 static stw_status *evaluate(void *user, const char *prefix, int64_t step) {
-    follower *self = user;
+    evaluator_task *self = user;
     STW_TRY(measure(self, prefix));
     if (!self->writer)
         STW_TRY(stw_event_writer_create(
@@ -39,7 +39,7 @@ static stw_status *evaluate(void *user, const char *prefix, int64_t step) {
     return stw_event_writer_flush(self->writer);
 }
 
-static stw_status *set_up(follower *self) {
+static stw_status *set_up(evaluator_task *self) {
     const stw_train_flags *flags = self->flags;
     if (flags->eval_data.count == 0)
         return stw_status_format(STW_INVALID_ARGUMENT, "an evaluator needs --eval-data");
@@ -50,7 +50,7 @@ static stw_status *set_up(follower *self) {
 
 stw_status *stw_cli_run_evaluator(const stw_train_flags *flags, const stw_cluster *cluster,
                                   const stw_training_options *run) {
-    follower self = {.flags = flags, .scaffold = STW_SCAFFOLD_INIT};
+    evaluator_task self = {.flags = flags, .scaffold = STW_SCAFFOLD_INIT};
     stw_status *status = set_up(&self);
     if (!status) status = stw_cluster_follow(cluster, run, evaluate, &self);
     if (!status && self.writer) stw_evaluation_print(&self.evaluator);
