@@ -13,7 +13,7 @@
 #include "base/tensor.h"
 #include "base/thread.h"
 
-enum { ALIGNMENT = 64, PIECE_SIZE = 2 << 20 };
+enum { ALIGNMENT = 64, READ_AHEAD = 1024, PIECE_SIZE = 2 << 20 };
 
 typedef struct {
     char *to; /* aligned */
@@ -106,7 +106,7 @@ static void *fault_pages_in(void *argument) {
 void stw_snapshot_warm_up(stw_snapshot *snapshot, size_t count, size_t size) {
     if (snapshot->memory || !stw_snapshot_reset(snapshot, count, size)) return;
     snapshot->is_warming = true;
-    stw_status *status = stw_thread_spawn(fault_pages_in, snapshot, &snapshot->warmer);
+    stw_status *status = stw_thread_spawn_aside(fault_pages_in, snapshot, &snapshot->warmer);
     if (status) snapshot->is_warming = false;
     stw_status_free(status);
 }
@@ -137,22 +137,27 @@ const stw_tensor *const *stw_snapshot_tensors(const stw_snapshot *snapshot) {
 /* ---- Copying ---- */
 
 /* Past the cache, which is quicker for this much data, and leaves the cache to the training. */
-static void copy_piece(const piece *next) {
+static void copy_piece(piece next) {
     size_t done = 0;
 #ifdef __SSE2__
-    for (; next->size - done >= ALIGNMENT; done += ALIGNMENT)
-        for (size_t i = done; i < done + ALIGNMENT; i += sizeof(__m128i))
-            _mm_stream_si128((__m128i *)(next->to + i),
-                             _mm_loadu_si128((const __m128i *)(next->from + i)));
+    for (; next.size - done >= READ_AHEAD + ALIGNMENT; done += ALIGNMENT) {
+        const __m128i *from = (const __m128i *)(next.from + done);
+        __m128i *to = (__m128i *)(next.to + done);
+        __builtin_prefetch(next.from + done + READ_AHEAD); /* the processor stops at page ends */
+        _mm_stream_si128(to, _mm_loadu_si128(from));
+        _mm_stream_si128(to + 1, _mm_loadu_si128(from + 1));
+        _mm_stream_si128(to + 2, _mm_loadu_si128(from + 2));
+        _mm_stream_si128(to + 3, _mm_loadu_si128(from + 3));
+    }
     _mm_sfence();
 #endif
-    memcpy(next->to + done, next->from + done, next->size - done);
+    memcpy(next.to + done, next.from + done, next.size - done);
 }
 
 void stw_snapshot_help(stw_snapshot *snapshot) {
     size_t copied = 0;
     for (size_t i; (i = snapshot->pieces_taken++) < snapshot->pieces.count; copied++)
-        copy_piece(&snapshot->pieces.items[i]);
+        copy_piece(snapshot->pieces.items[i]);
 
     pthread_mutex_lock(&snapshot->mutex);
     snapshot->pieces_done += copied;

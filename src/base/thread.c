@@ -5,7 +5,8 @@
 
 #include "base/memory.h"
 
-stw_status *stw_thread_spawn(void *(*fn)(void *), void *argument, pthread_t *out) {
+static stw_status *spawn(void *(*fn)(void *), void *argument, const pthread_attr_t *attributes,
+                         pthread_t *out) {
     static const int faults[] = {SIGBUS, SIGFPE, SIGILL, SIGSEGV};
     sigset_t blocked;
     sigset_t before;
@@ -14,7 +15,7 @@ stw_status *stw_thread_spawn(void *(*fn)(void *), void *argument, pthread_t *out
 
     pthread_t thread;
     pthread_sigmask(SIG_BLOCK, &blocked, &before);
-    int error = pthread_create(&thread, NULL, fn, argument);
+    int error = pthread_create(&thread, attributes, fn, argument);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (error) return stw_status_from_errno(error, "cannot start a thread");
 
@@ -25,17 +26,43 @@ stw_status *stw_thread_spawn(void *(*fn)(void *), void *argument, pthread_t *out
     return NULL;
 }
 
+stw_status *stw_thread_spawn(void *(*fn)(void *), void *argument, pthread_t *out) {
+    return spawn(fn, argument, NULL, out);
+}
+
+int stw_core_count(void) {
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 0;
+}
+
+/* Gives the cores that this thread may use, less the one that it is on, and counts them. */
+static size_t find_other_cores(cpu_set_t *out) {
+    int own = sched_getcpu();
+    if (own < 0 || sched_getaffinity(0, sizeof *out, out) != 0) return 0;
+    CPU_CLR((size_t)own, out);
+    return (size_t)CPU_COUNT(out);
+}
+
+stw_status *stw_thread_spawn_aside(void *(*fn)(void *), void *argument, pthread_t *out) {
+    cpu_set_t cores;
+    pthread_attr_t attributes;
+    if (find_other_cores(&cores) == 0 || pthread_attr_init(&attributes) != 0)
+        return spawn(fn, argument, NULL, out);
+    bool is_set = pthread_attr_setaffinity_np(&attributes, sizeof cores, &cores) == 0;
+    stw_status *status = spawn(fn, argument, is_set ? &attributes : NULL, out);
+    pthread_attr_destroy(&attributes);
+    return status;
+}
+
 void stw_run_on_cores(void *(*fn)(void *), void *argument, size_t size) {
     enum { MOST_HELPERS = 7, BYTES_PER_HELPER = 4 << 20 }; /* more would only wait for memory */
-    cpu_set_t cores;
-    size_t other_cores =
-        sched_getaffinity(0, sizeof cores, &cores) ? 0 : (size_t)CPU_COUNT(&cores) - 1;
+    size_t other_cores = find_other_cores(&(cpu_set_t){0});
 
     pthread_t helpers[MOST_HELPERS];
     size_t count = 0;
     for (; count < other_cores && count < MOST_HELPERS && count < size / BYTES_PER_HELPER;
          count++) {
-        stw_status *status = stw_thread_spawn(fn, argument, &helpers[count]);
+        stw_status *status = stw_thread_spawn_aside(fn, argument, &helpers[count]);
         stw_status_free(status);
         if (status) break;
     }

@@ -11,6 +11,14 @@
 STW_SHARED STW_MUST_USE stw_status *stw_thread_spawn(void *(*fn)(void *), void *argument,
                                                      pthread_t *out);
 
+/* The same for a short job, kept off the caller's core. Left to itself, a scheduler may have the
+ * two share that core for as long as the job takes. */
+STW_MUST_USE stw_status *stw_thread_spawn_aside(void *(*fn)(void *), void *argument,
+                                                pthread_t *out);
+
+/* How many this thread may use, or 0 if that is not known. */
+STW_SHARED int stw_core_count(void);
+
 /* Calls `fn` here, and at the same time on as many other cores as pay for moving `size` bytes. The
  * calls share the work out among themselves. */
 void stw_run_on_cores(void *(*fn)(void *), void *argument, size_t size);

@@ -97,7 +97,7 @@ stw_status *stw_run_directory_start_save(stw_run_directory *directory, const stw
     job->directory = directory;
     job->save = save;
     take_turn(directory);
-    stw_status *status = stw_thread_spawn(save_in_background, job, &job->thread);
+    stw_status *status = stw_thread_spawn_aside(save_in_background, job, &job->thread);
     if (status) {
         free(job);
         return end_turn(directory, status);

@@ -17,8 +17,11 @@ stw_bytes stw_bundle_note(const stw_bundle *bundle);
 STW_MUST_USE stw_status *stw_bundle_write_index(const stw_bundle *bundle, stw_bytes note,
                                                 const char *path);
 
-/* For a new writer of a bundle that will not be read soon: its bulk goes past the page cache. */
-void stw_bundle_writer_bypass_cache(stw_bundle_writer *writer);
+/* stw_bundle_writer_add() for a bundle that will not be read soon. Its bulk goes past the page
+ * cache, so this looks for NaN on the way. */
+STW_MUST_USE stw_status *stw_bundle_writer_add_snapshot(stw_bundle_writer *writer, const char *name,
+                                                        const stw_tensor *tensor,
+                                                        bool *out_has_nan);
 
 /* Whether a floating-point entry holds a NaN; false for other types. Verifies what it reads, in
  * little memory. */

@@ -3,13 +3,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/dtype.h"
 #include "base/path.h"
 #include "base/proto.h"
 #include "format/bundle_index.h"
 #include "format/crc32c.h"
 #include "format/varint.h"
 
-enum { WRITE_SIZE = 8 << 20 };
+enum { WRITE_SIZE = 2 << 20 };
 
 typedef struct {
     stw_bytes key;
@@ -53,16 +54,23 @@ static stw_status *put(stw_bundle_writer *writer, const void *data, size_t size)
     return NULL;
 }
 
-void stw_bundle_writer_bypass_cache(stw_bundle_writer *writer) {
-    writer->bypasses_cache = true;
-}
-
 static stw_status *put_summed(stw_bundle_writer *writer, const void *data, size_t size,
                               uint32_t *crc) {
+    *crc = stw_crc32c(*crc, data, size);
+    return put(writer, data, size);
+}
+
+/* A chunk at a time, so that the search for NaN finds it in the cache. `out_has_nan` may be NULL.
+ */
+static stw_status *put_numbers(stw_bundle_writer *writer, const stw_tensor *tensor, uint32_t *crc,
+                               bool *out_has_nan) {
+    const char *data = stw_tensor_data(tensor);
+    size_t size = stw_tensor_byte_size(tensor);
     for (size_t at = 0; at < size; at += STW_CHUNK_SIZE) {
         size_t count = size - at < STW_CHUNK_SIZE ? size - at : STW_CHUNK_SIZE;
-        *crc = stw_crc32c(*crc, (const char *)data + at, count);
-        STW_TRY(put(writer, (const char *)data + at, count));
+        if (out_has_nan)
+            *out_has_nan |= stw_dtype_any_nan(stw_tensor_dtype(tensor), data + at, count);
+        STW_TRY(put_summed(writer, data + at, count, crc));
     }
     return NULL;
 }
@@ -125,15 +133,15 @@ static stw_status *check_name(const stw_bundle_writer *writer, const char *name)
 
 /* ---- Entries ---- */
 
-static stw_status *add_tensor(stw_bundle_writer *writer, const char *name,
-                              const stw_tensor *tensor) {
+static stw_status *add_tensor(stw_bundle_writer *writer, const char *name, const stw_tensor *tensor,
+                              bool *out_has_nan) {
     STW_TRY(check_name(writer, name));
     uint64_t offset = writer->size;
     uint32_t crc = 0;
     if (stw_tensor_dtype(tensor) == STW_STRING)
         STW_TRY(put_strings(writer, stw_tensor_data(tensor), stw_tensor_count(tensor), &crc));
     else
-        STW_TRY(put_summed(writer, stw_tensor_data(tensor), stw_tensor_byte_size(tensor), &crc));
+        STW_TRY(put_numbers(writer, tensor, &crc, out_has_nan));
 
     Stw__TensorShape__Dim dims[STW_MAX_RANK];
     Stw__TensorShape__Dim *dim_pointers[STW_MAX_RANK];
@@ -174,7 +182,15 @@ static stw_status *copy_entry(stw_bundle_writer *writer, const stw_bundle *sourc
 
 stw_status *stw_bundle_writer_add(stw_bundle_writer *writer, const char *name,
                                   const stw_tensor *tensor) {
-    if (!writer->failure) writer->failure = add_tensor(writer, name, tensor);
+    if (!writer->failure) writer->failure = add_tensor(writer, name, tensor, NULL);
+    return stw_status_clone(writer->failure);
+}
+
+stw_status *stw_bundle_writer_add_snapshot(stw_bundle_writer *writer, const char *name,
+                                           const stw_tensor *tensor, bool *out_has_nan) {
+    *out_has_nan = false;
+    writer->bypasses_cache = true;
+    if (!writer->failure) writer->failure = add_tensor(writer, name, tensor, out_has_nan);
     return stw_status_clone(writer->failure);
 }
 

@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/dtype.h"
 #include "base/fs.h"
 #include "base/options.h"
 #include "base/tensor.h"
@@ -123,14 +122,11 @@ static stw_status *write_snapshot(stw_save_job *job, const char *prefix) {
     STW_TRY(stw_bundle_writer_create(prefix, &writer));
     stw_status *status = NULL;
     const stw_tensor_info *entry;
-    stw_bundle_writer_bypass_cache(writer);
     job->save.nan_entries = &job->nan_entries;
     for (size_t i = 0; !status && (entry = saver->vtable.entry(saver->store, i)); i++) {
-        const stw_tensor *tensor = job->snapshot[i];
-        status = stw_bundle_writer_add(writer, entry->name, tensor);
-        if (!status && stw_dtype_any_nan(stw_tensor_dtype(tensor), stw_tensor_data(tensor),
-                                         stw_tensor_byte_size(tensor)))
-            status = stw_names_add(&job->nan_entries, entry->name);
+        bool has_nan;
+        status = stw_bundle_writer_add_snapshot(writer, entry->name, job->snapshot[i], &has_nan);
+        if (!status && has_nan) status = stw_names_add(&job->nan_entries, entry->name);
     }
     return stw_bundle_writer_finish(writer, status);
 }

@@ -4,7 +4,9 @@
 #include <string.h>
 #include <tensorflow/c/tf_tstring.h>
 
+#include "base/options.h"
 #include "base/proto.h"
+#include "base/thread.h"
 #include "config.pb-c.h"
 
 enum { TENSOR_ALIGNMENT = 64 };
@@ -99,6 +101,14 @@ stw_status *stw_tf_tensor_take(TF_Tensor *tensor, stw_tensor **out) {
 /* Where two encodings are joined, the fields of the second win. Zero leaves a field unset. */
 #define SET(message, field, value) ((message).has_##field = ((message).field = (value)) != 0)
 
+/* The count that TensorFlow would choose. Its restore op uses them only if it is spelled out. */
+static stw_status *pack_default_threads(const stw_session_config *config, stw_buffer *out) {
+    if (stw_is_given(config->target) || getenv("TF_NUM_INTRAOP_THREADS")) return NULL;
+    Stw__ConfigProto message = STW__CONFIG_PROTO__INIT;
+    SET(message, intra_op_threads, stw_core_count());
+    return stw_proto_pack(&message.base, out);
+}
+
 stw_status *stw_tf_pack_config(const stw_session_config *config, stw_buffer *out) {
     Stw__ConfigProto message = STW__CONFIG_PROTO__INIT;
     SET(message, intra_op_threads, config->intra_op_threads);
@@ -117,6 +127,7 @@ stw_status *stw_tf_pack_config(const stw_session_config *config, stw_buffer *out
     message.device_count = &counts;
     if (SET(cpus, value, config->cpu_devices)) message.n_device_count = 1;
 
+    STW_TRY(pack_default_threads(config, out));
     STW_TRY(stw_buffer_append(out, config->serialized, config->serialized_size));
     return stw_proto_pack(&message.base, out);
 }
