@@ -51,8 +51,28 @@ void wait_for_commit(int64_t step) {
         usleep(1000);
 }
 
+static bool is_saving(void) {
+    return access("run/.steward-staging", F_OK) == 0;
+}
+
 void wait_for_clean_up(void) {
-    while (access("run/.steward-staging", F_OK) == 0) usleep(1000);
+    while (is_saving()) usleep(1000);
+}
+
+void report_whole_run(double (*time_step)(void *user), void *user) {
+    do time_step(user);
+    while (is_saving()); /* the initial state, which has its own figure */
+    double all = 0, undisturbed = 0, previous = 0;
+    int count = 0, undisturbed_count = 0;
+    for (int quiet_looks = 0; all < WHOLE_RUN_SECS; count++) {
+        double secs = time_step(user);
+        all += secs;
+        quiet_looks = is_saving() ? 0 : quiet_looks + 1;
+        if (quiet_looks >= 3) undisturbed += previous, undisturbed_count++;
+        previous = secs;
+    }
+    report("step", all / count);
+    report("undisturbed", undisturbed / undisturbed_count);
 }
 
 void report_plain_write(size_t mib) {

@@ -4,7 +4,7 @@
 
 #include <steward/steward.h>
 
-enum { MIB = 1 << 20, ROUNDS = 5, TENSORS = 64, WHOLE_RUN_SECS = 16 };
+enum { MIB = 1 << 20, ROUNDS = 5, TENSORS = 64, WHOLE_RUN_SECS = 21 };
 
 /* Ends the program on an error. */
 void must(stw_status *status);
@@ -21,6 +21,11 @@ void wait_for_clean_up(void);
 
 /* Times a write and fsync as "write". A disk's speed drifts, so this goes beside each save. */
 void report_plain_write(size_t mib);
+
+/* Takes steps for a while. Reports their mean as "step", and as "undisturbed" the mean of those
+ * with no save in or beside them. The machine drifts too much for a separate run to stand in for
+ * those. */
+void report_whole_run(double (*time_step)(void *user), void *user);
 
 typedef struct {
     const char *name;

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "bench.h"
 
@@ -14,6 +15,7 @@ static size_t number(const char *text) {
 typedef struct {
     float *values;
     size_t count;
+    bool has_batches; /* its passes wait for arithmetic, and not for memory */
 } model;
 
 static void update(const model *self) {
@@ -21,7 +23,7 @@ static void update(const model *self) {
 }
 
 static model new_model(size_t bytes) {
-    model self = {must_have(malloc(bytes)), bytes / sizeof(float)};
+    model self = {.values = must_have(malloc(bytes)), .count = bytes / sizeof(float)};
     for (size_t i = 0; i < self.count; i++) self.values[i] = (float)(i % 1021);
     return self;
 }
@@ -33,6 +35,18 @@ static double read_twice(const model *self) {
     for (volatile int pass = 0; pass < 2; pass++)
         for (size_t i = 0; i < self->count; i++) sum ^= bits[i];
     return sum;
+}
+
+/* Multiplies each weight with the 16 rows of a batch. */
+static double apply_to_batch(const model *self) {
+    enum { ROWS = 16 };
+    float sums[ROWS] = {0};
+    for (size_t i = 0; i < self->count; i++)
+#pragma GCC unroll 16
+        for (int row = 0; row < ROWS; row++) sums[row] += self->values[i] * (float)(row + 2);
+    double total = 0;
+    for (int row = 0; row < ROWS; row++) total += sums[row];
+    return total;
 }
 
 static stw_loop_options options_for(int64_t last_step, int64_t save_steps) {
@@ -111,35 +125,45 @@ static void scalars(const char *argument) {
 
 /* ---- Saves, of as many MiB as the argument says ---- */
 
-static void copies(const char *argument) {
-    model from = new_model(number(argument) * MIB);
-    model to = new_model(number(argument) * MIB);
-    for (int round = 0; round < ROUNDS; round++) {
-        double start = now();
-        memcpy(to.values, from.values, from.count * sizeof(float));
-        if (to.values[round] != from.values[round])
-            must_have(NULL); /* so that it is not left out */
-        report("copy", now() - start);
-    }
-    free(from.values);
-    free(to.values);
+static void time_copy(const char *name, float *to, const model *from) {
+    double start = now();
+    memcpy(to, from->values, from->count * sizeof(float));
+    if (to[1] != from->values[1]) must_have(NULL); /* so that it is not left out */
+    report(name, now() - start);
 }
+
+static void copies(const char *argument) {
+    size_t size = number(argument) * MIB;
+    model from = new_model(size);
+    float *to = must_have(aligned_alloc((size_t)2 * MIB, size));
+    (void)madvise(to, size, MADV_HUGEPAGE); /* as a snapshot has */
+    time_copy("first_copy", to, &from);
+    for (int round = 0; round < ROUNDS; round++) time_copy("copy", to, &from);
+    free(from.values);
+    free(to);
+}
+
+static double held_secs; /* of the latest step, inside Steward's calls */
 
 /* From the end of one step to the end of the next. */
 static double time_step(stw_loop *loop, const model *self) {
     double start = now();
     stw_loop_next(loop, NULL);
-    stw_loop_loss(loop, read_twice(self));
+    held_secs = now() - start;
+    stw_loop_loss(loop, self->has_batches ? apply_to_batch(self) : read_twice(self));
+    double marked_at = now();
     stw_loop_before_update(loop);
+    held_secs += now() - marked_at;
     update(self);
     return now() - start;
 }
 
 /* The stall is what a step with a save before it takes beyond a usual one. The first launch shows
  * the save of the initial state, and the second a resumed run's first save and then the others. */
-static void time_saves(const char *argument, bool marks_updates) {
+static void time_saves(const char *argument, bool marks_updates, bool has_batches) {
     enum { INTERVAL = 8 };
     model self = new_model(number(argument) * MIB);
+    self.has_batches = has_batches;
     double before = peak_mib();
     stw_loop_options options = options_for(STW_DEFAULT, INTERVAL);
     options.marks_updates = marks_updates;
@@ -156,6 +180,7 @@ static void time_saves(const char *argument, bool marks_updates) {
         if (round == 0) report("initial_stall", initial - usual);
         double start = now();
         report(round > 0 ? "stall" : "first_stall", time_step(loop, &self) - usual);
+        if (round > 0) report("held", held_secs);
         wait_for_commit(1 + (round + 1) * INTERVAL);
         report("durable", now() - start);
         wait_for_clean_up();
@@ -168,11 +193,15 @@ static void time_saves(const char *argument, bool marks_updates) {
 }
 
 static void saves(const char *argument) {
-    time_saves(argument, false);
+    time_saves(argument, false, false);
 }
 
 static void marked_saves(const char *argument) {
-    time_saves(argument, true);
+    time_saves(argument, true, false);
+}
+
+static void marked_batch_saves(const char *argument) {
+    time_saves(argument, true, true);
 }
 
 /* The first run saves, and the others find it finished. */
@@ -193,19 +222,26 @@ static void restores(const char *argument) {
     free(self.values);
 }
 
-/* The mean step, with a save every so many seconds, or 0 for none. */
+typedef struct {
+    stw_loop *loop;
+    model weights;
+} run;
+
+static double time_step_of(void *user) {
+    run *self = user;
+    return time_step(self->loop, &self->weights);
+}
+
+/* With a save every so many seconds. */
 static void whole_run(const char *argument) {
-    model self = new_model((size_t)256 * MIB);
+    run self = {.weights = new_model((size_t)256 * MIB)};
     stw_loop_options options = options_for(STW_DEFAULT, STW_DEFAULT);
     options.save_secs = (double)number(argument);
-    stw_loop *loop = supervise(&self, TENSORS, &options);
-    int count = 0;
-    double start = now();
-    for (; now() - start < WHOLE_RUN_SECS; count++) time_step(loop, &self);
-    report("step", (now() - start) / count);
-    stw_loop_stop(loop);
-    must(stw_loop_finish(loop));
-    free(self.values);
+    self.loop = supervise(&self.weights, TENSORS, &options);
+    report_whole_run(time_step_of, &self);
+    stw_loop_stop(self.loop);
+    must(stw_loop_finish(self.loop));
+    free(self.weights.values);
 }
 
 /* ---- Growth: each reports its whole time and its peak memory ---- */
@@ -250,17 +286,22 @@ static void many_hooks(const char *argument) {
     free(hooks);
 }
 
+static double time_run(const model *self, int64_t last_step, int keep) {
+    stw_loop_options options = options_for(last_step, 1);
+    options.keep = keep;
+    double start = now();
+    stw_loop *loop = supervise(self, 1, &options);
+    while (stw_loop_next(loop, NULL)) update(self);
+    must(stw_loop_finish(loop));
+    return now() - start;
+}
+
+/* Fills a directory, and then times a resume and 20 saves in it. */
 static void many_checkpoints(const char *argument) {
     model self = new_model(64);
-    stw_loop_options options = options_for((int64_t)number(argument), 1);
-    options.keep = (int)number(argument);
-    double start = now();
-    for (int launch = 0; launch < 2; launch++) {
-        stw_loop *loop = supervise(&self, 1, &options);
-        while (stw_loop_next(loop, NULL)) update(&self);
-        must(stw_loop_finish(loop));
-    }
-    report("secs", now() - start);
+    int count = (int)number(argument);
+    time_run(&self, count, count);
+    report("secs", time_run(&self, count + 20, count));
     report("mib", peak_mib());
     free(self.values);
 }
@@ -272,6 +313,7 @@ int main(int argc, char **argv) {
         {"copies", copies},
         {"saves", saves},
         {"marked_saves", marked_saves},
+        {"marked_batch_saves", marked_batch_saves},
         {"restores", restores},
         {"whole_run", whole_run},
         {"much_state", much_state},

@@ -99,7 +99,7 @@ static void steps(const char *argument) {
 
 /* ---- Saves of the SavedModel that the argument names ---- */
 
-static double time_step(stw_session *session) {
+static double time_step(void *session) {
     double start = now();
     must(stw_session_run_op(session, "train"));
     return now() - start;
@@ -155,17 +155,13 @@ static void restores(const char *argument) {
     stw_engine_destroy(engine);
 }
 
-/* With a save every so many seconds, or 0 for none. */
+/* With a save every so many seconds. */
 static void whole_run(const char *argument) {
     stw_engine *engine = open_model("../model-256");
     stw_training_options options = STW_TRAINING_OPTIONS_INIT;
     options.save_secs = strtod(argument, NULL);
     stw_session *session = open_training(engine, options);
-    time_step(session);
-    int count = 0;
-    double start = now();
-    for (; now() - start < WHOLE_RUN_SECS; count++) time_step(session);
-    report("step", (now() - start) / count);
+    report_whole_run(time_step, session);
     must(stw_session_finish(session, NULL));
     stw_engine_destroy(engine);
 }

@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -91,41 +92,43 @@ def steps(bench: Bench) -> None:
 
 
 def saves(bench: Bench) -> None:
-    peer, copies = bench.peer("saves", 1024), bench.loop("copies", 1024)
-    loop, marked = bench.loop("saves", 1024), bench.loop("marked_saves", 1024)
-    session = bench.session("saves", "../model-1024")
+    def beside_copies(program: Callable[[str, object], Samples], job: str, on: object) -> Samples:
+        """Memory's speed drifts too, so each job has copies before and after it."""
+        copies = bench.loop("copies", 1024)
+        return program(job, on) | bench.loop("copies", 1024, copies)
+
+    peer = bench.peer("saves", 1024)
+    restores = bench.loop("restores", 1024), bench.session("restores", "../model-1024")
+    loop = beside_copies(bench.loop, "saves", 1024)
+    session = beside_copies(bench.session, "saves", "../model-1024")
     for name, ours in [("loop", loop), ("TensorFlow", session)]:
         work = f"Stall for 1 GiB, {name}"
-        row(work, ours["stall"], "one copy", copies["copy"], 1.1)
+        row(work, ours["stall"], "one copy", ours["copy"], 1.1)
         row(work, ours["stall"], "TensorFlow blocking", peer["blocking"])
         row(work, ours["stall"], "TensorFlow asynchronous", peer["asynchronous"])
-        row(f"{work}, first after a resume", ours["first_stall"], "one copy", copies["copy"], 2)
+        row(f"{work}, first after a resume", ours["first_stall"], "one copy", ours["copy"], 2)
         row(f"Until durable, {name}", ours["durable"], "write and fsync", ours["write"], 1.1)
         row(f"Memory beyond one copy, {name}", ours["extra_mib"], "allowed", [32], 1, "MiB")
-    row("Stall for 1 GiB, initial state", loop["initial_stall"], "one copy", copies["copy"], 2)
-    row("Stall for 1 GiB, loop with marks", marked["stall"], "one copy", copies["copy"], 0.1)
-    for name, ours, most in [
-        ("loop", bench.loop("restores", 1024), 0.5),
-        ("TensorFlow", bench.session("restores", "../model-1024"), 1.1),
-    ]:
+    row("Of the loop's stall, inside Steward", loop["held"], "one copy", loop["copy"])
+    work = "Stall for 1 GiB, initial state"
+    row(work, loop["initial_stall"], "one copy", loop["copy"], 2)
+    row(work, loop["initial_stall"], "one copy to fresh pages", loop["first_copy"])
+    for name, job in [("batches", "marked_batch_saves"), ("streaming", "marked_saves")]:
+        ours = beside_copies(bench.loop, job, 1024)
+        row(f"Stall for 1 GiB with marks, {name}", ours["stall"], "one copy", ours["copy"], 0.1)
+        row("Of that, inside Steward", ours["held"], "one copy", ours["copy"])
+    for name, ours, most in zip(["loop", "TensorFlow"], restores, [0.5, 1.1], strict=True):
         row(f"Restore of 1 GiB, {name}", ours["restore"], "Checkpoint.read", peer["restore"], most)
 
 
 def whole_run(bench: Bench) -> None:
     bench.peer("export_weights", 256)
     for name, program, most in [("loop", bench.loop, 1.02), ("TensorFlow", bench.session, 0)]:
-        saving: Samples = defaultdict(list)
-        plain: Samples = defaultdict(list)
-        for _ in range(2):
-            program("whole_run", 5, saving)
-            program("whole_run", 0, plain)
-        row(
-            f"Step, saving 256 MiB every 5 s, {name}",
-            saving["step"],
-            "no saves",
-            plain["step"],
-            most,
-        )
+        ours: Samples = defaultdict(list)
+        for _ in range(3):
+            program("whole_run", 5, ours)
+        work = f"Step, saving 256 MiB every 5 s, {name}"
+        row(work, ours["step"], "between saves", ours["undisturbed"], most)
 
 
 def keras(bench: Bench) -> None:
@@ -151,12 +154,12 @@ def growth(bench: Bench) -> None:
         ("Save and restore 10 GiB", "much_state", 10240),
         ("Save and restore 100,000 tensors", "many_tensors", 100000),
         ("A million steps with 100 hooks", "many_hooks", 100),
-        ("Save and keep 1,000 checkpoints", "many_checkpoints", 1000),
+        ("Resume and save 20 times among 1,000 checkpoints", "many_checkpoints", 1000),
         ("Write and read a million events", "scalars", 10**6),
     ]:
         large: Samples = defaultdict(list)
         small: Samples = defaultdict(list)
-        for _ in range(1 if job == "much_state" else 3):
+        for _ in range(1 if job in ("much_state", "many_checkpoints") else 3):
             bench.loop(job, size // 10, small)
             bench.loop(job, size, large)
         row(work, large["secs"], "a tenth", small["secs"], 10)
