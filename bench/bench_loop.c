@@ -233,8 +233,9 @@ static double time_step_of(void *user) {
 }
 
 /* With a save every so many seconds. */
-static void whole_run(const char *argument) {
+static void time_whole_run(const char *argument, bool has_batches) {
     run self = {.weights = new_model((size_t)256 * MIB)};
+    self.weights.has_batches = has_batches;
     stw_loop_options options = options_for(STW_DEFAULT, STW_DEFAULT);
     options.save_secs = (double)number(argument);
     self.loop = supervise(&self.weights, TENSORS, &options);
@@ -242,6 +243,14 @@ static void whole_run(const char *argument) {
     stw_loop_stop(self.loop);
     must(stw_loop_finish(self.loop));
     free(self.weights.values);
+}
+
+static void whole_run(const char *argument) {
+    time_whole_run(argument, false);
+}
+
+static void whole_batch_run(const char *argument) {
+    time_whole_run(argument, true);
 }
 
 /* ---- Growth: each reports its whole time and its peak memory ---- */
@@ -316,6 +325,7 @@ int main(int argc, char **argv) {
         {"marked_batch_saves", marked_batch_saves},
         {"restores", restores},
         {"whole_run", whole_run},
+        {"whole_batch_run", whole_batch_run},
         {"much_state", much_state},
         {"many_tensors", many_tensors},
         {"many_hooks", many_hooks},

@@ -123,10 +123,14 @@ def saves(bench: Bench) -> None:
 
 def whole_run(bench: Bench) -> None:
     bench.peer("export_weights", 256)
-    for name, program, most in [("loop", bench.loop, 1.02), ("TensorFlow", bench.session, 0)]:
+    for name, program, job, most in [
+        ("batches", bench.loop, "whole_batch_run", 1.02),
+        ("streaming", bench.loop, "whole_run", 1.02),
+        ("TensorFlow", bench.session, "whole_run", 0),
+    ]:
         ours: Samples = defaultdict(list)
         for _ in range(3):
-            program("whole_run", 5, ours)
+            program(job, 5, ours)
         work = f"Step, saving 256 MiB every 5 s, {name}"
         row(work, ours["step"], "between saves", ours["undisturbed"], most)
 

@@ -48,10 +48,12 @@ stw_status *stw_thread_spawn_aside(void *(*fn)(void *), void *argument, pthread_
     pthread_attr_t attributes;
     if (find_other_cores(&cores) == 0 || pthread_attr_init(&attributes) != 0)
         return spawn(fn, argument, NULL, out);
-    bool is_set = pthread_attr_setaffinity_np(&attributes, sizeof cores, &cores) == 0;
-    stw_status *status = spawn(fn, argument, is_set ? &attributes : NULL, out);
+    (void)pthread_attr_setaffinity_np(&attributes, sizeof cores, &cores); /* only a wish */
+    stw_status *status = spawn(fn, argument, &attributes, out);
     pthread_attr_destroy(&attributes);
-    return status;
+    if (!status) return NULL;
+    stw_status_free(status); /* a sandbox may forbid the choice of cores */
+    return spawn(fn, argument, NULL, out);
 }
 
 void stw_run_on_cores(void *(*fn)(void *), void *argument, size_t size) {

@@ -11,8 +11,8 @@
 STW_SHARED STW_MUST_USE stw_status *stw_thread_spawn(void *(*fn)(void *), void *argument,
                                                      pthread_t *out);
 
-/* The same for a short job, kept off the caller's core. Left to itself, a scheduler may have the
- * two share that core for as long as the job takes. */
+/* The same, kept off the core that the caller is on now. Left to itself, a scheduler may have the
+ * two share that core while another is idle. */
 STW_MUST_USE stw_status *stw_thread_spawn_aside(void *(*fn)(void *), void *argument,
                                                 pthread_t *out);
 

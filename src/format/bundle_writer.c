@@ -10,7 +10,7 @@
 #include "format/crc32c.h"
 #include "format/varint.h"
 
-enum { WRITE_SIZE = 2 << 20 };
+enum { WRITE_SIZE = 8 << 20 };
 
 typedef struct {
     stw_bytes key;

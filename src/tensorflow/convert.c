@@ -101,7 +101,7 @@ stw_status *stw_tf_tensor_take(TF_Tensor *tensor, stw_tensor **out) {
 /* Where two encodings are joined, the fields of the second win. Zero leaves a field unset. */
 #define SET(message, field, value) ((message).has_##field = ((message).field = (value)) != 0)
 
-/* The count that TensorFlow would choose. Its restore op uses them only if it is spelled out. */
+/* TensorFlow would choose the same count, but its restore op reads on one thread unless told. */
 static stw_status *pack_default_threads(const stw_session_config *config, stw_buffer *out) {
     if (stw_is_given(config->target) || getenv("TF_NUM_INTRAOP_THREADS")) return NULL;
     Stw__ConfigProto message = STW__CONFIG_PROTO__INIT;

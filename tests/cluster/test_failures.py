@@ -208,6 +208,16 @@ def test_the_servers_give_up_on_a_chief_whose_server_outlives_it(cluster):
     assert own.process.poll() is None
 
 
+def test_only_a_bare_server_does_without_a_pulse(cluster):
+    """Its chief may be Python, or a plain session."""
+    cluster.lay_out(chief=1, ps=2)
+    cluster.serve("chief:0").says("serving")
+    bare = cluster.serve("ps:0", "--max-wait", 1)
+    bare.says("serving")
+    assert "its program is not training" in cluster.train("ps:1", *TALLY, "--max-wait", 2).ends(1)
+    assert bare.process.poll() is None
+
+
 def test_nan_from_a_workers_batch_is_rolled_back_and_never_saved(cluster, tmp_path):
     rows = np.arange(600, dtype="float32")
     rows[1] = 3e38  # in the worker's part; its gradient overflows

@@ -25,8 +25,9 @@ STW_API int stw_server_bind(int socket, const struct sockaddr *address, socklen_
 STW_API STW_MUST_USE stw_status *stw_server_start(const stw_cluster *cluster, int threads);
 
 /* Returns once the chief says that training has ended, or the directory of `run`, which may be
- * NULL, does. Gives up once the chief has been silent for `wait_secs`. After a signal it serves on
- * while the chief saves, for `timeout_secs` at most, and returns STW_PREEMPTED. */
+ * NULL, does. Gives up once the chief has been silent for `wait_secs`; docs/cluster.md says what
+ * counts as that. After a signal it serves on while the chief saves, for `timeout_secs` at most,
+ * and returns STW_PREEMPTED. */
 STW_API STW_MUST_USE stw_status *stw_server_wait(const stw_cluster *cluster,
                                                  const stw_training_options *run);
 

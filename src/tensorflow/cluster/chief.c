@@ -175,7 +175,7 @@ static stw_status *outlast_input(stw_trainer *self) {
     return stw_chief_hold(self);
 }
 
-/* Its own server goes last, so that the others never miss it. */
+/* Its own server goes last, or the others might take it for lost. */
 static void release_servers(const stw_cluster *cluster, double deadline) {
     for (size_t i = cluster->count; i-- > 0;) stw_release(cluster, &cluster->members[i], deadline);
 }

@@ -31,7 +31,7 @@ static stw_status *visit_newest(follower *self) {
 }
 
 static stw_status *follow(follower *self, const stw_cluster *cluster) {
-    for (stw_vigil vigil = {0};;) {
+    for (stw_vigil vigil = {.expects_pulse = true};;) {
         bool is_finished; /* first, so that the checkpoint after it is the last */
         STW_TRY(stw_finish_check(&self->finish, &is_finished));
         STW_TRY(visit_newest(self));

@@ -17,7 +17,7 @@ static stw_status *beat(void *user, stw_coordinator *coordinator) {
 stw_status *stw_pulse_start(const stw_cluster *cluster, stw_coordinator **out) {
     stw_looper looper = STW_LOOPER_INIT;
     looper.name = "pulse";
-    looper.interval_secs = 1;
+    looper.interval_secs = fmin(1, cluster->options.wait_secs / 4);
     looper.run = beat;
     looper.user = (void *)cluster;
     STW_TRY(stw_coordinator_create(0, out));
@@ -41,7 +41,8 @@ static stw_status *feel(stw_vigil *vigil, const stw_cluster *cluster) {
     }
     bool is_new = latest != 0 && latest != vigil->last_beat;
     vigil->last_beat = latest;
-    if (is_new) return NULL;
+    vigil->expects_pulse |= latest != 0;
+    if (is_new || !vigil->expects_pulse) return NULL;
     return stw_status_format(STW_UNAVAILABLE, "%s has a server, but its program is not training",
                              chief->title);
 }

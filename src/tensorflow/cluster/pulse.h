@@ -12,8 +12,11 @@
 STW_MUST_USE stw_status *stw_pulse_start(const stw_cluster *cluster, stw_coordinator **out);
 void stw_pulse_stop(stw_coordinator *pulse);
 
-/* For the others. It starts as {0}. */
+/* For the others. All but its first field start as 0. */
 typedef struct stw_vigil {
+    /* Otherwise a server that answers will do until the first beat. That is for a chief that may
+     * be Python's, or a plain session. */
+    bool expects_pulse;
     int64_t last_beat;
     double heard_at;
     double next_look_at;

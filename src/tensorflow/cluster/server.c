@@ -115,7 +115,7 @@ static stw_status *let_chief_save(const stw_cluster *cluster, stw_status *preemp
 /* `finish` may be NULL. */
 static stw_status *await_release(const stw_cluster *cluster, stw_session *session,
                                  const stw_finish *finish) {
-    for (stw_vigil vigil = {0};;) {
+    for (stw_vigil vigil = {.expects_pulse = finish != NULL};;) {
         int64_t is_released = 0;
         bool is_finished = false;
         if (finish) STW_TRY(stw_finish_check(finish, &is_finished));

@@ -98,12 +98,15 @@ static stw_status *global_step(stw_session *session, int64_t *out_step) {
 
 static stw_status *close_trainer(stw_session *session, stw_status *outcome) {
     stw_trainer *self = (stw_trainer *)session;
-    return stw_status_ignore(self->role->close(self, outcome), STW_CODE_BIT(STW_OUT_OF_RANGE));
+    outcome = self->role->close(self, outcome);
+    stw_pulse_stop(self->pulse);
+    self->pulse = NULL;
+    return stw_status_ignore(outcome, STW_CODE_BIT(STW_OUT_OF_RANGE));
 }
 
 static void destroy(stw_session *session) {
     stw_trainer *self = (stw_trainer *)session;
-    stw_pulse_stop(self->pulse);
+    stw_pulse_stop(self->pulse); /* after a failed start */
     free(self->positions);
     stw_tensor_destroy(self->training);
 }
