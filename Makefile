@@ -56,7 +56,7 @@ $(BUILD)/demo-model/saved_model.pb: examples/export_classifier.py python/steward
 	@PYTHONPATH=python scripts/quietly.sh $(PYTHON) $< $(@D)
 
 test: test-c
-	$(pytest) -m "not from_source"
+	$(pytest) -m "not from_source" --numprocesses 2 --dist loadfile
 
 test-c: test-build
 	$(call ctest,$(BUILD))
