@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 char *stw_format(const char *format, ...) {
     char *text = NULL;
@@ -17,6 +18,12 @@ char *stw_format(const char *format, ...) {
 stw_status *stw_copy_text(const char *text, char **out) {
     *out = text ? strdup(text) : NULL;
     return text && !*out ? stw_out_of_memory() : NULL;
+}
+
+void stw_prefer_huge_pages(void *memory, size_t size) {
+    size_t head = -(uintptr_t)memory % STW_HUGE_PAGE_SIZE;
+    size_t pages = size > head ? (size - head) / STW_HUGE_PAGE_SIZE : 0;
+    if (pages > 0) (void)madvise((char *)memory + head, pages * STW_HUGE_PAGE_SIZE, MADV_HUGEPAGE);
 }
 
 static stw_status *enlarge(void *items_pointer, size_t *capacity, size_t count, size_t extra,

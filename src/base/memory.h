@@ -15,6 +15,11 @@ STW_SHARED char *stw_format(const char *format, ...) __attribute__((format(print
 /* Copies `text`, which may be NULL, with malloc(). */
 STW_SHARED STW_MUST_USE stw_status *stw_copy_text(const char *text, char **out);
 
+enum { STW_HUGE_PAGE_SIZE = 2 << 20 };
+
+/* Only advice, for memory that is yet to be touched: it then takes far fewer page faults. */
+STW_SHARED void stw_prefer_huge_pages(void *memory, size_t size);
+
 #define STW_ARRAY(type)                                                                            \
     struct {                                                                                       \
         type *items; /* NOLINT(bugprone-macro-parentheses) */                                      \

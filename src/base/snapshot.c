@@ -16,7 +16,7 @@
 enum { ALIGNMENT = 64, READ_AHEAD = 1024, PIECE_SIZE = 2 << 20 };
 
 typedef struct {
-    char *to; /* aligned */
+    char *to;
     const char *from;
     size_t size;
 } piece;
@@ -75,9 +75,8 @@ static bool map(stw_snapshot *snapshot, size_t size) {
     unmap(snapshot);
     void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED) return false;
-    /* Only advice: far fewer page faults, and no copy-on-write after the program forks. */
-    (void)madvise(memory, size, MADV_HUGEPAGE);
-    (void)madvise(memory, size, MADV_DONTFORK);
+    stw_prefer_huge_pages(memory, size);
+    (void)madvise(memory, size, MADV_DONTFORK); /* only advice: no copy-on-write after a fork */
     snapshot->memory = memory;
     snapshot->capacity = size;
     return true;
@@ -111,18 +110,42 @@ void stw_snapshot_warm_up(stw_snapshot *snapshot, size_t count, size_t size) {
     stw_status_free(status);
 }
 
-stw_status *stw_snapshot_add(stw_snapshot *snapshot, const stw_tensor_info *info, const void *from,
-                             void **out_data) {
-    char *room = snapshot->memory + snapshot->used;
+static stw_status *add(stw_snapshot *snapshot, const stw_tensor_info *info, piece *out) {
     stw_tensor *tensor;
-    STW_TRY(stw_tensor_wrap(info->dtype, info->rank, info->dims, room, NULL, NULL, &tensor));
+    out->to = snapshot->memory + snapshot->used;
+    STW_TRY(stw_tensor_wrap(info->dtype, info->rank, info->dims, out->to, NULL, NULL, &tensor));
     stw_snapshot_adopt(snapshot, tensor);
-    size_t size = stw_tensor_byte_size(tensor);
-    snapshot->used += (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
-    for (size_t at = 0; from && at < size; at += PIECE_SIZE)
-        snapshot->pieces.items[snapshot->pieces.count++] = (piece){
-            room + at, (const char *)from + at, size - at < PIECE_SIZE ? size - at : PIECE_SIZE};
-    if (out_data) *out_data = room;
+    out->size = stw_tensor_byte_size(tensor);
+    snapshot->used += out->size;
+    return NULL;
+}
+
+stw_status *stw_snapshot_add_now(stw_snapshot *snapshot, const stw_tensor_info *info,
+                                 const void *from) {
+    piece whole;
+    STW_TRY(add(snapshot, info, &whole));
+    if (whole.size > 0) memcpy(whole.to, from, whole.size);
+    return NULL;
+}
+
+stw_status *stw_snapshot_add_later(stw_snapshot *snapshot, const stw_tensor_info *info,
+                                   const void *from) {
+    piece whole;
+    STW_TRY(add(snapshot, info, &whole));
+    for (size_t at = 0; at < whole.size; at += PIECE_SIZE) {
+        size_t size = whole.size - at < PIECE_SIZE ? whole.size - at : PIECE_SIZE;
+        snapshot->pieces.items[snapshot->pieces.count++] =
+            (piece){whole.to + at, (const char *)from + at, size};
+    }
+    return NULL;
+}
+
+stw_status *stw_snapshot_add_room(stw_snapshot *snapshot, const stw_tensor_info *info,
+                                  void **out_room) {
+    piece whole;
+    snapshot->used += -snapshot->used % ALIGNMENT;
+    STW_TRY(add(snapshot, info, &whole));
+    *out_room = whole.to;
     return NULL;
 }
 
@@ -140,6 +163,7 @@ const stw_tensor *const *stw_snapshot_tensors(const stw_snapshot *snapshot) {
 static void copy_piece(piece next) {
     size_t done = 0;
 #ifdef __SSE2__
+    if (next.size >= READ_AHEAD) memcpy(next.to, next.from, done = -(uintptr_t)next.to % ALIGNMENT);
     for (; next.size - done >= READ_AHEAD + ALIGNMENT; done += ALIGNMENT) {
         const __m128i *from = (const __m128i *)(next.from + done);
         __m128i *to = (__m128i *)(next.to + done);

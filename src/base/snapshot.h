@@ -1,7 +1,8 @@
 /* One copy of a model's state, for another thread to write out while training goes on.
  *
  * The memory is kept from one snapshot to the next, since fresh pages cost far more than the copy.
- * One thread fills it. The calls under "Copying" may then come from any. */
+ * Tensors lie end to end, as in a bundle, so that the disk can take them from where they are; they
+ * need not be aligned. One thread fills it. The calls under "Copying" may then come from any. */
 #ifndef STW_BASE_SNAPSHOT_H
 #define STW_BASE_SNAPSHOT_H
 
@@ -22,11 +23,14 @@ STW_SHARED bool stw_snapshot_reset(stw_snapshot *snapshot, size_t count, size_t 
 /* A reset that also has the pages faulted in on another thread, ahead of the first copy. */
 STW_SHARED void stw_snapshot_warm_up(stw_snapshot *snapshot, size_t count, size_t size);
 
-/* Adds a numeric tensor, and lends its room through `out_data`, which may be NULL. Unless `from` is
- * NULL, a copy from there is due, and the memory is borrowed until that is done. */
-STW_SHARED STW_MUST_USE stw_status *stw_snapshot_add(stw_snapshot *snapshot,
-                                                     const stw_tensor_info *info, const void *from,
-                                                     void **out_data);
+/* These add a numeric tensor. The first copies it now. With the second a copy is due, and `from` is
+ * borrowed until that is done. The third lends aligned room, for the caller to fill. */
+STW_MUST_USE stw_status *stw_snapshot_add_now(stw_snapshot *snapshot, const stw_tensor_info *info,
+                                              const void *from);
+STW_SHARED STW_MUST_USE stw_status *
+stw_snapshot_add_later(stw_snapshot *snapshot, const stw_tensor_info *info, const void *from);
+STW_MUST_USE stw_status *stw_snapshot_add_room(stw_snapshot *snapshot, const stw_tensor_info *info,
+                                               void **out_room);
 
 /* Adds, and takes, a tensor that is a copy already. */
 STW_SHARED void stw_snapshot_adopt(stw_snapshot *snapshot, stw_tensor *tensor);

@@ -71,3 +71,28 @@ void stw_run_on_cores(void *(*fn)(void *), void *argument, size_t size) {
     fn(argument);
     while (count > 0) pthread_join(helpers[--count], NULL);
 }
+
+typedef struct {
+    size_t count;
+    stw_status *(*fn)(void *user, size_t index);
+    void *user;
+    atomic_size_t next;
+    stw_status *_Atomic error;
+} shared_work;
+
+static void *take_turns(void *argument) {
+    shared_work *work = argument;
+    for (size_t i; !work->error && (i = work->next++) < work->count;) {
+        stw_status *status = work->fn(work->user, i);
+        if (status && !atomic_compare_exchange_strong(&work->error, &(stw_status *){NULL}, status))
+            stw_status_free(status);
+    }
+    return NULL;
+}
+
+stw_status *stw_for_each_on_cores(size_t count, size_t size,
+                                  stw_status *(*fn)(void *user, size_t index), void *user) {
+    shared_work work = {.count = count, .fn = fn, .user = user};
+    stw_run_on_cores(take_turns, &work, size);
+    return work.error;
+}

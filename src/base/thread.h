@@ -23,6 +23,11 @@ STW_SHARED int stw_core_count(void);
  * calls share the work out among themselves. */
 void stw_run_on_cores(void *(*fn)(void *), void *argument, size_t size);
 
+/* Calls `fn` for each index below `count`, on those same cores, until one call fails. */
+STW_SHARED STW_MUST_USE stw_status *
+stw_for_each_on_cores(size_t count, size_t size, stw_status *(*fn)(void *user, size_t index),
+                      void *user);
+
 /* For a counter that others only read. It avoids the cost of a locked instruction. */
 static inline void stw_increment_alone(_Atomic int64_t *counter) {
     atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + 1,

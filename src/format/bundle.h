@@ -18,7 +18,8 @@ STW_MUST_USE stw_status *stw_bundle_write_index(const stw_bundle *bundle, stw_by
                                                 const char *path);
 
 /* stw_bundle_writer_add() for a bundle that will not be read soon. Its bulk goes past the page
- * cache, so this looks for NaN on the way. */
+ * cache, so this looks for NaN on the way. The tensor's data need not be aligned, and is borrowed
+ * until the finish. */
 STW_MUST_USE stw_status *stw_bundle_writer_add_snapshot(stw_bundle_writer *writer, const char *name,
                                                         const stw_tensor *tensor,
                                                         bool *out_has_nan);

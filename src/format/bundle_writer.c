@@ -8,9 +8,8 @@
 #include "base/proto.h"
 #include "format/bundle_index.h"
 #include "format/crc32c.h"
+#include "format/data_writer.h"
 #include "format/varint.h"
-
-enum { WRITE_SIZE = 8 << 20 };
 
 typedef struct {
     stw_bytes key;
@@ -21,47 +20,21 @@ typedef struct {
 struct stw_bundle_writer {
     stw_path index_path;
     stw_path data_path;
-    stw_file *data;
+    stw_data_writer data;
     stw_status *failure; /* the first */
     void *rows;          /* a tsearch() tree of row */
-    uint64_t size;       /* of the data, with what is pending */
-    bool bypasses_cache;
-    size_t pending_size;
-    char *pending; /* gathers tensors into aligned writes of WRITE_SIZE */
 };
 
 /* ---- The data file ---- */
 
-static stw_status *flush(stw_bundle_writer *writer) {
-    size_t size = writer->pending_size;
-    writer->pending_size = 0;
-    stw_file_set_direct(writer->data, writer->bypasses_cache && size == WRITE_SIZE);
-    STW_TRY(stw_file_write(writer->data, writer->pending, size));
-    if (size == WRITE_SIZE) stw_file_start_writeback(writer->data);
-    return NULL;
-}
-
-static stw_status *put(stw_bundle_writer *writer, const void *data, size_t size) {
-    writer->size += size;
-    for (size_t done = 0; done < size;) {
-        size_t room = WRITE_SIZE - writer->pending_size;
-        size_t count = size - done < room ? size - done : room;
-        memcpy(writer->pending + writer->pending_size, (const char *)data + done, count);
-        writer->pending_size += count;
-        done += count;
-        if (count == room) STW_TRY(flush(writer));
-    }
-    return NULL;
-}
-
 static stw_status *put_summed(stw_bundle_writer *writer, const void *data, size_t size,
                               uint32_t *crc) {
     *crc = stw_crc32c(*crc, data, size);
-    return put(writer, data, size);
+    return stw_data_writer_put(&writer->data, data, size);
 }
 
-/* A chunk at a time, so that the search for NaN finds it in the cache. `out_has_nan` may be NULL.
- */
+/* A chunk at a time, so that the checksum finds it in the cache. Only a snapshot's tensor has an
+ * `out_has_nan`. */
 static stw_status *put_numbers(stw_bundle_writer *writer, const stw_tensor *tensor, uint32_t *crc,
                                bool *out_has_nan) {
     const char *data = stw_tensor_data(tensor);
@@ -70,7 +43,9 @@ static stw_status *put_numbers(stw_bundle_writer *writer, const stw_tensor *tens
         size_t count = size - at < STW_CHUNK_SIZE ? size - at : STW_CHUNK_SIZE;
         if (out_has_nan)
             *out_has_nan |= stw_dtype_any_nan(stw_tensor_dtype(tensor), data + at, count);
-        STW_TRY(put_summed(writer, data + at, count, crc));
+        *crc = stw_crc32c(*crc, data + at, count);
+        STW_TRY((out_has_nan ? stw_data_writer_lend : stw_data_writer_put)(&writer->data, data + at,
+                                                                           count));
     }
     return NULL;
 }
@@ -80,7 +55,8 @@ static stw_status *put_strings(stw_bundle_writer *writer, const stw_bytes *strin
                                uint32_t *crc) {
     for (size_t i = 0; i < count; i++) {
         uint8_t length[STW_VARINT_LIMIT];
-        STW_TRY(put(writer, length, stw_varint_put(length, strings[i].size)));
+        STW_TRY(
+            stw_data_writer_put(&writer->data, length, stw_varint_put(length, strings[i].size)));
         *crc = stw_checksum_string_length(*crc, strings[i].size);
     }
     uint32_t lengths_checksum = stw_crc32c_mask(*crc);
@@ -113,7 +89,7 @@ static stw_status *add_row(stw_bundle_writer *writer, stw_bytes key,
 static stw_status *add_stored_row(stw_bundle_writer *writer, stw_bytes key, Stw__BundleEntry proto,
                                   uint64_t offset) {
     proto.offset = (int64_t)offset;
-    proto.size = (int64_t)(writer->size - offset);
+    proto.size = (int64_t)(writer->data.size - offset);
     proto.has_offset = proto.offset != 0;
     proto.has_size = proto.size != 0;
     proto.has_shard_id = false;
@@ -136,7 +112,7 @@ static stw_status *check_name(const stw_bundle_writer *writer, const char *name)
 static stw_status *add_tensor(stw_bundle_writer *writer, const char *name, const stw_tensor *tensor,
                               bool *out_has_nan) {
     STW_TRY(check_name(writer, name));
-    uint64_t offset = writer->size;
+    uint64_t offset = writer->data.size;
     uint32_t crc = 0;
     if (stw_tensor_dtype(tensor) == STW_STRING)
         STW_TRY(put_strings(writer, stw_tensor_data(tensor), stw_tensor_count(tensor), &crc));
@@ -161,9 +137,9 @@ static stw_status *add_tensor(stw_bundle_writer *writer, const char *name, const
     return add_stored_row(writer, (stw_bytes){name, strlen(name)}, proto, offset);
 }
 
-static stw_status *put_chunk(void *writer, uint64_t at, const char *data, size_t size) {
+static stw_status *put_chunk(void *data_writer, uint64_t at, const char *data, size_t size) {
     (void)at;
-    return put(writer, data, size);
+    return stw_data_writer_put(data_writer, data, size);
 }
 
 static stw_status *copy_entry(stw_bundle_writer *writer, const stw_bundle *source,
@@ -173,11 +149,12 @@ static stw_status *copy_entry(stw_bundle_writer *writer, const stw_bundle *sourc
     STW_TRY(stw_bundle_require(source, name, &entry));
     for (size_t i = 0; i < stw_entry_part_count(entry); i++) {
         const stw_entry *part = stw_entry_part(entry, i);
-        uint64_t offset = writer->size;
-        STW_TRY(stw_entry_scan(part, put_chunk, writer));
+        uint64_t offset = writer->data.size;
+        STW_TRY(stw_entry_scan(part, put_chunk, &writer->data));
         STW_TRY(add_stored_row(writer, part->key, *part->proto, offset));
     }
-    return entry->slices ? add_stored_row(writer, entry->key, *entry->proto, writer->size) : NULL;
+    return entry->slices ? add_stored_row(writer, entry->key, *entry->proto, writer->data.size)
+                         : NULL;
 }
 
 stw_status *stw_bundle_writer_add(stw_bundle_writer *writer, const char *name,
@@ -189,7 +166,7 @@ stw_status *stw_bundle_writer_add(stw_bundle_writer *writer, const char *name,
 stw_status *stw_bundle_writer_add_snapshot(stw_bundle_writer *writer, const char *name,
                                            const stw_tensor *tensor, bool *out_has_nan) {
     *out_has_nan = false;
-    writer->bypasses_cache = true;
+    writer->data.bypasses_cache = true;
     if (!writer->failure) writer->failure = add_tensor(writer, name, tensor, out_has_nan);
     return stw_status_clone(writer->failure);
 }
@@ -269,32 +246,29 @@ static stw_status *create_files(stw_bundle_writer *writer, const char *prefix) {
         return stw_status_format(STW_ALREADY_EXISTS,
                                  "'%s' already exists; remove it or choose another prefix",
                                  writer->index_path.text);
-    return stw_file_create(writer->data_path.text, &writer->data);
+    return stw_data_writer_open(&writer->data, writer->data_path.text);
 }
 
 stw_status *stw_bundle_writer_create(const char *prefix, stw_bundle_writer **out) {
     *out = NULL;
     stw_bundle_writer *writer = calloc(1, sizeof *writer);
     if (!writer) return stw_out_of_memory();
-    writer->pending = aligned_alloc(STW_DIRECT_ALIGNMENT, WRITE_SIZE);
-    stw_status *status = writer->pending ? create_files(writer, prefix) : stw_out_of_memory();
-    if (status) {
-        free(writer->pending);
+    stw_status *status = create_files(writer, prefix);
+    if (status)
         free(writer);
-        return status;
-    }
-    *out = writer;
-    return NULL;
+    else
+        *out = writer;
+    return status;
 }
 
 stw_status *stw_bundle_writer_finish(stw_bundle_writer *writer, stw_status *outcome) {
     if (!writer) return outcome;
-    stw_status *status = stw_status_first(outcome, writer->failure);
-    status = stw_file_close(writer->data, status ? status : flush(writer));
+    stw_status *status =
+        stw_data_writer_close(&writer->data, stw_status_first(outcome, writer->failure));
     if (!status) status = write_index(writer);
     if (status) status = stw_status_first(status, stw_fs_remove(writer->data_path.text));
     tdestroy(writer->rows, free);
-    free(writer->pending);
+
     free(writer);
     return status;
 }

@@ -16,6 +16,11 @@ bool stw_tf_node_is(const Stw__NodeDef *node, const char *type) {
     return node && strcmp(node->op, type) == 0;
 }
 
+bool stw_tf_node_is_any(const Stw__NodeDef *node, const char *const *types) {
+    while (*types && !stw_tf_node_is(node, *types)) types++;
+    return *types;
+}
+
 const Stw__NodeDef *stw_tf_node_at(const stw_tf_frame *frame, const char *input) {
     return stw_tf_map_get(&frame->by_name, input, strcspn(input, ":"));
 }

@@ -28,6 +28,7 @@ STW_MUST_USE stw_status *stw_tf_walk_everything(stw_tf_model *model, const Stw__
                                                 stw_tf_frame_fn *visit, void *user);
 
 bool stw_tf_node_is(const Stw__NodeDef *node, const char *type);
+bool stw_tf_node_is_any(const Stw__NodeDef *node, const char *const *types); /* up to a NULL */
 
 /* An input is "node", "node:1" or, in a function, "node:output:1". These give NULL if it is not a
  * node of this frame, or does not stand for an op of the graph. */

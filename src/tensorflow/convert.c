@@ -32,6 +32,13 @@ static stw_status *from_strings(const stw_bytes *from, size_t count, int rank, c
     return *out ? NULL : stw_out_of_memory();
 }
 
+stw_status *stw_tf_tensor_allocate(const stw_tensor_info *info, size_t size, TF_Tensor **out,
+                                   void **out_data) {
+    *out = TF_AllocateTensor((TF_DataType)info->dtype, info->dims, info->rank, size);
+    *out_data = *out && size > 0 ? TF_TensorData(*out) : NULL;
+    return *out && (*out_data || size == 0) ? NULL : stw_out_of_memory();
+}
+
 stw_status *stw_tf_tensor_from(const stw_tensor *tensor, TF_Tensor **out) {
     stw_dtype dtype = stw_tensor_dtype(tensor);
     int rank = stw_tensor_rank(tensor);
@@ -40,11 +47,9 @@ stw_status *stw_tf_tensor_from(const stw_tensor *tensor, TF_Tensor **out) {
         return from_strings(stw_tensor_data(tensor), stw_tensor_count(tensor), rank, dims, out);
 
     size_t size = stw_tensor_byte_size(tensor);
-    *out = TF_AllocateTensor((TF_DataType)dtype, dims, rank, size);
-    if (*out && size == 0) return NULL;
-    void *data = *out ? TF_TensorData(*out) : NULL;
-    if (!data) return stw_out_of_memory();
-    memcpy(data, stw_tensor_data(tensor), size);
+    void *data;
+    STW_TRY(stw_tf_tensor_allocate(&(stw_tensor_info){NULL, dtype, rank, dims}, size, out, &data));
+    if (size > 0) memcpy(data, stw_tensor_data(tensor), size);
     return NULL;
 }
 

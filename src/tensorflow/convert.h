@@ -6,6 +6,11 @@
 
 #include "tensorflow/graph.h"
 
+/* A numeric tensor of `size` bytes, in TensorFlow's own memory. The caller deletes `*out`, even on
+ * failure. */
+STW_MUST_USE stw_status *stw_tf_tensor_allocate(const stw_tensor_info *info, size_t size,
+                                                TF_Tensor **out, void **out_data);
+
 /* Copies, since a queue or a variable keeps the buffer that it is fed. */
 STW_MUST_USE stw_status *stw_tf_tensor_from(const stw_tensor *tensor, TF_Tensor **out);
 

@@ -71,6 +71,7 @@ typedef struct stw_tf_saver {
     STW_ARRAY(stw_tensor_info) entries;
     stw_tf_map keys;
     stw_tf_map sources; /* by key, the variable or constant that is written as it is, where known */
+    bool only_assigns;  /* the restore op sets variables, each once, to entries as they are */
 } stw_tf_saver;
 
 /* The SavedModel that a model is, or that its meta graph was exported from. */
@@ -221,7 +222,7 @@ stw_status *stw_tf_create_session(void *self, stw_engine *engine, const stw_sess
 stw_status *stw_tf_create_store(void *self, const stw_store_options *options,
                                 const stw_store_vtable **out_vtable, void **out_self);
 
-/* NULL if the raw session is not this engine's own. */
-TF_Session *stw_tf_session_handle(stw_session *raw);
+/* NULL if the raw session is not this engine's own, or has its variables in another process. */
+TF_Session *stw_tf_local_handle(stw_session *raw);
 
 #endif

@@ -28,6 +28,7 @@ static stw_status *read_string(const stw_tf_frame *f, const Stw__NodeDef *restor
 
 static stw_status *adopt_key(stw_tf_model *model, stw_tf_variable *variable, const char *key,
                              const char *slice) {
+    model->own_saver.only_assigns &= !variable->in_own_saver;
     variable->in_own_saver = true;
     variable->base.key = key;
     variable->slice = slice;
@@ -70,8 +71,32 @@ static stw_status *trace_others(const stw_tf_frame *f, const Stw__NodeDef *resto
     return NULL;
 }
 
+/* Whether the node reads the saver's file, assigns what was read to a variable, or has no effect.
+ */
+static bool is_plain(const stw_tf_frame *f, const Stw__NodeDef *node) {
+    static const char *const idle[] = {"Const",
+                                       "Identity",
+                                       "NoOp",
+                                       "PartitionedCall",
+                                       "Placeholder",
+                                       "PlaceholderWithDefault",
+                                       "StatefulPartitionedCall",
+                                       "VarHandleOp",
+                                       NULL};
+    if (node->n_input >= 2 && stw_tf_node_is(node, "RestoreV2"))
+        return stw_tf_op_at(f, stw_tf_source_of(f, node->input[0], NULL)) ==
+               f->model->own_saver.filename.oper;
+    if (node->n_input >= 2 && stw_tf_node_is(node, "AssignVariableOp"))
+        return stw_tf_variable_at(f, node->input[0]) &&
+               stw_tf_node_is(stw_tf_node_at(f, stw_tf_source_of(f, node->input[1], NULL)),
+                              "RestoreV2");
+    return stw_tf_node_is_any(node, idle);
+}
+
 static stw_status *trace_frame(void *unused, const stw_tf_frame *f) {
     (void)unused;
+    for (size_t i = 0; i < f->node_count; i++)
+        f->model->own_saver.only_assigns &= is_plain(f, f->nodes[i]);
     for (size_t i = 0; i < f->node_count; i++)
         if (stw_tf_node_is(f->nodes[i], "Assign") ||
             stw_tf_node_is(f->nodes[i], "AssignVariableOp"))
@@ -117,6 +142,9 @@ stw_status *stw_tf_load_saver(stw_tf_model *model, const Stw__GraphDef *graph) {
     saver->save = save.oper;
     saver->restore = restore.oper;
     for (size_t i = 0; i < model->variables.count; i++) model->variables.items[i]->base.key = NULL;
-    STW_TRY(stw_tf_walk(model, graph, saver->restore, trace_frame, NULL, &(bool){false}));
+    bool is_whole = false;
+    saver->only_assigns = true;
+    STW_TRY(stw_tf_walk(model, graph, saver->restore, trace_frame, NULL, &is_whole));
+    saver->only_assigns &= is_whole;
     return stw_tf_trace_sources(model, graph);
 }

@@ -28,10 +28,9 @@ static bool is_harmless(const Stw__NodeDef *node) {
         "VarHandleOp",
         "Variable",
         "VariableV2",
+        NULL,
     };
-    for (size_t i = 0; i < STW_COUNT(types); i++)
-        if (stw_tf_node_is(node, types[i])) return true;
-    return false;
+    return stw_tf_node_is_any(node, types);
 }
 
 static TF_Operation *origin_of(const stw_tf_frame *frame, const char *input) {

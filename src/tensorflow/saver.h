@@ -6,9 +6,13 @@
 
 enum { STW_TF_BUNDLE_FORMAT = 2 };
 
+/* Below this many bytes a saver's ops are quick enough, and a save is better done by the time that
+ * its step returns. */
+enum { STW_TF_LARGE_STATE = 1 << 20 };
+
 /* A variable, and its key in a checkpoint. */
 typedef struct stw_tf_saved {
-    const stw_tf_variable *variable;
+    stw_tf_variable *variable;
     const char *key;
 } stw_tf_saved;
 

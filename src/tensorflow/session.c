@@ -163,9 +163,9 @@ static void destroy(void *self) {
 static const stw_raw_session_vtable vtable = {
     .struct_size = sizeof vtable, .destroy = destroy, .run = run, .close = close_session};
 
-TF_Session *stw_tf_session_handle(stw_session *raw) {
+TF_Session *stw_tf_local_handle(stw_session *raw) {
     const session *s = stw_raw_session_self(raw, &vtable);
-    return s ? s->handle : NULL;
+    return s && !stw_is_given(stw_session_target(raw)) ? s->handle : NULL;
 }
 
 static stw_status *open_handle(TF_Graph *graph, const stw_session_config *config,

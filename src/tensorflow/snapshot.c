@@ -2,13 +2,9 @@
 
 #include <stdlib.h>
 
-#include "base/options.h"
 #include "base/tensor.h"
 #include "tensorflow/builder.h"
 #include "tensorflow/convert.h"
-
-/* Below this, a save is quick anyway, and is better done by the time that its step returns. */
-enum { SMALLEST_STATE = 1 << 20 };
 
 /* Gives 0 if something that the saver writes cannot be copied. */
 static size_t size_of_copy(const stw_tf_saver *saver) {
@@ -24,8 +20,7 @@ static size_t size_of_copy(const stw_tf_saver *saver) {
 
 static bool suits(const stw_tf_saver *saver, stw_session *session, size_t limit) {
     size_t size = size_of_copy(saver);
-    return size >= SMALLEST_STATE && size <= limit && stw_tf_session_handle(session) &&
-           !stw_is_given(stw_session_target(session));
+    return size >= STW_TF_LARGE_STATE && size <= limit && stw_tf_local_handle(session);
 }
 
 /* After a sparse update, a plain read would copy the variable into fresh memory. */
@@ -57,7 +52,7 @@ static stw_status *build_reads(stw_tf_snapshot *self, stw_tf_model *model,
 static stw_status *add_to_copy(stw_snapshot *copy, TF_Tensor **value) {
     int64_t dims[STW_MAX_RANK];
     stw_tensor_info info = stw_tf_tensor_info(*value, dims);
-    if (info.dtype != STW_STRING) return stw_snapshot_add(copy, &info, TF_TensorData(*value), NULL);
+    if (info.dtype != STW_STRING) return stw_snapshot_add_later(copy, &info, TF_TensorData(*value));
     stw_tensor *taken;
     stw_status *status = stw_tf_tensor_take(*value, &taken);
     *value = NULL;
@@ -87,7 +82,7 @@ stw_status *stw_tf_snapshot_take(stw_tf_snapshot *self, stw_tf_model *model,
     TF_Tensor **values = calloc(self->reads.count + 1, sizeof(void *));
     if (!values) return stw_out_of_memory();
     TF_Status *outcome = TF_NewStatus();
-    TF_SessionRun(stw_tf_session_handle(session), NULL, NULL, NULL, 0, self->reads.items, values,
+    TF_SessionRun(stw_tf_local_handle(session), NULL, NULL, NULL, 0, self->reads.items, values,
                   (int)self->reads.count, NULL, 0, NULL, outcome);
     stw_status *status = stw_tf_status(outcome);
     if (!status) status = copy_values(self, values, limit, out);

@@ -4,6 +4,7 @@
 
 #include <steward/log.h>
 
+#include "tensorflow/loader.h"
 #include "tensorflow/snapshot.h"
 
 typedef struct store {
@@ -11,6 +12,7 @@ typedef struct store {
     stw_tf_saver saver;
     bool is_whole; /* it has the whole state, so restoring it resumes a run */
     stw_tf_snapshot snapshot;
+    stw_tf_loader loader;
 } store;
 
 typedef STW_ARRAY(stw_tf_saved) selection;
@@ -19,6 +21,7 @@ static void destroy(void *self) {
     store *s = self;
     stw_tf_saver_free(&s->saver);
     stw_tf_snapshot_free(&s->snapshot);
+    stw_tf_loader_free(&s->loader);
     free(s);
 }
 
@@ -68,7 +71,11 @@ static stw_status *warn_of_obstacles(stw_tf_model *model) {
 static stw_status *restore(void *self, stw_session *session, const char *prefix) {
     const store *s = self;
     if (!s->saver.save) return NULL;
-    STW_TRY(stw_tf_restore(prefix, run_transfer, &(transfer){s, session, s->saver.def.restore_op}));
+    bool is_done;
+    STW_TRY(stw_status_annotate(stw_tf_loader_run(&s->loader, s->model, session, prefix, &is_done),
+                                "reading '%s'", prefix));
+    transfer t = {s, session, s->saver.def.restore_op};
+    if (!is_done) STW_TRY(stw_tf_restore(prefix, run_transfer, &t));
     return s->is_whole ? warn_of_obstacles(s->model) : NULL;
 }
 
@@ -111,7 +118,7 @@ static const stw_store_vtable vtable = {
     .meta_graph = meta_graph,
 };
 
-static stw_status *select_variable(store *s, const stw_tf_variable *variable, const char *key,
+static stw_status *select_variable(store *s, stw_tf_variable *variable, const char *key,
                                    bool reshape, selection *out) {
     const char *taken = stw_tf_map_get_text(&s->saver.keys, key);
     bool is_another_part =
@@ -145,7 +152,7 @@ static stw_status *select_rest(store *s, const stw_tf_saver *base, bool reshape,
     for (size_t i = 0; base && i < base->entries.count; i++)
         STW_TRY(stw_tf_saver_add_entry(s->model, &s->saver, base->entries.items[i], ""));
     for (size_t i = 0; i < s->model->variables.count; i++) {
-        const stw_tf_variable *variable = s->model->variables.items[i];
+        stw_tf_variable *variable = s->model->variables.items[i];
         if (variable->base.key && !(base && variable->in_own_saver))
             STW_TRY(select_variable(s, variable, variable->base.key, reshape, out));
     }
@@ -195,6 +202,7 @@ static stw_status *fill(store *s, const stw_store_options *options, selection *s
     s->is_whole = !options->variables;
     if (s->is_whole) warn_of_lost_state(s);
     STW_TRY(note_sources(s, base, selected, options->sharded));
+    if (is_plain) STW_TRY(stw_tf_loader_plan(&s->loader, model, &s->saver));
     if (selected->count > 0)
         return stw_tf_saver_build(model, base, selected->items, selected->count, options,
                                   &s->saver);

@@ -1,5 +1,4 @@
 /* Moves a loop's buffers to and from bundles. */
-#include <stdatomic.h>
 #include <stdlib.h>
 
 #include <steward/bundle.h>
@@ -57,10 +56,14 @@ static stw_status *save(void *store, stw_session *session, const char *prefix) {
 
 /* Small buffers are copied at once, so that a step may change counters and generators freely. */
 static stw_status *add_to_copy(stw_snapshot *copy, const stw_native_variable *variable) {
-    const void *later = variable->size > STW_LOOP_SMALL_BUFFER ? variable->home.data : NULL;
+    const stw_tensor_info *info = &variable->variable.info;
+    const void *data = variable->home.data;
+    if (data && variable->size > STW_LOOP_SMALL_BUFFER)
+        return stw_snapshot_add_later(copy, info, data);
+    if (data) return stw_snapshot_add_now(copy, info, data);
     void *room;
-    STW_TRY(stw_snapshot_add(copy, &variable->variable.info, later, &room));
-    return later ? NULL : stw_native_copy_out(variable, room);
+    STW_TRY(stw_snapshot_add_room(copy, info, &room));
+    return stw_native_copy_out(variable, room);
 }
 
 static stw_status *snapshot(void *store, stw_session *session, size_t limit,
@@ -114,23 +117,16 @@ static void warn_of_untracked(const native_store *self, const stw_bundle *bundle
                     saved->name);
 }
 
-/* Threads take turns at the buffers in host memory. */
 typedef struct {
     const native_store *store;
     const stw_bundle *bundle;
-    atomic_size_t next;
-    stw_status *_Atomic error;
 } loader;
 
-static void *load_host_buffers(void *argument) {
-    loader *self = argument;
-    for (size_t i; !self->error && (i = self->next++) < self->store->entries.count;) {
-        const entry *wanted = &self->store->entries.items[i];
-        stw_status *status = wanted->variable->home.data ? load(wanted, self->bundle) : NULL;
-        if (status && !atomic_compare_exchange_strong(&self->error, &(stw_status *){NULL}, status))
-            stw_status_free(status);
-    }
-    return NULL;
+/* A device's callbacks expect the loop's own thread. */
+static stw_status *load_host_buffer(void *user, size_t index) {
+    const loader *self = user;
+    const entry *wanted = &self->store->entries.items[index];
+    return wanted->variable->home.data ? load(wanted, self->bundle) : NULL;
 }
 
 static stw_status *restore(void *store, stw_session *session, const char *prefix) {
@@ -138,9 +134,8 @@ static stw_status *restore(void *store, stw_session *session, const char *prefix
     const native_store *self = store;
     stw_bundle *bundle;
     STW_TRY(stw_bundle_open(prefix, &bundle));
-    loader shared = {.store = self, .bundle = bundle};
-    stw_run_on_cores(load_host_buffers, &shared, self->size);
-    stw_status *status = shared.error;
+    stw_status *status = stw_for_each_on_cores(self->entries.count, self->size, load_host_buffer,
+                                               &(loader){self, bundle});
     for (size_t i = 0; !status && i < self->entries.count; i++)
         if (!self->entries.items[i].variable->home.data)
             status = load(&self->entries.items[i], bundle);

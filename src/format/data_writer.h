@@ -1,0 +1,32 @@
+/* Writes a bundle's data file, gathering what it is given into large writes. */
+#ifndef STW_FORMAT_DATA_WRITER_H
+#define STW_FORMAT_DATA_WRITER_H
+
+#include "base/fs.h"
+
+/* Starts as {0}. */
+typedef struct stw_data_writer {
+    stw_file *file;
+    uint64_t size;       /* with what is pending */
+    bool bypasses_cache; /* the caller's choice, for data that will not be read soon */
+    char *buffer;
+    const char *pending; /* the buffer, or memory that was lent */
+    size_t pending_size;
+} stw_data_writer;
+
+/* Creates the file. After a failure there is nothing to close. */
+STW_MUST_USE stw_status *stw_data_writer_open(stw_data_writer *writer, const char *path);
+
+/* Appends a copy of `data`. */
+STW_MUST_USE stw_status *stw_data_writer_put(stw_data_writer *writer, const void *data,
+                                             size_t size);
+
+/* Appends `data`, which is borrowed until the close. Memory that is laid out like the file, from
+ * the start of a page, is written from where it is. */
+STW_MUST_USE stw_status *stw_data_writer_lend(stw_data_writer *writer, const void *data,
+                                              size_t size);
+
+/* Takes `outcome`. Unless that is an error, writes what is pending. Does not sync. */
+STW_MUST_USE stw_status *stw_data_writer_close(stw_data_writer *writer, stw_status *outcome);
+
+#endif
