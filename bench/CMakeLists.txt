@@ -1,4 +1,4 @@
-add_library(bench_support STATIC bench.c)
+add_library(bench_support STATIC bench.c machine.c)
 target_compile_definitions(bench_support PUBLIC _GNU_SOURCE)
 target_link_libraries(bench_support PUBLIC steward)
 

@@ -1,6 +1,5 @@
 #include "bench.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <malloc.h>
 #include <stdio.h>
@@ -14,8 +13,12 @@ void must(stw_status *status) {
     if (status) exit(stw_exit_status(status));
 }
 
+void must_hold(bool condition, const char *task) {
+    if (!condition) exit(stw_exit_status(stw_status_format(STW_INTERNAL, "cannot %s", task)));
+}
+
 void *must_have(void *pointer) {
-    if (!pointer) exit(stw_exit_status(stw_status_create(STW_INTERNAL, "out of memory or files")));
+    must_hold(pointer, "get memory or a file");
     return pointer;
 }
 
@@ -73,19 +76,6 @@ void report_whole_run(double (*time_step)(void *user), void *user) {
     }
     report("step", all / count);
     report("undisturbed", undisturbed / undisturbed_count);
-}
-
-void report_plain_write(size_t mib) {
-    static uint32_t block[MIB / sizeof(uint32_t)];
-    for (uint32_t i = 0; i < MIB / sizeof(uint32_t); i++) block[i] = i * 2654435761U;
-    double start = now();
-    int file = open("plain", O_WRONLY | O_CREAT | O_EXCL, 0666);
-    for (size_t i = 0; i < mib; i++)
-        if (write(file, block, MIB) != MIB) must_have(NULL);
-    if (fsync(file) != 0 || close(file) != 0) must_have(NULL);
-    report("write", now() - start);
-    unlink("plain");
-    sync();
 }
 
 static void log_warnings(void *user, stw_log_level level, const char *message) {

@@ -4,11 +4,12 @@
 
 #include <steward/steward.h>
 
-enum { MIB = 1 << 20, ROUNDS = 5, TENSORS = 64, WHOLE_RUN_SECS = 21 };
+enum { MIB = 1 << 20, ROUNDS = 5, SAVE_ROUNDS = 11, TENSORS = 64, WHOLE_RUN_SECS = 22 };
 
 /* Ends the program on an error. */
 void must(stw_status *status);
 void *must_have(void *pointer);
+void must_hold(bool condition, const char *task);
 
 double now(void);
 void report(const char *name, double value);
@@ -18,9 +19,6 @@ double resident_mib(void);
 /* Returns once a background save of `step` has been committed, and then once it has cleaned up. */
 void wait_for_commit(int64_t step);
 void wait_for_clean_up(void);
-
-/* Times a write and fsync as "write". A disk's speed drifts, so this goes beside each save. */
-void report_plain_write(size_t mib);
 
 /* Takes steps for a while. Reports their mean as "step", and as "undisturbed" the mean of those
  * with no save in or beside them. The machine drifts too much for a separate run to stand in for

@@ -1,10 +1,10 @@
-/* The native loop, and a plain copy. Each job works in the current directory. */
+/* The native loop. Each job works in the current directory. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "bench.h"
+#include "machine.h"
 
 static size_t number(const char *text) {
     return strtoull(text, NULL, 10);
@@ -39,14 +39,16 @@ static double read_twice(const model *self) {
 
 /* Multiplies each weight with the 16 rows of a batch. */
 static double apply_to_batch(const model *self) {
-    enum { ROWS = 16 };
-    float sums[ROWS] = {0};
-    for (size_t i = 0; i < self->count; i++)
-#pragma GCC unroll 16
-        for (int row = 0; row < ROWS; row++) sums[row] += self->values[i] * (float)(row + 2);
-    double total = 0;
-    for (int row = 0; row < ROWS; row++) total += sums[row];
-    return total;
+    typedef float rows __attribute__((vector_size(4 * sizeof(float))));
+    const rows input = {2, 3, 4, 5};
+    rows a = {0}, b = {0}, c = {0}, d = {0};
+    for (size_t i = 0; i < self->count; i++) {
+        float weight = self->values[i];
+        a += weight * input, b += weight * (input + 4), c += weight * (input + 8),
+            d += weight * (input + 12);
+    }
+    rows sum = a + b + c + d;
+    return sum[0] + sum[1] + sum[2] + sum[3];
 }
 
 static stw_loop_options options_for(int64_t last_step, int64_t save_steps) {
@@ -125,71 +127,101 @@ static void scalars(const char *argument) {
 
 /* ---- Saves, of as many MiB as the argument says ---- */
 
-static void time_copy(const char *name, float *to, const model *from) {
-    double start = now();
-    memcpy(to, from->values, from->count * sizeof(float));
-    if (to[1] != from->values[1]) must_have(NULL); /* so that it is not left out */
-    report(name, now() - start);
+static void fresh_copy(const char *argument) {
+    copier plain = new_copier(number(argument));
+    report("fresh_copy", time_copy(&plain));
+    report("copy", time_copy(&plain));
+    free_copier(&plain);
 }
 
-static void copies(const char *argument) {
-    size_t size = number(argument) * MIB;
-    model from = new_model(size);
-    float *to = must_have(aligned_alloc((size_t)2 * MIB, size));
-    (void)madvise(to, size, MADV_HUGEPAGE); /* as a snapshot has */
-    time_copy("first_copy", to, &from);
-    for (int round = 0; round < ROUNDS; round++) time_copy("copy", to, &from);
-    free(from.values);
-    free(to);
+static void plain_write(const char *argument) {
+    report("write", time_plain_write(number(argument)));
 }
 
-static double held_secs; /* of the latest step, inside Steward's calls */
+typedef struct {
+    stw_loop *loop;
+    model weights;
+    double held_secs; /* of the latest step, inside Steward's calls */
+} run;
 
 /* From the end of one step to the end of the next. */
-static double time_step(stw_loop *loop, const model *self) {
+static double time_step(void *user) {
+    run *self = user;
+    const model *weights = &self->weights;
     double start = now();
-    stw_loop_next(loop, NULL);
-    held_secs = now() - start;
-    stw_loop_loss(loop, self->has_batches ? apply_to_batch(self) : read_twice(self));
+    stw_loop_next(self->loop, NULL);
+    self->held_secs = now() - start;
+    stw_loop_loss(self->loop, weights->has_batches ? apply_to_batch(weights) : read_twice(weights));
     double marked_at = now();
-    stw_loop_before_update(loop);
-    held_secs += now() - marked_at;
-    update(self);
+    stw_loop_before_update(self->loop);
+    self->held_secs += now() - marked_at;
+    update(weights);
     return now() - start;
 }
 
-/* The stall is what a step with a save before it takes beyond a usual one. The first launch shows
- * the save of the initial state, and the second a resumed run's first save and then the others. */
+static void finish(const run *self) {
+    stw_loop_stop(self->loop);
+    must(stw_loop_finish(self->loop));
+}
+
+/* A new run saves its initial state. */
+static void initial_save(const char *argument) {
+    run self = {.weights = new_model(number(argument) * MIB)};
+    stw_loop_options options = options_for(STW_DEFAULT, STW_DEFAULT);
+    self.loop = supervise(&self.weights, TENSORS, &options);
+    double first = time_step(&self);
+    wait_for_commit(0);
+    wait_for_clean_up();
+    report("stall", first - (time_step(&self) + time_step(&self)) / 2);
+    finish(&self);
+    free(self.weights.values);
+}
+
+enum { INTERVAL = 7 };
+
+/* Takes INTERVAL steps. The stall is what the last, with a save before it, takes beyond a usual
+ * one. */
+static void time_round(run *self, const copier *plain, bool marks_updates, int64_t round) {
+    report("copy", time_copy(plain));
+    time_step(self);
+    double beside_write = time_step_beside_write(plain, marks_updates, time_step, self);
+    for (int i = 0; i < INTERVAL - 5; i++) time_step(self);
+    double usual = (time_step(self) + time_step(self)) / 2;
+    report("usual", usual);
+    report("beside_write", beside_write - usual);
+
+    double start = now();
+    report(round > 0 ? "stall" : "first_stall", time_step(self) - usual);
+    if (round > 0) report("held", self->held_secs);
+    wait_for_commit(1 + (round + 1) * INTERVAL);
+    report("durable", now() - start);
+    wait_for_clean_up();
+}
+
+/* In a resumed run, which makes no save at its start. */
 static void time_saves(const char *argument, bool marks_updates, bool has_batches) {
-    enum { INTERVAL = 8 };
-    model self = new_model(number(argument) * MIB);
-    self.has_batches = has_batches;
+    size_t mib = number(argument);
+    run self = {.weights = new_model(mib * MIB)};
+    self.weights.has_batches = has_batches;
+    copier plain = new_copier(mib);
+    time_copy(&plain);
     double before = peak_mib();
     stw_loop_options options = options_for(STW_DEFAULT, INTERVAL);
     options.marks_updates = marks_updates;
-    stw_loop *loop = supervise(&self, TENSORS, &options);
-    double initial = time_step(loop, &self);
-    stw_loop_stop(loop);
-    must(stw_loop_finish(loop));
+    self.loop = supervise(&self.weights, TENSORS, &options);
+    time_step(&self);
+    finish(&self);
 
-    loop = supervise(&self, TENSORS, &options);
-    time_step(loop, &self);
-    for (int64_t round = 0; round <= ROUNDS; round++) {
-        for (int i = 0; i < INTERVAL - 3; i++) time_step(loop, &self);
-        double usual = (time_step(loop, &self) + time_step(loop, &self)) / 2;
-        if (round == 0) report("initial_stall", initial - usual);
-        double start = now();
-        report(round > 0 ? "stall" : "first_stall", time_step(loop, &self) - usual);
-        if (round > 0) report("held", held_secs);
-        wait_for_commit(1 + (round + 1) * INTERVAL);
-        report("durable", now() - start);
-        wait_for_clean_up();
-        if (!marks_updates) report_plain_write(number(argument));
+    self.loop = supervise(&self.weights, TENSORS, &options);
+    time_step(&self);
+    for (int64_t round = 0; round <= SAVE_ROUNDS; round++) {
+        time_round(&self, &plain, marks_updates, round);
+        if (!marks_updates) report("write", time_plain_write(mib));
     }
-    report("extra_mib", peak_mib() - before - (double)number(argument));
-    stw_loop_stop(loop);
-    must(stw_loop_finish(loop));
-    free(self.values);
+    report("extra_mib", peak_mib() - before - (double)mib);
+    finish(&self);
+    free_copier(&plain);
+    free(self.weights.values);
 }
 
 static void saves(const char *argument) {
@@ -222,16 +254,6 @@ static void restores(const char *argument) {
     free(self.values);
 }
 
-typedef struct {
-    stw_loop *loop;
-    model weights;
-} run;
-
-static double time_step_of(void *user) {
-    run *self = user;
-    return time_step(self->loop, &self->weights);
-}
-
 /* With a save every so many seconds. */
 static void time_whole_run(const char *argument, bool has_batches) {
     run self = {.weights = new_model((size_t)256 * MIB)};
@@ -239,9 +261,8 @@ static void time_whole_run(const char *argument, bool has_batches) {
     stw_loop_options options = options_for(STW_DEFAULT, STW_DEFAULT);
     options.save_secs = (double)number(argument);
     self.loop = supervise(&self.weights, TENSORS, &options);
-    report_whole_run(time_step_of, &self);
-    stw_loop_stop(self.loop);
-    must(stw_loop_finish(self.loop));
+    report_whole_run(time_step, &self);
+    finish(&self);
     free(self.weights.values);
 }
 
@@ -319,7 +340,9 @@ int main(int argc, char **argv) {
     static const job jobs[] = {
         {"steps", steps},
         {"scalars", scalars},
-        {"copies", copies},
+        {"fresh_copy", fresh_copy},
+        {"plain_write", plain_write},
+        {"initial_save", initial_save},
         {"saves", saves},
         {"marked_saves", marked_saves},
         {"marked_batch_saves", marked_batch_saves},

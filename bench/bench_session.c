@@ -7,6 +7,7 @@
 #include <tensorflow/c/c_api.h>
 
 #include "bench.h"
+#include "machine.h"
 
 static stw_session *open_training(stw_engine *engine, stw_training_options options) {
     stw_session *session;
@@ -105,10 +106,56 @@ static double time_step(void *session) {
     return now() - start;
 }
 
-/* The stall is what the step that saves, and the next, take beyond two usual ones. A resumed run
- * makes no save at its start, so its first can be timed like the others. */
+static stw_status *note_time(void *out_time, stw_context *context) {
+    (void)context;
+    *(double *)out_time = now();
+    return NULL;
+}
+
+/* From a ready model to the first step, which is left out: TensorFlow prepares its graph in it. */
+static void initial_save(const char *argument) {
+    double ready_at = 0;
+    stw_hook *hook;
+    stw_hook_vtable vtable = STW_HOOK_VTABLE_INIT;
+    vtable.after_create_session = note_time;
+    must(stw_hook_create(&vtable, &ready_at, &hook));
+    stw_training_options options = STW_TRAINING_OPTIONS_INIT;
+    options.hooks = &hook;
+    options.hook_count = 1;
+    stw_engine *engine = open_model(argument);
+    stw_session *session = open_training(engine, options);
+    report("stall", now() - ready_at);
+    must(stw_session_finish(session, NULL));
+    stw_hook_destroy(hook);
+    stw_engine_destroy(engine);
+}
+
+enum { INTERVAL = 16, STATE_MIB = 1040 }; /* with the model's gradient */
+
+/* Takes INTERVAL steps. The stall is what the one that saves, and the next, take beyond two usual
+ * ones. */
+static void time_round(stw_session *session, const copier *plain, int64_t round) {
+    report("copy", time_copy(plain));
+    for (int i = 0; i < 4; i++) time_step(session);
+    double beside_write = time_step_beside_write(plain, false, time_step, session);
+    for (int i = 0; i < INTERVAL - 9; i++) time_step(session);
+    double usual = (time_step(session) + time_step(session)) / 2;
+    report("beside_write", beside_write - usual);
+
+    double start = now();
+    double held = time_step(session) - usual;
+    report(round > 0 ? "stall" : "first_stall", held + time_step(session) - usual);
+    if (round > 0) report("held", held);
+    wait_for_commit((round + 2) * INTERVAL);
+    report("durable", now() - start - usual);
+    wait_for_clean_up();
+    report("write", time_plain_write(STATE_MIB));
+}
+
+/* In a resumed run, which makes no save at its start. */
 static void saves(const char *argument) {
-    enum { INTERVAL = 24, STATE_MIB = 1040 }; /* with the model's gradient */
+    copier plain = new_copier(STATE_MIB);
+    time_copy(&plain);
     stw_engine *engine = open_model(argument);
     stw_training_options options = STW_TRAINING_OPTIONS_INIT;
     options.save_steps = INTERVAL;
@@ -121,20 +168,11 @@ static void saves(const char *argument) {
     options.snapshot_limit = STW_DEFAULT;
     session = open_training(engine, options);
     time_step(session);
-    for (int64_t round = 0; round <= ROUNDS; round++) {
-        for (int i = 0; i < INTERVAL - 4; i++) time_step(session);
-        double usual = time_step(session) + time_step(session);
-        double start = now();
-        report(round > 0 ? "stall" : "first_stall",
-               time_step(session) + time_step(session) - usual);
-        wait_for_commit((round + 2) * INTERVAL);
-        report("durable", now() - start - usual / 2);
-        wait_for_clean_up();
-        report_plain_write(STATE_MIB);
-    }
+    for (int64_t round = 0; round <= SAVE_ROUNDS; round++) time_round(session, &plain, round);
     report("extra_mib", resident_mib() - before - STATE_MIB);
     must(stw_session_finish(session, NULL));
     stw_engine_destroy(engine);
+    free_copier(&plain);
 }
 
 static void restores(const char *argument) {
@@ -167,7 +205,10 @@ static void whole_run(const char *argument) {
 }
 
 int main(int argc, char **argv) {
-    static const job jobs[] = {
-        {"steps", steps}, {"saves", saves}, {"restores", restores}, {"whole_run", whole_run}};
+    static const job jobs[] = {{"steps", steps},
+                               {"initial_save", initial_save},
+                               {"saves", saves},
+                               {"restores", restores},
+                               {"whole_run", whole_run}};
     return run_job(jobs, sizeof jobs / sizeof *jobs, argc, argv);
 }

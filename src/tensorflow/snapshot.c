@@ -73,22 +73,28 @@ static stw_status *copy_values(stw_tf_snapshot *self, TF_Tensor **values, size_t
 }
 
 /* The values share the variables' memory. They go before the next step, which would otherwise copy
- * each resource variable, and change each reference variable under the writer. */
-stw_status *stw_tf_snapshot_take(stw_tf_snapshot *self, stw_tf_model *model,
-                                 const stw_tf_saver *saver, stw_session *session, size_t limit,
-                                 const stw_tensor *const **out) {
-    if (!suits(saver, session, limit)) return NULL;
-    STW_TRY(build_reads(self, model, saver));
+ * each resource variable, and change each reference variable under the writer. Without `out`, they
+ * are only fetched. */
+static stw_status *fetch_values(stw_tf_snapshot *self, stw_session *session, size_t limit,
+                                const stw_tensor *const **out) {
     TF_Tensor **values = calloc(self->reads.count + 1, sizeof(void *));
     if (!values) return stw_out_of_memory();
     TF_Status *outcome = TF_NewStatus();
     TF_SessionRun(stw_tf_local_handle(session), NULL, NULL, NULL, 0, self->reads.items, values,
                   (int)self->reads.count, NULL, 0, NULL, outcome);
     stw_status *status = stw_tf_status(outcome);
-    if (!status) status = copy_values(self, values, limit, out);
+    if (!status && out) status = copy_values(self, values, limit, out);
     for (size_t i = 0; i < self->reads.count; i++) TF_DeleteTensor(values[i]);
     free(values);
     return status;
+}
+
+stw_status *stw_tf_snapshot_take(stw_tf_snapshot *self, stw_tf_model *model,
+                                 const stw_tf_saver *saver, stw_session *session, size_t limit,
+                                 const stw_tensor *const **out) {
+    if (!suits(saver, session, limit)) return NULL;
+    STW_TRY(build_reads(self, model, saver));
+    return fetch_values(self, session, limit, out);
 }
 
 stw_status *stw_tf_snapshot_expect(stw_tf_snapshot *self, stw_tf_model *model,
@@ -96,7 +102,7 @@ stw_status *stw_tf_snapshot_expect(stw_tf_snapshot *self, stw_tf_model *model,
     if (!suits(saver, session, limit)) return NULL;
     STW_TRY(build_reads(self, model, saver));
     stw_snapshot_warm_up(self->copy, self->reads.count, size_of_copy(saver));
-    return NULL;
+    return fetch_values(self, session, limit, NULL); /* TensorFlow prepares a run the first time */
 }
 
 void stw_tf_snapshot_free(stw_tf_snapshot *self) {
