@@ -91,34 +91,40 @@ def steps(bench: Bench) -> None:
     row("One scalar", ours["scalar"], "FileWriter", bench.peer("scalars", 20000)["scalar"], 1 / 40)
 
 
-def saves(bench: Bench) -> None:
-    def beside_copies(program: Callable[[str, object], Samples], job: str, on: object) -> Samples:
-        """Memory's speed drifts too, so each job has copies before and after it."""
-        copies = bench.loop("copies", 1024)
-        return program(job, on) | bench.loop("copies", 1024, copies)
+def stall_rows(work: str, ours: Samples, most: float) -> None:
+    """The stall, the part of it that Steward's calls take, and what a bare write costs a step."""
+    row(work, ours["stall"], "one copy", ours["copy"], most)
+    row("Of that, inside Steward", ours["held"], "one copy", ours["copy"])
+    rest = [stall - held for stall, held in zip(ours["stall"], ours["held"], strict=True)]
+    row("Of that, the next step", rest, "beside a bare write", ours["beside_write"])
 
+
+def saves(bench: Bench) -> None:
     peer = bench.peer("saves", 1024)
-    restores = bench.loop("restores", 1024), bench.session("restores", "../model-1024")
-    loop = beside_copies(bench.loop, "saves", 1024)
-    session = beside_copies(bench.session, "saves", "../model-1024")
-    for name, ours in [("loop", loop), ("TensorFlow", session)]:
-        work = f"Stall for 1 GiB, {name}"
-        row(work, ours["stall"], "one copy", ours["copy"], 1.1)
+    for name, program, state, restore_limit in [
+        ("loop", bench.loop, "1024", 0.5),
+        ("TensorFlow", bench.session, "../model-1024", 1.1),
+    ]:
+        restore = program("restores", state)["restore"]
+        row(f"Restore of 1 GiB, {name}", restore, "Checkpoint.read", peer["restore"], restore_limit)
+        ours, work = program("saves", state), f"Stall for 1 GiB, {name}"
+        stall_rows(work, ours, 1.1)
         row(work, ours["stall"], "TensorFlow blocking", peer["blocking"])
         row(work, ours["stall"], "TensorFlow asynchronous", peer["asynchronous"])
         row(f"{work}, first after a resume", ours["first_stall"], "one copy", ours["copy"], 2)
         row(f"Until durable, {name}", ours["durable"], "write and fsync", ours["write"], 1.1)
         row(f"Memory beyond one copy, {name}", ours["extra_mib"], "allowed", [32], 1, "MiB")
-    row("Of the loop's stall, inside Steward", loop["held"], "one copy", loop["copy"])
-    work = "Stall for 1 GiB, initial state"
-    row(work, loop["initial_stall"], "one copy", loop["copy"], 2)
-    row(work, loop["initial_stall"], "one copy to fresh pages", loop["first_copy"])
+
+        ours, work = defaultdict(list), f"{work}, initial state"
+        for _ in range(5):
+            program("initial_save", state, bench.loop("fresh_copy", 1024, ours))
+        row(work, ours["stall"], "one copy", ours["copy"], 2)
+        row(work, ours["stall"], "one copy to fresh pages", ours["fresh_copy"])
+
+
+def marks(bench: Bench) -> None:
     for name, job in [("batches", "marked_batch_saves"), ("streaming", "marked_saves")]:
-        ours = beside_copies(bench.loop, job, 1024)
-        row(f"Stall for 1 GiB with marks, {name}", ours["stall"], "one copy", ours["copy"], 0.1)
-        row("Of that, inside Steward", ours["held"], "one copy", ours["copy"])
-    for name, ours, most in zip(["loop", "TensorFlow"], restores, [0.5, 1.1], strict=True):
-        row(f"Restore of 1 GiB, {name}", ours["restore"], "Checkpoint.read", peer["restore"], most)
+        stall_rows(f"Stall for 1 GiB with marks, {name}", bench.loop(job, 1024), 0.1)
 
 
 def whole_run(bench: Bench) -> None:
@@ -171,7 +177,7 @@ def growth(bench: Bench) -> None:
 
 
 def main() -> None:
-    groups = {group.__name__: group for group in [steps, saves, whole_run, keras, growth]}
+    groups = {group.__name__: group for group in [steps, saves, marks, whole_run, keras, growth]}
     build, wanted = Path(sys.argv[1]).resolve(), sys.argv[2:] or list(groups)
     if unknown := set(wanted) - set(groups):
         sys.exit(f"no group {unknown.pop()}; there are {', '.join(groups)}")
