@@ -1,7 +1,7 @@
 """The same work in TensorFlow and Keras, and the models for Steward to do it on.
 
-Usage: peers.py JOB ARGUMENT; run.py calls this. It prints lines of "name value", and leaves models
-in the directory above.
+Usage: peers.py JOB ARGUMENT...; run.py calls this. It prints lines of "name value", and leaves
+models in the directory above.
 """
 
 import gzip
@@ -106,9 +106,9 @@ def read_idx(name: str) -> Any:
     return values[16:].reshape(-1, 28, 28) if is_images else values[8:]
 
 
-def perceptron(steps_per_execution: int) -> Any:
+def perceptron(seed: str, steps_per_execution: int) -> Any:
     keras = tf.keras
-    keras.utils.set_random_seed(0)
+    keras.utils.set_random_seed(int(seed))
     model = keras.Sequential(
         [
             keras.Input((28, 28)),
@@ -123,15 +123,15 @@ def perceptron(steps_per_execution: int) -> Any:
     return model
 
 
-def export_perceptron(name: str) -> None:
+def export_perceptron(seed: str) -> None:
     import steward_keras
 
     sample: tuple[Any, Any] = np.zeros((1, 28, 28), np.uint8), np.zeros(1, np.uint8)
-    steward_keras.export(perceptron(1), f"../{name}", *sample)
+    steward_keras.export(perceptron(seed, 1), f"../perceptron-{seed}", *sample)
 
 
-def fit(steps_per_execution: str) -> None:
-    model = perceptron(int(steps_per_execution))
+def fit(seed: str, steps_per_execution: str) -> None:
+    model = perceptron(seed, int(steps_per_execution))
     callbacks = tf.keras.callbacks
     model.fit(
         read_idx("train-images-idx3-ubyte.gz"),
@@ -147,4 +147,4 @@ def fit(steps_per_execution: str) -> None:
 
 if __name__ == "__main__":
     jobs = [steps, scalars, saves, export_weights, export_perceptron, fit]
-    {job.__name__: job for job in jobs}[sys.argv[1]](sys.argv[2])
+    {job.__name__: job for job in jobs}[sys.argv[1]](*sys.argv[2:])

@@ -46,8 +46,8 @@ class Bench:
     def session(self, job: str, argument: object, into: Samples | None = None) -> Samples:
         return self.run(self.build / "bench/bench_session", job, argument, into=into)
 
-    def peer(self, job: str, argument: object, into: Samples | None = None) -> Samples:
-        return self.run(sys.executable, ROOT / "bench/peers.py", job, argument, into=into)
+    def peer(self, job: str, *arguments: object, into: Samples | None = None) -> Samples:
+        return self.run(sys.executable, ROOT / "bench/peers.py", job, *arguments, into=into)
 
 
 def describe(values: list[float], unit: str) -> str:
@@ -135,24 +135,24 @@ def whole_run(bench: Bench) -> None:
         ("TensorFlow", bench.session, "whole_run", 0),
     ]:
         ours: Samples = defaultdict(list)
-        for _ in range(3):
+        for _ in range(5):
             program(job, 5, ours)
         work = f"Step, saving 256 MiB every 5 s, {name}"
         row(work, ours["step"], "between saves", ours["undisturbed"], most)
 
 
 def keras(bench: Bench) -> None:
-    bench.peer("export_perceptron", "perceptron")
-    command = [bench.build / "steward", "train", "../perceptron", "--logdir=run", "--epochs=3"]
-    command.append("--eval-steps=1000000")
+    options = ["--logdir=run", "--epochs=3", "--eval-steps=1000000"]
     for flag, part in [("--data", "train"), ("--eval-data", "t10k")]:
         images, labels = f"{part}-images-idx3-ubyte.gz", f"{part}-labels-idx1-ubyte.gz"
-        command += [flag, f"x={FASHION}/{images}", f"y={FASHION}/{labels}"]
+        options += [flag, f"x={FASHION}/{images}", f"y={FASHION}/{labels}"]
     ours, plain, fused = (defaultdict[str, list[float]](list) for _ in range(3))
-    for _ in range(3):
-        bench.run(*command, into=ours)
-        bench.peer("fit", 1, plain)
-        bench.peer("fit", 50, fused)
+    for seed in range(5):
+        bench.peer("export_perceptron", seed)
+        command = [bench.build / "steward", "train", f"../perceptron-{seed}", f"--seed={seed}"]
+        bench.run(*command, *options, into=ours)
+        bench.peer("fit", seed, 1, into=plain)
+        bench.peer("fit", seed, 50, into=fused)
     work = "Three epochs of a perceptron, whole process"
     row(work, ours["process"], "Keras.fit", plain["process"], 0.5)
     row(work, ours["process"], "with steps_per_execution=50", fused["process"], 1)
@@ -160,16 +160,16 @@ def keras(bench: Bench) -> None:
 
 
 def growth(bench: Bench) -> None:
-    for work, job, size in [
-        ("Save and restore 10 GiB", "much_state", 10240),
-        ("Save and restore 100,000 tensors", "many_tensors", 100000),
-        ("A million steps with 100 hooks", "many_hooks", 100),
-        ("Resume and save 20 times among 1,000 checkpoints", "many_checkpoints", 1000),
-        ("Write and read a million events", "scalars", 10**6),
+    for work, job, size, rounds in [
+        ("Save and restore 10 GiB", "much_state", 10240, 3),
+        ("Save and restore 100,000 tensors", "many_tensors", 100000, 9),
+        ("A million steps with 100 hooks", "many_hooks", 100, 3),
+        ("Resume and save 20 times among 1,000 checkpoints", "many_checkpoints", 1000, 1),
+        ("Write and read a million events", "scalars", 10**6, 9),
     ]:
         large: Samples = defaultdict(list)
         small: Samples = defaultdict(list)
-        for _ in range(1 if job in ("much_state", "many_checkpoints") else 3):
+        for _ in range(rounds):
             bench.loop(job, size // 10, small)
             bench.loop(job, size, large)
         row(work, large["secs"], "a tenth", small["secs"], 10)

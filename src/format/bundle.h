@@ -17,12 +17,12 @@ stw_bytes stw_bundle_note(const stw_bundle *bundle);
 STW_MUST_USE stw_status *stw_bundle_write_index(const stw_bundle *bundle, stw_bytes note,
                                                 const char *path);
 
-/* stw_bundle_writer_add() for a bundle that will not be read soon. Its bulk goes past the page
- * cache, so this looks for NaN on the way. The tensor's data need not be aligned, and is borrowed
- * until the finish. */
-STW_MUST_USE stw_status *stw_bundle_writer_add_snapshot(stw_bundle_writer *writer, const char *name,
-                                                        const stw_tensor *tensor,
-                                                        bool *out_has_nan);
+/* stw_bundle_writer_add() for a checkpoint, which will not be read soon. Its bulk goes past the
+ * page cache, so this looks for NaN on the way. The tensor's data need not be aligned. If it
+ * `is_lent`, it is borrowed until the finish, which may spare a copy. */
+STW_MUST_USE stw_status *stw_bundle_writer_add_bulk(stw_bundle_writer *writer, const char *name,
+                                                    const stw_tensor *tensor, bool is_lent,
+                                                    bool *out_has_nan);
 
 /* Whether a floating-point entry holds a NaN; false for other types. Verifies what it reads, in
  * little memory. */

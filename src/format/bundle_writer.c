@@ -33,10 +33,9 @@ static stw_status *put_summed(stw_bundle_writer *writer, const void *data, size_
     return stw_data_writer_put(&writer->data, data, size);
 }
 
-/* A chunk at a time, so that the checksum finds it in the cache. Only a snapshot's tensor has an
- * `out_has_nan`. */
-static stw_status *put_numbers(stw_bundle_writer *writer, const stw_tensor *tensor, uint32_t *crc,
-                               bool *out_has_nan) {
+/* A chunk at a time, so that the checksum finds it in the cache. `out_has_nan` may be NULL. */
+static stw_status *put_numbers(stw_bundle_writer *writer, const stw_tensor *tensor, bool is_lent,
+                               uint32_t *crc, bool *out_has_nan) {
     const char *data = stw_tensor_data(tensor);
     size_t size = stw_tensor_byte_size(tensor);
     for (size_t at = 0; at < size; at += STW_CHUNK_SIZE) {
@@ -44,8 +43,8 @@ static stw_status *put_numbers(stw_bundle_writer *writer, const stw_tensor *tens
         if (out_has_nan)
             *out_has_nan |= stw_dtype_any_nan(stw_tensor_dtype(tensor), data + at, count);
         *crc = stw_crc32c(*crc, data + at, count);
-        STW_TRY((out_has_nan ? stw_data_writer_lend : stw_data_writer_put)(&writer->data, data + at,
-                                                                           count));
+        STW_TRY((is_lent ? stw_data_writer_lend : stw_data_writer_put)(&writer->data, data + at,
+                                                                       count));
     }
     return NULL;
 }
@@ -110,14 +109,14 @@ static stw_status *check_name(const stw_bundle_writer *writer, const char *name)
 /* ---- Entries ---- */
 
 static stw_status *add_tensor(stw_bundle_writer *writer, const char *name, const stw_tensor *tensor,
-                              bool *out_has_nan) {
+                              bool is_lent, bool *out_has_nan) {
     STW_TRY(check_name(writer, name));
     uint64_t offset = writer->data.size;
     uint32_t crc = 0;
     if (stw_tensor_dtype(tensor) == STW_STRING)
         STW_TRY(put_strings(writer, stw_tensor_data(tensor), stw_tensor_count(tensor), &crc));
     else
-        STW_TRY(put_numbers(writer, tensor, &crc, out_has_nan));
+        STW_TRY(put_numbers(writer, tensor, is_lent, &crc, out_has_nan));
 
     Stw__TensorShape__Dim dims[STW_MAX_RANK];
     Stw__TensorShape__Dim *dim_pointers[STW_MAX_RANK];
@@ -159,15 +158,15 @@ static stw_status *copy_entry(stw_bundle_writer *writer, const stw_bundle *sourc
 
 stw_status *stw_bundle_writer_add(stw_bundle_writer *writer, const char *name,
                                   const stw_tensor *tensor) {
-    if (!writer->failure) writer->failure = add_tensor(writer, name, tensor, NULL);
+    if (!writer->failure) writer->failure = add_tensor(writer, name, tensor, false, NULL);
     return stw_status_clone(writer->failure);
 }
 
-stw_status *stw_bundle_writer_add_snapshot(stw_bundle_writer *writer, const char *name,
-                                           const stw_tensor *tensor, bool *out_has_nan) {
+stw_status *stw_bundle_writer_add_bulk(stw_bundle_writer *writer, const char *name,
+                                       const stw_tensor *tensor, bool is_lent, bool *out_has_nan) {
     *out_has_nan = false;
     writer->data.bypasses_cache = true;
-    if (!writer->failure) writer->failure = add_tensor(writer, name, tensor, out_has_nan);
+    if (!writer->failure) writer->failure = add_tensor(writer, name, tensor, is_lent, out_has_nan);
     return stw_status_clone(writer->failure);
 }
 

@@ -45,7 +45,7 @@ typedef struct stw_save_job {
     stw_saver *saver;
     stw_session *session;
     const stw_tensor *const *snapshot; /* if set, the session is free to go on */
-    stw_names nan_entries;             /* of the snapshot */
+    stw_names nan_entries;             /* where Steward writes the bundle */
     struct stw_event_logs *events;     /* to sync before the commit, or NULL */
 } stw_save_job;
 

@@ -29,29 +29,20 @@ static const stw_tensor_info *entry_at(void *store, size_t index) {
 /* ---- Saving ---- */
 
 /* A view of a buffer in host memory, or else a copy. */
-static stw_status *bring_to_host(const stw_native_variable *variable, stw_tensor **out) {
+static stw_status *read_entry(void *store, stw_session *session, size_t index, stw_tensor **out) {
+    (void)session;
+    const stw_native_variable *variable = ((native_store *)store)->entries.items[index].variable;
     const stw_tensor_info *info = &variable->variable.info;
     if (variable->home.data)
         return stw_tensor_wrap(info->dtype, info->rank, info->dims, variable->home.data, NULL, NULL,
                                out);
     STW_TRY(stw_tensor_create(info->dtype, info->rank, info->dims, out));
-    return stw_native_copy_out(variable, stw_tensor_mutable_data(*out));
-}
-
-static stw_status *save(void *store, stw_session *session, const char *prefix) {
-    (void)session;
-    const native_store *self = store;
-    stw_bundle_writer *writer;
-    STW_TRY(stw_bundle_writer_create(prefix, &writer));
-    stw_status *status = NULL;
-    for (size_t i = 0; !status && i < self->entries.count; i++) {
-        const entry *next = &self->entries.items[i];
-        stw_tensor *tensor = NULL;
-        status = bring_to_host(next->variable, &tensor);
-        if (!status) status = stw_bundle_writer_add(writer, next->info.name, tensor);
-        stw_tensor_destroy(tensor);
+    stw_status *status = stw_native_copy_out(variable, stw_tensor_mutable_data(*out));
+    if (status) {
+        stw_tensor_destroy(*out);
+        *out = NULL;
     }
-    return stw_bundle_writer_finish(writer, status);
+    return status;
 }
 
 /* Small buffers are copied at once, so that a step may change counters and generators freely. */
@@ -187,11 +178,11 @@ stw_status *stw_native_store_create(void *engine, const stw_store_options *optio
         .struct_size = sizeof vtable,
         .destroy = destroy,
         .entry = entry_at,
-        .save = save,
         .restore = restore,
         .snapshot = snapshot,
         .expect_snapshot = expect_snapshot,
         .await_snapshot = await_snapshot,
+        .read_entry = read_entry,
     };
     native_store *self = calloc(1, sizeof *self);
     if (!self) return stw_out_of_memory();

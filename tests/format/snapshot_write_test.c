@@ -75,7 +75,7 @@ static void write_snapshot(const part *parts) {
     stw_bundle_writer *writer;
     assert_ok(stw_bundle_writer_create("snapshot", &writer));
     for (int i = 0; i < COUNT; i++)
-        assert_ok(stw_bundle_writer_add_snapshot(writer, text("%d", i), tensors[i], &(bool){0}));
+        assert_ok(stw_bundle_writer_add_bulk(writer, text("%d", i), tensors[i], true, &(bool){0}));
     assert_ok(stw_bundle_writer_finish(writer, NULL));
     stw_snapshot_destroy(snapshot);
 }

@@ -79,13 +79,14 @@ typedef struct stw_store_vtable {
     /* Lends entry `index` of what a restore reads, named by key, or NULL past the last. Steward
      * checks a checkpoint against the entries first. A store with none is empty. */
     const stw_tensor_info *(*entry)(void *self, size_t index);
-    /* Writes a bundle, and need not sync it. The directory exists; `prefix` is literal. */
+    /* Writes a bundle, and need not sync it. The directory exists; `prefix` is literal. A store
+     * with `read_entry` needs none. */
     stw_status *(*save)(void *self, stw_session *session, const char *prefix);
     /* Verifies what it reads. Damage, truncation included, is STW_DATA_LOSS. */
     stw_status *(*restore)(void *self, stw_session *session, const char *prefix);
     /* Optional. Copies the state, and lends a tensor for each entry until the next snapshot, so
-     * that another thread can write them. Leaves `*out` NULL to have `save` called instead, as it
-     * must for a state of more than `limit` bytes. */
+     * that another thread can write them. Leaves `*out` NULL for a save that training waits for, as
+     * it must for a state of more than `limit` bytes. */
     stw_status *(*snapshot)(void *self, stw_session *session, size_t limit,
                             const stw_tensor *const **out);
     /* Optional. Says that a snapshot will be asked for some time, so that its memory can be made
@@ -96,6 +97,9 @@ typedef struct stw_store_vtable {
     stw_status *(*await_snapshot)(void *self);
     /* Optional. Gives a MetaGraphDef with this store as its saver, from malloc(). */
     stw_status *(*meta_graph)(void *self, void **out, size_t *out_size);
+    /* Optional, in place of `save`. Gives the value of entry `index`, for Steward to write and then
+     * destroy. It may be a view of the state. */
+    stw_status *(*read_entry)(void *self, stw_session *session, size_t index, stw_tensor **out);
 } stw_store_vtable;
 
 /* ---- The engine ---- */
