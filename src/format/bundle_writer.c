@@ -27,12 +27,6 @@ struct stw_bundle_writer {
 
 /* ---- The data file ---- */
 
-static stw_status *put_summed(stw_bundle_writer *writer, const void *data, size_t size,
-                              uint32_t *crc) {
-    *crc = stw_crc32c(*crc, data, size);
-    return stw_data_writer_put(&writer->data, data, size);
-}
-
 /* A chunk at a time, so that the checksum finds it in the cache. `out_has_nan` may be NULL. */
 static stw_status *put_numbers(stw_bundle_writer *writer, const stw_tensor *tensor, bool is_lent,
                                uint32_t *crc, bool *out_has_nan) {
@@ -42,9 +36,8 @@ static stw_status *put_numbers(stw_bundle_writer *writer, const stw_tensor *tens
         size_t count = size - at < STW_CHUNK_SIZE ? size - at : STW_CHUNK_SIZE;
         if (out_has_nan)
             *out_has_nan |= stw_dtype_any_nan(stw_tensor_dtype(tensor), data + at, count);
-        *crc = stw_crc32c(*crc, data + at, count);
         STW_TRY((is_lent ? stw_data_writer_lend : stw_data_writer_put)(&writer->data, data + at,
-                                                                       count));
+                                                                       count, crc));
     }
     return NULL;
 }
@@ -54,14 +47,14 @@ static stw_status *put_strings(stw_bundle_writer *writer, const stw_bytes *strin
                                uint32_t *crc) {
     for (size_t i = 0; i < count; i++) {
         uint8_t length[STW_VARINT_LIMIT];
-        STW_TRY(
-            stw_data_writer_put(&writer->data, length, stw_varint_put(length, strings[i].size)));
+        STW_TRY(stw_data_writer_put(&writer->data, length, stw_varint_put(length, strings[i].size),
+                                    NULL));
         *crc = stw_checksum_string_length(*crc, strings[i].size);
     }
     uint32_t lengths_checksum = stw_crc32c_mask(*crc);
-    STW_TRY(put_summed(writer, &lengths_checksum, sizeof lengths_checksum, crc));
+    STW_TRY(stw_data_writer_put(&writer->data, &lengths_checksum, sizeof lengths_checksum, crc));
     for (size_t i = 0; i < count; i++)
-        STW_TRY(put_summed(writer, strings[i].data, strings[i].size, crc));
+        STW_TRY(stw_data_writer_put(&writer->data, strings[i].data, strings[i].size, crc));
     return NULL;
 }
 
@@ -138,7 +131,7 @@ static stw_status *add_tensor(stw_bundle_writer *writer, const char *name, const
 
 static stw_status *put_chunk(void *data_writer, uint64_t at, const char *data, size_t size) {
     (void)at;
-    return stw_data_writer_put(data_writer, data, size);
+    return stw_data_writer_put(data_writer, data, size, NULL);
 }
 
 static stw_status *copy_entry(stw_bundle_writer *writer, const stw_bundle *source,
@@ -267,7 +260,6 @@ stw_status *stw_bundle_writer_finish(stw_bundle_writer *writer, stw_status *outc
     if (!status) status = write_index(writer);
     if (status) status = stw_status_first(status, stw_fs_remove(writer->data_path.text));
     tdestroy(writer->rows, free);
-
     free(writer);
     return status;
 }

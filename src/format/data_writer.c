@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "format/crc32c.h"
+
 enum { WRITE_SIZE = 8 << 20 };
 
 stw_status *stw_data_writer_open(stw_data_writer *writer, const char *path) {
@@ -26,13 +28,13 @@ static stw_status *flush(stw_data_writer *writer) {
 }
 
 static void copy_to_buffer(stw_data_writer *writer, const char *data, size_t size) {
-
     if (writer->pending != writer->buffer)
         writer->pending = memcpy(writer->buffer, writer->pending, writer->pending_size);
     memcpy(writer->buffer + writer->pending_size, data, size);
 }
 
-static stw_status *append(stw_data_writer *writer, const char *data, size_t size, bool is_lent) {
+static stw_status *append(stw_data_writer *writer, const char *data, size_t size, bool is_lent,
+                          uint32_t *crc) {
     for (size_t count; size > 0; data += count, size -= count) {
         size_t room = WRITE_SIZE - writer->pending_size;
         count = size < room ? size : room;
@@ -41,6 +43,7 @@ static stw_status *append(stw_data_writer *writer, const char *data, size_t size
         bool is_in_place = is_lent && writer->pending != writer->buffer &&
                            writer->pending + writer->pending_size == data;
         if (!is_in_place) copy_to_buffer(writer, data, count);
+        if (crc) *crc = stw_crc32c(*crc, writer->pending + writer->pending_size, count);
         writer->pending_size += count;
         writer->size += count;
         if (count == room) STW_TRY(flush(writer));
@@ -48,12 +51,14 @@ static stw_status *append(stw_data_writer *writer, const char *data, size_t size
     return NULL;
 }
 
-stw_status *stw_data_writer_put(stw_data_writer *writer, const void *data, size_t size) {
-    return append(writer, data, size, false);
+stw_status *stw_data_writer_put(stw_data_writer *writer, const void *data, size_t size,
+                                uint32_t *crc) {
+    return append(writer, data, size, false, crc);
 }
 
-stw_status *stw_data_writer_lend(stw_data_writer *writer, const void *data, size_t size) {
-    return append(writer, data, size, true);
+stw_status *stw_data_writer_lend(stw_data_writer *writer, const void *data, size_t size,
+                                 uint32_t *crc) {
+    return append(writer, data, size, true, crc);
 }
 
 stw_status *stw_data_writer_close(stw_data_writer *writer, stw_status *outcome) {

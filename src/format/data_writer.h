@@ -17,14 +17,15 @@ typedef struct stw_data_writer {
 /* Creates the file. After a failure there is nothing to close. */
 STW_MUST_USE stw_status *stw_data_writer_open(stw_data_writer *writer, const char *path);
 
-/* Appends a copy of `data`. */
-STW_MUST_USE stw_status *stw_data_writer_put(stw_data_writer *writer, const void *data,
-                                             size_t size);
+/* Appends a copy of `data`. Unless `crc` is NULL, extends it over that copy, so that the two agree
+ * even if another thread is changing `data`. */
+STW_MUST_USE stw_status *stw_data_writer_put(stw_data_writer *writer, const void *data, size_t size,
+                                             uint32_t *crc);
 
-/* Appends `data`, which is borrowed until the close. Memory that is laid out like the file, from
+/* The same, but `data` is borrowed until the close. Memory that is laid out like the file, from
  * the start of a page, is written from where it is. */
 STW_MUST_USE stw_status *stw_data_writer_lend(stw_data_writer *writer, const void *data,
-                                              size_t size);
+                                              size_t size, uint32_t *crc);
 
 /* Takes `outcome`. Unless that is an error, writes what is pending. Does not sync. */
 STW_MUST_USE stw_status *stw_data_writer_close(stw_data_writer *writer, stw_status *outcome);

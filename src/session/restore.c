@@ -44,6 +44,7 @@ stw_status *stw_restore_variables(stw_saver *saver, stw_session *session,
         status = check_entry(entry, checkpoint->bundle, saver->options.reshape);
     if (!status) status = saver->vtable.restore(saver->store, raw, checkpoint->prefix.text);
     pthread_mutex_unlock(&saver->mutex);
+    raw->runs++; /* it may have moved the global step, though a store need not make a run for it */
     return status;
 }
 

@@ -12,11 +12,12 @@
 static stw_status *write_entry(stw_save_job *job, stw_bundle_writer *writer, size_t index,
                                const char *key) {
     const stw_saver *saver = job->saver;
+    bool is_lent = job->snapshot;
     stw_tensor *read = NULL;
-    if (!job->snapshot) STW_TRY(saver->vtable.read_entry(saver->store, job->session, index, &read));
+    if (!is_lent) STW_TRY(saver->vtable.read_entry(saver->store, job->session, index, &read));
+    const stw_tensor *value = is_lent ? job->snapshot[index] : read;
     bool has_nan;
-    stw_status *status = stw_bundle_writer_add_bulk(
-        writer, key, job->snapshot ? job->snapshot[index] : read, job->snapshot, &has_nan);
+    stw_status *status = stw_bundle_writer_add_bulk(writer, key, value, is_lent, &has_nan);
     stw_tensor_destroy(read);
     return !status && has_nan ? stw_names_add(&job->nan_entries, key) : status;
 }

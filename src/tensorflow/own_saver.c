@@ -73,7 +73,7 @@ static stw_status *trace_others(const stw_tf_frame *f, const Stw__NodeDef *resto
 
 /* Whether the node reads the saver's file, assigns what was read to a variable, or has no effect.
  */
-static bool is_plain(const stw_tf_frame *f, const Stw__NodeDef *node) {
+static bool is_understood(const stw_tf_frame *f, const Stw__NodeDef *node) {
     static const char *const idle[] = {"Const",
                                        "Identity",
                                        "NoOp",
@@ -96,7 +96,7 @@ static bool is_plain(const stw_tf_frame *f, const Stw__NodeDef *node) {
 static stw_status *trace_frame(void *unused, const stw_tf_frame *f) {
     (void)unused;
     for (size_t i = 0; i < f->node_count; i++)
-        f->model->own_saver.only_assigns &= is_plain(f, f->nodes[i]);
+        f->model->own_saver.only_assigns &= is_understood(f, f->nodes[i]);
     for (size_t i = 0; i < f->node_count; i++)
         if (stw_tf_node_is(f->nodes[i], "Assign") ||
             stw_tf_node_is(f->nodes[i], "AssignVariableOp"))

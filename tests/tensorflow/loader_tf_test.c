@@ -124,6 +124,54 @@ TEST(so_is_one_that_reads_another_file) {
     tear_down(r);
 }
 
+TEST(a_variable_that_was_saved_in_parts_is_joined) {
+    tear_down(train_five_steps("partitioned.meta"));
+    rig r = set_up("resource.meta");
+    assert_true(restore(r, "three"));
+    assert_string_equal(fetch_text(r.session, "parts"),
+                        "1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1");
+    tear_down(r);
+}
+
+typedef struct {
+    stw_saver *saver;
+    int64_t step_seen;
+} rewinder;
+
+static stw_status *rewind_to_three(void *user, stw_context *context, const stw_run *request) {
+    (void)request;
+    return stw_saver_restore(((rewinder *)user)->saver, stw_context_session(context), "three");
+}
+
+static stw_status *note_step(void *user, stw_context *context) {
+    ((rewinder *)user)->step_seen = stw_context_step(context);
+    return NULL;
+}
+
+TEST(hooks_see_the_step_that_a_restore_inside_a_step_brings) {
+    tear_down(train_five_steps("resource.meta"));
+    stw_engine *engine = open_model("snapshots/resource.meta");
+    rewinder self = {0};
+    assert_ok(stw_saver_create(engine, NULL, &self.saver));
+    stw_hook *hook;
+    stw_hook_vtable vtable = STW_HOOK_VTABLE_INIT;
+    vtable.after_run = rewind_to_three;
+    vtable.after_step = note_step;
+    assert_ok(stw_hook_create(&vtable, &self, &hook));
+    stw_training_options options = STW_TRAINING_OPTIONS_INIT;
+    options.logdir = "run";
+    options.hooks = &hook;
+    options.hook_count = 1;
+
+    stw_session *session;
+    assert_ok(stw_training_session_create(engine, &options, &session));
+    assert_ok(stw_session_run_op(session, "train"));
+    assert_int_equal(self.step_seen, 3);
+    tear_down((rig){session, self.saver});
+    stw_hook_destroy(hook);
+    stw_engine_destroy(engine);
+}
+
 /* The weights come first in the file, and the object graph, which no variable takes, last. */
 static void check_damage(long offset, int from, const char *key) {
     rig r = train_five_steps("module");
@@ -152,5 +200,7 @@ RUN_TESTS(CASE(steward_reads_resource_variables), CASE(and_those_of_a_saver_that
           CASE(the_op_reads_reference_variables), CASE(and_a_model_with_a_table),
           CASE(and_a_partitioned_variable), CASE(an_op_that_computes_a_value_is_run),
           CASE(so_is_one_that_reads_another_file),
+          CASE(a_variable_that_was_saved_in_parts_is_joined),
+          CASE(hooks_see_the_step_that_a_restore_inside_a_step_brings),
           CASE(a_damaged_variable_is_named_and_none_is_changed),
           CASE(so_is_an_entry_that_no_variable_takes))

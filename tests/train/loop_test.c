@@ -1,5 +1,6 @@
 /* What is particular to the loop. tests/conformance has what it shares with TensorFlow's sessions.
  */
+#include <math.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -329,6 +330,27 @@ TEST(a_copy_beside_an_unmarked_step_is_not_committed) {
     assert_false(file_exists("run/model.ckpt-2.index"));
 }
 
+/* In a snapshot, the three bytes leave the floats unaligned. */
+TEST(nan_in_the_last_element_is_refused_in_the_background_and_in_place) {
+    static float floats[(9 << 20) / sizeof(float)];
+    for (int in_place = 0; in_place < 2; in_place++) {
+        stw_loop_options options = options_for(6, 2);
+        options.logdir = text("run%d", in_place);
+        if (in_place) options.snapshot_limit = 0;
+        int64_t count;
+        char odd[3] = "";
+        memset(floats, 0, sizeof floats);
+        stw_loop *loop = counting_loop(options, &count);
+        stw_loop_track_bytes(loop, "odd", odd, sizeof odd);
+        stw_loop_track(loop, "floats", STW_FLOAT32, floats, 1, (int64_t[]){STW_COUNT(floats)});
+        while (stw_loop_next(loop, NULL))
+            if (++count == 3) floats[STW_COUNT(floats) - 1] = NAN;
+        assert_error(stw_loop_finish(loop), STW_FAILED_PRECONDITION, "'floats' has become NaN");
+        assert_contains(read_text(text("%s/checkpoint", options.logdir)),
+                        "model_checkpoint_path: \"model.ckpt-2\"");
+    }
+}
+
 /* ---- The default interval ---- */
 
 static stw_status *stall(void *secs, void *host, size_t size) {
@@ -554,6 +576,7 @@ RUN_TESTS(CASE(R09_a_resume_with_shuffling_and_dropout_is_exact),
           CASE(a_last_save_that_fails_is_not_repeated_with_used_up_state),
           CASE(a_copy_beside_the_step_never_mixes_two_steps),
           CASE(a_copy_beside_an_unmarked_step_is_not_committed),
+          CASE(nan_in_the_last_element_is_refused_in_the_background_and_in_place),
           CASE(the_default_interval_follows_the_cost_of_a_save),
           CASE(bad_tracking_is_named_before_the_first_step),
           CASE(bad_options_stick_until_the_finish),
