@@ -63,14 +63,18 @@ void wait_for_clean_up(void) {
 }
 
 void report_whole_run(double (*time_step)(void *user), void *user) {
+    enum { SAVES = 4 };
     do time_step(user);
     while (is_saving()); /* the initial state, which has its own figure */
+    while (!is_saving()) time_step(user);
     double all = 0, undisturbed = 0, previous = 0;
     int count = 0, undisturbed_count = 0;
-    for (int quiet_looks = 0; all < WHOLE_RUN_SECS; count++) {
+    for (int saves = 0, quiet_looks = 0; saves < SAVES; count++) {
         double secs = time_step(user);
+        bool is_quiet = !is_saving();
         all += secs;
-        quiet_looks = is_saving() ? 0 : quiet_looks + 1;
+        saves += !is_quiet && quiet_looks > 0;
+        quiet_looks = is_quiet ? quiet_looks + 1 : 0;
         if (quiet_looks >= 3) undisturbed += previous, undisturbed_count++;
         previous = secs;
     }

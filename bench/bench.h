@@ -4,7 +4,7 @@
 
 #include <steward/steward.h>
 
-enum { MIB = 1 << 20, ROUNDS = 5, SAVE_ROUNDS = 11, TENSORS = 64, WHOLE_RUN_SECS = 22 };
+enum { MIB = 1 << 20, ROUNDS = 5, SAVE_ROUNDS = 11, TENSORS = 64 };
 
 /* Ends the program on an error. */
 void must(stw_status *status);
@@ -20,9 +20,9 @@ double resident_mib(void);
 void wait_for_commit(int64_t step);
 void wait_for_clean_up(void);
 
-/* Takes steps for a while. Reports their mean as "step", and as "undisturbed" the mean of those
- * with no save in or beside them. The machine drifts too much for a separate run to stand in for
- * those. */
+/* Takes steps from one save to the fourth after it. Reports their mean as "step", and as
+ * "undisturbed" the mean of those with no save in or beside them. The machine drifts too much for a
+ * separate run to stand in for those. */
 void report_whole_run(double (*time_step)(void *user), void *user);
 
 typedef struct {

@@ -134,10 +134,6 @@ static void fresh_copy(const char *argument) {
     free_copier(&plain);
 }
 
-static void plain_write(const char *argument) {
-    report("write", time_plain_write(number(argument)));
-}
-
 typedef struct {
     stw_loop *loop;
     model weights;
@@ -187,7 +183,6 @@ static void time_round(run *self, const copier *plain, bool marks_updates, int64
     double beside_write = time_step_beside_write(plain, marks_updates, time_step, self);
     for (int i = 0; i < INTERVAL - 5; i++) time_step(self);
     double usual = (time_step(self) + time_step(self)) / 2;
-    report("usual", usual);
     report("beside_write", beside_write - usual);
 
     double start = now();
@@ -341,7 +336,6 @@ int main(int argc, char **argv) {
         {"steps", steps},
         {"scalars", scalars},
         {"fresh_copy", fresh_copy},
-        {"plain_write", plain_write},
         {"initial_save", initial_save},
         {"saves", saves},
         {"marked_saves", marked_saves},

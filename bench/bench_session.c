@@ -186,7 +186,7 @@ static void restores(const char *argument) {
     for (int round = 0; round <= ROUNDS; round++) {
         double start = now();
         must(stw_saver_restore(saver, session, prefix));
-        if (round > 0) report("restore", now() - start);
+        report(round > 0 ? "restore" : "first_restore", now() - start);
     }
     must(stw_session_finish(session, NULL));
     stw_saver_destroy(saver);

@@ -92,9 +92,9 @@ def steps(bench: Bench) -> None:
 
 
 def stall_rows(work: str, ours: Samples, most: float) -> None:
-    """The stall, the part of it that Steward's calls take, and what a bare write costs a step."""
+    """The stall, its two parts, and what a bare write costs a step."""
     row(work, ours["stall"], "one copy", ours["copy"], most)
-    row("Of that, inside Steward", ours["held"], "one copy", ours["copy"])
+    row("Of that, the wait", ours["held"], "one copy", ours["copy"])
     rest = [stall - held for stall, held in zip(ours["stall"], ours["held"], strict=True)]
     row("Of that, the next step", rest, "beside a bare write", ours["beside_write"])
 
@@ -105,8 +105,11 @@ def saves(bench: Bench) -> None:
         ("loop", bench.loop, "1024", 0.5),
         ("TensorFlow", bench.session, "../model-1024", 1.1),
     ]:
-        restore = program("restores", state)["restore"]
-        row(f"Restore of 1 GiB, {name}", restore, "Checkpoint.read", peer["restore"], restore_limit)
+        ours, work = program("restores", state), f"Restore of 1 GiB, {name}"
+        row(work, ours["restore"], "Checkpoint.read", peer["restore"], restore_limit)
+        if "first_restore" in ours:
+            first = ours["first_restore"]
+            row(f"{work}, a session's first", first, "a later Checkpoint.read", peer["restore"])
         ours, work = program("saves", state), f"Stall for 1 GiB, {name}"
         stall_rows(work, ours, 1.1)
         row(work, ours["stall"], "TensorFlow blocking", peer["blocking"])
