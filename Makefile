@@ -94,7 +94,7 @@ test-repeat: tsan-build asan-build
 	$(call ctest,$(BUILD)-tsan) -L threaded --repeat until-fail:$(REPEAT)
 	$(call ctest,$(BUILD)-asan) -L threaded --repeat until-fail:$(REPEAT)
 
-# About 20 minutes, 12 GiB of memory and 15 GiB of disk. BENCH picks groups, as in BENCH=steps.
+# About 35 minutes, 12 GiB of memory and 15 GiB of disk. BENCH picks groups, as in BENCH=steps.
 bench: all venv
 	@$(PACKAGES) demo
 	$(PYTHON) bench/run.py $(BUILD) $(BENCH)

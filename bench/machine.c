@@ -79,7 +79,7 @@ static void *write_aside(void *argument) {
 static pthread_t start_on_another_core(side_write *work) {
     cpu_set_t cores;
     pthread_attr_t attributes;
-    pthread_t thread;
+    pthread_t thread = {0};
     must_hold(sched_getaffinity(0, sizeof cores, &cores) == 0, "list the cores");
     if (CPU_COUNT(&cores) > 1) CPU_CLR((size_t)sched_getcpu(), &cores);
     must_hold(pthread_attr_init(&attributes) == 0 &&
