@@ -15,6 +15,7 @@ typedef struct {
     char *step_name;
     const stw_endpoint *loss; /* to check whenever the program fetches it */
     _Atomic int64_t step;     /* for the watchdog's message */
+    pthread_mutex_t reading;  /* so that a service's slow read does not replace a newer one */
 
     pthread_mutex_t mutex; /* guards the rest, and the callbacks in `options` */
     pthread_cond_t changed;
@@ -117,11 +118,13 @@ static stw_status *leave(gated_session *self, int *count, stw_status *outcome, b
 static stw_status *global_step(stw_session *session, int64_t *out_step) {
     gated_session *self = (gated_session *)session;
     if (!self->step_name) return NULL;
-    stw_tensor *step;
-    STW_TRY(stw_session_fetch(stw_session_raw(session), self->step_name, &step));
-    stw_status *status = stw_step_of(step, out_step);
+    stw_tensor *step = NULL;
+    pthread_mutex_lock(&self->reading);
+    stw_status *status = stw_session_fetch(stw_session_raw(session), self->step_name, &step);
+    if (!status) status = stw_step_of(step, out_step);
+    if (!status) self->step = *out_step;
+    pthread_mutex_unlock(&self->reading);
     stw_tensor_destroy(step);
-    self->step = *out_step;
     return status;
 }
 
@@ -208,6 +211,7 @@ stw_status *stw_gated_session_wrap(stw_session **session, const stw_gate_options
     self->options.coordinator = stw_coordinator_retain(options->coordinator);
     self->owner = pthread_self();
     self->step = -1;
+    self->reading = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     self->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     self->changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     STW_TRY(stw_copy_text(options->step_name, &self->step_name));
