@@ -146,5 +146,5 @@ def fit(seed: str, steps_per_execution: str) -> None:
 
 
 if __name__ == "__main__":
-    jobs = [steps, scalars, saves, export_weights, export_perceptron, fit]
+    jobs: list[Any] = [steps, scalars, saves, export_weights, export_perceptron, fit]
     {job.__name__: job for job in jobs}[sys.argv[1]](*sys.argv[2:])
