@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/../src"
 
-layers=(base format summary checkpoint session hooks train tensorflow data cli)
+layers=(base format state summary checkpoint lifecycle session hooks monitored supervisor loop tensorflow data cli)
 failed=0
 for ((i = 0; i < ${#layers[@]} - 1; i++)); do
     above=$(IFS='|' && echo "${layers[*]:i+1}")

@@ -10,7 +10,7 @@ set(python ${PROJECT_SOURCE_DIR}/.deps/venv/bin/python)
 set(fixtures ${PROJECT_BINARY_DIR}/fixtures)
 
 # The names of the tests that `make test-repeat` repeats.
-set(threaded "thread|coordinat|queue_runner|supervisor|monitored|guard|looper|^loop_test|writer")
+set(threaded "thread|background|lifecycle|coordinat|queue_runner|supervisor|monitored|guard|looper|^loop_test|writer")
 
 file(GLOB sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${sources})

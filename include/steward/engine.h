@@ -76,6 +76,11 @@ STW_API STW_MUST_USE stw_status *stw_engine_track(stw_engine *engine, const char
 /* Stops borrowing the bytes tracked as `name`. Not while a session is open. */
 STW_API void stw_engine_untrack(stw_engine *engine, const char *name);
 
+/* A run that saves refuses to resume from a checkpoint with a variable or tracked bytes that it
+ * would no longer save. This lets go of the one with that key or name, or of all that start so if
+ * `name` ends in a star. It copies `name`. Call it before a session is created. */
+STW_API STW_MUST_USE stw_status *stw_engine_drop(stw_engine *engine, const char *name);
+
 STW_END_DECLS
 
 #endif

@@ -80,7 +80,8 @@ STW_API const stw_run *stw_context_run(const stw_context *context);
 /* In `after_run`, the options that the run really had. The metadata is in the program's run. */
 STW_API const stw_run_options *stw_context_run_options(const stw_context *context);
 
-/* Ends training once the current step is complete. */
+/* Finishes the run once the current step is complete. A later launch that saves in the same
+ * directory takes no step, unless it has a higher last step. To pause a run, call stw_preempt(). */
 STW_API void stw_context_request_stop(stw_context *context);
 
 /* Whether a stop was requested or the session is closing. */

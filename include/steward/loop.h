@@ -53,12 +53,18 @@ typedef struct stw_loop_options {
     const stw_safety *safety;
     stw_hook *const *hooks; /* they fetch and assign tracked state by its name */
     size_t hook_count;
+
+    /* How long a step may go on after a signal, before a warning and `on_hang`. */
+    double stop_grace_secs;
+    /* A step reports `best_metric` before it changes any tracked state, so the value belongs to the
+     * state that the step began with. */
+    bool evaluates_first;
 } stw_loop_options;
 
 #define STW_LOOP_OPTIONS_INIT                                                                      \
     STW_INIT(stw_loop_options, .last_step = STW_DEFAULT, .save_steps = STW_DEFAULT,                \
              .save_secs = STW_DEFAULT, .keep = 5, .snapshot_limit = STW_DEFAULT, .keep_best = 1,   \
-             .summary_steps = 1, .progress_secs = 10)
+             .summary_steps = 1, .progress_secs = 10, .stop_grace_secs = 120)
 
 /* Fills the caller's `options`, of `size` bytes, with the defaults. Thread-safe. */
 STW_API void stw_loop_options_init(stw_loop_options *options, size_t size);
@@ -86,6 +92,10 @@ STW_API void stw_loop_track_device(stw_loop *loop, const char *name, stw_dtype d
                                    const int64_t *dims, stw_copy_out_fn *copy_out,
                                    stw_copy_in_fn *copy_in, void *user);
 
+/* A loop that saves refuses to resume from a checkpoint with state that it does not track. This
+ * lets go of the state called `name`, or of all whose names start so if `name` ends in a star. */
+STW_API void stw_loop_drop(stw_loop *loop, const char *name);
+
 /* ---- Steps ---- */
 
 /* Ends the step before, and begins the next unless it returns false. `out_step` is the number of
@@ -100,15 +110,20 @@ STW_API void stw_loop_before_update(stw_loop *loop);
 
 #define STW_LOOP_SMALL_BUFFER 65536
 
-/* Makes the current step the last. Once it is complete, go on to stw_loop_next() or `break`. A step
+/* Makes the current step the last, and finishes the run: a later launch takes no step, unless it
+ * has a higher `last_step`. Once the step is complete, go on to stw_loop_next() or `break`. A step
  * that is left without this call may be half done, so it is an error and is not saved. */
 STW_API void stw_loop_stop(stw_loop *loop);
 
 /* Gives the current step up, and takes `error`. After STW_ABORTED or STW_UNAVAILABLE the loop goes
  * on from the last checkpoint. STW_OUT_OF_RANGE says that the input ended before the step changed
- * anything, which is a clean stop, with or without a `break`. Any other error ends the loop without
- * saving. */
+ * anything, which finishes the run too, with or without a `break`. Any other error ends the loop
+ * without saving. */
 STW_API void stw_loop_fail(stw_loop *loop, stw_status *error);
+
+/* Lends what stw_loop_finish() would return so far, until the next call on the loop. Once
+ * stw_loop_next() has returned false, NULL means that the run is finished and saved. */
+STW_API const stw_status *stw_loop_status(const stw_loop *loop);
 
 /* Takes the loop: saves, waits for the disk, and frees it. NULL means that the last state is on
  * disk. STW_PREEMPTED means that too, and that there is more to do. */
@@ -120,6 +135,7 @@ STW_API STW_MUST_USE stw_status *stw_loop_finish(stw_loop *loop);
 /* Checks the step's loss for NaN and infinity, shows it, and logs it as "loss". */
 STW_API void stw_loop_loss(stw_loop *loop, double loss);
 
+/* After the loop, a value of `best_metric` ranks a finished run's last checkpoint as it is. */
 STW_API void stw_loop_scalar(stw_loop *loop, const char *tag, double value);
 
 STW_API void stw_loop_histogram(stw_loop *loop, const char *tag, stw_dtype dtype,

@@ -7,6 +7,16 @@
 
 STW_BEGIN_DECLS
 
+/* Why training did not go on after a checkpoint. With all but the first two the run is finished. */
+typedef enum stw_run_end {
+    STW_RUN_NOT_ENDED = 0, /* or the checkpoint does not say */
+    STW_RUN_PREEMPTED = 1,
+    STW_RUN_AT_LAST_STEP = 2,
+    STW_RUN_OUT_OF_INPUT = 3,
+    STW_RUN_OUT_OF_PATIENCE = 4,
+    STW_RUN_STOPPED = 5, /* by stw_loop_stop(), or by a hook */
+} stw_run_end;
+
 typedef struct stw_checkpoint_info {
     const char *prefix;       /* the directory as it was given, and the checkpoint's name */
     const stw_status *damage; /* why it does not open, or NULL; stw_bundle_verify() looks deeper */
@@ -16,6 +26,7 @@ typedef struct stw_checkpoint_info {
     int best_rank;            /* 1 for the best by `metric`, and so on; 0 if it is not among them */
     const char *metric;       /* NULL unless it has a rank */
     double metric_value;
+    stw_run_end end;
 } stw_checkpoint_info;
 
 typedef struct stw_checkpoint_list stw_checkpoint_list;

@@ -18,11 +18,13 @@ typedef struct stw_safety {
 
     /* A NaN or infinite loss, or a variable that has become NaN, is an error and is never saved. */
     bool check_nan;
-    /* How often to go back to the last checkpoint instead, counted in the same way. */
+    /* How often to go back to the last checkpoint instead, counted in the same way. Each attempt
+     * after the first goes back one checkpoint further, and sets the later ones aside. */
     int max_rollbacks;
     /* Optional. Called after each rollback's restore, where it may lower the learning rate or note
-     * a batch to skip. `bad_step` is the count of steps before the one that failed, and `attempt`
-     * starts at 1. The restore undid whatever earlier calls changed in the saved state. */
+     * a batch to skip. `bad_step` is the count of steps before the one that failed, or whose
+     * checkpoint had NaN, and `attempt` starts at 1. The restore undid whatever earlier calls
+     * changed in the saved state. */
     stw_status *(*on_rollback)(void *user, stw_session *raw_session, int64_t bad_step, int attempt);
 
     /* A step that takes longer is cancelled and recovered from. 0 for no watchdog. */
@@ -46,8 +48,12 @@ typedef struct stw_safety {
 STW_API void stw_safety_init(stw_safety *safety, size_t size);
 
 /* Asks every supervised run in the process to finish its step, save, and end with STW_PREEMPTED.
- * The request stands until the last of them has closed. Async-signal-safe. */
+ * The request stands until one of them has returned that, and the last has closed. So if it comes
+ * too late for one run, it stops the next. Async-signal-safe. */
 STW_API void stw_preempt(void);
+
+/* Whether such a request stands. Async-signal-safe. */
+STW_API bool stw_is_preempted(void);
 
 /* The exit status that suits a run's result: 0, 75 (EX_TEMPFAIL) if it was preempted, or else 1.
  * Takes `status`, and logs it if it is not NULL. Thread-safe. */

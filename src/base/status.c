@@ -8,16 +8,15 @@
 
 #include <steward/log.h>
 
-#include "base/memory.h"
-
 struct stw_status {
     stw_code code;
     bool is_nan;
     char *message;
+    stw_refused_save refused_save;
 };
 
 static char out_of_memory_message[] = "out of memory";
-static stw_status out_of_memory = {STW_RESOURCE_EXHAUSTED, false, out_of_memory_message};
+static stw_status out_of_memory = {STW_RESOURCE_EXHAUSTED, .message = out_of_memory_message};
 
 stw_status *stw_out_of_memory(void) {
     return &out_of_memory;
@@ -49,12 +48,12 @@ stw_status *stw_status_create(stw_code code, const char *message) {
 static stw_status *add_context(stw_status *status, const char *format, va_list arguments) {
     char *context = NULL;
     if (status == &out_of_memory || vasprintf(&context, format, arguments) < 0) return status;
-    char *message = stw_format("%s: %s", context, status->message);
-    free(context);
-    if (message) {
+    char *message = NULL;
+    if (asprintf(&message, "%s: %s", context, status->message) >= 0) {
         free(status->message);
         status->message = message;
     }
+    free(context);
     return status;
 }
 
@@ -112,12 +111,31 @@ stw_status *stw_status_first(stw_status *first, stw_status *second) {
 stw_status *stw_status_clone(const stw_status *status) {
     if (!status) return NULL;
     stw_status *clone = stw_status_create(status->code, status->message);
-    return status->is_nan ? stw_status_mark_nan(clone) : clone;
+    if (clone == &out_of_memory) return clone;
+    clone->is_nan = status->is_nan;
+    clone->refused_save = status->refused_save;
+    return clone;
 }
 
-stw_status *stw_status_mark_nan(stw_status *status) {
-    if (status && status != &out_of_memory) status->is_nan = true;
+stw_status *stw_nan_error(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    stw_status *cause = format_status(STW_FAILED_PRECONDITION, format, arguments);
+    va_end(arguments);
+    stw_status *status = stw_status_format(cause->code, "%s" STW_NAN_ADVICE, cause->message);
+    if (cause == &out_of_memory || status == &out_of_memory) return stw_status_first(cause, status);
+    stw_status_free(cause);
+    status->is_nan = true;
+    status->refused_save.step = -1;
     return status;
+}
+
+void stw_status_set_refused_save(stw_status *status, stw_refused_save save) {
+    if (stw_status_is_nan(status)) status->refused_save = save;
+}
+
+stw_refused_save stw_status_refused_save(const stw_status *status) {
+    return stw_status_is_nan(status) ? status->refused_save : (stw_refused_save){-1, -1};
 }
 
 bool stw_status_is_nan(const stw_status *status) {
@@ -174,5 +192,5 @@ const char *stw_code_name(stw_code code) {
         "UNAUTHENTICATED",
         "PREEMPTED",
     };
-    return (size_t)code < STW_COUNT(names) ? names[code] : "UNKNOWN";
+    return (size_t)code < sizeof names / sizeof *names ? names[code] : "UNKNOWN";
 }

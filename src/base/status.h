@@ -13,9 +13,21 @@ STW_SHARED STW_MUST_USE stw_status *stw_out_of_memory(void) __attribute__((retur
 STW_SHARED STW_MUST_USE stw_status *stw_status_from_errno(int error, const char *format, ...)
     __attribute__((format(printf, 2, 3), returns_nonnull));
 
-/* Marks an error as caused by NaN, which a rollback may cure. Clones and annotations keep it. */
-STW_SHARED STW_MUST_USE stw_status *stw_status_mark_nan(stw_status *status);
+/* An error about NaN, which a rollback may cure. Its message ends with STW_NAN_ADVICE. Clones and
+ * annotations keep what it is. */
+#define STW_NAN_ADVICE ": lower the learning rate, check the data, or turn rollback on"
+STW_SHARED STW_MUST_USE stw_status *stw_nan_error(const char *format, ...)
+    __attribute__((format(printf, 1, 2), returns_nonnull));
 STW_SHARED bool stw_status_is_nan(const stw_status *status);
+
+/* For NaN that a save has found, which may be long after the step that made it. */
+typedef struct stw_refused_save {
+    int64_t step;      /* of that save; -1 if the error is of another kind, or there is no step */
+    int64_t good_step; /* of the checkpoint before it */
+} stw_refused_save;
+
+void stw_status_set_refused_save(stw_status *status, stw_refused_save save);
+stw_refused_save stw_status_refused_save(const stw_status *status);
 
 /* Whether `status` is an error with one of these codes. */
 STW_SHARED bool stw_status_in(const stw_status *status, uint32_t codes);

@@ -8,7 +8,7 @@
 #include "checkpoint/files.h"
 #include "format/state_file.h"
 
-stw_status *stw_state_read(const char *directory, const char *state_file, stw_names *out) {
+stw_status *stw_state_file_read(const char *directory, const char *state_file, stw_names *out) {
     stw_path path;
     STW_TRY(stw_path_format(&path, "%s/%s", directory, state_file));
     stw_buffer text = {0};
@@ -84,7 +84,7 @@ static stw_status *add_unlisted(const char *directory, bool with_fragments, stw_
 stw_status *stw_catalog_read(const char *directory, bool with_fragments, stw_catalog *out) {
     *out = (stw_catalog){0};
     STW_TRY(stw_path_check_local(directory));
-    stw_status *status = stw_state_read(directory, STW_STATE_FILE, &out->names);
+    stw_status *status = stw_state_file_read(directory, STW_STATE_FILE, &out->names);
     if (status && !stw_status_in(status, STW_BAD_STATE_CODES)) return status;
     out->state_error = status;
 

@@ -4,14 +4,14 @@
 
 #include "base/memory.h"
 
-/* What stw_state_read() gives for a state file that is missing, empty or garbled. */
+/* What stw_state_file_read() gives for a state file that is missing, empty or garbled. */
 #define STW_BAD_STATE_CODES                                                                        \
     (STW_CODE_BIT(STW_NOT_FOUND) | STW_CODE_BIT(STW_INVALID_ARGUMENT) | STW_CODE_BIT(STW_DATA_LOSS))
 
 /* Appends the names that a state file lists to `out`, oldest first. They are names in `directory`,
  * whatever path the file gives: a copied run must not reach back into the original. */
-STW_MUST_USE stw_status *stw_state_read(const char *directory, const char *state_file,
-                                        stw_names *out);
+STW_MUST_USE stw_status *stw_state_file_read(const char *directory, const char *state_file,
+                                             stw_names *out);
 
 typedef struct stw_catalog {
     stw_names names; /* the listed checkpoints and then the others, each from the newest */

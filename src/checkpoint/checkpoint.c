@@ -42,6 +42,9 @@ stw_status *stw_checkpoint_open(const char *prefix, stw_checkpoint *out) {
     STW_TRY(stw_path_format(&out->prefix, "%s", prefix));
     STW_TRY(stw_bundle_open(prefix, &out->bundle));
     STW_TRY(read_note(out));
+    const Stw__Note__End *end = out->note->end;
+    if (end && end->reason <= STW_RUN_STOPPED)
+        out->ending = (stw_ending){(stw_run_end)end->reason, end->last_step, end->goal};
     return read_step_and_time(out);
 }
 

@@ -2,6 +2,8 @@
 #ifndef STW_CHECKPOINT_CHECKPOINT_H
 #define STW_CHECKPOINT_CHECKPOINT_H
 
+#include <steward/run_directory.h>
+
 #include "base/path.h"
 #include "format/bundle.h"
 #include "note.pb-c.h"
@@ -12,12 +14,20 @@ enum { STW_NOTE_VERSION = 1 };
 /* What opening gives for a checkpoint that is damaged or gone, as opposed to unreadable for now. */
 #define STW_DAMAGE_CODES (STW_CODE_BIT(STW_DATA_LOSS) | STW_CODE_BIT(STW_NOT_FOUND))
 
+/* Why a run ended, and what it was to reach, so that a launch which asks for more can tell. */
+typedef struct stw_ending {
+    stw_run_end reason;
+    int64_t last_step; /* or STW_DEFAULT */
+    uint32_t goal;     /* a checksum of whatever else decides, or 0 */
+} stw_ending;
+
 typedef struct stw_checkpoint {
     stw_path prefix;
     stw_bundle *bundle;
     Stw__Note *note; /* empty if TensorFlow wrote the checkpoint */
     int64_t step;    /* -1 if unknown */
     double wall_time;
+    stw_ending ending;
 } stw_checkpoint;
 
 /* Close `out` whether this fails or not. */

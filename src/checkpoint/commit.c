@@ -18,10 +18,14 @@
  *    that the state file does not need, and remove the staging directory.
  *
  * Settling goes by the files alone and may be repeated. So it is the last step of a good save, the
- * clean-up of a failed one, and the recovery after a crash. */
+ * clean-up of a failed one, and the recovery after a crash.
+ *
+ * An amendment changes only a checkpoint's note. It stages an index for the data that is there, and
+ * one rename puts that in place, so it has no room to make. */
 #include "checkpoint/commit.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/fs.h"
@@ -43,6 +47,15 @@ typedef struct {
     stw_path meta_graph;
     stw_path state;
 } layout;
+
+struct stw_commit {
+    layout paths;
+    stw_save save;
+    stw_names nan_entries; /* known unless an engine's save op wrote the shard */
+    stw_bundle *staged;
+    stw_names listed; /* the state file, which gives an amendment its name */
+    stw_retention_plan retention;
+};
 
 static stw_status *lay_out(const char *directory, layout *paths) {
     paths->directory = directory;
@@ -88,7 +101,7 @@ static stw_status *delete_garbage(const char *directory, const Stw__CommitPlan *
     if (plan->n_garbage == 0) return NULL;
     stw_names listed = {0};
     stw_checkpoint newest = {0};
-    stw_status *doubt = stw_state_read(directory, stw_path_base(plan->state_file), &listed);
+    stw_status *doubt = stw_state_file_read(directory, stw_path_base(plan->state_file), &listed);
     if (!doubt) doubt = stw_checkpoint_open_in(directory, listed.items[listed.count - 1], &newest);
 
     stw_status *status = NULL;
@@ -130,41 +143,53 @@ stw_status *stw_commit_settle(const char *directory) {
 /* ---- 1. Stage ---- */
 
 /* A NaN that the checkpoint before had too goes back to the initial values, so it is meant. */
-static stw_status *refuse_new_nan(const stw_save *save, const stw_bundle *staged,
-                                  const stw_bundle *before) {
+static stw_status *refuse_new_nan(const stw_commit *commit) {
+    const stw_bundle *before = commit->retention.newest.bundle;
     const stw_tensor_info *entry;
-    for (size_t i = 0; (entry = stw_bundle_entry(staged, i)); i++) {
-        bool has_nan = save->nan_entries && stw_names_contain(save->nan_entries, entry->name);
+    for (size_t i = 0; (entry = stw_bundle_entry(commit->staged, i)); i++) {
+        bool has_nan = stw_names_contain(&commit->nan_entries, entry->name);
         bool had_nan = false;
-        if (!save->nan_entries) STW_TRY(stw_bundle_has_nan(staged, entry->name, &has_nan));
+        if (commit->save.capture->save_op)
+            STW_TRY(stw_bundle_has_nan(commit->staged, entry->name, &has_nan));
         if (has_nan && before && stw_bundle_find(before, entry->name))
             STW_TRY(stw_bundle_has_nan(before, entry->name, &had_nan));
-        if (has_nan && !had_nan)
-            return stw_status_mark_nan(stw_status_format(
-                STW_FAILED_PRECONDITION,
-                "'%s' has become NaN: lower the learning rate, check the data, or turn rollback on",
-                entry->name));
+        if (has_nan && !had_nan) return stw_nan_error("'%s' has become NaN", entry->name);
     }
     return NULL;
 }
 
+static bool is_newest(const stw_commit *commit) {
+    const stw_checkpoint *newest = &commit->retention.newest;
+    return newest->bundle && strcmp(stw_path_base(newest->prefix.text), commit->save.name) == 0;
+}
+
+static bool note_starts_with(const stw_checkpoint *checkpoint, const stw_buffer *fields) {
+    stw_bytes note = stw_bundle_note(checkpoint->bundle);
+    return fields->count <= note.size &&
+           (fields->count == 0 || memcmp(note.data, fields->items, fields->count) == 0);
+}
+
+/* A finished run that is started again may find its end in another way. */
+static bool adds_ending(stw_run_end stored, stw_run_end now) {
+    return now != stored && (stored <= STW_RUN_PREEMPTED || now == STW_RUN_STOPPED);
+}
+
 /* Whether the current checkpoint already is what this save would commit. */
-static stw_status *is_repeat(const stw_save *save, const stw_bundle *staged,
-                             const stw_checkpoint *newest, bool *out) {
+static stw_status *is_repeat(const stw_commit *commit, bool *out) {
+    const stw_save *save = &commit->save;
+    const stw_checkpoint *newest = &commit->retention.newest;
     *out = false;
-    if (!newest->bundle || !isnan(save->metric_value)) return NULL;
-    if (strcmp(stw_path_base(newest->prefix.text), save->name) != 0) return NULL;
-    stw_bytes note = stw_bundle_note(newest->bundle);
-    stw_bytes extra = save->tracked_state; /* a note starts with it */
-    if (extra.size > note.size || (extra.size && memcmp(note.data, extra.data, extra.size) != 0))
-        return NULL;
+    if (!is_newest(commit) || !isnan(save->metric_value)) return NULL;
+    if (adds_ending(newest->ending.reason, save->ending.reason)) return NULL;
+    if (!note_starts_with(newest, &save->capture->note)) return NULL;
 
     stw_path meta_graph;
     bool is_complete = true;
     STW_TRY(stw_path_format(&meta_graph, "%s.meta", newest->prefix.text));
-    if (save->meta_graph.size) STW_TRY(stw_fs_exists(meta_graph.text, &is_complete));
+    if (save->capture->meta_graph.count) STW_TRY(stw_fs_exists(meta_graph.text, &is_complete));
     if (!is_complete) return NULL;
-    return stw_status_ignore(stw_bundle_equal(staged, newest->bundle, out), STW_DAMAGE_CODES);
+    return stw_status_ignore(stw_bundle_equal(commit->staged, newest->bundle, out),
+                             STW_DAMAGE_CODES);
 }
 
 static stw_status *stage_state(const layout *paths, const stw_names *listed) {
@@ -175,15 +200,17 @@ static stw_status *stage_state(const layout *paths, const stw_names *listed) {
     return status ? status : stw_fs_sync(paths->state.text);
 }
 
-static stw_status *stage_the_rest(const layout *paths, const stw_save *save,
-                                  const stw_bundle *staged, const stw_retention_plan *retention) {
-    stw_bytes note = {(const char *)retention->note.items, retention->note.count};
-    STW_TRY(stw_bundle_write_index(staged, note, paths->index.text));
+static stw_status *stage_the_rest(const stw_commit *commit, const stw_bundle *bundle) {
+    const layout *paths = &commit->paths;
+    const stw_capture *capture = commit->save.capture;
+    STW_TRY(stw_bundle_write_index(bundle, stw_buffer_bytes(&commit->retention.note),
+                                   paths->index.text));
     STW_TRY(stw_fs_sync(paths->index.text));
-    if (save->meta_graph.size)
-        STW_TRY(stw_fs_write(paths->meta_graph.text, save->meta_graph.data, save->meta_graph.size));
+    if (capture && capture->meta_graph.count)
+        STW_TRY(stw_fs_write(paths->meta_graph.text, capture->meta_graph.items,
+                             capture->meta_graph.count));
     STW_TRY(stw_checkpoint_each_file(paths->staging.text, STAGED_NAME, STW_PART_REST, stw_fs_sync));
-    return save->state_file ? stage_state(paths, &retention->listed) : NULL;
+    return commit->save.state_file ? stage_state(paths, &commit->retention.listed) : NULL;
 }
 
 /* ---- 2. Plan ---- */
@@ -238,28 +265,51 @@ static stw_status *rename_durably(const layout *paths, const stw_path *staged, c
     return stw_fs_sync(paths->directory);
 }
 
-static stw_status *publish(const layout *paths, const stw_save *save) {
+static stw_status *publish_data(const layout *paths, const stw_save *save) {
     stw_path prefix;
     STW_TRY(stw_path_format(&prefix, "%s/%s", paths->directory, save->name));
     STW_TRY(stw_checkpoint_remove(paths->directory, save->name));
     STW_TRY(stw_checkpoint_transfer(paths->staging.text, STAGED_NAME, STW_PART_REST, prefix.text,
                                     stw_fs_rename));
-    STW_TRY(stw_fs_sync(paths->directory));
+    return stw_fs_sync(paths->directory);
+}
+
+static stw_status *publish_index(const layout *paths, const stw_save *save) {
     STW_TRY(rename_durably(paths, &paths->index, save->name, ".index"));
     return save->state_file ? rename_durably(paths, &paths->state, save->state_file, "") : NULL;
 }
 
-/* ---- The whole ---- */
+/* ---- The transaction ---- */
 
-static stw_status *commit_staged(const layout *paths, const stw_save *save,
-                                 const stw_bundle *staged, stw_retention_plan *retention) {
+stw_status *stw_commit_begin(const char *directory, const stw_save *save, stw_commit **out) {
+    layout paths;
+    *out = NULL;
+    STW_TRY(lay_out(directory, &paths));
+    STW_TRY(settle(&paths, false));
+    *out = malloc(sizeof **out);
+    if (!*out) return stw_out_of_memory();
+    **out = (stw_commit){.paths = paths, .save = *save};
+    return stw_fs_make_directory(paths.staging.text);
+}
+
+stw_status *stw_commit_write_shard(stw_commit *commit) {
+    if (!commit->save.capture) return NULL;
+    const char *prefix = commit->paths.prefix.text;
+    STW_TRY(stw_capture_write(commit->save.capture, prefix, &commit->nan_entries));
+    return stw_bundle_open(prefix, &commit->staged);
+}
+
+static stw_status *publish_new(stw_commit *commit) {
+    const layout *paths = &commit->paths;
+    const stw_save *save = &commit->save;
+    stw_retention_plan *retention = &commit->retention;
+    STW_TRY(stw_retention_plan_make(paths->directory, save, retention));
     bool repeats = false;
-    STW_TRY(is_repeat(save, staged, &retention->newest, &repeats));
-    if (!repeats && !save->allow_nan)
-        STW_TRY(refuse_new_nan(save, staged, retention->newest.bundle));
-    if (save->before_commit) STW_TRY(save->before_commit(save->user));
+    STW_TRY(is_repeat(commit, &repeats));
+    if (!repeats && !save->allow_nan) STW_TRY(refuse_new_nan(commit));
+    if (save->events) STW_TRY(stw_event_logs_sync(save->events));
     if (repeats) return NULL;
-    STW_TRY(stage_the_rest(paths, save, staged, retention));
+    STW_TRY(stage_the_rest(commit, commit->staged));
 
     bool replaces = false;
     STW_TRY(stw_checkpoint_exists(paths->directory, save->name, &replaces));
@@ -268,25 +318,40 @@ static stw_status *commit_staged(const layout *paths, const stw_save *save,
     STW_TRY(record_plan(paths, save, &retention->evicted));
     if (!retention->newest.bundle) STW_TRY(sync_ancestors(paths->directory));
     if (replaces) STW_TRY(set_previous_aside(paths->directory, save->name));
-    return publish(paths, save);
+    STW_TRY(publish_data(paths, save));
+    return publish_index(paths, save);
 }
 
-stw_status *stw_commit(const char *directory, const stw_save *save) {
-    layout paths;
-    STW_TRY(lay_out(directory, &paths));
-    STW_TRY(settle(&paths, false));
+static stw_status *publish_amendment(stw_commit *commit) {
+    const layout *paths = &commit->paths;
+    stw_save *save = &commit->save;
+    stw_retention_plan *retention = &commit->retention;
+    STW_TRY(stw_state_file_read(paths->directory, save->state_file, &commit->listed));
+    save->name = commit->listed.items[commit->listed.count - 1];
+    STW_TRY(stw_retention_plan_make(paths->directory, save, retention));
+    if (!is_newest(commit) || retention->newest.step != save->step) return NULL;
+    bool is_as_long = stw_bundle_note(retention->newest.bundle).size == retention->note.count;
+    if (is_as_long && note_starts_with(&retention->newest, &retention->note)) return NULL;
 
-    stw_bundle *staged = NULL;
-    stw_retention_plan retention = {0};
-    stw_status *status = stw_fs_make_directory(paths.staging.text);
-    if (!status) status = save->write(save->user, paths.prefix.text);
-    if (!status) status = stw_bundle_open(paths.prefix.text, &staged);
-    if (!status) status = stw_retention_plan_make(directory, save, &retention);
-    if (!status) status = commit_staged(&paths, save, staged, &retention);
-    stw_retention_plan_free(&retention);
-    stw_bundle_close(staged);
+    if (save->events) STW_TRY(stw_event_logs_sync(save->events));
+    STW_TRY(stage_the_rest(commit, retention->newest.bundle));
+    STW_TRY(record_plan(paths, save, &retention->evicted));
+    return publish_index(paths, save);
+}
 
+stw_status *stw_commit_publish(stw_commit *commit) {
+    return commit->save.capture ? publish_new(commit) : publish_amendment(commit);
+}
+
+stw_status *stw_commit_end(stw_commit *commit, stw_status *outcome) {
+    if (!commit) return outcome;
+    stw_retention_plan_free(&commit->retention);
+    stw_bundle_close(commit->staged);
+    stw_names_free(&commit->nan_entries);
+    stw_names_free(&commit->listed);
     /* The next save or start settles again, so this failure loses nothing. */
-    stw_status_warn(stw_status_annotate(settle(&paths, !status), "cleaning up after a save"));
-    return status;
+    stw_status_warn(
+        stw_status_annotate(settle(&commit->paths, !outcome), "cleaning up after a save"));
+    free(commit);
+    return outcome;
 }

@@ -7,10 +7,18 @@
 /* Returns STW_DATA_LOSS to have an older checkpoint tried. Any other error ends the search. */
 typedef stw_status *stw_load_fn(void *user, const stw_checkpoint *checkpoint);
 
-/* `out_found` is false only if the directory shows no sign of ever having had a checkpoint.
- * With `repair`, for the lock's holder, damaged checkpoints are set aside and the state file is put
- * right once a good one has loaded. Otherwise nothing changes. */
-STW_MUST_USE stw_status *stw_restore_newest(const char *directory, bool repair, stw_load_fn *load,
-                                            void *user, bool *out_found);
+typedef struct stw_search {
+    stw_load_fn *load;
+    void *user;
+    /* For the lock's holder: once a checkpoint has loaded, those that were passed over are set
+     * aside, and the state file is put right. Otherwise nothing changes. */
+    bool repairs;
+    /* Unless it is 0: passes over the checkpoints of this step and later, if there is an older. */
+    int64_t before_step;
+} stw_search;
+
+/* `out_found` is false only if the directory shows no sign of ever having had a checkpoint. */
+STW_MUST_USE stw_status *stw_restore_newest(const char *directory, stw_search search,
+                                            bool *out_found);
 
 #endif

@@ -32,7 +32,8 @@ static stw_status *add_info(stw_checkpoint_list *list, const char *directory, si
     *info = (stw_checkpoint_info){.damage = damage,
                                   .listed = index < list->catalog.listed,
                                   .step = checkpoint.step,
-                                  .wall_time = checkpoint.wall_time};
+                                  .wall_time = checkpoint.wall_time,
+                                  .end = checkpoint.ending.reason};
     if (!damage && !list->latest.note)
         list->latest = checkpoint;
     else

@@ -29,8 +29,8 @@ static stw_status *list_if_present(planner *self, const char *name) {
 static stw_status *read_listed(planner *self) {
     const char *state_file = self->save->state_file ? self->save->state_file : STW_STATE_FILE;
     stw_names state = {0};
-    stw_status *status =
-        stw_status_ignore(stw_state_read(self->directory, state_file, &state), STW_BAD_STATE_CODES);
+    stw_status *status = stw_status_ignore(stw_state_file_read(self->directory, state_file, &state),
+                                           STW_BAD_STATE_CODES);
     const stw_names *adopted = self->policy->adopted;
     for (size_t i = 0; !status && adopted && i < adopted->count; i++)
         if (!stw_names_contain(&state, adopted->items[i]))
@@ -169,13 +169,34 @@ static stw_status *trim(planner *self) {
 
 /* ---- The plan ---- */
 
+/* The fields that belong to the state come first. An amended checkpoint keeps its own. */
+static stw_status *pack_state(planner *self) {
+    const stw_capture *capture = self->save->capture;
+    if (capture)
+        return stw_buffer_append(&self->plan->note, capture->note.items, capture->note.count);
+    const Stw__Note *old = self->plan->newest.note;
+    if (!old) return NULL;
+    Stw__Note kept = STW__NOTE__INIT;
+    kept.n_state = old->n_state;
+    kept.state = old->state;
+    kept.has_engine = old->has_engine;
+    kept.engine = old->engine;
+    return stw_proto_pack(&kept.base, &self->plan->note);
+}
+
 static stw_status *pack_note(planner *self) {
     Stw__Note *note = &self->note;
     note->has_version = note->has_wall_time = true;
     note->version = STW_NOTE_VERSION;
-    note->wall_time = stw_wall_time();
+    note->wall_time = self->save->capture ? stw_wall_time() : self->plan->newest.wall_time;
     note->has_step = self->save->step >= 0;
     note->step = self->save->step;
+
+    Stw__Note__End end = STW__NOTE__END__INIT;
+    end.reason = self->save->ending.reason;
+    end.last_step = self->save->ending.last_step;
+    end.goal = self->save->ending.goal;
+    note->end = end.reason == STW_RUN_NOT_ENDED ? NULL : &end;
 
     STW_ARRAY(Stw__Note__Best *) best = {0};
     STW_TRY(STW_RESERVE(&best, self->best.count));
@@ -183,10 +204,10 @@ static stw_status *pack_note(planner *self) {
     note->best = best.items;
     note->n_best = self->best.count;
 
-    const stw_bytes *extra = &self->save->tracked_state;
-    stw_status *status = stw_buffer_append(&self->plan->note, extra->data, extra->size);
+    stw_status *status = pack_state(self);
     if (!status) status = stw_proto_pack(&note->base, &self->plan->note);
     free(best.items);
+    note->end = NULL;
     return status;
 }
 

@@ -2,9 +2,9 @@
 #ifndef STW_CHECKPOINT_SAVE_H
 #define STW_CHECKPOINT_SAVE_H
 
-#include <steward/tensor.h>
-
-#include "base/memory.h"
+#include "checkpoint/checkpoint.h"
+#include "state/capture.h"
+#include "summary/event_logs.h"
 
 typedef struct stw_retention {
     int keep;                /* 0 deletes nothing */
@@ -17,22 +17,21 @@ typedef struct stw_retention {
 } stw_retention;
 
 typedef struct stw_save {
+    /* NULL to amend the newest checkpoint, if it is of `step`: it keeps its name and its state, and
+     * gets this save's metric value and ending. */
+    const stw_capture *capture;
     const char *name;
-    int64_t step;           /* -1 for none */
-    double metric_value;    /* NaN for none */
+    int64_t step;        /* -1 for none */
+    double metric_value; /* NaN for none */
+    stw_ending ending;
     const char *state_file; /* NULL to leave the checkpoint unlisted, and delete nothing */
     stw_retention retention;
-    bool allow_nan; /* that the checkpoint before does not have, or there is none before */
-    /* Optional. Once `write` has returned, the entries that hold NaN, so that none is read back. */
-    const stw_names *nan_entries;
-    stw_bytes tracked_state; /* fields of the note: stw_tracked_state_pack()'s, and the engine's */
-    stw_bytes meta_graph;    /* empty for none */
-
-    /* Writes the bundle, unsynced. */
-    stw_status *(*write)(void *user, const char *prefix);
-    /* Optional. Makes durable what must be on disk whenever the checkpoint is. */
-    stw_status *(*before_commit)(void *user);
-    void *user;
+    bool allow_nan;         /* that the checkpoint before does not have, or there is none before */
+    stw_event_logs *events; /* which must be on disk whenever the checkpoint is; or NULL */
 } stw_save;
+
+/* Gives "basename-step", or the basename alone for a negative step. */
+STW_MUST_USE stw_status *stw_save_name(const char *basename, int64_t step, bool is_padded,
+                                       const char *state_file, stw_path *out);
 
 #endif

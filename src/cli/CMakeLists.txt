@@ -20,6 +20,6 @@ if(TARGET steward_tensorflow)
   file(GLOB sources CONFIGURE_DEPENDS tensorflow/*.c)
   add_executable(steward-tensorflow ${sources})
   target_link_libraries(steward-tensorflow PRIVATE
-    steward_subcommands steward_tensorflow steward_data ${CMAKE_DL_LIBS})
+    steward_subcommands steward_tensorflow steward_data steward_internals)
   add_dependencies(steward_command steward-tensorflow)
 endif()

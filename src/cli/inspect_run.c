@@ -57,13 +57,32 @@ static stw_run_record describe_tracked(const stw_checkpoint_list *list, json_t *
     return record;
 }
 
-static const char *state_of(const stw_checkpoint_list *list, const stw_run_record *record) {
+static stw_run_end end_of(const stw_checkpoint_info *latest, const stw_run_record *record) {
+    if (!latest) return STW_RUN_NOT_ENDED;
+    if (latest->end != STW_RUN_NOT_ENDED) return latest->end;
+    if (record->ending == STW_RECORDED_PATIENCE_END) return STW_RUN_OUT_OF_PATIENCE;
+    if (record->ending == STW_RECORDED_INPUT_END) return STW_RUN_OUT_OF_INPUT;
+    bool is_at_last_step = record->last_step != STW_DEFAULT && latest->step >= record->last_step;
+    return is_at_last_step ? STW_RUN_AT_LAST_STEP : STW_RUN_NOT_ENDED;
+}
+
+static void describe_state(const stw_checkpoint_list *list, const stw_run_record *record,
+                           json_t *out) {
+    static const char *const words[][2] = {
+        [STW_RUN_NOT_ENDED] = {"stopped", NULL},
+        [STW_RUN_PREEMPTED] = {"stopped", "preempted"},
+        [STW_RUN_AT_LAST_STEP] = {"finished", "last step"},
+        [STW_RUN_OUT_OF_INPUT] = {"finished", "end of input"},
+        [STW_RUN_OUT_OF_PATIENCE] = {"stopped early", "patience"},
+        [STW_RUN_STOPPED] = {"finished", "ended by the program"},
+    };
     const stw_checkpoint_info *latest = stw_checkpoint_list_latest(list);
-    if (stw_checkpoint_list_is_claimed(list)) return "running or killed";
-    if (!latest) return "no checkpoint";
-    if (record->ending == STW_PATIENCE_ENDED) return "stopped early";
-    bool has_reached_end = record->last_step != STW_DEFAULT && latest->step >= record->last_step;
-    return has_reached_end || record->ending == STW_INPUT_ENDED ? "finished" : "stopped";
+    const char *state = words[end_of(latest, record)][0],
+               *reason = words[end_of(latest, record)][1];
+    if (!latest) state = "no checkpoint";
+    if (stw_checkpoint_list_is_claimed(list)) state = "running or killed", reason = NULL;
+    stw_document_set(out, "state", json_string(state));
+    stw_document_set(out, "reason", stw_document_text(reason));
 }
 
 static json_t *name_of(const stw_checkpoint_info *info) {
@@ -75,7 +94,7 @@ stw_status *stw_cli_describe_run(const char *directory, json_t *out) {
     STW_TRY(stw_checkpoint_list_read(directory, &list));
     const stw_checkpoint_info *info = stw_checkpoint_list_latest(list);
     stw_run_record record = describe_tracked(list, out);
-    stw_document_set(out, "state", json_string(state_of(list, &record)));
+    describe_state(list, &record, out);
     stw_document_set(out, "step", step_of(info ? info->step : -1));
     stw_document_set(out, "latest", name_of(info));
     stw_document_set(out, "best", name_of(stw_checkpoint_list_best(list)));
@@ -90,8 +109,9 @@ stw_status *stw_cli_describe_run(const char *directory, json_t *out) {
 }
 
 void stw_cli_print_run(const json_t *document) {
-    stw_document_print_fields(document, STW_KEYS("state", "step", "last_step", "rows", "batch_size",
-                                                 "seed", "latest", "best", "state_file_error"));
+    stw_document_print_fields(document,
+                              STW_KEYS("state", "reason", "step", "last_step", "rows", "batch_size",
+                                       "seed", "latest", "best", "state_file_error"));
     stw_document_print_table(
         "checkpoints", json_object_get(document, "checkpoints"),
         STW_KEYS("name", "step", "saved", "best_rank", "metric", "value", "damage"));

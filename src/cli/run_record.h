@@ -16,11 +16,8 @@ enum { STW_NO_SHUFFLE = -1 };
 /* A cluster's evaluator task writes its curves here. */
 #define STW_EVALUATOR_DIRECTORY "evaluator"
 
-typedef enum stw_run_ending {
-    STW_NOT_ENDED = 0,
-    STW_INPUT_ENDED = 1,
-    STW_PATIENCE_ENDED = 2,
-} stw_run_ending;
+/* A checkpoint of 0.1.0 has no ending but this, in its record. */
+enum { STW_RECORDED_INPUT_END = 1, STW_RECORDED_PATIENCE_END = 2 };
 
 /* Saved as it is, so it has no padding. Its size is fixed: track anything new under a new name. */
 typedef struct stw_run_record {
@@ -30,7 +27,7 @@ typedef struct stw_run_record {
     int64_t input_count;
     uint64_t ranking_data; /* the evaluation data's fingerprint if it picks the best, or else 0 */
     int64_t last_step;     /* or STW_DEFAULT */
-    int64_t ending;        /* a stw_run_ending */
+    int64_t ending;        /* 0, or one of the two above */
 } stw_run_record;
 
 #endif

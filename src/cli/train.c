@@ -22,6 +22,7 @@ enum {
     NO_SHUFFLE,
     FEED,
     ACCEPT_MODEL,
+    DROP,
     WARM_START,
     WARM_OPTIMIZER,
     WARM_SKIP,
@@ -44,6 +45,7 @@ enum {
     THREADS,
     ROLLBACKS,
     WATCHDOG,
+    STOP_GRACE,
     QUIET = 'q',
 };
 
@@ -61,6 +63,8 @@ static const struct argp_option options[] = {
     {"feed", FEED, "INPUT=VALUE", .doc = "Feed an input a constant, such as a rate; repeatable"},
     {"accept-model", ACCEPT_MODEL, "FINGERPRINT",
      .doc = "Resume with a model that has changed; the refusal gives its fingerprint"},
+    {"drop", DROP, "NAME",
+     .doc = "Resume without this saved state, or all that starts so for NAME*; repeatable"},
 
     {.doc = "Starting from other weights:", .group = 2},
     {"warm-start", WARM_START, "PATH",
@@ -99,6 +103,8 @@ static const struct argp_option options[] = {
     {"threads", THREADS, "N", .doc = "Threads to compute on (default: one a core)"},
     {"rollbacks", ROLLBACKS, "N", .doc = "After NaN, retry from the last checkpoint up to N times"},
     {"watchdog", WATCHDOG, "S", .doc = "Give up on a step that takes over S seconds"},
+    {"stop-grace", STOP_GRACE, "S",
+     .doc = "After a signal, wait up to S seconds for the step to end (default 120)"},
     {"quiet", QUIET, .doc = "Log only warnings and errors"},
     {0},
 };
@@ -176,6 +182,7 @@ static error_t parse(int key, char *text, struct argp_state *state) {
     case ACCEPT_MODEL: flags->accept_model = text; break;
     case WARM_START: flags->warm_start = text; break;
     case WARM_OPTIMIZER: flags->warm_optimizer = true; break;
+    case DROP: flags->drop.items[flags->drop.count++] = text; break;
     case WARM_SKIP: flags->warm_skip.items[flags->warm_skip.count++] = text; break;
     case WARM_RENAME: add_pair(state, &flags->warm_rename, text, "LAYER=OLD"); break;
     case SAVE_STEPS:
@@ -205,6 +212,7 @@ static error_t parse(int key, char *text, struct argp_state *state) {
         flags->rollbacks = (int)stw_cli_integer(state, "--rollbacks", text, 0, INT_MAX);
         break;
     case WATCHDOG: flags->watchdog_secs = stw_cli_seconds(state, "--watchdog", text); break;
+    case STOP_GRACE: flags->stop_grace_secs = stw_cli_seconds(state, "--stop-grace", text); break;
     case QUIET: flags->is_quiet = true; break;
     case ARGP_KEY_INIT: state->child_inputs[0] = &flags->cluster; break;
     case ARGP_KEY_SUCCESS: check(state, flags); break;
@@ -229,6 +237,7 @@ int stw_cli_train(int argc, char **argv) {
                         .eval_data = empty_list("--eval-data", argc),
                         .feeds = empty_list("--feed", argc),
                         .eval_feeds = empty_list("--eval-feed", argc),
+                        .drop = empty_list("--drop", argc),
                         .warm_skip = empty_list("--warm-skip", argc),
                         .warm_rename = empty_list("--warm-rename", argc),
                         .batch_size = 32,
@@ -238,6 +247,7 @@ int stw_cli_train(int argc, char **argv) {
                         .save_secs = STW_DEFAULT,
                         .keep = 5,
                         .eval_steps = STW_DEFAULT,
+                        .stop_grace_secs = 120,
                     }};
     const struct argp parser = {options, parse, "MODEL --logdir DIR --data INPUT=FILE...",
                                 .doc = help, .children = stw_cli_cluster_flags};

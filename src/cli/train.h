@@ -20,6 +20,7 @@ typedef struct stw_train_flags {
     stw_flag_list metrics;
     const char *init_op;
     const char *accept_model;
+    stw_flag_list drop;
 
     const char *warm_start;
     bool warm_optimizer;
@@ -49,6 +50,7 @@ typedef struct stw_train_flags {
     int threads;
     int rollbacks;
     double watchdog_secs;
+    double stop_grace_secs;
     bool is_quiet;
 
     stw_cluster_options cluster;

@@ -7,10 +7,12 @@
 
 #include <steward/bundle.h>
 
+#include "base/export.h"
+
 #define STW_BUNDLE_NOTE_LIMIT ((size_t)65 << 20)
 
 /* Lends the note; its size is 0 if there is none. */
-stw_bytes stw_bundle_note(const stw_bundle *bundle);
+STW_SHARED stw_bytes stw_bundle_note(const stw_bundle *bundle);
 
 /* Writes the bundle's index again, with `note`, as the new file `path`. Does not sync it, and
  * leaves no file after a failure. */

@@ -1,26 +1,54 @@
-#include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "hooks/checkpointer.h"
 #include "hooks/stock.h"
+#include "lifecycle/saving.h"
+#include "session/graph_export.h"
+#include "session/saver.h"
 
 typedef struct {
+    stw_checkpoint_options options; /* without its strings */
+    STW_ARRAY(stw_checkpoint_listener) listeners;
     stw_checkpointer checkpointer;
-    stw_timer timer;
+    stw_saver_source source;
     bool has_written_graph;
     bool is_new_session;
-    uint64_t changes; /* the context's count at the latest save */
-    bool has_failed;  /* that save, so the state is still to be saved */
-    bool is_scored;   /* the metric was reported since */
-    double score;
+    bool listener_stops;
 } checkpoint_hook;
 
-static stw_status *begin_listeners(const stw_checkpointer *checkpointer) {
-    for (size_t i = 0; i < checkpointer->listeners.count; i++) {
-        const stw_checkpoint_listener *listener = &checkpointer->listeners.items[i];
-        if (listener->begin) STW_TRY(listener->begin(listener->user));
+STW_DEFINE_INIT(stw_checkpoint_options, STW_CHECKPOINT_OPTIONS_INIT)
+STW_DEFINE_INIT(stw_checkpoint_listener, STW_CHECKPOINT_LISTENER_INIT)
+
+/* Calls `callback` of each listener that has it, and returns from the caller at the first error. */
+#define EACH_LISTENER(self, callback, ...)                                                         \
+    for (size_t i = 0; i < (self)->listeners.count; i++) {                                         \
+        const stw_checkpoint_listener *listener = &(self)->listeners.items[i];                     \
+        if (listener->callback) STW_TRY(listener->callback(__VA_ARGS__));                          \
     }
+
+/* ---- A save. With a listener it blocks, so that each call sees the state that is saved. ---- */
+
+static stw_status *capture(void *user, int64_t step, size_t copy_limit, stw_capture *out) {
+    checkpoint_hook *self = user;
+    EACH_LISTENER(self, before_save, listener->user, self->source.session, step)
+    return stw_saver_capture(&self->source, copy_limit, out);
+}
+
+static stw_status *on_commit(void *user, const stw_save *save) {
+    checkpoint_hook *self = user;
+    for (size_t i = 0; save->capture && i < self->listeners.count; i++) {
+        const stw_checkpoint_listener *listener = &self->listeners.items[i];
+        bool stop = false;
+        if (listener->after_save)
+            STW_TRY(listener->after_save(listener->user, self->source.session, save->step, &stop));
+        self->listener_stops |= stop;
+    }
+    return NULL;
+}
+
+/* ---- The hook ---- */
+
+static stw_status *begin_listeners(const checkpoint_hook *self) {
+    EACH_LISTENER(self, begin, listener->user)
     return NULL;
 }
 
@@ -28,132 +56,83 @@ static stw_status *begin(void *user, stw_context *context) {
     checkpoint_hook *self = user;
     stw_checkpointer *checkpointer = &self->checkpointer;
     STW_TRY(stw_engine_require_step(context->engine, "the checkpoint hook"));
-    STW_TRY(stw_checkpointer_attach(checkpointer, context->engine, STW_CLAIM_CREATE));
+    if (checkpointer->locked)
+        return stw_status_format(STW_FAILED_PRECONDITION,
+                                 "a checkpoint hook serves one session at a time");
+    const stw_save_client client = {capture, on_commit, self, .events = &context->life->events};
+    STW_TRY(stw_checkpointer_attach(checkpointer, context->engine->claims, client));
     if (!context->checkpoint_dir) context->checkpoint_dir = checkpointer->directory.text;
     self->has_written_graph = false;
-    checkpointer->events = &context->events;
-    checkpointer->check_nan = context->check_nan;
-    stw_status *status =
-        stw_context_event_writer(context, checkpointer->directory.text, &checkpointer->writer);
-    if (!status) status = begin_listeners(checkpointer);
+    checkpointer->policy.allows_nan = !context->life->safety.check_nan;
+    stw_status *status = stw_context_event_writer(context, checkpointer->directory.text,
+                                                  &checkpointer->client.writer);
+    if (!status) status = begin_listeners(self);
     return status ? stw_status_first(status, stw_checkpointer_detach(checkpointer)) : NULL;
 }
 
 static stw_status *after_create_session(void *user, stw_context *context) {
     checkpoint_hook *self = user;
-    stw_checkpointer *checkpointer = &self->checkpointer;
-    self->is_new_session = true;
-    self->is_scored = false;
-    checkpointer->saver =
-        checkpointer->options.saver ? checkpointer->options.saver : context->scaffold->saver;
-    if (!checkpointer->saver)
+    const stw_checkpoint_options *options = &self->options;
+    stw_saver *saver = options->saver ? options->saver : context->scaffold->saver;
+    if (!saver)
         return stw_status_format(STW_FAILED_PRECONDITION,
                                  "the checkpoint hook needs a saver, and the scaffold has none");
+    self->source = (stw_saver_source){saver, context->raw, options->save_graph};
+    self->is_new_session = true;
 
-    /* A save that refused NaN belongs to the steps that were just rolled back. */
-    stw_status *status =
-        stw_checkpointer_collect(checkpointer, stw_context_session(context), true, &(bool){false});
-    if (!stw_status_is_nan(status)) return status;
-    stw_status_free(status);
+    stw_save_policy *policy = &self->checkpointer.policy;
+    stw_retention savers = stw_saver_retention(saver);
+    policy->pads_step = saver->options.pad_step_number;
+    policy->retention.started = savers.started;
+    if (options->keep == STW_DEFAULT) policy->retention.keep = savers.keep;
+    if (options->keep_every_hours == STW_DEFAULT)
+        policy->retention.keep_every_secs = savers.keep_every_secs;
     return NULL;
 }
 
 static stw_status *on_report(void *user, stw_context *context, const char *name, double value,
                              int64_t step) {
-    (void)context, (void)step;
-    checkpoint_hook *self = user;
-    const char *metric = self->checkpointer.best_metric;
-    if (metric && strcmp(name, metric) == 0) {
-        self->is_scored = true;
-        self->score = value;
-    }
+    (void)step;
+    stw_lifecycle_score(context->life, &((checkpoint_hook *)user)->checkpointer, name, value);
     return NULL;
 }
 
-static void adapt_interval(checkpoint_hook *self) {
-    const stw_checkpoint_options *options = &self->checkpointer.options;
-    if (options->is_adaptive && options->every_secs > 0)
-        self->timer.every_secs =
-            stw_checkpointer_interval(&self->checkpointer, options->every_secs);
-}
-
-static void mark(checkpoint_hook *self, const stw_context *context, int64_t step) {
-    stw_timer_mark(&self->timer, step, NULL, NULL);
-    self->checkpointer.step = step;
-    adapt_interval(self);
-    self->changes = context->changes;
-    self->has_failed = self->is_scored = self->is_new_session = false;
-}
-
-static stw_status *save(checkpoint_hook *self, stw_context *context, int64_t step, bool *out_stop) {
-    const stw_save_request request = {.step = step,
-                                      .metric_value = self->is_scored ? self->score : NAN,
-                                      .is_initial = self->is_new_session,
-                                      .may_go_on = !stw_context_is_stopping(context)};
-    STW_TRY(stw_checkpointer_save(&self->checkpointer, stw_context_session(context), request,
-                                  out_stop));
-    mark(self, context, step); /* afterwards, so that a slow save leaves time to train */
-    return NULL;
-}
-
-static stw_status *rest_after_creation(checkpoint_hook *self, stw_context *context) {
-    if (!self->has_written_graph) STW_TRY(stw_checkpointer_write_graph(&self->checkpointer));
+/* Not in `after_create_session`, since a later hook may yet set the last step. */
+static stw_status *start_saving(checkpoint_hook *self, stw_context *context) {
+    stw_checkpointer *checkpointer = &self->checkpointer;
+    if (!self->has_written_graph && self->options.save_graph)
+        STW_TRY(stw_write_graph(context->engine, checkpointer->directory.text));
     self->has_written_graph = true;
-    if (!stw_checkpointer_has_state_of(&self->checkpointer, stw_context_session(context)))
-        return save(self, context, context->step, &(bool){false});
-    mark(self, context, context->step);
+    const stw_ending *stored = stw_session_restored_ending(context->raw, checkpointer->locked);
+    stw_saver *saver = self->source.saver;
+    STW_TRY(stw_lifecycle_start_saving(context->life, checkpointer, saver->size, stored));
+    self->is_new_session = false;
+    if (!stored) return stw_lifecycle_checkpoint(context->life, checkpointer, true);
     if (stw_context_is_stopping(context)) return NULL;
-    return stw_checkpointer_warm_up(&self->checkpointer, stw_context_session(context));
-}
-
-static bool is_due(const checkpoint_hook *self, const stw_context *context, int64_t step) {
-    int64_t unsaved_steps = (int64_t)(context->changes - self->changes);
-    bool has_moved = step != self->checkpointer.step;
-    if (self->is_scored || self->has_failed) return true;
-    if (stw_context_is_stopping(context)) return has_moved || unsaved_steps > 0;
-    /* If the global step stands still, the steps that we counted stand in for it. */
-    return stw_timer_is_due(&self->timer, has_moved ? step : step + unsaved_steps);
-}
-
-static stw_status *rest_after_step(checkpoint_hook *self, stw_context *context) {
-    stw_session *session = stw_context_session(context);
-    bool stop = false;
-    if (self->checkpointer.background) {
-        STW_TRY(stw_checkpointer_collect(&self->checkpointer, session, context->is_closing, &stop));
-        if (!self->checkpointer.background) adapt_interval(self);
-    }
-    int64_t step = context->step;
-    if (context->is_closing) STW_TRY(stw_session_global_step(session, &step));
-    if (is_due(self, context, step)) STW_TRY(save(self, context, step, &stop));
-    if (stop && !context->is_closing) stw_context_request_stop(context);
-    return NULL;
+    return stw_saver_expect_snapshot(saver, context->raw,
+                                     stw_checkpointer_copy_limit(checkpointer));
 }
 
 static stw_status *at_rest(void *user, stw_context *context) {
     checkpoint_hook *self = user;
-    stw_status *status =
-        self->is_new_session ? rest_after_creation(self, context) : rest_after_step(self, context);
-    self->has_failed = status != NULL;
-    return status;
-}
-
-static stw_quiet quiet(void *user, const stw_context *context) {
-    (void)context;
-    const checkpoint_hook *self = user;
-    const char *metric = self->checkpointer.best_metric;
-    bool is_busy = self->checkpointer.background || self->has_failed || self->is_scored;
-    return is_busy || (metric && strcmp(metric, "loss") == 0) ? STW_NEVER_QUIET
-                                                              : stw_timer_quiet(&self->timer);
+    stw_lifecycle *life = context->life;
+    if (self->is_new_session) return start_saving(self, context);
+    if (life->is_closing) { /* raw runs, or other tasks, may have moved it */
+        int64_t step;
+        STW_TRY(stw_session_global_step(context->raw, &step));
+        life->step = step;
+    }
+    self->listener_stops = false;
+    STW_TRY(stw_lifecycle_checkpoint(life, &self->checkpointer, false));
+    if (!self->listener_stops || life->is_closing) return NULL;
+    stw_context_request_stop(context);
+    return stw_lifecycle_checkpoint(life, &self->checkpointer, false); /* to record that */
 }
 
 static stw_status *end(void *user, stw_context *context) {
-    stw_checkpointer *checkpointer = &((checkpoint_hook *)user)->checkpointer;
-    stw_session *session = stw_context_session(context);
-    STW_TRY(stw_checkpointer_collect(checkpointer, session, true, &(bool){false}));
-    for (size_t i = 0; i < checkpointer->listeners.count; i++) {
-        const stw_checkpoint_listener *listener = &checkpointer->listeners.items[i];
-        if (listener->end) STW_TRY(listener->end(listener->user, session, checkpointer->step));
-    }
+    checkpoint_hook *self = user;
+    STW_TRY(stw_checkpointer_collect(&self->checkpointer, true));
+    EACH_LISTENER(self, end, listener->user, context->raw, self->checkpointer.latest.step)
     return NULL;
 }
 
@@ -163,15 +142,35 @@ static stw_status *after_close(void *user, stw_context *context) {
 }
 
 static void destroy(void *user) {
-    stw_checkpointer_free(&((checkpoint_hook *)user)->checkpointer);
-    free(user);
+    checkpoint_hook *self = user;
+    stw_checkpointer_free(&self->checkpointer);
+    free(self->listeners.items);
+    free(self);
 }
 
-static stw_status *set_up(checkpoint_hook *self, const stw_checkpoint_options *options) {
-    STW_TRY(stw_checkpointer_init(&self->checkpointer, options));
-    options = &self->checkpointer.options;
-    return stw_timer_init(&self->timer, options->every_steps, options->every_secs,
-                          "the checkpoint hook");
+static stw_status *set_up(checkpoint_hook *self, const stw_checkpoint_options *given) {
+    stw_checkpoint_options *options = &self->options;
+    *options = (stw_checkpoint_options)STW_CHECKPOINT_OPTIONS_INIT;
+    STW_TRY(STW_READ_OPTIONS(options, given));
+    STW_TRY(STW_RESERVE(&self->listeners, options->listener_count));
+    for (; self->listeners.count < options->listener_count; self->listeners.count++)
+        STW_TRY(STW_READ_OPTIONS(&self->listeners.items[self->listeners.count],
+                                 options->listeners[self->listeners.count]));
+    double hours = options->keep_every_hours;
+    const stw_save_policy policy = {
+        .directory = options->directory,
+        .basename = options->basename,
+        .every_steps = options->every_steps,
+        .every_secs = options->every_secs,
+        .is_adaptive = options->is_adaptive,
+        .snapshot_limit = options->listener_count > 0 ? 0 : options->snapshot_limit,
+        .retention = {.keep = options->keep == STW_DEFAULT ? 0 : options->keep,
+                      .keep_every_secs = hours == STW_DEFAULT ? 0 : hours * 3600,
+                      .best_metric = options->best_metric,
+                      .higher_is_better = options->higher_is_better,
+                      .keep_best = options->keep_best},
+    };
+    return stw_checkpointer_init(&self->checkpointer, &policy);
 }
 
 stw_status *stw_checkpoint_hook(const stw_checkpoint_options *options, stw_hook **out) {
@@ -186,5 +185,5 @@ stw_status *stw_checkpoint_hook(const stw_checkpoint_options *options, stw_hook 
         .destroy = destroy,
     };
     checkpoint_hook *self = calloc(1, sizeof *self);
-    return stw_quiet_hook(&vtable, quiet, self, self ? set_up(self, options) : NULL, out);
+    return stw_stock_hook(&vtable, self, self ? set_up(self, options) : NULL, out);
 }

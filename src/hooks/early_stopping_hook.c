@@ -1,71 +1,38 @@
-#include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include <steward/log.h>
-
 #include "hooks/stock.h"
+#include "lifecycle/patience.h"
 
 typedef struct {
-    char *metric;
-    char *state_name;
-    double sign; /* turns the metric into one where lower is better */
-    int patience;
-    double min_delta;
-    struct {
-        double best; /* NaN before the first report */
-        int64_t reports_since;
-    } state;
+    stw_patience patience;
+    stw_patience_count count;
 } early_stopping_hook;
 
-static stw_status *begin(void *user, stw_context *context) {
-    early_stopping_hook *self = user;
-    self->state.best = NAN;
-    self->state.reports_since = 0;
-    return stw_engine_track(context->engine, self->state_name, &self->state, sizeof self->state,
-                            true);
+static stw_status *begin(void *patience, stw_context *context) {
+    return stw_patience_track(patience, context->engine->state);
 }
 
-/* After a restore too, so that a run that stopped early stays stopped. */
-static stw_status *check(void *user, stw_context *context) {
-    const early_stopping_hook *self = user;
-    if (self->state.reports_since < self->patience) return NULL;
-    stw_log(STW_LOG_INFO, "stopping early: %s has not improved on %g in %" PRId64 " reports",
-            self->metric, self->state.best, self->state.reports_since);
-    stw_context_request_stop(context);
+static stw_status *check(void *patience, stw_context *context) {
+    stw_patience_check(patience, context->life);
     return NULL;
 }
 
-static stw_status *on_report(void *user, stw_context *context, const char *name, double value,
+static stw_status *on_report(void *patience, stw_context *context, const char *name, double value,
                              int64_t step) {
     (void)step;
-    early_stopping_hook *self = user;
-    if (strcmp(name, self->metric) != 0) return NULL;
-    bool is_better = isnan(self->state.best)
-                         ? !isnan(value)
-                         : self->sign * (self->state.best - value) > self->min_delta;
-    if (is_better) self->state.best = value;
-    self->state.reports_since = is_better ? 0 : self->state.reports_since + 1;
-    return check(self, context);
+    stw_patience_report(patience, context->life, name, value);
+    return NULL;
 }
 
-static stw_quiet quiet(void *user, const stw_context *context) {
-    (void)context;
-    bool watches_loss = strcmp(((early_stopping_hook *)user)->metric, "loss") == 0;
-    return watches_loss ? STW_NEVER_QUIET : STW_ALWAYS_QUIET;
-}
-
-static stw_status *after_close(void *user, stw_context *context) {
-    stw_engine_untrack(context->engine, ((early_stopping_hook *)user)->state_name);
+static stw_status *after_close(void *patience, stw_context *context) {
+    stw_patience_untrack(patience, context->engine->state);
     return NULL;
 }
 
 static void destroy(void *user) {
-    early_stopping_hook *self = user;
-    free(self->metric);
-    free(self->state_name);
-    free(self);
+    free((char *)((early_stopping_hook *)user)->patience.metric);
+    free(user);
 }
 
 stw_status *stw_early_stopping_hook(const char *metric, bool higher_is_better, int patience,
@@ -85,11 +52,7 @@ stw_status *stw_early_stopping_hook(const char *metric, bool higher_is_better, i
                                  "min_delta of 0 or more");
     early_stopping_hook *self = malloc(sizeof *self);
     if (!self) return stw_out_of_memory();
-    *self = (early_stopping_hook){.metric = strdup(metric),
-                                  .state_name = stw_format("steward/early_stopping/%s", metric),
-                                  .sign = higher_is_better ? -1 : 1,
-                                  .patience = patience,
-                                  .min_delta = min_delta};
-    return stw_quiet_hook(&vtable, quiet, self,
-                          self->metric && self->state_name ? NULL : stw_out_of_memory(), out);
+    self->patience = (stw_patience){strdup(metric), higher_is_better, min_delta,
+                                    patience,       "reports",        &self->count};
+    return stw_stock_hook(&vtable, self, self->patience.metric ? NULL : stw_out_of_memory(), out);
 }

@@ -47,12 +47,13 @@ static stw_status *after_create_session(void *user, stw_context *context) {
     monitor_hook *self = user;
     for (size_t i = 0; i < self->monitors.count; i++) {
         monitor *it = &self->monitors.items[i];
-        if (!self->has_begun || it->last_active_step > context->step) it->last_active_step = 0;
+        if (!self->has_begun || it->last_active_step > context->life->step)
+            it->last_active_step = 0;
         it->unposted_step = 0;
     }
     if (self->has_begun) return NULL;
     self->has_begun = true;
-    EACH_MONITOR(self, true, begin, self->max_steps, context->step)
+    EACH_MONITOR(self, true, begin, self->max_steps, context->life->step)
     return NULL;
 }
 
@@ -64,7 +65,7 @@ static void decide_activity(monitor *it, int64_t step, int64_t max_steps) {
 
 static stw_status *before_run(void *user, stw_context *context, stw_run *request) {
     monitor_hook *self = user;
-    self->step = context->step + 1;
+    self->step = context->life->step + 1;
     if (self->step < 0 || (self->max_steps >= 0 && self->step > self->max_steps))
         return stw_status_format(STW_INVALID_ARGUMENT,
                                  "step %" PRId64 " is outside the monitors' range, 0 to max_steps",

@@ -17,11 +17,11 @@ typedef struct {
 static stw_status *before_run(void *user, stw_context *context, stw_run *request) {
     profiler_hook *self = user;
     const stw_timer *timer = &self->sink.timer;
-    self->is_tracing = timer->is_marked && stw_timer_is_due(timer, context->step + 1);
+    self->is_tracing = timer->is_marked && stw_timer_is_due(timer, context->life->step + 1);
     stw_run_options options = STW_RUN_OPTIONS_INIT;
     options.trace_level = STW_TRACE_FULL;
     if (self->is_tracing) stw_run_set_options(request, &options);
-    if (!timer->is_marked) stw_timer_mark(&self->sink.timer, context->step, NULL, NULL);
+    if (!timer->is_marked) stw_timer_mark(&self->sink.timer, context->life->step, NULL, NULL);
     return NULL;
 }
 
@@ -45,7 +45,7 @@ static stw_status *after_run(void *user, stw_context *context, const stw_run *re
     size_t size;
     const void *metadata = stw_run_metadata(context->run, &size);
     if (!self->is_tracing || !metadata) return NULL;
-    int64_t step = context->step;
+    int64_t step = context->life->step;
     stw_timer_mark(&self->sink.timer, step, NULL, NULL);
     STW_TRY(write_timeline(self, metadata, size, step));
 

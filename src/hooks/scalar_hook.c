@@ -12,7 +12,7 @@ typedef struct {
 
 static stw_status *after_create_session(void *user, stw_context *context) {
     scalar_hook *self = user;
-    self->loss_step = context->step;
+    self->loss_step = context->life->step;
     return stw_event_sink_restart(&self->sink, context);
 }
 
@@ -36,15 +36,6 @@ static stw_status *on_report(void *user, stw_context *context, const char *name,
     return stw_event_writer_scalar(self->sink.writer, name, value, step);
 }
 
-static stw_quiet quiet(void *user, const stw_context *context) {
-    (void)context;
-    const scalar_hook *self = user;
-    int64_t every = self->sink.timer.every_steps;
-    if (self->never_writes_loss) return STW_ALWAYS_QUIET;
-    if (every < 1) return STW_NEVER_QUIET;
-    return (stw_quiet){self->loss_step - self->loss_step % every + every, STW_FOREVER};
-}
-
 static stw_status *set_up(scalar_hook *self, const stw_event_options *options) {
     stw_event_options whole = STW_EVENT_OPTIONS_INIT;
     STW_TRY(STW_READ_OPTIONS(&whole, options));
@@ -65,7 +56,7 @@ stw_status *stw_scalar_hook(const stw_event_options *options, stw_hook **out) {
         .destroy = free,
     };
     scalar_hook *self = calloc(1, sizeof *self);
-    return stw_quiet_hook(&vtable, quiet, self, self ? set_up(self, options) : NULL, out);
+    return stw_stock_hook(&vtable, self, self ? set_up(self, options) : NULL, out);
 }
 
 stw_status *stw_deferring_scalar_hook(const stw_event_options *options, stw_hook **out) {

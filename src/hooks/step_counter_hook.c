@@ -16,14 +16,14 @@ typedef struct {
 
 static stw_status *after_create_session(void *user, stw_context *context) {
     step_counter_hook *self = user;
-    self->last_step = context->step;
+    self->last_step = context->life->step;
     return stw_event_sink_restart(&self->sink, context);
 }
 
 /* Not after each run, since only one of a step's runs has to move the global step. */
 static stw_status *after_step(void *user, stw_context *context) {
     step_counter_hook *self = user;
-    int64_t step = context->step;
+    int64_t step = context->life->step;
     if (step == self->last_step && self->warnings < MOST_WARNINGS) {
         self->warnings++;
         stw_log(STW_LOG_WARNING,
@@ -38,7 +38,7 @@ static stw_status *after_step(void *user, stw_context *context) {
 static stw_status *after_run(void *user, stw_context *context, const stw_run *request) {
     (void)request;
     step_counter_hook *self = user;
-    int64_t step = context->step;
+    int64_t step = context->life->step;
     int64_t steps;
     double secs;
     if (!stw_timer_is_due(&self->sink.timer, step)) return NULL;
@@ -48,11 +48,6 @@ static stw_status *after_run(void *user, stw_context *context, const stw_run *re
                                    steps, secs, step);
     if (secs > 0) stw_log(STW_LOG_INFO, "global_step/sec: %g", (double)steps / secs);
     return NULL;
-}
-
-static stw_quiet quiet(void *user, const stw_context *context) {
-    (void)context;
-    return stw_timer_quiet(&((step_counter_hook *)user)->sink.timer);
 }
 
 stw_status *stw_step_counter_hook(const stw_event_options *options, stw_hook **out) {
@@ -67,5 +62,5 @@ stw_status *stw_step_counter_hook(const stw_event_options *options, stw_hook **o
     step_counter_hook *self = calloc(1, sizeof *self);
     stw_status *status =
         self ? stw_event_sink_init(&self->sink, options, 100, false, "the step counter") : NULL;
-    return stw_quiet_hook(&vtable, quiet, self, status, out);
+    return stw_stock_hook(&vtable, self, status, out);
 }

@@ -4,7 +4,7 @@
 #include <steward/log.h>
 
 #include "hooks/stock.h"
-#include "session/preemption.h"
+#include "lifecycle/preemption.h"
 
 static const double poll_secs = 0.5;
 

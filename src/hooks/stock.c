@@ -11,23 +11,6 @@ stw_status *stw_stock_hook(const stw_hook_vtable *vtable, void *self, stw_status
     return outcome;
 }
 
-stw_status *stw_quiet_hook(const stw_hook_vtable *vtable, stw_quiet_fn *quiet, void *self,
-                           stw_status *outcome, stw_hook **out) {
-    STW_TRY(stw_stock_hook(vtable, self, outcome, out));
-    (*out)->quiet = quiet;
-    return NULL;
-}
-
-stw_quiet stw_timer_quiet(const stw_timer *timer) {
-    stw_quiet quiet = timer->is_marked ? STW_ALWAYS_QUIET : STW_NEVER_QUIET;
-    if (timer->is_marked && timer->every_secs > 0)
-        quiet.until_time = timer->marked_at + timer->every_secs;
-    if (timer->is_marked && timer->every_steps > 0 &&
-        timer->marked_step < INT64_MAX - timer->every_steps)
-        quiet.until_step = timer->marked_step + timer->every_steps;
-    return quiet;
-}
-
 stw_status *stw_event_sink_init(stw_event_sink *sink, const stw_event_options *options,
                                 int64_t default_steps, bool needs_writer, const char *owner) {
     stw_event_options whole = STW_EVENT_OPTIONS_INIT;
@@ -50,7 +33,7 @@ stw_status *stw_event_sink_begin(void *sink, stw_context *context) {
     stw_event_sink *self = sink;
     STW_TRY(stw_engine_require_step(context->engine, self->owner));
     self->writer = self->own_writer;
-    if (self->writer) return stw_event_logs_include(&context->events, self->writer);
+    if (self->writer) return stw_event_logs_include(&context->life->events, self->writer);
     if (!stw_is_given(self->directory.text)) return NULL;
     return stw_context_event_writer(context, self->directory.text, &self->writer);
 }

@@ -6,20 +6,13 @@
 
 #include "base/options.h"
 #include "base/path.h"
-#include "hooks/timer.h"
+#include "base/timer.h"
 #include "session/context.h"
 #include "session/engine.h"
 
 /* Takes `self`, which is NULL without memory, and `outcome`, the result of setting it up. */
 STW_MUST_USE stw_status *stw_stock_hook(const stw_hook_vtable *vtable, void *self,
                                         stw_status *outcome, stw_hook **out);
-
-/* The same, for a hook that does not need every step. */
-STW_MUST_USE stw_status *stw_quiet_hook(const stw_hook_vtable *vtable, stw_quiet_fn *quiet,
-                                        void *self, stw_status *outcome, stw_hook **out);
-
-/* Until the timer is due. */
-stw_quiet stw_timer_quiet(const stw_timer *timer);
 
 /* When and where a hook writes events. */
 typedef struct stw_event_sink {
@@ -43,8 +36,8 @@ STW_MUST_USE stw_status *stw_event_sink_restart(void *sink, stw_context *context
  * loss, and of a reported "loss". With `report`, it also reports the tensor's mean as "loss". */
 STW_MUST_USE stw_status *stw_loss_hook(const char *loss, bool report, stw_hook **out);
 
-/* An error marked as NaN unless every element is finite. `step` is -1 if unknown. */
-STW_MUST_USE stw_status *stw_check_loss(const stw_tensor *loss, int64_t step);
+/* Finite exactly when every element is. */
+double stw_mean_of(const stw_tensor *loss);
 
 /* stw_scalar_hook() that leaves a reported "loss" out if the graph has summaries, which probably
  * use that tag already. */

@@ -21,7 +21,8 @@ static stw_status *begin(void *user, stw_context *context) {
 
 static stw_status *after_run(void *user, stw_context *context, const stw_run *request) {
     (void)request;
-    if (context->step >= ((stop_hook *)user)->target) stw_context_request_stop(context);
+    if (context->life->step >= ((stop_hook *)user)->target)
+        stw_lifecycle_end(context->life, STW_RUN_AT_LAST_STEP);
     return NULL;
 }
 
@@ -31,7 +32,7 @@ static stw_status *check(void *user, stw_context *context) {
 
 static stw_status *after_create_session(void *user, stw_context *context) {
     stop_hook *self = user;
-    int64_t step = context->step;
+    int64_t step = context->life->step;
     if (self->target == STW_DEFAULT) {
         bool was_interrupted = self->saved_target > step;
         if (was_interrupted)
@@ -39,13 +40,8 @@ static stw_status *after_create_session(void *user, stw_context *context) {
         else if (__builtin_add_overflow(step, self->num_steps, &self->target))
             self->target = INT64_MAX;
     }
-    self->saved_target = self->target;
+    context->life->ending.last_step = self->saved_target = self->target;
     return check(self, context);
-}
-
-static stw_quiet quiet(void *user, const stw_context *context) {
-    (void)context;
-    return (stw_quiet){((stop_hook *)user)->target, STW_FOREVER};
 }
 
 static stw_status *after_close(void *user, stw_context *context) {
@@ -72,5 +68,5 @@ stw_status *stw_stop_at_step_hook(int64_t last_step, int64_t num_steps, stw_hook
                                  "leave the other at STW_DEFAULT");
     stop_hook *self = malloc(sizeof *self);
     if (self) *self = (stop_hook){num_steps, last_step, STW_DEFAULT};
-    return stw_quiet_hook(&vtable, quiet, self, NULL, out);
+    return stw_stock_hook(&vtable, self, NULL, out);
 }

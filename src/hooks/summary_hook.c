@@ -21,8 +21,8 @@ static stw_status *after_create_session(void *user, stw_context *context) {
 
 static stw_status *before_run(void *user, stw_context *context, stw_run *request) {
     summary_hook *self = user;
-    self->is_due =
-        self->summarizer.ops.count > 0 && stw_timer_is_due(&self->sink.timer, context->step + 1);
+    self->is_due = self->summarizer.ops.count > 0 &&
+                   stw_timer_is_due(&self->sink.timer, context->life->step + 1);
     if (self->is_due) stw_summarizer_request(&self->summarizer, request);
     return NULL;
 }
@@ -30,17 +30,13 @@ static stw_status *before_run(void *user, stw_context *context, stw_run *request
 static stw_status *after_run(void *user, stw_context *context, const stw_run *request) {
     summary_hook *self = user;
     /* Only now is it known whether the run moved on from the step that has its summary. */
-    if (!self->is_due || stw_timer_is_marked_at(&self->sink.timer, context->step)) return NULL;
+    if (!self->is_due || stw_timer_is_marked_at(&self->sink.timer, context->life->step))
+        return NULL;
     bool wrote;
-    STW_TRY(
-        stw_summarizer_write(&self->summarizer, request, self->sink.writer, context->step, &wrote));
-    if (wrote) stw_timer_mark(&self->sink.timer, context->step, NULL, NULL);
+    STW_TRY(stw_summarizer_write(&self->summarizer, request, self->sink.writer, context->life->step,
+                                 &wrote));
+    if (wrote) stw_timer_mark(&self->sink.timer, context->life->step, NULL, NULL);
     return NULL;
-}
-
-static stw_quiet quiet(void *user, const stw_context *context) {
-    (void)context;
-    return ((summary_hook *)user)->summarizer.ops.count > 0 ? STW_NEVER_QUIET : STW_ALWAYS_QUIET;
 }
 
 static void destroy(void *user) {
@@ -69,6 +65,5 @@ stw_status *stw_summary_hook(const stw_event_options *options, const char *const
         .destroy = destroy,
     };
     summary_hook *self = calloc(1, sizeof *self);
-    return stw_quiet_hook(&vtable, quiet, self, self ? set_up(self, options, ops, op_count) : NULL,
-                          out);
+    return stw_stock_hook(&vtable, self, self ? set_up(self, options, ops, op_count) : NULL, out);
 }

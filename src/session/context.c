@@ -1,7 +1,6 @@
 #include "session/context.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/options.h"
 
@@ -42,6 +41,18 @@ stw_status *stw_context_add_hook(stw_context *context, stw_hook *hook, bool is_o
     return NULL;
 }
 
+stw_status *stw_context_add_hooks(stw_context *context, stw_hook *const *hooks, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        STW_TRY(stw_context_add_hook(context, hooks ? hooks[i] : NULL, false));
+    return NULL;
+}
+
+bool stw_context_checks_loss(const stw_context *context) {
+    for (size_t i = 0; i < context->hooks.count; i++)
+        if (context->hooks.items[i].hook->checks_loss) return true;
+    return false;
+}
+
 stw_status *stw_context_begin(stw_context *context) {
     for (size_t i = 0; i < context->hooks.count; i++) {
         const stw_hook *hook = context->hooks.items[i].hook;
@@ -51,21 +62,40 @@ stw_status *stw_context_begin(stw_context *context) {
     return NULL;
 }
 
-stw_status *stw_context_rest(stw_context *context) {
-    if (context->is_in_doubt || context->is_condemned) return NULL;
-    STW_EACH_HOOK(context, at_rest, context)
+stw_status *stw_context_gather(stw_context *context, stw_run *run) {
+    context->run = run;
+    stw_merged_run_clear(&context->merged);
+    STW_TRY(stw_merged_run_add(&context->merged, run));
+    for (size_t i = 0; i < context->hooks.count; i++) {
+        const stw_hook_slot *slot = &context->hooks.items[i];
+        if (!slot->hook->vtable.before_run) continue;
+        stw_run_clear(slot->request);
+        STW_TRY(slot->hook->vtable.before_run(slot->hook->user, context, slot->request));
+        STW_TRY(stw_run_prepare(slot->request, context->engine));
+        STW_TRY(stw_merged_run_add(&context->merged, slot->request));
+    }
     return NULL;
 }
 
-void stw_context_plan_quiet(stw_context *context) {
-    stw_quiet *all = &context->quiet;
-    *all = context->stop_requested ? STW_NEVER_QUIET : STW_ALWAYS_QUIET;
-    for (size_t i = 0; i < context->hooks.count; i++) {
-        const stw_hook *hook = context->hooks.items[i].hook;
-        stw_quiet one = hook->quiet ? hook->quiet(hook->user, context) : STW_NEVER_QUIET;
-        if (one.until_step < all->until_step) all->until_step = one.until_step;
-        if (one.until_time < all->until_time) all->until_time = one.until_time;
-    }
+stw_status *stw_context_after_run(stw_context *context) {
+    context->step_is_pending = false;
+    context->run_options = context->merged.run.options;
+    STW_EACH_HOOK(context, after_run, context, slot->request)
+    return NULL;
+}
+
+stw_status *stw_context_report_at(stw_context *context, const char *name, double value,
+                                  int64_t step) {
+    STW_TRY(stw_lifecycle_take_value(context->life, name, value));
+    STW_EACH_HOOK(context, on_report, context, name, value, step)
+    return NULL;
+}
+
+stw_status *stw_context_rest(stw_context *context) {
+    const stw_lifecycle *life = context->life;
+    if (!stw_lifecycle_may_save(life) && life->phase != STW_RELEASED) return NULL;
+    STW_EACH_HOOK(context, at_rest, context)
+    return NULL;
 }
 
 stw_status *stw_context_end(stw_context *context) {
@@ -81,7 +111,7 @@ stw_status *stw_context_close(stw_context *context) {
             status =
                 stw_status_first(status, slot->hook->vtable.after_close(slot->hook->user, context));
     }
-    status = stw_status_first(status, stw_event_logs_close(&context->events));
+    stw_merged_run_free(&context->merged);
     while (context->hooks.count > 0) {
         const stw_hook_slot *slot = &context->hooks.items[--context->hooks.count];
         stw_run_destroy(slot->request);
@@ -99,7 +129,7 @@ stw_engine *stw_context_engine(const stw_context *context) {
 }
 
 stw_session *stw_context_session(const stw_context *context) {
-    return stw_session_raw(context->hooked);
+    return context->raw;
 }
 
 stw_coordinator *stw_context_coordinator(const stw_context *context) {
@@ -107,7 +137,7 @@ stw_coordinator *stw_context_coordinator(const stw_context *context) {
 }
 
 int64_t stw_context_step(const stw_context *context) {
-    return context->step;
+    return context->life->step;
 }
 
 const stw_run *stw_context_run(const stw_context *context) {
@@ -119,24 +149,19 @@ const stw_run_options *stw_context_run_options(const stw_context *context) {
 }
 
 void stw_context_request_stop(stw_context *context) {
-    context->stop_requested = true;
+    stw_lifecycle_end(context->life, STW_RUN_STOPPED);
 }
 
 bool stw_context_is_stopping(const stw_context *context) {
-    return context->stop_requested || context->is_closing;
+    return stw_lifecycle_is_stopping(context->life);
 }
 
 stw_status *stw_context_report(stw_context *context, const char *name, double value) {
-    if (!stw_is_given(name))
-        return stw_status_format(STW_INVALID_ARGUMENT, "a reported value needs a name");
-    context->quiet = STW_NEVER_QUIET; /* a hook may want to act on it */
-    if (strcmp(name, "loss") == 0) stw_context_keep_loss(context, value);
-    int64_t step = context->step + context->step_is_pending;
-    STW_EACH_HOOK(context, on_report, context, name, value, step)
-    return NULL;
+    return stw_context_report_at(context, name, value,
+                                 context->life->step + context->step_is_pending);
 }
 
 stw_status *stw_context_event_writer(stw_context *context, const char *directory,
                                      stw_event_writer **out) {
-    return stw_event_logs_open(&context->events, directory, out);
+    return stw_event_logs_open(&context->life->events, directory, out);
 }

@@ -1,33 +1,18 @@
-/* The hooks of one monitored session, and what they share. It outlasts recoveries. */
+/* The hooks of one monitored session or loop, and what they share. It outlasts recoveries. */
 #ifndef STW_SESSION_CONTEXT_H
 #define STW_SESSION_CONTEXT_H
-
-#include <math.h>
 
 #include <steward/hook.h>
 #include <steward/scaffold.h>
 
-#include "session/event_logs.h"
+#include "lifecycle/lifecycle.h"
+#include "session/merged_run.h"
 #include "session/session.h"
-
-/* A stretch of steps that need no hook. It ends with the step that reaches `until_step`, or that
- * ends after `until_time`. */
-typedef struct stw_quiet {
-    int64_t until_step;
-    double until_time;
-} stw_quiet;
-
-/* Gives the stretch from now in which a hook can miss its calls, and any finite "loss". */
-typedef stw_quiet stw_quiet_fn(void *user, const stw_context *context);
-
-#define STW_NEVER_QUIET ((stw_quiet){INT64_MIN, 0})
-#define STW_ALWAYS_QUIET ((stw_quiet){INT64_MAX, STW_FOREVER})
 
 struct stw_hook {
     stw_hook_vtable vtable;
     void *user;
-    stw_quiet_fn *quiet; /* without one, it misses no call */
-    bool checks_loss;    /* so the session needs no check of its own */
+    bool checks_loss; /* so the session needs no check of its own */
 };
 
 typedef struct stw_hook_slot {
@@ -37,36 +22,22 @@ typedef struct stw_hook_slot {
     bool has_begun;
 } stw_hook_slot;
 
-enum { STW_KEPT_LOSSES = 128 }; /* a power of two, so that keeping one takes no division */
-
 struct stw_context {
+    stw_lifecycle *life;
     stw_engine *engine;
     STW_ARRAY(stw_hook_slot) hooks;
-    stw_event_logs events;
     const stw_scaffold *scaffold;
     const char *checkpoint_dir; /* of the first checkpoint hook, once it has begun */
-    uint32_t clean_stop_codes;
-    bool check_nan;
-    bool is_closing;
-    uint64_t changes; /* steps begun, and reports that ended training: what a save would add */
 
-    stw_quiet quiet;
-    uint64_t loss_count; /* of all that were reported */
-
-    /* Of the current session, and set anew by a recovery. */
-    stw_session *hooked;
+    /* Set anew by a recovery, and NULL during one. */
+    stw_session *raw;
     stw_coordinator *coordinator;
-    _Atomic int64_t step; /* the watchdog reads it */
-    bool step_is_pending; /* a step has begun, and its run has not yet moved `step` */
-    bool stop_requested;
-    bool is_in_doubt;  /* the last step failed, so its state may be half updated */
-    bool is_condemned; /* a hook found the state bad, for good */
 
-    /* Of the run in progress. */
+    /* Of the step and the run in progress. */
+    bool step_is_pending; /* its run has not yet moved the global step */
     const stw_run *run;
+    stw_merged_run merged;
     stw_run_options run_options;
-
-    double losses[STW_KEPT_LOSSES]; /* a ring of the latest; the next goes at `loss_count` */
 };
 
 /* Calls `callback` of each hook that has it, and returns from the caller at the first error. */
@@ -81,32 +52,31 @@ struct stw_context {
 STW_SHARED STW_MUST_USE stw_status *stw_context_add_hook(stw_context *context, stw_hook *hook,
                                                          bool is_owned);
 
+/* Borrows the program's hooks. */
+STW_MUST_USE stw_status *stw_context_add_hooks(stw_context *context, stw_hook *const *hooks,
+                                               size_t count);
+
+/* Whether one of the hooks takes the place of the usual check of the loss. */
+bool stw_context_checks_loss(const stw_context *context);
+
 STW_MUST_USE stw_status *stw_context_begin(stw_context *context);
+
+/* Joins the hooks' requests with the program's `run`, which is prepared, in `context->merged`. */
+STW_MUST_USE stw_status *stw_context_gather(stw_context *context, stw_run *run);
+
+/* Calls `after_run`, once that has run and its results are shared out. */
+STW_MUST_USE stw_status *stw_context_after_run(stw_context *context);
+
+/* stw_context_report() for a value that belongs to `step`. */
+STW_MUST_USE stw_status *stw_context_report_at(stw_context *context, const char *name, double value,
+                                               int64_t step);
 
 /* Calls `at_rest`, unless the state is not to be trusted. */
 STW_MUST_USE stw_status *stw_context_rest(stw_context *context);
 
-/* Asks the hooks how long they can be left alone. */
-void stw_context_plan_quiet(stw_context *context);
-
-static inline bool stw_context_step_is_quiet(const stw_context *context) {
-    return context->step + 1 < context->quiet.until_step;
-}
-
-static inline void stw_context_keep_loss(stw_context *context, double loss) {
-    context->losses[context->loss_count++ % STW_KEPT_LOSSES] = loss;
-}
-
-/* Takes a loss that no hook needs to hear of, or returns false. */
-static inline bool stw_context_note_quiet_loss(stw_context *context, double loss) {
-    if (!stw_context_step_is_quiet(context) || !isfinite(loss)) return false;
-    stw_context_keep_loss(context, loss);
-    return true;
-}
-
 STW_MUST_USE stw_status *stw_context_end(stw_context *context);
 
-/* Calls `after_close`, closes the event writers and lets go of the hooks. */
+/* Calls `after_close`, and lets go of the hooks. */
 STW_MUST_USE stw_status *stw_context_close(stw_context *context);
 
 #endif

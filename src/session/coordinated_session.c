@@ -25,11 +25,6 @@ static stw_status *end_step(stw_session *session, stw_status *outcome, bool *aga
     return prefer_cause(session, stw_session_end_step(session->inner, outcome, again));
 }
 
-static bool roll_over(stw_session *session) {
-    return !stw_coordinator_should_stop(((coordinated_session *)session)->coordinator) &&
-           stw_session_roll_over(session->inner);
-}
-
 static stw_status *check_stop(stw_session *session, bool *out_stop) {
     stw_coordinator *coordinator = ((coordinated_session *)session)->coordinator;
     if (stw_coordinator_should_stop(coordinator)) return stw_coordinator_error(coordinator);
@@ -54,7 +49,6 @@ stw_status *stw_coordinated_session_wrap(stw_session **session, stw_coordinator 
     static const stw_session_vtable vtable = {
         .run = run_coordinated,
         .end_step = end_step,
-        .roll_over = roll_over,
         .check_stop = check_stop,
         .close = close_coordinated,
         .destroy = destroy,

@@ -5,14 +5,13 @@
 
 #include "base/dtype.h"
 #include "base/options.h"
-#include "session/queue_runner.h"
-#include "session/saver.h"
 
 stw_status *stw_engine_create(const stw_engine_vtable *vtable, void *self, stw_engine **out) {
     static _Atomic uint64_t last_serial;
     *out = NULL;
     stw_engine *engine = calloc(1, sizeof *engine);
     stw_status *status = engine ? STW_READ_OPTIONS(&engine->vtable, vtable) : stw_out_of_memory();
+    if (!status) status = stw_state_create(&engine->state);
     if (status) {
         vtable->destroy(self);
         free(engine);
@@ -22,7 +21,8 @@ stw_status *stw_engine_create(const stw_engine_vtable *vtable, void *self, stw_e
     engine->self = self;
     engine->references = 1;
     engine->serial = ++last_serial;
-    engine->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    engine->own_claims = (stw_claims)STW_CLAIMS_INIT;
+    engine->claims = &engine->own_claims;
     *out = engine;
     return NULL;
 }
@@ -35,8 +35,8 @@ stw_engine *stw_engine_retain(stw_engine *engine) {
 void stw_engine_destroy(stw_engine *engine) {
     if (!engine || --engine->references > 0) return;
     for (size_t i = 0; i < engine->queue_runners.count; i++)
-        stw_queue_runner_free(engine->queue_runners.items[i]);
-    for (size_t i = 0; i < engine->savers.count; i++) stw_saver_free(engine->savers.items[i]);
+        engine->free_queue_runner(engine->queue_runners.items[i]);
+    for (size_t i = 0; i < engine->savers.count; i++) engine->free_saver(engine->savers.items[i]);
     for (size_t i = 0; i < engine->collections.count; i++) {
         free(engine->collections.items[i].name);
         stw_names_free(&engine->collections.items[i].entries);
@@ -44,8 +44,8 @@ void stw_engine_destroy(stw_engine *engine) {
     free(engine->savers.items);
     free(engine->queue_runners.items);
     free(engine->collections.items);
-    free(engine->locks.items);
-    stw_tracked_state_free(&engine->tracked_state);
+    free(engine->own_claims.held.items);
+    stw_state_release(engine->state);
     engine->vtable.destroy(engine->self);
     free(engine);
 }
@@ -186,9 +186,13 @@ stw_status *stw_engine_require_step(const stw_engine *engine, const char *user) 
 
 stw_status *stw_engine_track(stw_engine *engine, const char *name, void *data, size_t size,
                              bool optional) {
-    return stw_tracked_state_add(&engine->tracked_state, name, data, size, optional);
+    return stw_state_track_in_note(engine->state, name, data, size, optional);
 }
 
 void stw_engine_untrack(stw_engine *engine, const char *name) {
-    stw_tracked_state_remove(&engine->tracked_state, name);
+    stw_state_untrack_in_note(engine->state, name);
+}
+
+stw_status *stw_engine_drop(stw_engine *engine, const char *name) {
+    return stw_state_drop(engine->state, name);
 }

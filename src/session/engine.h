@@ -2,14 +2,13 @@
 #ifndef STW_SESSION_ENGINE_H
 #define STW_SESSION_ENGINE_H
 
-#include <pthread.h>
 #include <stdatomic.h>
-#include <string.h>
 
 #include <steward/queue_runner.h>
 #include <steward/sys/engine.h>
 
-#include "checkpoint/tracked_state.h"
+#include "checkpoint/claims.h"
+#include "state/state.h"
 
 typedef struct stw_collection {
     char *name;
@@ -26,16 +25,19 @@ struct stw_engine {
     atomic_bool finalized;
     STW_ARRAY(stw_collection) collections;
     STW_ARRAY(stw_queue_runner *) queue_runners;
-    STW_ARRAY(struct stw_saver *) savers;
-    stw_tracked_state tracked_state;
+    STW_ARRAY(stw_saver *) savers;
+    void (*free_queue_runner)(stw_queue_runner *runner); /* set by whoever adds one */
+    void (*free_saver)(stw_saver *saver);
+
+    stw_state *state;   /* outside the model */
+    stw_claims *claims; /* its own, or a loop's */
+    stw_claims own_claims;
+    int64_t resume_before_step; /* during a rollback, as in stw_search */
 
     bool counts_steps;
     _Atomic int64_t counted_steps;
     const char *shared_step;  /* the variable in which a cluster counts instead, or NULL */
     const int64_t *own_steps; /* there, the task's share of them, or NULL */
-
-    pthread_mutex_t mutex; /* guards `locks` */
-    STW_ARRAY(struct stw_shared_lock) locks;
 };
 
 stw_engine *stw_engine_retain(stw_engine *engine);
@@ -58,11 +60,5 @@ bool stw_engine_has_step(const stw_engine *engine);
 
 /* Fails without a step, saying that `user` needs one. */
 STW_MUST_USE stw_status *stw_engine_require_step(const stw_engine *engine, const char *user);
-
-/* By its name, as in Keras's "adam/learning_rate". It is a setting, and nothing that was learnt. */
-static inline bool stw_is_learning_rate(const stw_variable *variable) {
-    const char *slash = strrchr(variable->info.name, '/');
-    return strcmp(slash ? slash + 1 : variable->info.name, "learning_rate") == 0;
-}
 
 #endif

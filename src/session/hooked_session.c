@@ -1,149 +1,86 @@
-#include "base/clock.h"
-#include "base/thread.h"
 #include "session/context.h"
 #include "session/engine.h"
-#include "session/merged_run.h"
 #include "session/wrappers.h"
 
 typedef struct {
     stw_session base;
     stw_context *context;
-    stw_merged_run merged;
+    stw_lifecycle *life;
     stw_run *step_request; /* reads the step variable in every run; NULL without one */
     uint64_t raw_runs;     /* the raw session's count after the latest hooked run */
-    bool has_logged_restart;
-
-    int depth;           /* of nested steps; only the outermost counts */
-    bool was_admitted;   /* the step was not refused, so it may have changed the state */
-    bool has_failed_run; /* the latest run failed, even if the step function let that pass */
+    int depth;             /* of nested steps; only the outermost counts */
+    bool was_admitted;     /* the step was not refused */
 } hooked_session;
-
-static bool casts_doubt(const stw_context *context, const stw_status *status) {
-    return status && !stw_status_in(status, context->clean_stop_codes);
-}
 
 static stw_status *read_step(hooked_session *self) {
     int64_t step;
     STW_TRY(stw_session_global_step(self->base.inner, &step));
-    self->context->step = step;
+    self->life->step = step;
     return NULL;
-}
-
-/* ---- A run ---- */
-
-static stw_status *gather(hooked_session *self, stw_run *run) {
-    stw_context *context = self->context;
-    stw_merged_run_clear(&self->merged);
-    STW_TRY(stw_merged_run_add(&self->merged, run));
-    for (size_t i = 0; i < context->hooks.count; i++) {
-        const stw_hook_slot *slot = &context->hooks.items[i];
-        if (!slot->hook->vtable.before_run) continue;
-        stw_run_clear(slot->request);
-        STW_TRY(slot->hook->vtable.before_run(slot->hook->user, context, slot->request));
-        STW_TRY(stw_run_prepare(slot->request, context->engine));
-        STW_TRY(stw_merged_run_add(&self->merged, slot->request));
-    }
-    if (!self->step_request) return NULL;
-    STW_TRY(stw_run_prepare(self->step_request, context->engine));
-    return stw_merged_run_add(&self->merged, self->step_request);
-}
-
-static stw_status *execute(hooked_session *self) {
-    stw_context *context = self->context;
-    STW_TRY(stw_session_execute(self->base.inner, &self->merged.run));
-    stw_merged_run_share_out(&self->merged);
-    self->raw_runs = stw_session_raw(&self->base)->runs;
-
-    int64_t step = -1;
-    if (context->engine->counts_steps) step = ++context->engine->counted_steps;
-    if (self->step_request) STW_TRY(stw_step_of(self->step_request->call.bindings->output, &step));
-    context->step = step;
-    context->step_is_pending = false;
-    context->run_options = self->merged.run.options;
-    STW_EACH_HOOK(context, after_run, context, slot->request)
-    return NULL;
-}
-
-static stw_status *end_run(hooked_session *self, stw_status *status) {
-    self->context->run = NULL;
-    self->has_failed_run = casts_doubt(self->context, status);
-    return status;
-}
-
-stw_status *stw_hooked_session_before(stw_session *hooked, stw_run *run) {
-    hooked_session *self = (hooked_session *)hooked;
-    self->context->run = run;
-    stw_status *status = gather(self, run);
-    return status ? end_run(self, status) : NULL;
-}
-
-stw_status *stw_hooked_session_after(stw_session *hooked) {
-    hooked_session *self = (hooked_session *)hooked;
-    return end_run(self, execute(self));
 }
 
 /* ---- A step ---- */
 
 static stw_status *begin_step(stw_session *session) {
     hooked_session *self = (hooked_session *)session;
-    stw_context *context = self->context;
     if (self->depth++ > 0) return NULL;
-    self->was_admitted = false;
-    STW_TRY(stw_session_begin_step(session->inner));
-    if (context->stop_requested)
-        return stw_status_format(STW_FAILED_PRECONDITION,
-                                 "Run called even after should_stop requested: leave the loop, or "
-                                 "use stw_session_raw() for runs that are not training");
-    if (!self->has_logged_restart)
-        STW_TRY(stw_event_logs_restart(&context->events, context->step + 1));
-    self->has_logged_restart = true;
-
-    self->was_admitted = true;
-    self->has_failed_run = false;
-    context->step_is_pending = true;
-    context->changes++;
-    return NULL;
+    stw_status *refusal = stw_lifecycle_begin_step(self->life);
+    self->context->step_is_pending = self->was_admitted = !refusal;
+    return refusal;
 }
 
 static stw_status *complete_step(hooked_session *self, bool had_hooked_run) {
-    bool is_current = had_hooked_run && self->raw_runs == stw_session_raw(&self->base)->runs;
+    bool is_current = had_hooked_run && self->raw_runs == self->context->raw->runs;
     if (!is_current) STW_TRY(read_step(self)); /* raw runs may have moved it */
     STW_EACH_HOOK(self->context, after_step, self->context)
     return NULL;
 }
 
 static stw_status *end_step(stw_session *session, stw_status *outcome, bool *again) {
+    (void)again;
     hooked_session *self = (hooked_session *)session;
     stw_context *context = self->context;
-    if (--self->depth > 0) return outcome;
-    outcome = stw_session_end_step(session->inner, outcome, again);
-    if (!self->was_admitted) return outcome;
+    if (--self->depth > 0 || !self->was_admitted) return outcome;
+    outcome = stw_watchdog_leave(&self->life->watchdog, outcome);
 
     bool had_hooked_run = !context->step_is_pending;
     context->step_is_pending = false;
     if (!outcome) outcome = complete_step(self, had_hooked_run);
-    context->is_in_doubt = casts_doubt(context, outcome) || self->has_failed_run;
+    stw_lifecycle_end_step(self->life, outcome);
     if (!outcome) outcome = stw_context_rest(context);
-    context->is_in_doubt |= stw_status_is_nan(outcome);
+    if (stw_status_is_nan(outcome)) stw_lifecycle_move(self->life, STW_FAIL);
     return outcome;
 }
 
-static bool roll_over(stw_session *session) {
-    stw_context *context = ((hooked_session *)session)->context;
-    if (!stw_context_step_is_quiet(context)) return false;
-    if (context->quiet.until_time < STW_FOREVER && stw_now() >= context->quiet.until_time)
-        return false;
-    if (!stw_session_roll_over(session->inner)) return false;
-    stw_increment_alone(&context->step);
-    stw_increment_alone(&context->engine->counted_steps);
-    context->changes++;
-    return true;
+/* ---- A run ---- */
+
+static stw_status *execute(hooked_session *self, stw_run *run) {
+    stw_context *context = self->context;
+    STW_TRY(stw_context_gather(context, run));
+    if (self->step_request) {
+        STW_TRY(stw_run_prepare(self->step_request, context->engine));
+        STW_TRY(stw_merged_run_add(&context->merged, self->step_request));
+    }
+    STW_TRY(stw_watchdog_after_run(&self->life->watchdog,
+                                   stw_session_execute(self->base.inner, &context->merged.run)));
+    stw_merged_run_share_out(&context->merged);
+    self->raw_runs = context->raw->runs;
+
+    int64_t step = -1;
+    if (context->engine->counts_steps) step = ++context->engine->counted_steps;
+    if (self->step_request) STW_TRY(stw_step_of(self->step_request->call.bindings->output, &step));
+    self->life->step = step;
+    return stw_context_after_run(context);
 }
 
 static stw_status *run_hooked(stw_session *session, stw_run *run) {
+    hooked_session *self = (hooked_session *)session;
     stw_status *status = begin_step(session);
-    if (!status) status = stw_hooked_session_before(session, run);
-    if (!status) status = stw_hooked_session_after(session);
+    if (!status) {
+        status = execute(self, run);
+        self->context->run = NULL;
+        stw_lifecycle_end_run(self->life, status);
+    }
     return end_step(session, status, &(bool){false});
 }
 
@@ -152,36 +89,44 @@ static stw_status *run_hooked(stw_session *session, stw_run *run) {
 /* Between steps, the hooks come to rest again, so that a scored checkpoint is cut at once. */
 static stw_status *report(stw_session *session, const char *name, double value) {
     hooked_session *self = (hooked_session *)session;
-    bool was_stopping = self->context->stop_requested;
+    bool was_finished = stw_lifecycle_is_finished(self->life);
     stw_status *status = stw_context_report(self->context, name, value);
-    /* The reason for such a stop is in a hook's tracked bytes, so there is something to save. */
-    if (self->context->stop_requested && !was_stopping) self->context->changes++;
-    if (stw_status_is_nan(status)) self->has_failed_run = self->context->is_in_doubt = true;
+    /* The reason for such a stop may be in a hook's tracked bytes, so there is something to save.
+     */
+    if (stw_lifecycle_is_finished(self->life) && !was_finished) self->life->changes++;
+    if (stw_status_is_nan(status)) stw_lifecycle_end_run(self->life, status);
     return status || self->depth > 0 ? status : stw_context_rest(self->context);
 }
 
 static stw_status *check_stop(stw_session *session, bool *out_stop) {
     STW_TRY(stw_session_check_stop(session->inner, out_stop));
-    *out_stop |= ((hooked_session *)session)->context->stop_requested;
+    *out_stop |= stw_lifecycle_is_finished(((hooked_session *)session)->life) || stw_is_preempted();
     return NULL;
 }
 
 static stw_status *global_step(stw_session *session, int64_t *out_step) {
-    *out_step = ((hooked_session *)session)->context->step;
+    *out_step = ((hooked_session *)session)->life->step;
     return NULL;
 }
 
+/* The threads are stopped first, or they would report the cancellation as an error. */
+static void cancel_step(void *user) {
+    const stw_context *context = user;
+    stw_status_free(stw_coordinator_request_stop(context->coordinator, NULL));
+    stw_session_cancel(context->raw);
+}
+
 static stw_status *close_hooked(stw_session *session, stw_status *outcome) {
-    stw_context *context = ((hooked_session *)session)->context;
-    context->hooked = NULL;
-    context->coordinator = NULL;
+    hooked_session *self = (hooked_session *)session;
+    stw_watchdog_free(&self->life->watchdog);
+    stw_lifecycle_move(self->life, STW_REJECT);
+    self->context->raw = NULL;
+    self->context->coordinator = NULL;
     return stw_session_close_with(session->inner, outcome);
 }
 
 static void destroy(stw_session *session) {
-    hooked_session *self = (hooked_session *)session;
-    stw_merged_run_free(&self->merged);
-    stw_run_destroy(self->step_request);
+    stw_run_destroy(((hooked_session *)session)->step_request);
 }
 
 stw_status *stw_hooked_session_wrap(stw_session **session, stw_context *context) {
@@ -189,7 +134,6 @@ stw_status *stw_hooked_session_wrap(stw_session **session, stw_context *context)
         .run = run_hooked,
         .begin_step = begin_step,
         .end_step = end_step,
-        .roll_over = roll_over,
         .report = report,
         .check_stop = check_stop,
         .global_step = global_step,
@@ -199,8 +143,8 @@ stw_status *stw_hooked_session_wrap(stw_session **session, stw_context *context)
     STW_TRY(stw_session_wrap(session, &vtable, sizeof(hooked_session)));
     hooked_session *self = (hooked_session *)*session;
     self->context = context;
-    context->hooked = *session;
-    context->stop_requested = context->is_in_doubt = context->is_condemned = false;
+    self->life = context->life;
+    context->raw = stw_session_raw(*session);
 
     const char *step = stw_engine_step_variable(context->engine);
     if (step) {
@@ -208,5 +152,9 @@ stw_status *stw_hooked_session_wrap(stw_session **session, stw_context *context)
         if (!self->step_request) return stw_out_of_memory();
         stw_run_fetch_last(self->step_request, step);
     }
-    return read_step(self);
+    STW_TRY(read_step(self));
+    stw_lifecycle_loaded(self->life, self->life->step);
+    const stw_watched watched = {&context->raw->heartbeats,
+                                 context->raw->can_cancel ? cancel_step : NULL, .user = context};
+    return stw_watchdog_start(&self->life->watchdog, watched);
 }

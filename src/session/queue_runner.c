@@ -1,4 +1,4 @@
-#include "session/queue_runner.h"
+#include <steward/queue_runner.h>
 
 #include <stdlib.h>
 
@@ -60,6 +60,18 @@ static stw_status *define(stw_queue_runner *runner, const stw_engine *engine,
     return NULL;
 }
 
+static void forget_errors(stw_queue_runner *runner) {
+    while (runner->errors.count > 0) stw_status_free(runner->errors.items[--runner->errors.count]);
+}
+
+static void free_runner(stw_queue_runner *runner) {
+    forget_errors(runner);
+    free(runner->errors.items);
+    free(runner->active.items);
+    stw_names_free(&runner->names);
+    free(runner);
+}
+
 stw_status *stw_engine_add_queue_runner(stw_engine *engine, const stw_queue_runner_options *options,
                                         stw_queue_runner **out) {
     if (out) *out = NULL;
@@ -77,24 +89,13 @@ stw_status *stw_engine_add_queue_runner(stw_engine *engine, const stw_queue_runn
         .engine = engine, .mutex = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
     stw_status *status = define(runner, engine, &whole);
     if (status) {
-        stw_queue_runner_free(runner);
+        free_runner(runner);
         return stw_status_annotate(status, "the runner of queue '%s'", whole.queue);
     }
     engine->queue_runners.items[engine->queue_runners.count++] = runner;
+    engine->free_queue_runner = free_runner;
     if (out) *out = runner;
     return NULL;
-}
-
-static void forget_errors(stw_queue_runner *runner) {
-    while (runner->errors.count > 0) stw_status_free(runner->errors.items[--runner->errors.count]);
-}
-
-void stw_queue_runner_free(stw_queue_runner *runner) {
-    forget_errors(runner);
-    free(runner->errors.items);
-    free(runner->active.items);
-    stw_names_free(&runner->names);
-    free(runner);
 }
 
 stw_queue_runner *stw_engine_queue_runner(const stw_engine *engine, size_t index) {

@@ -1,14 +1,15 @@
 #include <pthread.h>
 
+#include "lifecycle/preemption.h"
+#include "lifecycle/retry.h"
 #include "session/engine.h"
-#include "session/preemption.h"
-#include "session/retry.h"
 #include "session/wrappers.h"
 
 typedef struct {
     stw_session base; /* its inner session is NULL during a recovery, and after one that failed */
     stw_session_factory *create;
     void *user;
+    stw_session *created; /* by its latest call */
     stw_retry retry;
     stw_status *failure; /* of that recovery */
 
@@ -35,22 +36,20 @@ static stw_status *replace_inner(recoverable_session *self, stw_session *next) {
     return stw_session_finish(previous, NULL);
 }
 
-static stw_status *create_until_it_works(recoverable_session *self, stw_session **out) {
-    for (;;) {
-        stw_status *status = self->create(self->user, out);
-        if (!status) return NULL;
-        if (!stw_status_in(status, self->retry.codes)) return status;
-        STW_TRY(stw_retry_allow(&self->retry, status, -1));
-        STW_TRY(stw_retry_pause(&self->retry));
-    }
+static stw_status *create_session(void *user) {
+    recoverable_session *self = user;
+    return self->create(self->user, &self->created);
 }
 
 static stw_status *start_over(recoverable_session *self) {
     STW_TRY(replace_inner(self, NULL));
     STW_TRY(stw_retry_pause(&self->retry));
-    stw_session *next = NULL;
-    STW_TRY(create_until_it_works(self, &next));
-    stw_status *status = stw_retry_resumed(&self->retry, next);
+    self->base.engine->resume_before_step = stw_retry_before_step(&self->retry);
+    stw_status *status = stw_retry_restore(&self->retry, create_session, self);
+    self->base.engine->resume_before_step = 0;
+    if (status) return status;
+    stw_session *next = self->created;
+    status = stw_retry_resumed(&self->retry, stw_session_raw(next), step_of(next));
     if (status) return stw_session_finish(next, status);
     self->was_rewound |= step_of(next) < self->step_before;
     return replace_inner(self, next);
@@ -90,13 +89,6 @@ static stw_status *end_step(stw_session *session, stw_status *outcome, bool *aga
     outcome = stw_session_end_step(session->inner, outcome, again);
     if (!outcome) self->was_rewound = false; /* the step function was given the restored step */
     return --self->depth > 0 ? outcome : conclude(self, outcome, again);
-}
-
-static bool roll_over(stw_session *session) {
-    recoverable_session *self = (recoverable_session *)session;
-    if (!stw_session_roll_over(session->inner)) return false;
-    stw_retry_progress(&self->retry, ++self->step_before);
-    return true;
 }
 
 static stw_status *run_as_step(recoverable_session *self, stw_run *run, bool *again) {
@@ -173,7 +165,6 @@ stw_status *stw_recoverable_session_create(stw_session_factory *create, void *us
         .run = run_recoverable,
         .begin_step = begin_step,
         .end_step = end_step,
-        .roll_over = roll_over,
         .check_stop = check_stop,
         .cancel = cancel,
         .close = close_recoverable,
@@ -184,8 +175,8 @@ stw_status *stw_recoverable_session_create(stw_session_factory *create, void *us
                                  .retry = stw_retry_start(safety, codes),
                                  .mutex = PTHREAD_MUTEX_INITIALIZER};
     *out = NULL;
-    stw_session *session = NULL;
-    STW_TRY(create_until_it_works(&first, &session));
+    STW_TRY(stw_retry_restore(&first.retry, create_session, &first));
+    stw_session *session = first.created;
     stw_status *status = stw_session_wrap(&session, &vtable, sizeof first);
     if (status) return stw_session_finish(session, status);
     first.base = *session;

@@ -2,34 +2,12 @@
 
 #include <steward/log.h>
 
-#include "base/tensor.h"
 #include "session/engine.h"
 #include "session/saver.h"
 #include "session/session.h"
-#include "session/shared_lock.h"
+#include "state/restore.h"
 
-static bool have_as_many_elements(const stw_tensor_info *a, const stw_tensor_info *b) {
-    size_t counts[2] = {0, 1};
-    stw_status_free(stw_shape_count(STW_UINT8, a->rank, a->dims, &counts[0]));
-    stw_status_free(stw_shape_count(STW_UINT8, b->rank, b->dims, &counts[1]));
-    return counts[0] == counts[1];
-}
-
-/* TensorFlow itself would load any shape into a resource variable. */
-static stw_status *check_entry(const stw_tensor_info *wanted, const stw_bundle *bundle,
-                               bool reshape) {
-    const stw_tensor_info *saved = stw_bundle_find(bundle, wanted->name);
-    if (!saved)
-        return stw_status_format(STW_NOT_FOUND,
-                                 "it lacks '%s'. If the model has changed, use a new run directory "
-                                 "and warm-start from this one",
-                                 wanted->name);
-    bool has_type = wanted->dtype == STW_NO_DTYPE || wanted->dtype == saved->dtype;
-    bool has_shape =
-        stw_shape_fits(wanted, saved) || (reshape && have_as_many_elements(wanted, saved));
-    if (has_type && has_shape) return NULL;
-    return stw_saved_misfit(saved, wanted, "If the model has changed, use a new run directory");
-}
+#define HOW_TO_DROP "stw_engine_drop(), or the command's --drop"
 
 stw_status *stw_restore_variables(stw_saver *saver, stw_session *session,
                                   const stw_checkpoint *checkpoint) {
@@ -41,7 +19,7 @@ stw_status *stw_restore_variables(stw_saver *saver, stw_session *session,
     stw_status *status = NULL;
     const stw_tensor_info *entry;
     for (size_t i = 0; !status && (entry = saver->vtable.entry(saver->store, i)); i++)
-        status = check_entry(entry, checkpoint->bundle, saver->options.reshape);
+        status = stw_check_stored(checkpoint->bundle, entry, saver->options.reshape);
     if (!status) status = saver->vtable.restore(saver->store, raw, checkpoint->prefix.text);
     pthread_mutex_unlock(&saver->mutex);
     raw->runs++; /* it may have moved the global step, though a store need not make a run for it */
@@ -52,37 +30,60 @@ typedef struct {
     stw_saver *saver;
     stw_session *session;
     bool is_resume;
+    bool goes_on_saving; /* where the checkpoint is, and so will delete it in time */
 } restorer;
 
 typedef struct {
     stw_restore base;
-    stw_saver *saver;
+    const restorer *restorer;
     const stw_checkpoint *checkpoint;
 } whole_restore;
 
+static stw_status *check_keeps_tensors(stw_saver *saver, const stw_bundle *bundle) {
+    stw_map saved = {0};
+    stw_status *status = NULL;
+    const stw_tensor_info *entry;
+    pthread_mutex_lock(&saver->mutex);
+    for (size_t i = 0; !status && (entry = saver->vtable.entry(saver->store, i)); i++)
+        status = stw_map_put_text(&saved, entry->name, saver);
+    pthread_mutex_unlock(&saver->mutex);
+    if (!status)
+        status = stw_state_check_keeps_tensors(saver->engine->state, &saved, bundle, HOW_TO_DROP);
+    stw_map_free(&saved);
+    return status;
+}
+
 static stw_status *restore_by_keys(const stw_restore *restore) {
     const whole_restore *self = (const whole_restore *)restore;
-    return stw_restore_variables(self->saver, restore->session, self->checkpoint);
+    stw_saver *saver = self->restorer->saver;
+    STW_TRY(stw_restore_variables(saver, restore->session, self->checkpoint));
+    return restore->may_drop ? NULL : check_keeps_tensors(saver, restore->bundle);
 }
 
 /* The engine has a say, since it may know more of a checkpoint than its keys. */
 static stw_status *restore_whole(const restorer *self, const stw_checkpoint *checkpoint) {
     const stw_engine *engine = self->saver->engine;
     stw_session *raw = stw_session_raw(self->session);
-    if (!engine->vtable.restore || !self->saver->has_whole_state || !raw || raw->engine != engine)
+    if (!self->saver->has_whole_state || !raw || raw->engine != engine)
         return stw_restore_variables(self->saver, self->session, checkpoint);
-    const whole_restore restore = {
-        {raw, checkpoint->prefix.text, self->is_resume, restore_by_keys}, self->saver, checkpoint};
-    return engine->vtable.restore(engine->self, &restore.base);
+    whole_restore restore = {{raw, checkpoint->prefix.text, checkpoint->bundle, self->is_resume,
+                              !self->goes_on_saving, restore_by_keys},
+                             self,
+                             checkpoint};
+    return engine->vtable.restore ? engine->vtable.restore(engine->self, &restore.base)
+                                  : restore_by_keys(&restore.base);
 }
 
 static stw_status *resume(void *user, const stw_checkpoint *checkpoint) {
     const restorer *self = user;
     stw_engine *engine = self->saver->engine;
-    STW_TRY(stw_tracked_state_check(&engine->tracked_state, checkpoint->note));
+    STW_TRY(stw_state_check_note(engine->state, checkpoint->note));
+    if (self->goes_on_saving)
+        STW_TRY(stw_state_check_keeps_note(engine->state, checkpoint->note, HOW_TO_DROP));
     STW_TRY(restore_whole(self, checkpoint));
-    stw_tracked_state_load(&engine->tracked_state, checkpoint->note);
+    stw_state_load_note(engine->state, checkpoint->note);
     engine->counted_steps = checkpoint->step > 0 ? checkpoint->step : 0;
+    stw_session_raw(self->session)->restored_ending = checkpoint->ending;
     stw_log(STW_LOG_INFO, "restored %s", checkpoint->prefix.text);
     return NULL;
 }
@@ -109,24 +110,27 @@ static stw_status *load_prefix(restorer self, const char *prefix, stw_load_fn *l
 }
 
 stw_status *stw_saver_restore(stw_saver *saver, stw_session *session, const char *prefix) {
-    return load_prefix((restorer){saver, session, false}, prefix,
+    return load_prefix((restorer){saver, .session = session}, prefix,
                        saver->has_whole_state ? resume : load_variables);
 }
 
 stw_status *stw_resume_from_prefix(stw_saver *saver, stw_session *session, const char *prefix) {
-    return load_prefix((restorer){saver, session, false}, prefix, resume);
+    return load_prefix((restorer){saver, .session = session}, prefix, resume);
 }
 
 stw_status *stw_resume_from_directory(stw_saver *saver, stw_session *session, const char *directory,
                                       bool *out_found) {
     *out_found = false;
     if (saver->is_empty) return NULL;
+    stw_claims *claims = saver->engine->claims;
     stw_run_directory *locked;
-    STW_TRY(stw_engine_lock(saver->engine, directory, STW_CLAIM_IF_HELD, &locked));
-    restorer self = {saver, session, .is_resume = true};
-    stw_status *status = locked ? stw_run_directory_restore(locked, resume, &self, out_found)
-                                : stw_restore_newest(directory, false, resume, &self, out_found);
+    STW_TRY(stw_claim_directory(claims, directory, STW_CLAIM_IF_HELD, &locked));
+    restorer self = {saver, session, true, stw_is_claimed_for_saving(claims, locked)};
+    const stw_search search = {resume, &self,
+                               .before_step = locked ? saver->engine->resume_before_step : 0};
+    stw_status *status = locked ? stw_run_directory_restore(locked, search, out_found)
+                                : stw_restore_newest(directory, search, out_found);
     if (*out_found) stw_session_raw(session)->restored_from = locked;
-    stw_engine_unlock(saver->engine, locked, STW_CLAIM_IF_HELD);
+    stw_unclaim_directory(claims, locked, STW_CLAIM_IF_HELD);
     return status;
 }

@@ -1,18 +1,14 @@
 #include "session/saver.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/clock.h"
-#include "base/fs.h"
 #include "base/options.h"
+#include "base/proto.h"
 #include "base/tensor.h"
-#include "checkpoint/catalog.h"
 #include "session/engine.h"
-#include "session/shared_lock.h"
 
 STW_DEFINE_INIT(stw_saver_options, STW_SAVER_OPTIONS_INIT)
-STW_DEFINE_INIT(stw_save_options, STW_SAVE_OPTIONS_INIT)
 
 /* ---- Life ---- */
 
@@ -78,16 +74,31 @@ void stw_saver_destroy(stw_saver *saver) {
     stw_engine_destroy(engine);
 }
 
+stw_status *stw_saver_build_in(stw_engine *engine, const stw_saver_options *options) {
+    STW_TRY(STW_RESERVE(&engine->savers, 1));
+    STW_TRY(stw_saver_build(engine, options, &engine->savers.items[engine->savers.count]));
+    engine->savers.count++;
+    engine->free_saver = stw_saver_free;
+    return NULL;
+}
+
 stw_status *stw_engine_add_saver(stw_engine *engine, const stw_saver_options *options,
                                  stw_saver **out) {
     if (out) *out = NULL;
     STW_TRY(stw_engine_check_open(engine, "add a saver"));
-    STW_TRY(STW_RESERVE(&engine->savers, 1));
-    STW_TRY(stw_saver_build(engine, options, &engine->savers.items[engine->savers.count]));
-    if (out) *out = engine->savers.items[engine->savers.count];
-    engine->savers.count++;
+    STW_TRY(stw_saver_build_in(engine, options));
+    if (out) *out = engine->savers.items[engine->savers.count - 1];
     return NULL;
 }
+
+stw_retention stw_saver_retention(const stw_saver *saver) {
+    return (stw_retention){.keep = saver->options.keep,
+                           .keep_every_secs = saver->options.keep_every_hours * 3600,
+                           .started = saver->created,
+                           .keep_best = 1};
+}
+
+/* ---- Capturing ---- */
 
 stw_status *stw_saver_meta_graph(stw_saver *saver, stw_buffer *out) {
     if (!saver->vtable.meta_graph) return NULL;
@@ -103,99 +114,101 @@ stw_status *stw_saver_meta_graph(stw_saver *saver, stw_buffer *out) {
 }
 
 stw_status *stw_saver_expect_snapshot(stw_saver *saver, stw_session *raw, size_t limit) {
-    if (!saver->vtable.expect_snapshot) return NULL;
+    if (limit == 0 || !saver->vtable.expect_snapshot) return NULL;
     pthread_mutex_lock(&saver->mutex);
     stw_status *status = saver->vtable.expect_snapshot(saver->store, raw, limit);
     pthread_mutex_unlock(&saver->mutex);
     return status;
 }
 
-/* ---- Saving by hand ---- */
-
-static stw_status *adopt(stw_saver *saver, const char *prefix) {
-    stw_path absolute;
-    STW_TRY(stw_path_absolute(prefix, &absolute));
-    pthread_mutex_lock(&saver->mutex);
-    stw_names_remove(&saver->adopted, absolute.text);
-    stw_status *status = stw_names_add(&saver->adopted, absolute.text);
-    pthread_mutex_unlock(&saver->mutex);
-    return status;
-}
-
-stw_status *stw_saver_adopt(stw_saver *saver, const char *prefix) {
-    STW_TRY(stw_path_check_local(prefix));
-    return adopt(saver, prefix);
-}
-
-/* Gives the adopted names in the directory of `path`. With `listed`, it forgets those that are no
- * longer in it instead, so that a keeper is not handed to retention again. */
-static stw_status *sift_adopted(stw_saver *saver, const char *path, const stw_names *listed,
-                                stw_names *out) {
-    stw_path sibling;
-    STW_TRY(stw_path_absolute(path, &sibling));
-    size_t length = (size_t)(stw_path_base(sibling.text) - sibling.text);
+static stw_status *write_entries(const stw_saver *saver, stw_session *raw, const char *prefix) {
+    stw_bundle_writer *writer;
+    STW_TRY(stw_bundle_writer_create(prefix, &writer));
     stw_status *status = NULL;
-    pthread_mutex_lock(&saver->mutex);
-    for (size_t i = 0; !status && i < saver->adopted.count; i++) {
-        const char *prefix = saver->adopted.items[i];
-        const char *name = stw_path_base(prefix);
-        if (name != prefix + length || strncmp(prefix, sibling.text, length) != 0) continue;
-        if (!listed)
-            status = stw_names_add(out, name);
-        else if (!stw_names_contain(listed, name))
-            stw_names_remove(&saver->adopted, saver->adopted.items[i--]);
+    const stw_tensor_info *entry;
+    for (size_t i = 0; !status && (entry = saver->vtable.entry(saver->store, i)); i++) {
+        stw_tensor *value = NULL;
+        status = saver->vtable.read_entry(saver->store, raw, i, &value);
+        if (!status) status = stw_bundle_writer_add(writer, entry->name, value);
+        stw_tensor_destroy(value);
     }
+    return stw_bundle_writer_finish(writer, status);
+}
+
+static stw_status *run_save_op(void *user, const char *prefix) {
+    const stw_saver_source *source = user;
+    stw_saver *saver = source->saver;
+    stw_session *raw = stw_session_raw(source->session);
+    pthread_mutex_lock(&saver->mutex);
+    stw_status *status = saver->vtable.read_entry ? write_entries(saver, raw, prefix)
+                                                  : saver->vtable.save(saver->store, raw, prefix);
     pthread_mutex_unlock(&saver->mutex);
     return status;
 }
 
-static stw_status *save_in(stw_save_job *job, const char *directory, const char *prefix) {
-    stw_saver *saver = job->saver;
-    stw_run_directory *locked;
-    STW_TRY(stw_engine_lock(saver->engine, directory, STW_CLAIM_SHARE, &locked));
-    stw_names adopted = {0};
-    stw_names listed = {0};
-    job->save.retention.adopted = &adopted;
-    stw_status *status = sift_adopted(saver, prefix, NULL, &adopted);
-    if (!status) status = stw_run_directory_save(locked, &job->save);
-    job->save.retention.adopted = NULL;
-    if (!status && job->save.state_file) {
-        status = stw_state_read(directory, job->save.state_file, &listed);
-        if (!status) status = sift_adopted(saver, prefix, &listed, NULL);
-        if (!status) status = adopt(saver, prefix);
-    }
-    stw_names_free(&adopted);
-    stw_names_free(&listed);
-    stw_engine_unlock(saver->engine, locked, STW_CLAIM_SHARE);
+static void release_snapshot(void *saver) {
+    ((stw_saver *)saver)->snapshot_in_use = false;
+}
+
+/* Without the mutex, since it may wait for a step. */
+static stw_status *await_snapshot(void *user) {
+    const stw_saver *saver = user;
+    return saver->vtable.await_snapshot ? saver->vtable.await_snapshot(saver->store) : NULL;
+}
+
+static stw_status *take_snapshot(stw_saver *saver, stw_session *raw, size_t limit,
+                                 stw_capture *out) {
+    const stw_tensor *const *copies = NULL;
+    STW_TRY(saver->vtable.snapshot(saver->store, raw, limit, &copies));
+    const stw_tensor_info *info;
+    for (size_t i = 0; copies && (info = saver->vtable.entry(saver->store, i)); i++)
+        STW_TRY(stw_entries_add(&out->entries, (stw_state_entry){.info = *info}));
+    if (copies) stw_capture_use_copy(out, copies);
+    return NULL;
+}
+
+/* A store has room for one snapshot. While another save writes that, this one blocks instead. */
+static stw_status *try_snapshot(stw_saver *saver, stw_session *raw, size_t limit,
+                                stw_capture *out) {
+    if (limit == 0 || !saver->vtable.snapshot || atomic_exchange(&saver->snapshot_in_use, true))
+        return NULL;
+    pthread_mutex_lock(&saver->mutex);
+    stw_status *status = take_snapshot(saver, raw, limit, out);
+    pthread_mutex_unlock(&saver->mutex);
+    if (!out->is_copy) release_snapshot(saver);
     return status;
 }
 
-static stw_status *find_parent(const char *path, stw_path *out) {
-    bool exists = false;
-    STW_TRY(stw_path_check_local(path));
-    STW_TRY(stw_path_parent(path, out));
-    STW_TRY(stw_fs_exists(out->text, &exists));
-    if (exists) return NULL;
-    return stw_status_format(STW_INVALID_ARGUMENT,
-                             "Parent directory of '%s' does not exist: create it first", path);
+/* Appends the engine's record, as a field of the note. */
+static stw_status *pack_record(const stw_saver *saver, stw_buffer *out) {
+    const stw_engine *engine = saver->engine;
+    if (!engine->vtable.record || !saver->has_whole_state) return NULL;
+    stw_bytes record;
+    STW_TRY(engine->vtable.record(engine->self, &record));
+    Stw__Note note = STW__NOTE__INIT;
+    note.has_engine = true;
+    note.engine = stw_proto_bytes(record.data, record.size);
+    return stw_proto_pack(&note.base, out);
 }
 
-stw_status *stw_saver_save(stw_saver *saver, stw_session *session, const char *path, int64_t step,
-                           const stw_save_options *options, char **out_prefix) {
-    if (out_prefix) *out_prefix = NULL;
-    stw_save_options whole = STW_SAVE_OPTIONS_INIT;
-    STW_TRY(STW_READ_OPTIONS(&whole, options));
-    stw_path directory;
-    STW_TRY(find_parent(path, &directory));
+stw_status *stw_saver_capture(stw_saver_source *source, size_t copy_limit, stw_capture *out) {
+    stw_saver *saver = source->saver;
     if (saver->is_empty) return NULL;
-
-    const char *basename = stw_path_base(path);
-    stw_save_job job;
-    stw_path prefix;
-    stw_status *status = stw_save_job_prepare(&job, saver, session, basename, step, &whole);
-    if (!status)
-        status = stw_path_format(&prefix, "%.*s%s", (int)(basename - path), path, job.name.text);
-    if (!status) status = save_in(&job, directory.text, prefix.text);
-    stw_save_job_release(&job);
-    return status || !out_prefix ? status : stw_copy_text(prefix.text, out_prefix);
+    stw_session *raw = stw_session_raw(source->session);
+    if (!raw || stw_session_engine(raw) != saver->engine)
+        return stw_status_format(STW_INVALID_ARGUMENT,
+                                 "a saver needs an open session of its engine");
+    STW_TRY(stw_capture_note(out, saver->engine->state));
+    STW_TRY(pack_record(saver, &out->note));
+    if (source->with_meta_graph) STW_TRY(stw_saver_meta_graph(saver, &out->meta_graph));
+    STW_TRY(try_snapshot(saver, raw, copy_limit, out));
+    if (out->is_copy) {
+        out->await_copy = await_snapshot;
+        out->release = release_snapshot;
+        out->user = saver;
+    } else {
+        out->save_op = run_save_op;
+        out->user = source;
+    }
+    return NULL;
 }

@@ -7,7 +7,7 @@
 #include <steward/saver.h>
 #include <steward/sys/engine.h>
 
-#include "checkpoint/run_directory.h"
+#include "checkpoint/checkpointer.h"
 
 struct stw_saver {
     stw_engine *engine;
@@ -30,30 +30,27 @@ STW_MUST_USE stw_status *stw_saver_build(stw_engine *engine, const stw_saver_opt
                                          stw_saver **out);
 void stw_saver_free(stw_saver *saver);
 
+/* stw_engine_add_saver(), on a finalized graph too. */
+STW_MUST_USE stw_status *stw_saver_build_in(stw_engine *engine, const stw_saver_options *options);
+
 /* Appends the MetaGraphDef, if the engine has such a thing. */
 STW_MUST_USE stw_status *stw_saver_meta_graph(stw_saver *saver, stw_buffer *out);
 
 STW_MUST_USE stw_status *stw_saver_expect_snapshot(stw_saver *saver, stw_session *raw,
                                                    size_t limit);
 
-/* A save, with all that it borrows. It must stay where it is until it is released. */
-typedef struct stw_save_job {
-    stw_save save;
-    stw_path name;
-    stw_buffer tracked_state;
-    stw_buffer meta_graph;
+/* The saver's own retention. */
+stw_retention stw_saver_retention(const stw_saver *saver);
+
+/* What to capture. A capture borrows it. */
+typedef struct stw_saver_source {
     stw_saver *saver;
     stw_session *session;
-    const stw_tensor *const *snapshot; /* if set, the session is free to go on */
-    stw_names nan_entries;             /* where Steward writes the bundle */
-    struct stw_event_logs *events;     /* to sync before the commit, or NULL */
-} stw_save_job;
+    bool with_meta_graph;
+} stw_saver_source;
 
-/* Captures the state between two steps. Release `job` whether this fails or not. */
-STW_MUST_USE stw_status *stw_save_job_prepare(stw_save_job *job, stw_saver *saver,
-                                              stw_session *session, const char *basename,
-                                              int64_t step, const stw_save_options *options);
-STW_MUST_USE stw_status *stw_save_job_try_snapshot(stw_save_job *job, size_t limit);
-void stw_save_job_release(stw_save_job *job);
+/* A stw_save_client's `capture`. */
+STW_MUST_USE stw_status *stw_saver_capture(stw_saver_source *source, size_t copy_limit,
+                                           stw_capture *out);
 
 #endif

@@ -36,9 +36,7 @@ static stw_status *fill_saver(stw_engine *engine, stw_scaffold *scaffold, bool l
         stw_saver_options options = STW_SAVER_OPTIONS_INIT;
         options.sharded = !lenient;
         options.allow_empty = true;
-        STW_TRY(STW_RESERVE(&engine->savers, 1));
-        STW_TRY(stw_saver_build(engine, &options, &engine->savers.items[0]));
-        engine->savers.count = 1;
+        STW_TRY(stw_saver_build_in(engine, &options));
     }
     scaffold->saver = engine->savers.items[0];
     return NULL;

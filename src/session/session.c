@@ -200,6 +200,12 @@ stw_session *stw_session_raw(stw_session *session) {
     return session;
 }
 
+const stw_ending *stw_session_restored_ending(stw_session *session,
+                                              const struct stw_run_directory *directory) {
+    const stw_session *raw = stw_session_raw(session);
+    return raw->restored_from == directory ? &raw->restored_ending : NULL;
+}
+
 stw_engine *stw_session_engine(const stw_session *session) {
     return session->engine;
 }

@@ -1,6 +1,6 @@
 /* Sessions stack: each wrapper adds one behaviour to the session inside it. A monitored session is
  *
- *     monitored > recoverable > coordinated > hooked > guarded > raw
+ *     monitored > recoverable > coordinated > hooked > raw
  *
  * A wrapper starts with a stw_session, owns its inner one, and leaves NULL the methods that it only
  * passes on. */
@@ -9,10 +9,9 @@
 
 #include <stdatomic.h>
 
+#include "checkpoint/checkpoint.h"
+#include "lifecycle/retry.h"
 #include "session/run.h"
-
-/* The errors that a new session may cure. */
-#define STW_RECOVERABLE_CODES (STW_CODE_BIT(STW_ABORTED) | STW_CODE_BIT(STW_UNAVAILABLE))
 
 typedef struct stw_session_vtable {
     /* `run` is prepared. Its names are for hooks to look at; its call is what gets executed. */
@@ -21,9 +20,6 @@ typedef struct stw_session_vtable {
      * sets `again` if it recovered and the step has to be repeated. */
     stw_status *(*begin_step)(stw_session *session);
     stw_status *(*end_step)(stw_session *session, stw_status *outcome, bool *again);
-    /* Ends a counted step that ran no op and begins the next, if that involves nothing else.
-     * Otherwise it returns false, and has changed nothing. */
-    bool (*roll_over)(stw_session *session);
     stw_status *(*report)(stw_session *session, const char *name, double value);
     stw_status *(*check_stop)(stw_session *session, bool *out_stop);
     stw_status *(*global_step)(stw_session *session, int64_t *out_step);
@@ -49,6 +45,7 @@ struct stw_session {
     bool refuses_second_close;
     bool can_cancel;
     const struct stw_run_directory *restored_from; /* of a raw session, if it holds that lock */
+    stw_ending restored_ending;
 };
 
 /* Allocates a zeroed session of `size` bytes, with nothing inside it. */
@@ -69,15 +66,14 @@ STW_SHARED STW_MUST_USE stw_status *stw_session_begin_step(stw_session *session)
 STW_SHARED STW_MUST_USE stw_status *stw_session_end_step(stw_session *session, stw_status *outcome,
                                                          bool *again);
 
-/* Inline, since it is all that most steps of a hand-written loop do. */
-static inline bool stw_session_roll_over(stw_session *session) {
-    while (session && !session->vtable->roll_over) session = session->inner;
-    return session && session->vtable->roll_over(session);
-}
-
 /* Takes and returns `outcome`, and closes the session unless it is closed. */
 STW_SHARED STW_MUST_USE stw_status *stw_session_close_with(stw_session *session,
                                                            stw_status *outcome);
+
+/* Lends the ending of the checkpoint that `session` began from, or NULL unless that is one of
+ * `directory`. */
+const stw_ending *stw_session_restored_ending(stw_session *session,
+                                              const struct stw_run_directory *directory);
 
 /* Reads a step out of a fetched variable. */
 STW_MUST_USE stw_status *stw_step_of(const stw_tensor *tensor, int64_t *out_step);

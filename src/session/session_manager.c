@@ -8,10 +8,11 @@
 
 #include "base/clock.h"
 #include "base/options.h"
+#include "lifecycle/preemption.h"
 #include "session/engine.h"
-#include "session/preemption.h"
 #include "session/restore.h"
 #include "session/session.h"
+#include "state/restore.h"
 
 STW_DEFINE_INIT(stw_session_manager, STW_SESSION_MANAGER_INIT)
 
@@ -158,7 +159,7 @@ static stw_status *initialise(const stw_scaffold *scaffold, stw_session *session
         return stw_status_format(STW_FAILED_PRECONDITION,
                                  "the model was not restored, and no init_op or init_fn or "
                                  "local_init_op was given");
-    stw_tracked_state_reset(&session->engine->tracked_state);
+    stw_state_load_note(session->engine->state, NULL);
     session->engine->counted_steps = 0;
     if (stw_is_given(scaffold->init_op))
         STW_TRY(run_with_feeds(session, scaffold->init_op, scaffold->init_feeds));

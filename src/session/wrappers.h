@@ -9,24 +9,9 @@
 
 #include "session/session.h"
 
-/* Refuses new steps after a preemption, and cancels a step that hangs. */
-typedef struct stw_guard_options {
-    stw_safety safety;
-    double grace_secs;            /* for a step to end after a preemption */
-    const _Atomic int64_t *step;  /* for messages; borrowed until the close */
-    stw_coordinator *coordinator; /* is asked to stop before a step is cancelled */
-    bool stops_when_idle;         /* and at a preemption too, once no step is in flight */
-} stw_guard_options;
-
-STW_MUST_USE stw_status *stw_guarded_session_wrap(stw_session **session,
-                                                  const stw_guard_options *options);
-
-/* Calls the hooks of `context`, which is borrowed until the close, and reads the step into it. */
+/* Has the lifecycle of `context`, which is borrowed until the close, follow the steps, and calls
+ * its hooks. The watchdog asks `context->coordinator` to stop before it cancels a step. */
 STW_MUST_USE stw_status *stw_hooked_session_wrap(stw_session **session, stw_context *context);
-
-/* The two halves of a hooked run, for a step whose work is done by the program in between. */
-STW_MUST_USE stw_status *stw_hooked_session_before(stw_session *hooked, stw_run *run);
-STW_MUST_USE stw_status *stw_hooked_session_after(stw_session *hooked);
 
 /* Stops with the coordinator, and stops and joins its threads at the close. Threads that start from
  * now on keep the raw session alive. */

@@ -2,7 +2,7 @@
 #ifndef STW_TENSORFLOW_SNAPSHOT_H
 #define STW_TENSORFLOW_SNAPSHOT_H
 
-#include "base/snapshot.h"
+#include "state/snapshot.h"
 #include "tensorflow/saver.h"
 
 /* Fills the `sources` of the model's own saver, if all that it does is write whole variables and

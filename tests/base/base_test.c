@@ -11,11 +11,15 @@
 #include "support/test.h"
 
 TEST(a_status_gains_context_and_keeps_its_code_and_mark) {
-    stw_status *status = stw_status_mark_nan(stw_status_create(STW_DATA_LOSS, "100% bad"));
+    stw_status *status = stw_status_create(STW_DATA_LOSS, "100% bad");
     status = stw_status_annotate(status, "step %d", 3);
     stw_status *clone = stw_status_clone(status);
-    assert_true(stw_status_is_nan(clone));
+    assert_false(stw_status_is_nan(clone));
     assert_error(stw_status_first(clone, status), STW_DATA_LOSS, "step 3: 100% bad");
+    status = stw_status_annotate(stw_nan_error("'%s' is NaN", "w"), "step 3");
+    clone = stw_status_clone(status);
+    assert_true(stw_status_is_nan(clone));
+    assert_error(stw_status_first(clone, status), STW_FAILED_PRECONDITION, "step 3: 'w' is NaN: ");
     assert_null(stw_status_annotate(stw_status_create(STW_OK, "fine"), "context"));
 }
 

@@ -15,7 +15,6 @@
 #include "checkpoint/catalog.h"
 #include "checkpoint/files.h"
 #include "checkpoint/run_directory.h"
-#include "checkpoint/tracked_state.h"
 #include "support/disk.h"
 #include "support/events.h"
 #include "support/test.h"
@@ -66,35 +65,33 @@ static stw_status *write_bundle(void *user, const char *prefix) {
     return status;
 }
 
-static stw_status *sync_events(void *user) {
-    return stw_event_writer_sync(((model *)user)->events);
-}
-
 static stw_status *commit(stw_run_directory *directory, const scenario *plan, model *self) {
     const planned_save *planned = &plan->saves[self->version - 1];
-    stw_tracked_state tracked = {0};
-    stw_buffer packed = {0};
-    assert_ok(stw_tracked_state_add(&tracked, "version", &self->version, sizeof(int64_t), false));
-    assert_ok(stw_tracked_state_pack(&tracked, &packed));
+    stw_state *tracked;
+    stw_capture capture = {.save_op = write_bundle, .user = self};
+    stw_event_logs events = STW_EVENT_LOGS_INIT;
+    assert_ok(stw_state_create(&tracked));
+    assert_ok(stw_state_track_in_note(tracked, "version", &self->version, sizeof(int64_t), false));
+    assert_ok(stw_capture_note(&capture, tracked));
+    assert_ok(stw_buffer_append(&capture.meta_graph, &self->version, sizeof(int64_t)));
+    assert_ok(stw_event_logs_include(&events, self->events));
     const stw_save save = {
+        .capture = &capture,
         .name = planned->name,
         .step = stw_checkpoint_name_step(planned->name),
         .metric_value = planned->score > 0 ? planned->score : NAN,
         .state_file = planned->is_unlisted ? NULL : STW_STATE_FILE,
         .retention = {.keep = plan->keep, .best_metric = "loss", .keep_best = 1},
-        .tracked_state = {(const char *)packed.items, packed.count},
-        .meta_graph = {(const char *)&self->version, sizeof(int64_t)},
-        .write = write_bundle,
-        .before_commit = sync_events,
-        .user = self,
+        .events = &events,
     };
     stw_status *status = stw_event_writer_scalar(self->events, "v", 0, self->version);
     first_sync = disk_syncs()->count;
     if (!status) status = stw_run_directory_save(directory, &save);
     sync_count = disk_syncs()->count - first_sync;
     if (!status) disk_promise(AFTER);
-    stw_buffer_free(&packed);
-    stw_tracked_state_free(&tracked);
+    free(events.logs.items);
+    stw_capture_free(&capture);
+    stw_state_release(tracked);
     return status;
 }
 
@@ -112,7 +109,7 @@ static stw_status *save(const scenario *plan, int version) {
     STW_TRY(open_run(&directory));
     stw_status *status = stw_event_writer_create(RUN, &options, &self.events);
     if (!status) status = stw_event_writer_session_log(self.events, STW_SESSION_START, NULL, 0);
-    if (!status) status = sync_events(&self); /* as in the middle of a run */
+    if (!status) status = stw_event_writer_sync(self.events); /* as in the middle of a run */
     if (!status) status = commit(directory, plan, &self);
     stw_status_free(stw_event_writer_finish(self.events));
     stw_run_directory_close(directory);
@@ -126,7 +123,8 @@ static stw_status *load(void *version, const stw_checkpoint *checkpoint) {
 static stw_status *start(int64_t *out_version) {
     stw_run_directory *directory;
     STW_TRY(open_run(&directory));
-    stw_status *status = stw_run_directory_restore(directory, load, out_version, &(bool){false});
+    stw_status *status = stw_run_directory_restore(
+        directory, (stw_search){load, .user = out_version}, &(bool){false});
     stw_run_directory_close(directory);
     return status;
 }
@@ -181,7 +179,7 @@ static void describe_files(stw_line *out) {
 static void describe(int64_t version, stw_line *out) {
     stw_names listed = {0};
     stw_line_append(out, "resumes %d; lists", (int)version);
-    stw_status_free(stw_state_read(RUN, STW_STATE_FILE, &listed));
+    stw_status_free(stw_state_file_read(RUN, STW_STATE_FILE, &listed));
     for (size_t i = 0; i < listed.count; i++) stw_line_append(out, " %s", listed.items[i]);
     stw_names_free(&listed);
     stw_line_append(out, "; has");

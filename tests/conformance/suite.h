@@ -155,10 +155,9 @@ TEST(R07_nan_is_never_saved) {
 }
 
 static stw_status *note_rollback(void *user, stw_session *session, int64_t bad_step, int attempt) {
-    (void)attempt;
     int64_t step;
     assert_ok(stw_session_global_step(session, &step));
-    assert_int_equal(step, 20);
+    assert_int_equal(step, 30 - 10 * attempt);
     ((scenario *)user)->bad_step = bad_step;
     return NULL;
 }
@@ -177,12 +176,12 @@ TEST(R08_a_rollback_gets_past_nan_or_gives_up) {
         stw_status *status = train(&run);
         if (i == 2) {
             assert_error(status, STW_FAILED_PRECONDITION, "gave up after 3 rollback attempts");
-            assert_int_equal(run.steps_run, 25 + 3 * 5);
+            assert_int_equal(run.steps_run, 25 + 5 + 15 + 25);
         } else {
             assert_ok(status);
             assert_true(run.w == uninterrupted(50));
         }
-        assert_in_range(run.bad_step, i == 1 ? 29 : 24, i == 1 ? 39 : 24);
+        assert_int_equal(run.bad_step, i == 1 ? 29 : 24);
     }
 }
 

@@ -157,10 +157,13 @@ TEST(R08_a_rollback_finishes_the_run_or_stops_at_its_limit) {
                     .at_step = 25,
                     .every_time = true};
         const report *ended = run_job(1, work);
-        assert_contains(ended->log, "rollback 2 went from 24 to 20");
+        assert_contains(ended->log, "rollback 1 went from 24 to 20");
+        assert_contains(ended->log, "rollback 2 went from 24 to 0");
         assert_contains(ended->log, "gave up after 2 rollback attempts");
-        assert_string_equal(steps_in("run"), "0 20");
+        assert_string_equal(steps_in("run"), "0");
+        assert_string_equal(steps_in("run/abandoned-1"), "20");
 
+        RUN(0, d, .last_step = 20);
         work.every_time = false;
         assert_int_equal(run_job(0, work)->steps_begun, 15);
         assert_int_equal(weights_in("run"), weights_after(d, 30));

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/fs.h"
-#include "base/snapshot.h"
 #include "format/bundle.h"
+#include "state/snapshot.h"
 #include "support/test.h"
 
 enum { MIB = 1 << 20, SOURCE_SIZE = 10 * MIB, COUNT = 6 };

@@ -66,7 +66,7 @@ static stw_status *restore(model self, const char *prefix) {
 static const char *listed_in(const char *state_file) {
     stw_names names = {0};
     char *joined;
-    assert_ok(stw_state_read(".", state_file, &names));
+    assert_ok(stw_state_file_read(".", state_file, &names));
     assert_ok(stw_names_join(&names, &joined));
     const char *kept = text("%s", joined);
     free(joined);

@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/path.h"
+#include "lifecycle/preemption.h"
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static stw_names messages;
@@ -40,6 +41,9 @@ int test_set_up(void **state) {
 
 int test_tear_down(void **state) {
     (void)state;
+    stw_preemption_enter(
+        false); /* a request that the test has left standing must not stop the next */
+    stw_status_free(stw_preemption_leave(false, stw_preempted_status()));
     stw_clock_replace(&stw_system_clock);
     stw_fs_replace(&stw_system_fs);
     stw_log_set_handler(NULL, NULL);

@@ -477,7 +477,7 @@ TEST(stopping_and_the_end_of_the_input_are_clean) {
     assert_ok(stw_loop_finish(loop));
     assert_int_equal(saved_count(4), 4);
 
-    loop = counting_loop(options_for(STW_DEFAULT, 50), &count);
+    loop = counting_loop(options_for(100, 50), &count);
     while (stw_loop_next(loop, NULL)) {
         if (count == 9)
             stw_loop_fail(loop, stw_status_create(STW_OUT_OF_RANGE, "no more"));

@@ -74,9 +74,7 @@ static stw_status *after_create_session(void *user, stw_context *context) {
             "a new --logdir and --warm-start '%s'",
             self->logdir, changes, self->logdir);
 
-    /* This launch may have more steps or more patience, but an input that has ended stays so. */
     stw_run_record merged = self->launched;
-    if (self->restored->ending == STW_INPUT_ENDED) merged.ending = STW_INPUT_ENDED;
     if (!merged.ranking_data) merged.ranking_data = self->restored->ranking_data;
     *self->restored = merged;
     self->all_inputs = fingerprint_all(self);

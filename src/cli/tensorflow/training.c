@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sysexits.h>
 
 #include <steward/log.h>
 
@@ -10,6 +11,7 @@
 #include "cli/tensorflow/jobs.h"
 #include "cli/tensorflow/resume_check.h"
 #include "cli/tensorflow/validation.h"
+#include "session/context.h"
 
 typedef struct {
     const stw_train_flags *flags;
@@ -21,6 +23,9 @@ typedef struct {
     stw_supply supply;
     stw_run *run;
     stw_run_record record;
+    stw_lifecycle *life; /* of a chief */
+    bool has_input_ended;
+    stw_hook *input_check;
     stw_hook *resume_check;
     bool is_validated;
     stw_validation validation;
@@ -43,7 +48,7 @@ static stw_status *report_metrics(const trainer *self, stw_session *session) {
 static stw_status *note_end_of_input(trainer *self, stw_status *status, int64_t step) {
     if (stw_status_code(status) != STW_OUT_OF_RANGE) return status;
     if (!self->supply.batcher) {
-        if (!self->is_worker) self->record.ending = STW_INPUT_ENDED;
+        self->has_input_ended = !self->is_worker;
         return status;
     }
     stw_status *fault = stw_status_format(STW_FAILED_PRECONDITION, "step %" PRId64 " failed: %s",
@@ -66,12 +71,11 @@ static stw_status *train_step(void *user, stw_session *session, int64_t step) {
 static stw_status *take_steps(trainer *self, stw_session *session) {
     if (self->is_validated) STW_TRY(stw_validation_catch_up(&self->validation, session));
     stw_status *status = NULL;
-    while (!status && self->record.ending == STW_NOT_ENDED && !stw_session_should_stop(session))
+    while (!status && !stw_session_should_stop(session))
         status = stw_session_step(session, train_step, self);
-    /* A chief was stopped while it waited for the workers, whose input has not ended. */
-    if (stw_status_code(status) == STW_PREEMPTED && self->record.ending == STW_INPUT_ENDED)
-        self->record.ending = STW_NOT_ENDED;
     if (stw_status_code(status) != STW_OUT_OF_RANGE) return status;
+    /* Only now, since a chief first waits for the workers' input to end too. */
+    if (self->has_input_ended) stw_lifecycle_end(self->life, STW_RUN_OUT_OF_INPUT);
     stw_status_free(status);
     return NULL;
 }
@@ -88,12 +92,11 @@ static stw_status *drive(trainer *self, stw_session *session) {
     if (self->is_worker) return NULL;
     STW_TRY(stw_session_global_step(session, &step));
 
-    const stw_run_record *record = &self->record;
-    bool has_reached_end = record->last_step != STW_DEFAULT && step >= record->last_step;
-    if (!has_reached_end && record->ending == STW_NOT_ENDED) return NULL; /* closing says why */
-    if (record->ending == STW_INPUT_ENDED)
+    stw_run_end end = self->life->ending.reason;
+    if (!stw_lifecycle_is_finished(self->life)) return NULL; /* closing says why */
+    if (end == STW_RUN_OUT_OF_INPUT)
         stw_log(STW_LOG_INFO, "the model's input ended after step %" PRId64, step);
-    else if (step == first_step && record->ending == STW_NOT_ENDED)
+    else if (step == first_step && end == STW_RUN_AT_LAST_STEP)
         stw_log(STW_LOG_INFO,
                 "the run is already at step %" PRId64 "; raise --steps or --epochs to go on", step);
     return self->is_validated
@@ -107,7 +110,17 @@ static void end_hung_process(void *user, int64_t step) {
     (void)user;
     stw_log(STW_LOG_ERROR, "giving up on step %" PRId64 "; run the same command again to resume",
             step + 1);
-    _Exit(EXIT_FAILURE);
+    _Exit(stw_is_preempted() ? EX_TEMPFAIL : EXIT_FAILURE);
+}
+
+/* This launch may have more steps, but a model's input that has ended stays so. */
+static stw_status *check_input(void *user, stw_context *context) {
+    trainer *self = user;
+    self->life = context->life;
+    bool has_ended = context->raw->restored_ending.reason == STW_RUN_OUT_OF_INPUT ||
+                     self->record.ending == STW_RECORDED_INPUT_END;
+    if (has_ended && !self->supply.batcher) stw_lifecycle_end(self->life, STW_RUN_OUT_OF_INPUT);
+    return NULL;
 }
 
 static stw_status *supervise(trainer *self) {
@@ -143,11 +156,13 @@ static stw_status *supervise(trainer *self) {
     options.best_metric = self->validation.ranking.name;
     options.higher_is_better = self->validation.ranking.higher_is_better;
     options.loss = loss ? loss->tensor : NULL;
-    options.chief_only_hooks = (stw_hook *[]){self->resume_check, self->validation.hook};
-    options.chief_only_hook_count = self->is_validated ? 2 : 1;
+    options.chief_only_hooks =
+        (stw_hook *[]){self->input_check, self->resume_check, self->validation.hook};
+    options.chief_only_hook_count = self->is_validated ? 3 : 2;
     options.scaffold = &scaffold;
     options.config = &config;
     options.safety = &safety;
+    options.stop_grace_secs = flags->stop_grace_secs;
 
     stw_session *session;
     stw_cli_on_stop_signal(STW_STOP_BY_SESSION);
@@ -201,6 +216,10 @@ static stw_status *set_up(trainer *self) {
         STW_TRY(stw_validation_open(self->engine, flags, &self->record, steps_per_epoch,
                                     &self->validation));
     STW_TRY(choose_last_step(flags, steps_per_epoch, &self->record.last_step));
+    for (size_t i = 0; i < flags->drop.count; i++)
+        STW_TRY(stw_engine_drop(self->engine, flags->drop.items[i]));
+    const stw_hook_vtable vtable = {sizeof vtable, .after_create_session = check_input};
+    STW_TRY(stw_hook_create(&vtable, self, &self->input_check));
     STW_TRY(stw_resume_check_model(self->engine, &self->computation, flags->accept_model));
     return stw_resume_check_hook(self->engine, flags->logdir, &self->computation, &self->supply,
                                  &self->record, &self->resume_check);
@@ -223,6 +242,7 @@ static stw_status *train(const stw_train_flags *flags, const stw_cluster *cluste
     if (!status) status = supervise(&self);
     stw_cli_on_stop_signal(STW_STOP_NEVER);
 
+    stw_hook_destroy(self.input_check);
     stw_hook_destroy(self.resume_check);
     stw_validation_close(&self.validation);
     stw_run_destroy(self.run);

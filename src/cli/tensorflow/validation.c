@@ -1,49 +1,28 @@
 #include "cli/tensorflow/validation.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "cli/memory.h"
 #include "cli/text.h"
+#include "session/context.h"
 
 static bool is_on_schedule(const stw_validation *self, int64_t step) {
     return self->every_steps > 0 && step % self->every_steps < self->stride;
 }
 
-/* ---- Patience ----
- * The stock hook counts every value that is ranked. Here the evaluation at the last step is ranked
- * too, but counts only if it is on schedule, or a run that goes on later would stop elsewhere. */
-
-static void check_patience(stw_validation *self) {
-    int patience = self->flags->patience;
-    if (patience == 0 || self->saved.evaluations_since < patience) return;
-    self->record->ending = STW_PATIENCE_ENDED;
-    stw_log(STW_LOG_INFO,
-            "stopping early: %s has not improved on %g in %" PRId64
-            " evaluations; raise --patience to go on",
-            self->ranking.name, self->saved.best, self->saved.evaluations_since);
-}
-
-static void count_towards_patience(stw_validation *self, double value) {
-    double best = self->saved.best;
-    bool is_better = isnan(best)                      ? !isnan(value)
-                     : self->ranking.higher_is_better ? value > best
-                                                      : value < best;
-    if (is_better) self->saved.best = value;
-    self->saved.evaluations_since = is_better ? 0 : self->saved.evaluations_since + 1;
-    check_patience(self);
-}
-
 /* ---- An evaluation ---- */
 
+/* The evaluation at the last step is ranked, but counts towards patience only if it is on schedule,
+ * or a run that goes on later would stop elsewhere. */
 static stw_status *publish(stw_validation *self, stw_session *session, int64_t step) {
     const stw_evaluator *evaluator = &self->evaluator;
     STW_TRY(stw_evaluation_publish(evaluator, self->writer, step));
     if (!self->ranking.name) return NULL;
     double value = evaluator->results[self->ranking.metric];
-    if (is_on_schedule(self, step)) count_towards_patience(self, value);
+    if (is_on_schedule(self, step))
+        stw_patience_report(&self->patience, self->life, self->ranking.name, value);
     return stw_session_report(session, self->ranking.name, value);
 }
 
@@ -102,7 +81,8 @@ static stw_status *after_create_session(void *user, stw_context *context) {
     stw_validation *self = user;
     self->measured_step = -1;
     self->stride = 1;
-    check_patience(self);
+    self->life = context->life;
+    stw_patience_check(&self->patience, self->life);
     if (self->writer) return NULL;
     return stw_context_event_writer(
         context, stw_cli_format("%s/" STW_EVAL_DIRECTORY, self->flags->logdir), &self->writer);
@@ -111,6 +91,9 @@ static stw_status *after_create_session(void *user, stw_context *context) {
 static stw_status *set_up_ranking(stw_validation *self) {
     const stw_evaluator *evaluator = &self->evaluator;
     STW_TRY(stw_ranking_parse(self->flags->keep_best, &evaluator->computation, &self->ranking));
+    self->patience = (stw_patience){
+        self->ranking.name,    self->ranking.higher_is_better,           0,
+        self->flags->patience, "evaluations; raise --patience to go on", &self->saved.count};
     uint64_t fingerprint = 0;
     for (size_t i = 0; i < evaluator->computation.input_count; i++)
         fingerprint = fingerprint * 31 + stw_dataset_fingerprint(evaluator->supply.dataset, i);
@@ -127,7 +110,7 @@ stw_status *stw_validation_open(stw_engine *engine, const stw_train_flags *flags
         .flags = flags,
         .record = record,
         .every_steps = flags->eval_steps == STW_DEFAULT ? steps_per_epoch : flags->eval_steps,
-        .saved = {.best = NAN, .owed_step = -1},
+        .saved = {.count.best = NAN, .owed_step = -1},
     };
     STW_TRY(stw_evaluator_open(engine, flags, &out->evaluator));
     if (flags->keep_best) STW_TRY(set_up_ranking(out));

@@ -7,6 +7,7 @@
 #include "cli/run_record.h"
 #include "cli/tensorflow/evaluator.h"
 #include "cli/tensorflow/ranking.h"
+#include "lifecycle/patience.h"
 
 typedef struct stw_validation {
     stw_evaluator evaluator;
@@ -19,9 +20,10 @@ typedef struct stw_validation {
     int64_t stride;        /* how far the step has moved since the last look; 1 on one machine */
     int64_t measured_step; /* which the evaluator's results belong to, or -1 */
     stw_event_writer *writer;
+    stw_lifecycle *life;
+    stw_patience patience;
     struct {
-        double best; /* NaN before the first */
-        int64_t evaluations_since;
+        stw_patience_count count;
         int64_t owed_step; /* whose evaluation gave way to a signal, or -1 */
     } saved;               /* with each checkpoint */
 } stw_validation;

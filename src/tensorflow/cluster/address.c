@@ -10,7 +10,7 @@
 #include <steward/log.h>
 
 #include "base/clock.h"
-#include "session/preemption.h"
+#include "lifecycle/preemption.h"
 
 enum { V4_OFFSET = 12, LOOPBACK_NETWORK = 127 };
 
@@ -159,7 +159,5 @@ stw_status *stw_find_own_address(const stw_cluster *cluster, stw_address *out) {
     if (stw_status_code(status) != STW_UNAVAILABLE) return status;
     stw_preemption_enter(true);
     status = keep_trying(cluster, status, out);
-    if (!status) status = stw_sleep_unless_preempted(0); /* leaving would forget a late signal */
-    stw_preemption_leave(true);
-    return status;
+    return stw_preemption_leave(true, status ? status : stw_sleep_unless_preempted(0));
 }

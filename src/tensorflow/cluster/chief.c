@@ -7,8 +7,8 @@
 #include <steward/log.h>
 
 #include "base/clock.h"
+#include "lifecycle/preemption.h"
 #include "session/engine.h"
-#include "session/preemption.h"
 #include "tensorflow/cluster/contact.h"
 #include "tensorflow/cluster/trainer.h"
 
@@ -98,7 +98,7 @@ stw_status *stw_chief_hold(stw_trainer *self) {
         STW_TRY(stw_board_read(raw, stw_board_position(part).text, &self->positions[part]));
     int64_t step;
     STW_TRY(stw_session_global_step(raw, &step));
-    self->context->step = step;
+    self->context->life->step = step;
     return NULL;
 }
 
@@ -201,10 +201,11 @@ static stw_status *close_chief(stw_trainer *self, stw_status *outcome) {
         release_servers(cluster, stw_now() + cluster->options.timeout_secs);
         return outcome;
     }
+    const stw_lifecycle *life = self->context->life;
     bool will_save = !outcome || stw_status_code(outcome) == STW_PREEMPTED;
-    if (will_save && self->context->hooked && !self->context->is_in_doubt)
+    if (will_save && stw_lifecycle_may_save(life))
         outcome = stw_status_first(outcome, stw_chief_hold(self));
-    bool has_failed = self->context->is_in_doubt || self->context->is_condemned;
+    bool has_failed = !stw_lifecycle_may_save(life);
     STW_TRY(stw_session_close_with(self->base.inner, outcome));
     if (has_failed) return NULL; /* whatever the caller says, the last state was not saved */
     STW_TRY(stw_finish_mark(&self->finish));

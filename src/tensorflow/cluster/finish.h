@@ -1,5 +1,7 @@
-/* The mark of a finished run: a file in the run directory, which the chief writes after its last
- * save. It counts only while the goal and the newest checkpoint are the ones that it names. */
+/* How the chief tells the other tasks that they may leave: a file in the run directory, which it
+ * writes once it has closed. The last checkpoint comes too early for that, since the chief may
+ * still evaluate on the servers. The file counts only while the goal and the newest checkpoint are
+ * the ones that it names. */
 #ifndef STW_TENSORFLOW_CLUSTER_FINISH_H
 #define STW_TENSORFLOW_CLUSTER_FINISH_H
 

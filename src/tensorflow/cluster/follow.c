@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/fs.h"
-#include "session/preemption.h"
+#include "lifecycle/preemption.h"
 #include "tensorflow/cluster/finish.h"
 #include "tensorflow/cluster/pulse.h"
 

@@ -49,11 +49,8 @@ static stw_status *ask_workers(stw_trainer *chief, const char *infinite) {
         int64_t state;
         STW_TRY(stw_board_read(raw, stw_board_state(part).text, &state));
         if (state != chief->generation) continue;
-        return stw_status_mark_nan(stw_status_format(
-            STW_FAILED_PRECONDITION,
-            "'%s' is infinite, and %s had a NaN loss: lower the learning rate, check the data, or "
-            "turn rollback on",
-            infinite, chief->cluster->members[part].task.name));
+        return stw_nan_error("'%s' is infinite, and %s had a NaN loss", infinite,
+                             chief->cluster->members[part].task.name);
     }
     return NULL;
 }
@@ -61,8 +58,8 @@ static stw_status *ask_workers(stw_trainer *chief, const char *infinite) {
 stw_status *stw_review_save(const stw_tf_model *model, const char *prefix, bool *out_is_torn) {
     *out_is_torn = false;
     stw_trainer *chief = model->chief;
-    if (!chief || !pthread_equal(chief->driver, pthread_self()) || !chief->context->hooked ||
-        !chief->context->check_nan || chief->cluster->trainer_count == 1)
+    if (!chief || !pthread_equal(chief->driver, pthread_self()) || !chief->context->raw ||
+        !chief->context->life->safety.check_nan || chief->cluster->trainer_count == 1)
         return NULL;
     stw_bundle *bundle;
     STW_TRY(stw_bundle_open(prefix, &bundle));

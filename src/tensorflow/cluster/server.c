@@ -8,8 +8,8 @@
 #include "base/clock.h"
 #include "base/proto.h"
 #include "config.pb-c.h"
+#include "lifecycle/preemption.h"
 #include "server.pb-c.h"
-#include "session/preemption.h"
 #include "tensorflow/cluster/board.h"
 #include "tensorflow/cluster/confinement.h"
 #include "tensorflow/cluster/contact.h"
@@ -139,7 +139,5 @@ stw_status *stw_server_wait(const stw_cluster *cluster, const stw_training_optio
     stw_session *session;
     stw_status *status = stw_contact_open(cluster, cluster->self, STW_RELEASED, &session);
     if (!status) status = await_release(cluster, session, run ? &finish : NULL);
-    status = stw_session_finish(session, status);
-    stw_preemption_leave(true);
-    return status;
+    return stw_preemption_leave(true, stw_session_finish(session, status));
 }

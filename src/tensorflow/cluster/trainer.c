@@ -9,10 +9,11 @@
 
 #include "base/clock.h"
 #include "base/options.h"
+#include "format/crc32c.h"
+#include "lifecycle/preemption.h"
+#include "monitored/training_session.h"
 #include "session/engine.h"
-#include "session/preemption.h"
 #include "tensorflow/cluster/placement.h"
-#include "train/training_session.h"
 
 stw_status *stw_trainer_check_unfinished(const stw_trainer *self) {
     bool is_finished;
@@ -62,7 +63,7 @@ static stw_status *attempt(void *user, const stw_session_manager *manager, stw_s
 static stw_status *wait_if_spent(stw_trainer *self, const stw_status *outcome) {
     if (stw_status_is_nan(outcome))
         self->spent_generation = self->nan_generation = self->generation;
-    if (stw_status_code(outcome) != STW_OUT_OF_RANGE || !self->context->hooked) return NULL;
+    if (stw_status_code(outcome) != STW_OUT_OF_RANGE || !self->context->raw) return NULL;
     return self->role->outlast_input(self);
 }
 
@@ -146,6 +147,8 @@ static stw_status *set_up(stw_trainer *self, const stw_cluster *cluster,
 
 static stw_status *add_role(stw_trainer *self, stw_session *training) {
     self->context = stw_monitored_session_context(training);
+    const char *goal = self->cluster->options.goal;
+    if (goal) self->context->life->ending.goal = stw_crc32c(0, goal, strlen(goal));
     stw_monitored_session_delegate(training, attempt, self);
     stw_hook *hook;
     STW_TRY(stw_hook_create(&self->role->hook, self, &hook));

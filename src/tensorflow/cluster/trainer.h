@@ -3,10 +3,10 @@
 #ifndef STW_TENSORFLOW_CLUSTER_TRAINER_H
 #define STW_TENSORFLOW_CLUSTER_TRAINER_H
 
+#include "monitored/monitored_session.h"
 #include "tensorflow/cluster/board.h"
 #include "tensorflow/cluster/finish.h"
 #include "tensorflow/cluster/pulse.h"
-#include "train/monitored_session.h"
 
 typedef struct stw_trainer {
     stw_session base; /* with nothing inside it, in a run that was already finished */

@@ -7,7 +7,7 @@
 #include <steward/log.h>
 
 #include "base/clock.h"
-#include "session/preemption.h"
+#include "lifecycle/preemption.h"
 #include "tensorflow/cluster/contact.h"
 #include "tensorflow/cluster/trainer.h"
 
@@ -127,7 +127,7 @@ static stw_status *after_run(void *user, stw_context *context, const stw_run *re
 }
 
 static bool has_reached_last_step(const stw_trainer *self) {
-    return self->last_step != STW_DEFAULT && self->context->step >= self->last_step;
+    return self->last_step != STW_DEFAULT && self->context->life->step >= self->last_step;
 }
 
 static stw_status *after_step(void *user, stw_context *context) {

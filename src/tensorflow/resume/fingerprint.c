@@ -11,7 +11,7 @@
 #include "base/path.h"
 #include "base/proto.h"
 #include "base/tensor.h"
-#include "session/engine.h"
+#include "checkpoint/warm_start.h"
 #include "tensorflow/call_walk.h"
 #include "tensorflow/resume/graph_hash.h"
 #include "tensorflow/resume/parts.h"
@@ -223,7 +223,7 @@ static stw_status *add_node(void *user, const stw_tf_hashed_node *hashed) {
 }
 
 bool stw_tf_is_fixed_rate(const stw_variable *variable, const stw_bundle *origin) {
-    return origin && variable->key && stw_is_learning_rate(variable) &&
+    return origin && variable->key && stw_is_learning_rate(variable->info.name) &&
            stw_bundle_find(origin, variable->key);
 }
 

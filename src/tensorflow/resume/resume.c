@@ -227,12 +227,13 @@ static stw_status *assign_new_rates(const comparison *c, stw_tf_assigner *assign
     return NULL;
 }
 
-static stw_status *restore_compared(comparison *c, const stw_restore *restore,
-                                    const stw_bundle *bundle) {
+static stw_status *restore_compared(comparison *c, stw_restore *restore) {
+    const stw_bundle *bundle = restore->bundle;
     stw_tf_launch *launch = &c->model->launch;
     STW_TRY(restore->is_resume ? compare(c, launch->fingerprint) : compare_without_settings(c));
     if (restore->is_resume && c->changes) {
         STW_TRY(check_accepted(c));
+        restore->may_drop = true;
         STW_TRY(
             stw_keras_restore(c->model, restore, bundle,
                               c->has_same_graph ? STW_KERAS_SAME_MODEL : STW_KERAS_CHANGED_MODEL));
@@ -251,13 +252,14 @@ static stw_status *restore_compared(comparison *c, const stw_restore *restore,
     return stw_tf_compare_machines(c->stored->machine, &launch->machine);
 }
 
-stw_status *stw_tf_restore_whole(void *self, const stw_restore *restore) {
+stw_status *stw_tf_restore_whole(void *self, stw_restore *restore) {
     STW_TRY(stw_tf_record(self, &(stw_bytes){0}));
-    stw_checkpoint checkpoint;
+    stw_bytes bytes = stw_bundle_note(restore->bundle);
+    Stw__Note *note = stw__note__unpack(NULL, bytes.size, (const uint8_t *)bytes.data);
+    if (!note) return stw_out_of_memory(); /* the core has decoded it already */
     comparison c;
-    stw_status *status = stw_checkpoint_open(restore->prefix, &checkpoint);
-    if (!status) status = begin_comparison(self, checkpoint.note, &c);
-    if (!status) status = end_comparison(&c, restore_compared(&c, restore, checkpoint.bundle));
-    stw_checkpoint_close(&checkpoint);
+    stw_status *status = begin_comparison(self, note, &c);
+    if (!status) status = end_comparison(&c, restore_compared(&c, restore));
+    stw_proto_free(note);
     return status;
 }

@@ -22,7 +22,7 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
-#include "session/preemption.h"
+#include "lifecycle/preemption.h"
 #include "support/tensorflow/models.h"
 #include "support/test_clock.h"
 

@@ -1,0 +1,205 @@
+#include "checkpoint/checkpointer.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/options.h"
+#include "base/thread.h"
+#include "checkpoint/files.h"
+
+/* ---- Life ---- */
+
+stw_status *stw_checkpointer_init(stw_checkpointer *self, const stw_save_policy *policy) {
+    *self = (stw_checkpointer){.policy = *policy};
+    STW_TRY(stw_status_annotate(stw_path_check_local(policy->directory), "the run directory"));
+    if (!stw_is_given(policy->basename) || strchr(policy->basename, '/'))
+        return stw_status_format(STW_INVALID_ARGUMENT,
+                                 "a checkpoint's basename is a name with no directory in it");
+    const stw_retention *retention = &policy->retention;
+    if (retention->keep < 0 || !(retention->keep_every_secs >= 0) || retention->keep_best < 1)
+        return stw_status_format(STW_INVALID_ARGUMENT, "`keep` and `keep_every_hours` must be 0 or "
+                                                       "more, and `keep_best` 1 or more");
+    STW_TRY(stw_path_absolute(policy->directory, &self->directory));
+    STW_TRY(stw_path_format(&self->unsuffixed, "%s/%s", policy->directory, policy->basename));
+    if (stw_is_given(retention->best_metric))
+        STW_TRY(stw_copy_text(retention->best_metric, &self->best_metric));
+    self->policy.directory = self->directory.text;
+    self->policy.basename = stw_path_base(self->unsuffixed.text);
+    self->policy.retention.best_metric = self->best_metric;
+    return stw_timer_init(&self->timer, policy->every_steps, policy->every_secs,
+                          "the checkpoint hook");
+}
+
+void stw_checkpointer_free(stw_checkpointer *self) {
+    free(self->best_metric);
+}
+
+stw_status *stw_checkpointer_attach(stw_checkpointer *self, stw_claims *claims,
+                                    stw_save_client client) {
+    self->claims = claims;
+    self->client = client;
+    return stw_claim_directory(claims, self->directory.text, STW_CLAIM_SAVING, &self->locked);
+}
+
+stw_status *stw_checkpointer_detach(stw_checkpointer *self) {
+    stw_status *status = stw_checkpointer_collect(self, true);
+    stw_unclaim_directory(self->claims, self->locked, STW_CLAIM_SAVING);
+    self->locked = NULL;
+    return status;
+}
+
+/* ---- When to save ---- */
+
+/* As often as the cost of a save, as last measured, stays within the budgets. */
+static void adapt_interval(stw_checkpointer *self) {
+    if (!self->policy.is_adaptive || self->policy.every_secs <= 0) return;
+    const double shortest_secs = 5;
+    const double share_of_run_time = 0.01;
+    const double share_of_disk_time = 0.1;
+    const double bytes_per_sec = 4 << 20;
+    double by_time =
+        fmax(self->stall_secs / share_of_run_time, self->write_secs / share_of_disk_time);
+    double by_bytes = (double)self->size / bytes_per_sec;
+    self->timer.every_secs =
+        fmin(fmax(shortest_secs, fmax(by_time, by_bytes)), self->policy.every_secs);
+}
+
+static void begin_interval(stw_checkpointer *self, stw_moment moment) {
+    self->latest = moment;
+    self->owes_save = self->is_initial = self->is_scored = false;
+    stw_timer_mark(&self->timer, moment.step, NULL, NULL);
+    adapt_interval(self);
+}
+
+void stw_checkpointer_start(stw_checkpointer *self, stw_moment moment, size_t size, bool is_saved) {
+    self->size = size;
+    self->committed_step = is_saved ? moment.step : -1;
+    begin_interval(self, moment);
+    self->owes_save = self->is_initial = !is_saved;
+}
+
+bool stw_checkpointer_score(stw_checkpointer *self, const char *name, double value) {
+    if (!self->best_metric || strcmp(name, self->best_metric) != 0) return false;
+    self->score = value;
+    return self->is_scored = true;
+}
+
+bool stw_checkpointer_has(const stw_checkpointer *self, stw_moment moment) {
+    return !self->owes_save && moment.step == self->latest.step &&
+           moment.changes == self->latest.changes;
+}
+
+bool stw_checkpointer_is_due(const stw_checkpointer *self, stw_moment moment) {
+    if (self->owes_save || self->is_scored) return true;
+    /* If the global step stands still, the count of changes stands in for it. */
+    int64_t changes = (int64_t)(moment.changes - self->latest.changes);
+    bool has_moved = moment.step != self->latest.step;
+    return stw_timer_is_due(&self->timer, has_moved ? moment.step : moment.step + changes);
+}
+
+stw_due stw_checkpointer_next_due(const stw_checkpointer *self) {
+    bool is_busy = self->is_in_background || self->owes_save || self->is_scored;
+    return is_busy ? STW_DUE_NOW : stw_timer_next_due(&self->timer);
+}
+
+size_t stw_checkpointer_copy_limit(const stw_checkpointer *self) {
+    if (self->policy.snapshot_limit >= 0) return (size_t)self->policy.snapshot_limit;
+    return (size_t)sysconf(_SC_PHYS_PAGES) / 4 * (size_t)sysconf(_SC_PAGESIZE);
+}
+
+/* ---- One save ---- */
+
+static stw_status *describe_save(stw_checkpointer *self, stw_moment moment,
+                                 const stw_capture *capture) {
+    const stw_save_policy *policy = &self->policy;
+    bool is_initial = self->is_initial && moment.changes == self->latest.changes;
+    self->save = (stw_save){
+        .capture = capture,
+        .name = self->name.text,
+        .step = moment.step,
+        .metric_value = self->is_scored ? self->score : NAN,
+        .ending = moment.ending,
+        .state_file = STW_STATE_FILE,
+        .retention = policy->retention,
+        .allow_nan = policy->allows_nan || is_initial,
+        .events = self->client.events,
+    };
+    return stw_save_name(policy->basename, moment.step, policy->pads_step, STW_STATE_FILE,
+                         &self->name);
+}
+
+static stw_status *announce(const stw_checkpointer *self) {
+    const stw_save_client *client = &self->client;
+    if (client->writer && self->save.capture && self->save.step >= 0)
+        STW_TRY(stw_event_writer_session_log(client->writer, STW_SESSION_CHECKPOINT,
+                                             self->unsuffixed.text, self->save.step));
+    return client->on_commit ? client->on_commit(client->user, &self->save) : NULL;
+}
+
+/* Takes and returns the result of the latest save. */
+static stw_status *conclude(stw_checkpointer *self, stw_status *result) {
+    stw_capture_free(&self->capture);
+    stw_status_set_refused_save(result, (stw_refused_save){self->save.step, self->committed_step});
+    if (!result) self->committed_step = self->save.step;
+    self->owes_save |= result != NULL;
+    return result;
+}
+
+static void *write_in_background(void *argument) {
+    stw_checkpointer *self = argument;
+    double start = stw_now();
+    self->result = stw_run_directory_save_in_turn(self->locked, &self->save);
+    self->thread_secs = stw_now() - start;
+    if (!self->result) self->result = announce(self);
+    self->is_written = true;
+    return NULL;
+}
+
+stw_status *stw_checkpointer_collect(stw_checkpointer *self, bool wait) {
+    if (!self->is_in_background || !(wait || self->is_written)) return NULL;
+    pthread_join(self->thread, NULL);
+    self->is_in_background = false;
+    self->write_secs = self->thread_secs;
+    adapt_interval(self);
+    return conclude(self, self->result);
+}
+
+/* The turn is taken here, so that a restore which follows finds this save done. Without a thread,
+ * training waits. */
+static stw_status *start_writing(stw_checkpointer *self) {
+    stw_run_directory_take_turn(self->locked);
+    if (self->capture.is_copy) {
+        self->is_written = false;
+        stw_status *failure = stw_thread_spawn_aside(write_in_background, self, &self->thread);
+        self->is_in_background = !failure;
+        stw_status_free(failure);
+    }
+    return self->is_in_background ? NULL
+                                  : stw_run_directory_save_in_turn(self->locked, &self->save);
+}
+
+stw_status *stw_checkpointer_save(stw_checkpointer *self, stw_moment moment, bool may_go_on) {
+    double start = stw_now();
+    size_t copy_limit = may_go_on ? stw_checkpointer_copy_limit(self) : 0;
+    stw_status *status = describe_save(self, moment, &self->capture);
+    if (!status)
+        status = self->client.capture(self->client.user, moment.step, copy_limit, &self->capture);
+    if (!status && !stw_capture_is_empty(&self->capture)) status = start_writing(self);
+    self->stall_secs = stw_now() - start;
+    if (!self->is_in_background) STW_TRY(conclude(self, status ? status : announce(self)));
+    begin_interval(self, moment); /* afterwards, so that a slow save leaves time to train */
+    return NULL;
+}
+
+stw_status *stw_checkpointer_amend(stw_checkpointer *self, stw_moment moment) {
+    STW_TRY(describe_save(self, moment, NULL));
+    /* A run with no state has no state file. */
+    STW_TRY(stw_status_ignore(stw_run_directory_save(self->locked, &self->save),
+                              STW_CODE_BIT(STW_NOT_FOUND)));
+    self->latest = moment;
+    self->is_scored = false;
+    return announce(self);
+}

@@ -1,0 +1,172 @@
+/* The lifecycle.
+ *
+ * Failure model. A step changes the state in place, so from its beginning to its successful end the
+ * state is no step's result. A step that fails may have done any part of its work. After the last
+ * save the program may do anything with its buffers. None of those states may reach a checkpoint,
+ * and the table below is the one place that decides so: a save needs the phase STW_WHOLE.
+ *
+ * Why the run ends is a second, separate fact. It is known as soon as the last step is, so that the
+ * last checkpoint records it, and a kill can never come between the two. */
+#include "lifecycle/lifecycle.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include <steward/log.h>
+
+#include "base/options.h"
+#include "lifecycle/preemption.h"
+#include "lifecycle/retry.h"
+
+/* clang-format off */
+static const stw_phase next_phase[STW_PHASES][STW_MOVES] = {
+/*                LOAD          BEGIN_STEP    RUN_WORKS     RUN_FAILS     COMPLETE_STEP FAIL          REJECT        RELEASE */
+[STW_UNLOADED] = {STW_WHOLE,    STW_UNLOADED, STW_UNLOADED, STW_UNLOADED, STW_UNLOADED, STW_UNLOADED, STW_UNLOADED, STW_UNLOADED},
+[STW_WHOLE]    = {STW_WHOLE,    STW_STEPPING, STW_WHOLE,    STW_SUSPECT,  STW_WHOLE,    STW_SUSPECT,  STW_INVALID,  STW_RELEASED},
+[STW_STEPPING] = {STW_WHOLE,    STW_STEPPING, STW_STEPPING, STW_FAILING,  STW_WHOLE,    STW_SUSPECT,  STW_INVALID,  STW_INVALID},
+[STW_FAILING]  = {STW_WHOLE,    STW_FAILING,  STW_STEPPING, STW_FAILING,  STW_SUSPECT,  STW_SUSPECT,  STW_INVALID,  STW_INVALID},
+[STW_SUSPECT]  = {STW_WHOLE,    STW_STEPPING, STW_SUSPECT,  STW_SUSPECT,  STW_SUSPECT,  STW_SUSPECT,  STW_INVALID,  STW_INVALID},
+[STW_INVALID]  = {STW_WHOLE,    STW_INVALID,  STW_INVALID,  STW_INVALID,  STW_INVALID,  STW_INVALID,  STW_INVALID,  STW_INVALID},
+[STW_RELEASED] = {STW_RELEASED, STW_RELEASED, STW_RELEASED, STW_RELEASED, STW_RELEASED, STW_RELEASED, STW_RELEASED, STW_RELEASED},
+};
+/* clang-format on */
+
+void stw_lifecycle_move(stw_lifecycle *life, stw_move move) {
+    life->phase = next_phase[life->phase][move];
+    stw_lifecycle_wake(life);
+}
+
+/* ---- Life ---- */
+
+stw_status *stw_lifecycle_init(stw_lifecycle *life, const stw_safety *safety, double grace_secs) {
+    *life = (stw_lifecycle){
+        .step = -1,
+        .due = STW_DUE_NOW,
+        .ending.last_step = STW_DEFAULT,
+        .clean_stop_codes = STW_CODE_BIT(STW_OUT_OF_RANGE),
+        .lasting_ends = 1U << STW_RUN_STOPPED,
+        .watchdog = {.safety = &life->safety, .grace_secs = grace_secs, .step = &life->step},
+        .events = STW_EVENT_LOGS_INIT,
+    };
+    stw_status *status = stw_safety_read(safety, &life->safety);
+    stw_preemption_enter(life->safety.handle_signals);
+    if (status || grace_secs >= 0) return status;
+    return stw_status_format(STW_INVALID_ARGUMENT, "stop_grace_secs must be 0 or more");
+}
+
+stw_status *stw_lifecycle_close(stw_lifecycle *life, stw_status *outcome, bool may_be_ahead) {
+    life->is_closing = true;
+    stw_lifecycle_wake(life);
+    bool is_finished = stw_lifecycle_is_finished(life);
+    if (stw_status_in(outcome, life->clean_stop_codes)) {
+        if (!is_finished) stw_lifecycle_end(life, STW_RUN_OUT_OF_INPUT);
+        return stw_status_ignore(outcome, life->clean_stop_codes);
+    }
+    if (outcome && may_be_ahead) stw_lifecycle_move(life, STW_REJECT);
+    if (!outcome && !is_finished && stw_is_preempted()) outcome = stw_preempted_status();
+    if (stw_status_code(outcome) != STW_PREEMPTED) return outcome;
+    life->preempted = outcome;
+    if (!is_finished) life->ending.reason = STW_RUN_PREEMPTED;
+    return NULL;
+}
+
+stw_status *stw_lifecycle_finish(stw_lifecycle *life, stw_status *status) {
+    status = stw_status_first(status, stw_event_logs_close(&life->events));
+    status = stw_status_first(status, life->preempted);
+    life->preempted = NULL;
+    return stw_preemption_leave(life->safety.handle_signals, status);
+}
+
+/* ---- Steps ---- */
+
+void stw_lifecycle_loaded(stw_lifecycle *life, int64_t step) {
+    life->step = step;
+    life->ending.reason = STW_RUN_NOT_ENDED;
+    life->has_logged_restart = false;
+    stw_lifecycle_move(life, STW_LOAD);
+}
+
+static stw_status *admit_step(stw_lifecycle *life) {
+    STW_TRY(stw_watchdog_enter(&life->watchdog));
+    if (stw_lifecycle_is_finished(life))
+        return stw_status_format(STW_FAILED_PRECONDITION,
+                                 "Run called even after should_stop requested: leave the loop, or "
+                                 "use stw_session_raw() for runs that are not training");
+    if (!life->has_logged_restart) STW_TRY(stw_event_logs_restart(&life->events, life->step + 1));
+    life->has_logged_restart = true;
+    return NULL;
+}
+
+stw_status *stw_lifecycle_begin_step(stw_lifecycle *life) {
+    stw_status *refusal = admit_step(life);
+    if (refusal) return stw_watchdog_leave(&life->watchdog, refusal);
+    life->changes++;
+    stw_lifecycle_move(life, STW_BEGIN_STEP);
+    return NULL;
+}
+
+/* The end of the input comes before a step has changed anything. */
+static bool is_failure(const stw_lifecycle *life, const stw_status *outcome) {
+    return outcome && !stw_status_in(outcome, life->clean_stop_codes);
+}
+
+void stw_lifecycle_end_run(stw_lifecycle *life, const stw_status *outcome) {
+    stw_lifecycle_move(life, is_failure(life, outcome) ? STW_RUN_FAILS : STW_RUN_WORKS);
+}
+
+void stw_lifecycle_end_step(stw_lifecycle *life, const stw_status *outcome) {
+    stw_lifecycle_move(life, is_failure(life, outcome) ? STW_FAIL : STW_COMPLETE_STEP);
+}
+
+/* ---- The end ---- */
+
+void stw_lifecycle_end(stw_lifecycle *life, stw_run_end reason) {
+    if (reason > life->ending.reason) life->ending.reason = reason;
+    stw_lifecycle_wake(life);
+}
+
+void stw_lifecycle_check_last_step(stw_lifecycle *life) {
+    if (life->ending.last_step != STW_DEFAULT && life->step >= life->ending.last_step)
+        stw_lifecycle_end(life, STW_RUN_AT_LAST_STEP);
+}
+
+/* To go from no last step to one is to ask for more too, or such a run could never go on. */
+static bool asks_for_more(stw_ending now, stw_ending stored) {
+    if (now.goal && stored.goal && now.goal != stored.goal) return true;
+    if (now.last_step == stored.last_step) return false;
+    return now.last_step == STW_DEFAULT || now.last_step > stored.last_step;
+}
+
+/* The last step and patience need no such memory: each launch checks them against its options. */
+void stw_lifecycle_heed(stw_lifecycle *life, stw_ending stored) {
+    if (!(life->lasting_ends & (1U << stored.reason)) || asks_for_more(life->ending, stored))
+        return;
+    stw_log(STW_LOG_INFO,
+            "the run is finished, since %s after step %" PRId64
+            "; give it a higher last_step to go on",
+            stored.reason == STW_RUN_STOPPED ? "the program stopped it" : "its input ended",
+            life->step);
+    stw_lifecycle_end(life, stored.reason);
+}
+
+bool stw_lifecycle_is_over(const stw_lifecycle *life) {
+    return stw_lifecycle_is_stopping(life) && life->phase != STW_STEPPING &&
+           life->phase != STW_FAILING;
+}
+
+/* ---- Values ---- */
+
+stw_status *stw_lifecycle_take_value(stw_lifecycle *life, const char *name, double value) {
+    if (!stw_is_given(name))
+        return stw_status_format(STW_INVALID_ARGUMENT, "a reported value needs a name");
+    stw_lifecycle_wake(life);
+    if (strcmp(name, "loss") == 0) stw_losses_add(&life->losses, value);
+    return NULL;
+}
+
+stw_status *stw_check_loss(double loss, int64_t step) {
+    if (isfinite(loss)) return NULL;
+    stw_status *status =
+        stw_nan_error("NaN loss during training (it is %g)", isnan(loss) ? NAN : loss);
+    return step < 0 ? status : stw_status_annotate(status, "step %" PRId64, step);
+}

@@ -1,0 +1,144 @@
+/* One launch of a run: where it stands, whether its state may be saved, and why it ends. It knows
+ * no engine. The loop, the monitored session and the supervisor do the work, and tell it of each
+ * move. One thread at a time uses it, and it must stay where it is. */
+#ifndef STW_LIFECYCLE_LIFECYCLE_H
+#define STW_LIFECYCLE_LIFECYCLE_H
+
+#include <math.h>
+
+#include "base/clock.h"
+#include "base/thread.h"
+#include "checkpoint/checkpointer.h"
+#include "lifecycle/progress.h"
+#include "lifecycle/watchdog.h"
+
+/* lifecycle.c has the table of which move leads where. */
+typedef enum stw_phase {
+    STW_UNLOADED, /* nothing is restored or initialised yet */
+    STW_WHOLE,    /* between two steps. Only this state may be saved. */
+    STW_STEPPING, /* a step is under way */
+    STW_FAILING,  /* the same, and its latest run has failed */
+    STW_SUSPECT,  /* the last step failed, so it may be half done; a good one lifts the doubt */
+    STW_INVALID,  /* only a restore helps */
+    STW_RELEASED, /* the last save is behind it, and the program may use the state up */
+    STW_PHASES
+} stw_phase;
+
+typedef enum stw_move {
+    STW_LOAD, /* a restore or an initialisation is complete */
+    STW_BEGIN_STEP,
+    STW_RUN_WORKS, /* a step may have several runs, and may let one fail */
+    STW_RUN_FAILS,
+    STW_COMPLETE_STEP,
+    STW_FAIL,   /* a step, or the check for NaN after one */
+    STW_REJECT, /* the state is found bad for good, or is about to be overwritten */
+    STW_RELEASE,
+    STW_MOVES
+} stw_move;
+
+typedef struct stw_lifecycle {
+    _Atomic int64_t step; /* how many are done; -1 for none. The watchdog reads it. */
+    stw_due due;          /* until then, a step needs nothing but counting */
+    stw_phase phase;
+    uint64_t changes; /* to the state, in this launch; quiet steps only move `step` */
+    stw_ending ending;
+
+    /* The client may change these three before the first restore. */
+    uint32_t clean_stop_codes; /* errors that mean the end of the input */
+    uint32_t lasting_ends;     /* bits of the reasons that a later launch heeds too */
+    stw_safety safety;
+
+    stw_watchdog watchdog;
+    stw_event_logs events;
+    bool has_logged_restart;
+    stw_losses losses;
+
+    bool is_closing;
+    stw_status *preempted; /* the result, unless something fails after all */
+} stw_lifecycle;
+
+/* ---- Life ---- */
+
+/* Takes the signals. Finish `life` whether this fails or not. `safety` may be NULL. */
+STW_MUST_USE stw_status *stw_lifecycle_init(stw_lifecycle *life, const stw_safety *safety,
+                                            double grace_secs);
+
+/* Training is over, and the last save is next. Takes the status that training ended with, and
+ * returns it if it is a real failure. With `may_be_ahead`, the program changes tracked state
+ * between steps, so an error there leaves that state ahead of the model. */
+STW_MUST_USE stw_status *stw_lifecycle_close(stw_lifecycle *life, stw_status *outcome,
+                                             bool may_be_ahead);
+
+/* Closes the events and gives the signals back, but leaves the watchdog to its starter. Takes
+ * `status`, and returns the run's result. */
+STW_MUST_USE stw_status *stw_lifecycle_finish(stw_lifecycle *life, stw_status *status);
+
+/* ---- Moves ---- */
+
+void stw_lifecycle_move(stw_lifecycle *life, stw_move move);
+
+void stw_lifecycle_loaded(stw_lifecycle *life, int64_t step);
+
+/* Refuses after a preemption or the end. Otherwise the step is watched until the client leaves the
+ * watchdog, and lasts until stw_lifecycle_end_step(). */
+STW_MUST_USE stw_status *stw_lifecycle_begin_step(stw_lifecycle *life);
+void stw_lifecycle_end_run(stw_lifecycle *life, const stw_status *outcome);
+void stw_lifecycle_end_step(stw_lifecycle *life, const stw_status *outcome);
+
+/* Finishes the run, with the step that is under way. Of several reasons the highest is kept. */
+STW_SHARED void stw_lifecycle_end(stw_lifecycle *life, stw_run_end reason);
+
+/* Ends the run if it has reached `ending.last_step`. */
+void stw_lifecycle_check_last_step(stw_lifecycle *life);
+
+/* Ends the run if the checkpoint that it resumed from did so for good. */
+void stw_lifecycle_heed(stw_lifecycle *life, stw_ending stored);
+
+/* ---- Questions ---- */
+
+static inline bool stw_lifecycle_may_save(const stw_lifecycle *life) {
+    return life->phase == STW_WHOLE;
+}
+
+static inline bool stw_lifecycle_is_finished(const stw_lifecycle *life) {
+    return life->ending.reason > STW_RUN_PREEMPTED;
+}
+
+static inline bool stw_lifecycle_is_stopping(const stw_lifecycle *life) {
+    return stw_lifecycle_is_finished(life) || life->is_closing;
+}
+
+/* Whether its last step is behind it, so that a value comes too late to change the state. */
+bool stw_lifecycle_is_over(const stw_lifecycle *life);
+
+/* An error unless the loss of `step`, which is -1 if unknown, is finite. */
+STW_MUST_USE stw_status *stw_check_loss(double loss, int64_t step);
+
+/* ---- Quiet steps: those on which nothing falls due. The client sets `due` as a step begins. ----
+ */
+
+static inline void stw_lifecycle_wake(stw_lifecycle *life) {
+    life->due.step = INT64_MIN;
+}
+
+/* Ends the step and begins the next, if that only takes counting. Otherwise it returns false. */
+static inline bool stw_lifecycle_pass_quietly(stw_lifecycle *life) {
+    if (life->step + 1 >= life->due.step || stw_is_preempted()) return false;
+    if (life->due.time < STW_FOREVER && stw_now() >= life->due.time) return false;
+    stw_increment_alone(&life->step);
+    stw_increment_alone(&life->watchdog.progress);
+    return true;
+}
+
+/* Takes a loss that only the progress line needs, or returns false. */
+static inline bool stw_lifecycle_take_loss_quietly(stw_lifecycle *life, double loss) {
+    if (life->step + 1 >= life->due.step || !isfinite(loss)) return false;
+    stw_losses_add(&life->losses, loss);
+    return true;
+}
+
+/* For every other value that is reported. */
+STW_MUST_USE stw_status *stw_lifecycle_take_value(stw_lifecycle *life, const char *name,
+                                                  double value);
+
+#endif

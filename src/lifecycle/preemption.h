@@ -1,0 +1,22 @@
+/* The process's request to save and stop, and the signals that make it. Thread-safe. */
+#ifndef STW_LIFECYCLE_PREEMPTION_H
+#define STW_LIFECYCLE_PREEMPTION_H
+
+#include <steward/safety.h>
+
+#include "base/export.h"
+
+/* A supervised run brackets its life with these. Leaving takes and returns the run's result. The
+ * request is cleared once some result has reported it, and the last run has left. */
+STW_SHARED void stw_preemption_enter(bool handle_signals);
+STW_SHARED STW_MUST_USE stw_status *stw_preemption_leave(bool handle_signals, stw_status *result);
+
+/* Such as "SIGTERM". */
+const char *stw_preemption_cause(void);
+
+/* STW_PREEMPTED, with the cause. */
+STW_MUST_USE stw_status *stw_preempted_status(void);
+
+STW_SHARED STW_MUST_USE stw_status *stw_sleep_unless_preempted(double seconds);
+
+#endif

@@ -1,0 +1,107 @@
+#include "lifecycle/progress.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+
+enum { BAR_WIDTH = 20, LINE_WIDTH = 79, FEWEST_LOSSES = 5 };
+static const double redraw_secs = 0.1;
+static const double rate_memory_secs = 10;
+
+static void append_bar(stw_line *line, double fraction, int width) {
+    int filled = (int)(fmin(fraction, 1) * width);
+    stw_line_append(line, " [%.*s%*s]", filled, "====================", width - filled, "");
+}
+
+static void append_time_left(stw_line *line, double secs) {
+    int64_t whole = (int64_t)fmin(ceil(secs), 1e9);
+    stw_line_append(line, "  %" PRId64 ":%02d:%02d left", whole / 3600, (int)(whole / 60 % 60),
+                    (int)(whole % 60));
+}
+
+static void update(stw_progress *self, int64_t step, double now) {
+    double secs = now - self->shown_at;
+    double decay = exp(-secs / rate_memory_secs);
+    self->recent_steps = self->recent_steps * decay + (double)(step - self->shown_step);
+    self->recent_secs = self->recent_secs * decay + secs;
+    self->shown_step = step;
+    self->shown_at = now;
+}
+
+/* The mean since the line before could span most of a short run, and be far above where the loss
+ * is now. So it goes back a tenth of the run at most. */
+static void update_loss(stw_progress *self, const stw_losses *losses) {
+    uint64_t all = losses->count;
+    uint64_t count = all / 10 > FEWEST_LOSSES ? all / 10 : FEWEST_LOSSES;
+    if (count > STW_KEPT_LOSSES) count = STW_KEPT_LOSSES;
+    if (count > all - self->shown_losses) count = all - self->shown_losses;
+    double sum = 0;
+    for (uint64_t i = all - count; i < all; i++) sum += losses->latest[i % STW_KEPT_LOSSES];
+    if (count > 0) self->loss = sum / (double)count;
+    self->shown_losses = all;
+}
+
+static void compose(const stw_progress *self, int bar_width, stw_line *line) {
+    int64_t step = self->shown_step;
+    double rate = self->recent_secs > 0 ? self->recent_steps / self->recent_secs : 0;
+    stw_line_append(line, "step %" PRId64, step);
+    if (self->last_step > 0) stw_line_append(line, "/%" PRId64, self->last_step);
+    if (self->last_step > 0 && bar_width > 0)
+        append_bar(line, (double)step / (double)self->last_step, bar_width);
+    if (!isnan(self->loss)) stw_line_append(line, "  loss %.4g", self->loss);
+    if (rate > 0) stw_line_append(line, rate < 100 ? "  %.3g steps/s" : "  %.0f steps/s", rate);
+    if (rate > 0 && step < self->last_step && !self->is_over)
+        append_time_left(line, (double)(self->last_step - step) / rate);
+}
+
+static void show(const stw_progress *self, bool redraw) {
+    stw_line line = {""};
+    compose(self, 0, &line);
+    if (redraw) { /* the bar takes what the figures leave of a usual terminal */
+        int room = LINE_WIDTH - (int)(strlen(line.text) + strlen(" []"));
+        line.text[0] = '\0';
+        compose(self, room < BAR_WIDTH ? room : BAR_WIDTH, &line);
+    }
+    if (redraw)
+        stw_log_redraw(line.text);
+    else
+        stw_log(STW_LOG_INFO, "%s", line.text);
+}
+
+stw_status *stw_progress_init(stw_progress *self, int64_t last_step, double every_secs) {
+    *self = (stw_progress){.last_step = last_step,
+                           .every_secs = every_secs,
+                           .is_live = stw_log_is_terminal(),
+                           .loss = NAN};
+    if (every_secs > 0) return NULL;
+    return stw_status_format(STW_INVALID_ARGUMENT, "the progress line needs an interval above 0");
+}
+
+void stw_progress_restart(stw_progress *self, int64_t step, const stw_losses *losses) {
+    self->shown_step = step;
+    self->shown_at = stw_now();
+    self->shown_losses = losses->count; /* one may be the NaN that was rolled back */
+}
+
+stw_due stw_progress_next_due(const stw_progress *self) {
+    return (stw_due){INT64_MAX, self->shown_at + (self->is_live ? redraw_secs : self->every_secs)};
+}
+
+void stw_progress_show_if_due(stw_progress *self, int64_t step, const stw_losses *losses,
+                              bool is_last) {
+    if (step == self->shown_step) return;
+    self->is_over = is_last;
+    double now = stw_now();
+    if (!is_last && now < stw_progress_next_due(self).time) return;
+    update_loss(self, losses);
+    self->is_drawn = self->is_live && !is_last;
+    update(self, step, now);
+    show(self, self->is_drawn);
+}
+
+void stw_progress_finish(const stw_progress *self) {
+    if (self->is_drawn) show(self, false);
+}

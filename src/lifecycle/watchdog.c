@@ -1,0 +1,152 @@
+#include "lifecycle/watchdog.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include <steward/log.h>
+
+#include "base/clock.h"
+#include "base/thread.h"
+#include "lifecycle/preemption.h"
+
+static const double look_secs = 0.05;
+static const double silent_wait_secs = 1; /* for a step to end after a preemption */
+
+/* ---- The watching thread ---- */
+
+typedef struct {
+    int64_t progress;
+    double progress_at;
+    double preempted_at;
+    double cancelled_at;
+    bool has_told_of_wait;
+    bool has_given_up;
+    char step[32]; /* as in "step 7" */
+} watch;
+
+static stw_status *judge(const stw_watchdog *self, const watch *seen, double now) {
+    double limit = self->safety->watchdog_secs;
+    if (limit > 0 && now - seen->progress_at >= limit)
+        return stw_status_format(STW_ABORTED, "%s has hung: it made no progress for %g s",
+                                 seen->step, limit);
+    if (now - seen->preempted_at < self->grace_secs) return NULL;
+    return stw_status_annotate(stw_preempted_status(),
+                               "%s did not end within %g s, so the steps since the last checkpoint "
+                               "are not saved",
+                               seen->step, self->grace_secs);
+}
+
+static void tell_of_wait(const stw_watchdog *self, watch *seen, double now) {
+    if (seen->has_told_of_wait || now - seen->preempted_at < silent_wait_secs) return;
+    seen->has_told_of_wait = true;
+    stw_log(STW_LOG_WARNING, "%s: waiting up to %g s for %s to end, to save it",
+            stw_preemption_cause(), self->grace_secs, seen->step);
+}
+
+static void give_up(const stw_watchdog *self, watch *seen) {
+    seen->has_given_up = true;
+    stw_log(STW_LOG_WARNING, "that step cannot be cancelled; if it never ends, kill the process "
+                             "and run it again");
+    if (self->safety->on_hang) self->safety->on_hang(self->safety->user, *self->step);
+}
+
+static void watch_step(stw_watchdog *self, watch *seen, double now) {
+    if (self->verdict) {
+        double limit = self->safety->watchdog_secs;
+        if (now - seen->cancelled_at >= (limit > 0 ? limit : self->grace_secs)) give_up(self, seen);
+        return;
+    }
+    int64_t step = *self->step;
+    (void)snprintf(seen->step, sizeof seen->step, step < 0 ? "a step" : "step %" PRId64, step + 1);
+    stw_status *verdict = judge(self, seen, now);
+    if (!verdict) {
+        tell_of_wait(self, seen, now);
+    } else if (self->watched.cancel) {
+        stw_log(STW_LOG_WARNING, "%s", stw_status_message(verdict));
+        self->verdict = verdict;
+        seen->cancelled_at = now;
+        self->watched.cancel(self->watched.user);
+    } else {
+        stw_status_warn(verdict);
+        give_up(self, seen);
+    }
+}
+
+static void look(stw_watchdog *self, watch *seen) {
+    const stw_watched *watched = &self->watched;
+    double now = stw_now();
+    bool is_preempted = stw_is_preempted(); /* first: from then on, no step begins */
+    bool is_idle = self->steps_in_flight == 0;
+    int64_t progress = self->progress + (watched->heartbeats ? *watched->heartbeats : 0);
+    if (is_idle || progress != seen->progress) {
+        seen->progress = progress;
+        seen->progress_at = now;
+        seen->has_given_up = false;
+    }
+    if (!is_preempted || is_idle) seen->preempted_at = STW_FOREVER;
+    if (is_preempted && !is_idle && now < seen->preempted_at) seen->preempted_at = now;
+
+    if (!is_idle && !seen->has_given_up) watch_step(self, seen, now);
+    if (is_idle && is_preempted && watched->on_idle_preemption)
+        watched->on_idle_preemption(watched->user);
+}
+
+static void *keep_watch(void *argument) {
+    stw_watchdog *self = argument;
+    watch seen = {.progress_at = stw_now(), .preempted_at = STW_FOREVER};
+    pthread_mutex_lock(&self->mutex);
+    while (self->is_watching) {
+        look(self, &seen);
+        stw_wait_until(&self->stopping, &self->mutex, stw_now() + look_secs);
+    }
+    pthread_mutex_unlock(&self->mutex);
+    return NULL;
+}
+
+stw_status *stw_watchdog_start(stw_watchdog *self, stw_watched watched) {
+    stw_watchdog_free(self);
+    self->watched = watched;
+    self->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    self->stopping = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    self->is_watching = true;
+    stw_status *status = stw_thread_spawn(keep_watch, self, &self->thread);
+    if (status) self->is_watching = false;
+    return status;
+}
+
+void stw_watchdog_stop(stw_watchdog *self) {
+    if (!self->is_watching) return;
+    pthread_mutex_lock(&self->mutex);
+    self->is_watching = false;
+    pthread_cond_signal(&self->stopping);
+    pthread_mutex_unlock(&self->mutex);
+    pthread_join(self->thread, NULL);
+}
+
+void stw_watchdog_free(stw_watchdog *self) {
+    stw_watchdog_stop(self);
+    stw_status_free(atomic_exchange(&self->verdict, NULL));
+}
+
+/* ---- The steps ---- */
+
+/* Even a step that ended well counts as failed, since the session that holds its result is gone. */
+static stw_status *overrule(const stw_watchdog *self, stw_status *outcome) {
+    return self->verdict ? stw_status_first(stw_status_clone(self->verdict), outcome) : outcome;
+}
+
+stw_status *stw_watchdog_enter(stw_watchdog *self) {
+    self->progress++;
+    self->steps_in_flight++;
+    return stw_is_preempted() ? stw_preempted_status() : NULL;
+}
+
+stw_status *stw_watchdog_after_run(stw_watchdog *self, stw_status *outcome) {
+    self->progress++;
+    return overrule(self, outcome);
+}
+
+stw_status *stw_watchdog_leave(stw_watchdog *self, stw_status *outcome) {
+    self->steps_in_flight--;
+    return overrule(self, outcome);
+}

@@ -1,0 +1,49 @@
+/* A thread that watches the steps from outside, so that a step itself only counts. It acts on a
+ * step that hangs, or that outlasts the grace period after a preemption. */
+#ifndef STW_LIFECYCLE_WATCHDOG_H
+#define STW_LIFECYCLE_WATCHDOG_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include <steward/safety.h>
+
+/* What is watched. Each field is optional, and the callbacks come on the watching thread. */
+typedef struct stw_watched {
+    const _Atomic int64_t *heartbeats; /* moves while a long step is alive */
+    void (*cancel)(void *user);
+    void (*on_idle_preemption)(void *user); /* with no step in flight */
+    void *user;
+} stw_watched;
+
+typedef struct stw_watchdog {
+    /* The owner sets these three. */
+    const stw_safety *safety;
+    double grace_secs;
+    const _Atomic int64_t *step; /* for messages */
+
+    stw_watched watched;
+    atomic_int steps_in_flight;
+    _Atomic int64_t progress;    /* moves whenever a step begins or a run ends */
+    stw_status *_Atomic verdict; /* why the step was cancelled */
+
+    pthread_t thread;
+    bool is_watching;
+    pthread_mutex_t mutex;
+    pthread_cond_t stopping;
+} stw_watchdog;
+
+/* It may be started again after a stop, and stopped without a start. */
+STW_MUST_USE stw_status *stw_watchdog_start(stw_watchdog *self, stw_watched watched);
+void stw_watchdog_stop(stw_watchdog *self);
+
+/* Stops it, once no step is in flight any more. */
+void stw_watchdog_free(stw_watchdog *self);
+
+/* These three are thread-safe. Each enter gets a leave, even if it refuses the step because of a
+ * preemption. The others take an outcome, and replace it if the step was cancelled. */
+STW_MUST_USE stw_status *stw_watchdog_enter(stw_watchdog *self);
+STW_MUST_USE stw_status *stw_watchdog_after_run(stw_watchdog *self, stw_status *outcome);
+STW_MUST_USE stw_status *stw_watchdog_leave(stw_watchdog *self, stw_status *outcome);
+
+#endif

@@ -1,0 +1,242 @@
+/* A loop's life, from the top: load the state, take steps, recover from a failed one, and leave. */
+#include <steward/loop.h>
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <steward/log.h>
+
+#include "lifecycle/saving.h"
+#include "loop/parts.h"
+#include "loop/restore.h"
+
+/* Between two steps: saves, and shows the progress, if either is due. */
+static stw_status *rest(stw_loop *loop) {
+    stw_status *status =
+        loop->saves ? stw_lifecycle_checkpoint(&loop->life, &loop->checkpointer, false) : NULL;
+    if (status || !stw_lifecycle_may_save(&loop->life)) return status;
+    stw_loop_output_progress(&loop->output);
+    return stw_adapter_rest(loop->adapter);
+}
+
+/* ---- Loading ---- */
+
+static stw_status *start_saving(stw_loop *loop, const stw_ending *stored) {
+    stw_checkpointer *checkpointer = &loop->checkpointer;
+    STW_TRY(
+        stw_lifecycle_start_saving(&loop->life, checkpointer, stw_state_size(loop->state), stored));
+    if (!stored || stw_lifecycle_is_stopping(&loop->life)) return NULL;
+    return stw_buffers_expect_capture(&loop->buffers, stw_checkpointer_copy_limit(checkpointer));
+}
+
+static stw_status *load_and_start(stw_loop *loop) {
+    stw_lifecycle *life = &loop->life;
+    stw_loop_origin origin;
+    STW_TRY(stw_loop_fill_buffers(loop, &origin));
+    loop->has_loaded = true;
+    stw_lifecycle_loaded(life, origin.step);
+    stw_lifecycle_check_last_step(life);
+    stw_patience_check(&loop->patience, life);
+    stw_loop_output_restart(&loop->output);
+    STW_TRY(stw_adapter_open(loop->adapter, origin.is_checkpoint ? loop->directory : NULL,
+                             origin.ending));
+    const stw_watched watched = {.heartbeats = stw_adapter_heartbeats(loop->adapter)};
+    STW_TRY(stw_watchdog_start(&life->watchdog, watched));
+    if (loop->saves) STW_TRY(start_saving(loop, origin.is_checkpoint ? &origin.ending : NULL));
+    STW_TRY(rest(loop));
+    return stw_retry_resumed(&loop->retry, stw_adapter_session(loop->adapter), life->step);
+}
+
+/* Gives the state up, and whatever was running on it. */
+static stw_status *unload(stw_loop *loop) {
+    stw_buffers_finish_copy(&loop->buffers, true);
+    stw_lifecycle_move(&loop->life, STW_REJECT);
+    stw_watchdog_stop(&loop->life.watchdog);
+    return stw_adapter_close(loop->adapter);
+}
+
+static stw_status *load(void *loop) {
+    stw_status *status = load_and_start(loop);
+    return status ? stw_status_first(status, unload(loop)) : NULL;
+}
+
+static stw_status *start(stw_loop *loop) {
+    if (loop->directory && loop->state->tensor_count == 0)
+        stw_log(STW_LOG_WARNING, "the loop tracks no state, so a restart begins at step 0");
+    STW_TRY(stw_adapter_begin(loop->adapter));
+    return stw_retry_restore(&loop->retry, load, loop);
+}
+
+/* Takes the `failure` of what came after `step` steps, and returns NULL if the loop can go on. */
+static stw_status *recover(stw_loop *loop, stw_status *failure, int64_t step) {
+    stw_retry_progress(&loop->retry, step);
+    STW_TRY(stw_retry_allow(&loop->retry, failure, step));
+    STW_TRY(unload(loop));
+    STW_TRY(stw_retry_pause(&loop->retry));
+    return stw_retry_restore(&loop->retry, load, loop);
+}
+
+/* ---- A step ---- */
+
+/* Hooks, and a metric that is the loss, need every step. */
+static stw_due next_due(const stw_loop *loop) {
+    if (stw_adapter_has_hooks(loop->adapter) || loop->evaluates_first ||
+        (loop->best_metric && strcmp(loop->best_metric, "loss") == 0))
+        return STW_DUE_NOW;
+    stw_due due = stw_loop_output_next_due(&loop->output);
+    if (loop->saves) due = stw_due_sooner(due, stw_checkpointer_next_due(&loop->checkpointer));
+    int64_t last_step = loop->life.ending.last_step;
+    return last_step == STW_DEFAULT ? due : stw_due_sooner(due, (stw_due){last_step, STW_FOREVER});
+}
+
+void stw_loop_before_update(stw_loop *loop) {
+    if (!loop || !loop->owes_mark) return;
+    loop->owes_mark = false;
+    stw_buffers_finish_copy(&loop->buffers, true);
+}
+
+/* A step that failed, or found no input, may have had no update to mark. */
+static void check_mark(stw_loop *loop, bool has_failed) {
+    if (!loop->owes_mark) return;
+    loop->owes_mark = false;
+    stw_buffers_finish_copy(&loop->buffers, has_failed);
+    if (has_failed) return;
+    stw_loop_stick(loop,
+                   stw_status_format(STW_FAILED_PRECONDITION,
+                                     "step %" PRId64 " did not call stw_loop_before_update(), as "
+                                     "`marks_updates` promises of every step",
+                                     loop->life.step + 1));
+}
+
+static stw_status *complete_step(stw_loop *loop) {
+    STW_TRY(stw_adapter_run_requests(loop->adapter));
+    stw_increment_alone(&loop->life.step);
+    stw_lifecycle_check_last_step(&loop->life);
+    if (loop->is_last_step) stw_lifecycle_end(&loop->life, STW_RUN_STOPPED);
+    STW_TRY(stw_loop_output_rate(&loop->output));
+    return stw_adapter_after_step(loop->adapter);
+}
+
+/* Takes the step's `failure`, and returns that or a later one. */
+static stw_status *end_step(stw_loop *loop, stw_status *failure) {
+    check_mark(loop, failure != NULL);
+    loop->is_in_step = false;
+    loop->step_failure = NULL;
+    failure = stw_watchdog_leave(&loop->life.watchdog, failure ? failure : complete_step(loop));
+    loop->is_last_step = false;
+    stw_lifecycle_end_step(&loop->life, failure);
+    return failure ? failure : rest(loop);
+}
+
+static stw_status *begin_step(stw_loop *loop) {
+    STW_TRY(stw_lifecycle_begin_step(&loop->life));
+    loop->is_in_step = true;
+    stw_status *status = loop->evaluates_first ? stw_buffers_remember(&loop->buffers) : NULL;
+    if (!status) status = stw_adapter_before_step(loop->adapter);
+    if (status) return end_step(loop, status);
+    loop->life.due = next_due(loop);
+    return NULL;
+}
+
+/* Begins the next step, unless the loop is to end. */
+static stw_status *go_on(stw_loop *loop) {
+    bool stop = loop->error || stw_lifecycle_is_finished(&loop->life) || stw_is_preempted();
+    STW_TRY(stw_adapter_check_stop(loop->adapter, &stop));
+    return stop ? NULL : begin_step(loop);
+}
+
+/* ---- Leaving ---- */
+
+/* Saves now rather than at the finish, since the program may use its state up in between. */
+static void leave(stw_loop *loop, stw_status *outcome) {
+    outcome = stw_status_first(loop->error, outcome);
+    stw_buffers_finish_copy(&loop->buffers, true);
+    /* A start that fails has not come to the end of any input. */
+    if (!loop->has_loaded) loop->life.clean_stop_codes = 0;
+    loop->error = stw_lifecycle_close(&loop->life, outcome, false);
+    stw_loop_stick(loop, rest(loop));
+    stw_lifecycle_move(&loop->life, STW_RELEASE);
+}
+
+/* All that a step which is not quiet takes. */
+static bool advance(stw_loop *loop) {
+    if (!loop->is_in_step && !loop->error) stw_loop_stick(loop, start(loop));
+    int64_t step = loop->life.step;
+    stw_status *status = loop->is_in_step ? end_step(loop, loop->step_failure) : NULL;
+    if (status) status = recover(loop, status, step);
+    while (!status && (status = go_on(loop))) status = recover(loop, status, loop->life.step);
+    if (!loop->is_in_step) leave(loop, status);
+    return loop->is_in_step;
+}
+
+bool stw_loop_next(stw_loop *loop, int64_t *out_step) {
+    if (!loop || loop->life.is_closing) return false;
+    bool goes_on = (!loop->owes_mark && stw_lifecycle_pass_quietly(&loop->life)) || advance(loop);
+    if (out_step) *out_step = loop->life.step < 0 ? 0 : loop->life.step;
+    loop->owes_mark = goes_on && loop->buffers.may_overlap;
+    if (loop->owes_mark) stw_buffers_begin_step(&loop->buffers);
+    return goes_on;
+}
+
+void stw_loop_stop(stw_loop *loop) {
+    if (!loop) return;
+    loop->is_last_step = loop->is_in_step;
+    stw_lifecycle_wake(&loop->life);
+    if (stw_loop_is_tracking(loop))
+        stw_loop_stick(loop, stw_status_format(STW_FAILED_PRECONDITION,
+                                               "stw_loop_stop() ends a step, and none has begun"));
+}
+
+void stw_loop_fail(stw_loop *loop, stw_status *error) {
+    if (!loop || !error) {
+        stw_status_free(error);
+    } else if (loop->is_in_step) {
+        loop->step_failure = stw_status_first(loop->step_failure, error);
+        stw_lifecycle_wake(&loop->life);
+    } else {
+        stw_loop_stick(loop, loop->life.is_closing
+                                 ? stw_status_ignore(error, loop->life.clean_stop_codes)
+                                 : error);
+    }
+}
+
+const stw_status *stw_loop_status(const stw_loop *loop) {
+    if (!loop) return stw_out_of_memory();
+    return loop->error ? loop->error : loop->life.preempted;
+}
+
+/* Takes the failure of a step that the program has left by `break`, which nothing recovers from. */
+static stw_status *judge_left_step(const stw_loop *loop, stw_status *failure) {
+    if (failure ? stw_status_in(failure, loop->life.clean_stop_codes) : loop->is_last_step)
+        return failure;
+    int64_t step = loop->life.step + 1;
+    stw_status *status =
+        failure
+            ? stw_status_format(STW_FAILED_PRECONDITION, "step %" PRId64 " failed: %s", step,
+                                stw_status_message(failure))
+            : stw_status_format(STW_FAILED_PRECONDITION,
+                                "step %" PRId64 " was left by break or return, so its state may be "
+                                "half updated and is not saved: call stw_loop_stop() first",
+                                step);
+    return stw_status_first(status, failure);
+}
+
+stw_status *stw_loop_finish(stw_loop *loop) {
+    if (!loop) return stw_out_of_memory();
+    if (loop->is_in_step) leave(loop, end_step(loop, judge_left_step(loop, loop->step_failure)));
+    stw_watchdog_free(&loop->life.watchdog);
+    stw_status *status = stw_adapter_finish(loop->adapter, loop->error);
+    status = stw_status_first(status, stw_checkpointer_detach(&loop->checkpointer));
+    stw_progress_finish(&loop->output.progress);
+    status = stw_lifecycle_finish(&loop->life, status);
+
+    stw_unclaim_directory(&loop->claims, loop->directory, STW_CLAIM_CHIEF);
+    free(loop->claims.held.items);
+    stw_checkpointer_free(&loop->checkpointer);
+    stw_buffers_free(&loop->buffers);
+    stw_state_release(loop->state);
+    free(loop->best_metric);
+    free(loop);
+    return status;
+}

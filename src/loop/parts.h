@@ -1,0 +1,54 @@
+/* What a loop is made of. loop.c takes it from step to step, setup.c makes it, and values.c takes
+ * what the program reports. */
+#ifndef STW_LOOP_PARTS_H
+#define STW_LOOP_PARTS_H
+
+#include <steward/loop.h>
+
+#include "lifecycle/patience.h"
+#include "lifecycle/retry.h"
+#include "loop/output.h"
+#include "loop/session_adapter.h"
+
+struct stw_loop {
+    stw_lifecycle life;
+    stw_retry retry;
+    stw_status *error; /* ends the loop, but lets the step complete and be saved */
+
+    bool is_in_step;
+    stw_status *step_failure; /* the current step's state is not to be trusted */
+    bool is_last_step;
+    bool owes_mark; /* it has yet to call stw_loop_before_update() */
+
+    stw_state *state;
+    stw_buffers buffers;
+    stw_claims claims;
+    stw_run_directory *directory; /* NULL without one */
+    stw_checkpointer checkpointer;
+    bool saves;
+    bool has_warm_start;
+    stw_warm_start warm_start;
+    bool has_loaded; /* once, so the buffers no longer hold the initial state */
+
+    char *best_metric; /* or NULL */
+    bool evaluates_first;
+    stw_patience patience;
+    stw_patience_count patience_count;
+
+    stw_loop_output output;
+    stw_adapter *adapter;
+};
+
+/* Takes `status`. */
+static inline void stw_loop_stick(stw_loop *loop, stw_status *status) {
+    if (!status) return;
+    loop->error = stw_status_first(loop->error, status);
+    stw_lifecycle_wake(&loop->life);
+}
+
+/* Before the first stw_loop_next(). */
+static inline bool stw_loop_is_tracking(const stw_loop *loop) {
+    return !loop->has_loaded && !loop->life.is_closing;
+}
+
+#endif

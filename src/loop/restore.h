@@ -1,0 +1,17 @@
+/* Fills a loop's buffers: from its newest good checkpoint, or else from its warm start. */
+#ifndef STW_LOOP_RESTORE_H
+#define STW_LOOP_RESTORE_H
+
+#include <steward/loop.h>
+
+#include "checkpoint/checkpoint.h"
+
+typedef struct stw_loop_origin {
+    bool is_checkpoint; /* of the loop's own directory */
+    int64_t step;
+    stw_ending ending;
+} stw_loop_origin;
+
+STW_MUST_USE stw_status *stw_loop_fill_buffers(stw_loop *loop, stw_loop_origin *out);
+
+#endif

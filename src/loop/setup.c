@@ -1,0 +1,141 @@
+/* Makes a loop from its options, and takes the state that it is to track. */
+#include <stdlib.h>
+
+#include "base/options.h"
+#include "loop/parts.h"
+#include "loop/values.h"
+
+_Static_assert(STW_LOOP_SMALL_BUFFER == STW_SMALL_BUFFER, "the header states the capture's limit");
+
+STW_DEFINE_INIT(stw_loop_options, STW_LOOP_OPTIONS_INIT)
+
+/* ---- Options ---- */
+
+static bool is_saving_on(const stw_loop_options *options) {
+    return options->save_steps != 0 && options->save_secs != 0;
+}
+
+static stw_status *check_options(const stw_loop_options *options) {
+    if (!options->logdir)
+        return stw_status_format(STW_INVALID_ARGUMENT,
+                                 "a loop needs a logdir to save in, or STW_NONE to go without");
+    if (options->last_step < STW_DEFAULT)
+        return stw_status_format(STW_INVALID_ARGUMENT, "last_step must be 0 or more");
+    if (options->evaluates_first && !stw_is_given(options->best_metric))
+        return stw_status_format(STW_INVALID_ARGUMENT, "evaluates_first needs a best_metric");
+    STW_TRY(stw_check_interval(options->save_steps, options->save_secs, "save"));
+    return stw_check_patience_options(options->best_metric, options->patience,
+                                      is_saving_on(options));
+}
+
+static stw_status *capture(void *buffers, int64_t step, size_t copy_limit, stw_capture *out) {
+    (void)step;
+    return stw_buffers_capture(buffers, copy_limit, out);
+}
+
+static stw_status *set_up_saving(stw_loop *loop, const stw_loop_options *options) {
+    bool is_adaptive = options->save_steps == STW_DEFAULT && options->save_secs == STW_DEFAULT;
+    double hours = options->keep_every_hours;
+    const stw_save_policy policy = {
+        .directory = options->logdir,
+        .basename = "model.ckpt",
+        .every_steps = options->save_steps,
+        .every_secs = is_adaptive ? STW_LONGEST_SAVE_SECS : options->save_secs,
+        .is_adaptive = is_adaptive,
+        .snapshot_limit = options->snapshot_limit,
+        .retention = {.keep = options->keep == STW_DEFAULT ? 5 : options->keep,
+                      .keep_every_secs = hours == STW_DEFAULT ? 0 : hours * 3600,
+                      .started = stw_wall_time(),
+                      .best_metric = options->best_metric,
+                      .higher_is_better = options->higher_is_better,
+                      .keep_best = options->keep_best},
+        .allows_nan = !loop->life.safety.check_nan,
+    };
+    STW_TRY(stw_checkpointer_init(&loop->checkpointer, &policy));
+    const stw_save_client client = {capture, NULL, &loop->buffers, &loop->life.events,
+                                    loop->output.writer};
+    STW_TRY(stw_checkpointer_attach(&loop->checkpointer, &loop->claims, client));
+    loop->saves = true;
+    return NULL;
+}
+
+static stw_status *set_up_metric(stw_loop *loop, const stw_loop_options *options) {
+    if (!stw_is_given(options->best_metric)) return NULL;
+    STW_TRY(stw_copy_text(options->best_metric, &loop->best_metric));
+    loop->evaluates_first = options->evaluates_first;
+    loop->patience =
+        (stw_patience){loop->best_metric, options->higher_is_better, 0, options->patience,
+                       "reports",         &loop->patience_count};
+    return options->patience > 0 ? stw_patience_track(&loop->patience, loop->state) : NULL;
+}
+
+static stw_status *set_up(stw_loop *loop, const stw_loop_options *options) {
+    STW_TRY(check_options(options));
+    stw_lifecycle *life = &loop->life;
+    life->ending.last_step = options->last_step;
+    life->lasting_ends |= 1U << STW_RUN_OUT_OF_INPUT;
+    loop->retry = stw_retry_start(&life->safety, STW_RECOVERABLE_CODES);
+    loop->has_warm_start = options->warm_start != NULL;
+    STW_TRY(STW_READ_OPTIONS(&loop->warm_start, options->warm_start));
+    STW_TRY(stw_state_create(&loop->state));
+    loop->buffers = (stw_buffers){loop->state, .may_overlap = options->marks_updates};
+    STW_TRY(set_up_metric(loop, options));
+
+    if (stw_is_given(options->logdir))
+        STW_TRY(
+            stw_claim_directory(&loop->claims, options->logdir, STW_CLAIM_CHIEF, &loop->directory));
+    STW_TRY(stw_loop_output_init(&loop->output, life, options));
+    if (loop->directory && is_saving_on(options)) STW_TRY(set_up_saving(loop, options));
+    if (options->hook_count == 0 && !life->safety.on_rollback) return NULL;
+    const stw_adapted adapted = {life,          loop->state,         &loop->buffers,
+                                 &loop->claims, stw_loop_take_value, loop};
+    return stw_adapter_create(adapted, options->hooks, options->hook_count, &loop->adapter);
+}
+
+stw_loop *stw_loop_create(const stw_loop_options *options) {
+    stw_loop *loop = calloc(1, sizeof *loop);
+    if (!loop) return NULL;
+    loop->claims = (stw_claims)STW_CLAIMS_INIT;
+    stw_loop_options whole = STW_LOOP_OPTIONS_INIT;
+    stw_loop_stick(loop, STW_READ_OPTIONS(&whole, options));
+    stw_loop_stick(loop, stw_lifecycle_init(&loop->life, whole.safety, whole.stop_grace_secs));
+    if (!loop->error) loop->error = set_up(loop, &whole);
+    return loop;
+}
+
+/* ---- State ---- */
+
+static stw_status *check_is_tracking(const stw_loop *loop) {
+    if (stw_loop_is_tracking(loop)) return NULL;
+    return stw_status_format(STW_FAILED_PRECONDITION,
+                             "track all state before the first stw_loop_next(), which restores it");
+}
+
+static void track(stw_loop *loop, stw_state_entry entry) {
+    if (!loop || loop->error) return;
+    stw_status *status = check_is_tracking(loop);
+    if (!status) status = stw_state_track_tensor(loop->state, entry);
+    stw_loop_stick(loop, stw_status_annotate(status, "cannot track '%s'",
+                                             entry.info.name ? entry.info.name : ""));
+}
+
+void stw_loop_track(stw_loop *loop, const char *name, stw_dtype dtype, void *data, int rank,
+                    const int64_t *dims) {
+    track(loop, (stw_state_entry){{name, dtype, rank, dims}, .data = data});
+}
+
+void stw_loop_track_bytes(stw_loop *loop, const char *name, void *data, size_t size) {
+    stw_loop_track(loop, name, STW_UINT8, data, 1, (int64_t[]){(int64_t)size});
+}
+
+void stw_loop_track_device(stw_loop *loop, const char *name, stw_dtype dtype, int rank,
+                           const int64_t *dims, stw_copy_out_fn *copy_out, stw_copy_in_fn *copy_in,
+                           void *user) {
+    track(loop, (stw_state_entry){{name, dtype, rank, dims}, .copy_out = copy_out, copy_in, user});
+}
+
+void stw_loop_drop(stw_loop *loop, const char *name) {
+    if (!loop || loop->error) return;
+    stw_status *status = check_is_tracking(loop);
+    stw_loop_stick(loop, status ? status : stw_state_drop(loop->state, name));
+}

@@ -1,0 +1,127 @@
+/* What a loop's program reports: its loss, its metric, and anything else for TensorBoard. */
+#include "loop/values.h"
+
+#include <string.h>
+
+#include "lifecycle/saving.h"
+#include "loop/parts.h"
+
+static bool takes_values(stw_loop *loop, const char *tag) {
+    if (!loop) return false;
+    if (stw_loop_is_tracking(loop))
+        stw_loop_stick(loop,
+                       stw_status_format(STW_FAILED_PRECONDITION,
+                                         "cannot log '%s' before the first stw_loop_next(), which "
+                                         "restores the step",
+                                         tag ? tag : ""));
+    return loop->is_in_step || !loop->error;
+}
+
+static int64_t value_step(const stw_loop *loop) {
+    return loop->life.step < 0 ? 0 : loop->life.step + loop->is_in_step;
+}
+
+/* ---- Numbers ---- */
+
+static bool is_of_unchanged_state(const stw_loop *loop, const char *tag) {
+    return loop->evaluates_first && loop->is_in_step && tag && strcmp(tag, loop->best_metric) == 0;
+}
+
+/* A resume from this checkpoint repeats the step and its value, so patience counts it afterwards.
+ */
+static stw_status *rank_unchanged(stw_loop *loop, double value) {
+    const char *changed = stw_buffers_find_change(&loop->buffers);
+    if (changed || (loop->buffers.may_overlap && !loop->owes_mark))
+        return stw_status_format(
+            STW_FAILED_PRECONDITION,
+            "'%s' came after the step had changed '%s': with `evaluates_first`, "
+            "report it before anything that is tracked changes",
+            loop->best_metric, changed ? changed : "a large buffer");
+    if (!loop->saves) return NULL;
+    stw_buffers_finish_copy(&loop->buffers, true);
+    stw_status *status =
+        stw_lifecycle_rank_unchanged(&loop->life, &loop->checkpointer, loop->best_metric, value);
+    stw_buffers_begin_step(&loop->buffers);
+    return status;
+}
+
+stw_status *stw_loop_take_value(void *user, const char *tag, double value, int64_t step) {
+    stw_loop *loop = user;
+    if (!isfinite(value) && strcmp(tag, "loss") == 0 && loop->life.safety.check_nan &&
+        !stw_adapter_checks_loss(loop->adapter))
+        return stw_check_loss(value, step);
+    STW_TRY(stw_loop_output_value(&loop->output, tag, value, step));
+    if (is_of_unchanged_state(loop, tag))
+        STW_TRY(rank_unchanged(loop, value));
+    else if (loop->saves)
+        stw_lifecycle_score(&loop->life, &loop->checkpointer, tag, value);
+    if (loop->patience.limit > 0) stw_patience_report(&loop->patience, &loop->life, tag, value);
+    return NULL;
+}
+
+static stw_status *report(stw_loop *loop, const char *tag, double value) {
+    int64_t step = value_step(loop) - is_of_unchanged_state(loop, tag);
+    if (loop->adapter) {
+        STW_TRY(stw_adapter_report(loop->adapter, tag, value, step));
+    } else {
+        STW_TRY(stw_lifecycle_take_value(&loop->life, tag, value));
+        STW_TRY(stw_loop_take_value(loop, tag, value, step));
+    }
+    if (!loop->life.is_closing) return NULL;
+    /* After the loop, the value ranks the last checkpoint as it is. */
+    if (loop->saves) STW_TRY(stw_lifecycle_checkpoint(&loop->life, &loop->checkpointer, false));
+    return stw_adapter_rest(loop->adapter);
+}
+
+void stw_loop_scalar(stw_loop *loop, const char *tag, double value) {
+    if (!takes_values(loop, tag) || loop->step_failure) return;
+    stw_status *status = report(loop, tag, value);
+    if (stw_status_is_nan(status) && loop->is_in_step)
+        loop->step_failure = status;
+    else
+        stw_loop_stick(loop, status);
+}
+
+void stw_loop_loss(stw_loop *loop, double loss) {
+    if (!loop || !stw_lifecycle_take_loss_quietly(&loop->life, loss))
+        stw_loop_scalar(loop, "loss", loss);
+}
+
+/* ---- The rest ---- */
+
+typedef stw_status *tensor_writer(stw_event_writer *, const char *, const stw_tensor *, int64_t);
+
+static void write_tensor(stw_loop *loop, tensor_writer *write, stw_tensor_info info,
+                         const void *data) {
+    if (!takes_values(loop, info.name) || !loop->output.writer) return;
+    stw_tensor *tensor;
+    stw_status *status =
+        stw_tensor_wrap(info.dtype, info.rank, info.dims, (void *)data, NULL, NULL, &tensor);
+    if (!status) status = write(loop->output.writer, info.name, tensor, value_step(loop));
+    stw_tensor_destroy(tensor);
+    stw_loop_stick(loop,
+                   stw_status_annotate(status, "cannot log '%s'", info.name ? info.name : ""));
+}
+
+void stw_loop_histogram(stw_loop *loop, const char *tag, stw_dtype dtype, const void *values,
+                        size_t count) {
+    const int64_t dims[] = {(int64_t)count};
+    write_tensor(loop, stw_event_writer_histogram, (stw_tensor_info){tag, dtype, 1, dims}, values);
+}
+
+void stw_loop_image(stw_loop *loop, const char *tag, stw_dtype dtype, const void *pixels,
+                    int height, int width, int channels) {
+    const int64_t dims[] = {height, width, channels};
+    write_tensor(loop, stw_event_writer_image, (stw_tensor_info){tag, dtype, 3, dims}, pixels);
+}
+
+void stw_loop_text(stw_loop *loop, const char *tag, const char *markdown) {
+    if (loop && loop->output.writer)
+        stw_loop_stick(loop,
+                       stw_event_writer_text(loop->output.writer, tag, markdown, value_step(loop)));
+}
+
+void stw_loop_hparams(stw_loop *loop, const stw_hparam *hparams, size_t count) {
+    if (loop && loop->output.writer)
+        stw_loop_stick(loop, stw_event_writer_hparams(loop->output.writer, hparams, count));
+}

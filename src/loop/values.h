@@ -1,0 +1,10 @@
+#ifndef STW_LOOP_VALUES_H
+#define STW_LOOP_VALUES_H
+
+#include <steward/loop.h>
+
+/* Checks, logs, ranks and counts a value that the program or a hook has reported. */
+STW_MUST_USE stw_status *stw_loop_take_value(void *user, const char *tag, double value,
+                                             int64_t step);
+
+#endif

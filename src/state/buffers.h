@@ -1,0 +1,36 @@
+/* Captures a state that is all in the program's own buffers, as a loop's is. */
+#ifndef STW_STATE_BUFFERS_H
+#define STW_STATE_BUFFERS_H
+
+#include "state/capture.h"
+
+/* Give it a `state`, which it borrows, and leave the rest zero. */
+typedef struct stw_buffers {
+    const stw_state *state;
+    bool may_overlap; /* the copy may go on into the next step, until that updates the state */
+    stw_snapshot *snapshot;
+    bool is_copying; /* in that way */
+    STW_ARRAY(uint32_t) checksums;
+} stw_buffers;
+
+/* No capture may be left. */
+void stw_buffers_free(stw_buffers *self);
+
+/* Readies the memory for a copy that is some time off. */
+STW_MUST_USE stw_status *stw_buffers_expect_capture(stw_buffers *self, size_t copy_limit);
+
+/* The capture before must have been freed. */
+STW_MUST_USE stw_status *stw_buffers_capture(stw_buffers *self, size_t copy_limit,
+                                             stw_capture *out);
+
+/* A step that begins beside a copy must finish it before its update. If it did not, so that
+ * `is_unchanged` is false, the copy is not written. */
+void stw_buffers_begin_step(stw_buffers *self);
+void stw_buffers_finish_copy(stw_buffers *self, bool is_unchanged);
+
+/* These notice a change to a small buffer in host memory, or to the start of a large one. The
+ * second lends the name of one that has changed since the first, or gives NULL. */
+STW_MUST_USE stw_status *stw_buffers_remember(stw_buffers *self);
+const char *stw_buffers_find_change(const stw_buffers *self);
+
+#endif

@@ -1,0 +1,140 @@
+#include "state/restore.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/tensor.h"
+#include "base/thread.h"
+
+/* ---- Tensors ---- */
+
+static bool have_as_many_elements(const stw_tensor_info *a, const stw_tensor_info *b) {
+    size_t counts[2] = {0, 1};
+    stw_status_free(stw_shape_count(STW_UINT8, a->rank, a->dims, &counts[0]));
+    stw_status_free(stw_shape_count(STW_UINT8, b->rank, b->dims, &counts[1]));
+    return counts[0] == counts[1];
+}
+
+stw_status *stw_check_stored(const stw_bundle *bundle, const stw_tensor_info *wanted,
+                             bool may_reshape) {
+    const stw_tensor_info *saved = stw_bundle_find(bundle, wanted->name);
+    if (!saved)
+        return stw_status_format(STW_NOT_FOUND,
+                                 "it lacks '%s'. If the model has changed, use a new run directory "
+                                 "and warm-start from this one",
+                                 wanted->name);
+    bool has_type = wanted->dtype == STW_NO_DTYPE || wanted->dtype == saved->dtype;
+    bool has_shape =
+        stw_shape_fits(wanted, saved) || (may_reshape && have_as_many_elements(wanted, saved));
+    if (has_type && has_shape) return NULL;
+    return stw_saved_misfit(saved, wanted, "If the model has changed, use a new run directory");
+}
+
+typedef struct {
+    const stw_entries *entries;
+    const stw_bundle *bundle;
+} loader;
+
+static stw_status *load_if_on_host(void *user, size_t index) {
+    const loader *self = user;
+    const stw_state_entry *entry = &self->entries->items[index];
+    if (!entry->data) return NULL;
+    return stw_bundle_read_into(self->bundle, entry->info.name, entry->data, entry->size);
+}
+
+static stw_status *load_by_callback(const stw_state_entry *entry, const stw_bundle *bundle) {
+    stw_tensor *tensor;
+    STW_TRY(stw_bundle_read(bundle, entry->info.name, &tensor));
+    stw_status *status = stw_state_entry_copy_in(entry, stw_tensor_data(tensor));
+    stw_tensor_destroy(tensor);
+    return status;
+}
+
+stw_status *stw_entries_load(const stw_entries *entries, const stw_bundle *bundle) {
+    for (size_t i = 0; i < entries->count; i++)
+        STW_TRY(stw_check_stored(bundle, &entries->items[i].info, false));
+    STW_TRY(stw_for_each_on_cores(entries->count, stw_entries_size(entries), load_if_on_host,
+                                  &(loader){entries, bundle}));
+    for (size_t i = 0; i < entries->count; i++)
+        if (!entries->items[i].data) STW_TRY(load_by_callback(&entries->items[i], bundle));
+    return NULL;
+}
+
+/* ---- The note ---- */
+
+static const ProtobufCBinaryData *find_in_note(const Stw__Note *note, const char *name) {
+    for (size_t i = 0; note && i < note->n_state; i++)
+        if (strcmp(note->state[i]->name, name) == 0) return &note->state[i]->value;
+    return NULL;
+}
+
+stw_status *stw_state_check_note(const stw_state *state, const Stw__Note *note) {
+    for (size_t i = state->tensor_count; i < state->tracked.count; i++) {
+        const stw_tracked *tracked = state->tracked.items[i];
+        const char *name = tracked->entry.info.name;
+        const ProtobufCBinaryData *saved = find_in_note(note, name);
+        if (!saved && !tracked->is_optional)
+            return stw_status_format(STW_NOT_FOUND,
+                                     "it lacks the tracked state '%s': track that as optional to "
+                                     "resume without it",
+                                     name);
+        if (saved && saved->len != tracked->entry.size)
+            return stw_status_format(STW_INVALID_ARGUMENT,
+                                     "it has %zu bytes of '%s', and the program tracks %zu",
+                                     saved->len, name, tracked->entry.size);
+    }
+    return NULL;
+}
+
+void stw_state_load_note(const stw_state *state, const Stw__Note *note) {
+    for (size_t i = state->tensor_count; i < state->tracked.count; i++) {
+        const stw_tracked *tracked = state->tracked.items[i];
+        const ProtobufCBinaryData *saved = find_in_note(note, tracked->entry.info.name);
+        memcpy(tracked->entry.data, saved ? saved->data : tracked->initial, tracked->entry.size);
+    }
+}
+
+/* ---- What would be lost ---- */
+
+typedef struct {
+    const char *first;
+    size_t count;
+} losses;
+
+static void count_unless_dropped(losses *lost, const stw_state *state, const char *name) {
+    if (!stw_state_may_drop(state, name) && lost->count++ == 0) lost->first = name;
+}
+
+static stw_status *refuse(losses lost, const char *drop) {
+    if (lost.count == 0) return NULL;
+    char others[32] = "";
+    if (lost.count > 1) (void)snprintf(others, sizeof others, " and %zu more", lost.count - 1);
+    return stw_status_format(STW_FAILED_PRECONDITION,
+                             "it has '%s'%s, which this run does not save, and so would lose with "
+                             "its old checkpoints. Put that back, or let it go with %s",
+                             lost.first, others, drop);
+}
+
+/* A saver of TensorFlow may write strings that describe the model, and that it never reads. */
+stw_status *stw_state_check_keeps_tensors(const stw_state *state, const stw_map *saved,
+                                          const stw_bundle *bundle, const char *drop) {
+    losses lost = {0};
+    const stw_tensor_info *stored;
+    for (size_t i = 0; (stored = stw_bundle_entry(bundle, i)); i++)
+        if (stored->dtype != STW_STRING && !stw_map_get_text(saved, stored->name))
+            count_unless_dropped(&lost, state, stored->name);
+    return refuse(lost, drop);
+}
+
+/* Steward's own entries come and go with its options. */
+stw_status *stw_state_check_keeps_note(const stw_state *state, const Stw__Note *note,
+                                       const char *drop) {
+    static const char own[] = "steward/";
+    losses lost = {0};
+    for (size_t i = 0; i < note->n_state; i++) {
+        const char *name = note->state[i]->name;
+        if (strncmp(name, own, strlen(own)) != 0 && !stw_state_find(state, STW_IN_NOTE, name))
+            count_unless_dropped(&lost, state, name);
+    }
+    return refuse(lost, drop);
+}

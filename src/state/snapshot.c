@@ -1,0 +1,225 @@
+#include "state/snapshot.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
+#include "base/memory.h"
+#include "base/tensor.h"
+#include "base/thread.h"
+
+enum { ALIGNMENT = 64, READ_AHEAD = 1024, PIECE_SIZE = 2 << 20 };
+
+typedef struct {
+    char *to;
+    const char *from;
+    size_t size;
+} piece;
+
+struct stw_snapshot {
+    char *memory;
+    size_t capacity;
+    size_t used;
+    pthread_t warmer;
+    atomic_bool is_warming;
+    STW_ARRAY(stw_tensor *) tensors;
+    STW_ARRAY(piece) pieces;
+    atomic_size_t pieces_taken;
+
+    pthread_mutex_t mutex; /* guards the rest */
+    pthread_cond_t changed;
+    size_t pieces_done;
+    bool is_exposed;
+    bool is_spoiled;
+};
+
+stw_status *stw_snapshot_create(stw_snapshot **out) {
+    *out = malloc(sizeof **out);
+    if (!*out) return stw_out_of_memory();
+    **out = (stw_snapshot){.mutex = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    return NULL;
+}
+
+static void empty(stw_snapshot *snapshot) {
+    while (snapshot->tensors.count > 0)
+        stw_tensor_destroy(snapshot->tensors.items[--snapshot->tensors.count]);
+    snapshot->used = snapshot->pieces.count = snapshot->pieces_done = 0;
+    snapshot->pieces_taken = 0;
+    snapshot->is_exposed = snapshot->is_spoiled = false;
+}
+
+static void unmap(stw_snapshot *snapshot) {
+    if (atomic_exchange(&snapshot->is_warming, false)) pthread_join(snapshot->warmer, NULL);
+    if (snapshot->memory) munmap(snapshot->memory, snapshot->capacity);
+    snapshot->memory = NULL;
+    snapshot->capacity = 0;
+}
+
+void stw_snapshot_destroy(stw_snapshot *snapshot) {
+    if (!snapshot) return;
+    empty(snapshot);
+    unmap(snapshot);
+    free(snapshot->tensors.items);
+    free(snapshot->pieces.items);
+    free(snapshot);
+}
+
+/* ---- Filling ---- */
+
+static bool map(stw_snapshot *snapshot, size_t size) {
+    unmap(snapshot);
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED) return false;
+    stw_prefer_huge_pages(memory, size);
+    (void)madvise(memory, size, MADV_DONTFORK); /* only advice: no copy-on-write after a fork */
+    snapshot->memory = memory;
+    snapshot->capacity = size;
+    return true;
+}
+
+bool stw_snapshot_reset(stw_snapshot *snapshot, size_t count, size_t size) {
+    empty(snapshot);
+    stw_status *status =
+        stw_status_first(STW_RESERVE(&snapshot->tensors, count),
+                         STW_RESERVE(&snapshot->pieces, count + size / PIECE_SIZE));
+    bool has_lists = !status;
+    stw_status_free(status);
+    size += (count + 1) * ALIGNMENT;
+    return has_lists && (size <= snapshot->capacity || map(snapshot, size));
+}
+
+/* It changes no byte, so a copy may overtake it. A kernel that lacks the advice ends it. */
+static void *fault_pages_in(void *argument) {
+    const stw_snapshot *snapshot = argument;
+    for (size_t at = 0; snapshot->is_warming && snapshot->capacity - at >= PIECE_SIZE;
+         at += PIECE_SIZE)
+        if (madvise(snapshot->memory + at, PIECE_SIZE, MADV_POPULATE_WRITE) != 0) break;
+    return NULL;
+}
+
+void stw_snapshot_warm_up(stw_snapshot *snapshot, size_t count, size_t size) {
+    if (snapshot->memory || !stw_snapshot_reset(snapshot, count, size)) return;
+    snapshot->is_warming = true;
+    stw_status *status = stw_thread_spawn_aside(fault_pages_in, snapshot, &snapshot->warmer);
+    if (status) snapshot->is_warming = false;
+    stw_status_free(status);
+}
+
+static stw_status *add(stw_snapshot *snapshot, const stw_tensor_info *info, piece *out) {
+    stw_tensor *tensor;
+    out->to = snapshot->memory + snapshot->used;
+    STW_TRY(stw_tensor_wrap(info->dtype, info->rank, info->dims, out->to, NULL, NULL, &tensor));
+    stw_snapshot_adopt(snapshot, tensor);
+    out->size = stw_tensor_byte_size(tensor);
+    snapshot->used += out->size;
+    return NULL;
+}
+
+stw_status *stw_snapshot_add_now(stw_snapshot *snapshot, const stw_tensor_info *info,
+                                 const void *from) {
+    piece whole;
+    STW_TRY(add(snapshot, info, &whole));
+    if (whole.size > 0) memcpy(whole.to, from, whole.size);
+    return NULL;
+}
+
+stw_status *stw_snapshot_add_later(stw_snapshot *snapshot, const stw_tensor_info *info,
+                                   const void *from) {
+    piece whole;
+    STW_TRY(add(snapshot, info, &whole));
+    for (size_t at = 0; at < whole.size; at += PIECE_SIZE) {
+        size_t size = whole.size - at < PIECE_SIZE ? whole.size - at : PIECE_SIZE;
+        snapshot->pieces.items[snapshot->pieces.count++] =
+            (piece){whole.to + at, (const char *)from + at, size};
+    }
+    return NULL;
+}
+
+stw_status *stw_snapshot_add_room(stw_snapshot *snapshot, const stw_tensor_info *info,
+                                  void **out_room) {
+    piece whole;
+    snapshot->used += -snapshot->used % ALIGNMENT;
+    STW_TRY(add(snapshot, info, &whole));
+    *out_room = whole.to;
+    return NULL;
+}
+
+void stw_snapshot_adopt(stw_snapshot *snapshot, stw_tensor *tensor) {
+    snapshot->tensors.items[snapshot->tensors.count++] = tensor;
+}
+
+const stw_tensor *const *stw_snapshot_tensors(const stw_snapshot *snapshot) {
+    return (const stw_tensor *const *)snapshot->tensors.items;
+}
+
+/* ---- Copying ---- */
+
+/* Past the cache, which is quicker for this much data, and leaves the cache to the training. */
+static void copy_piece(piece next) {
+    size_t done = 0;
+#ifdef __SSE2__
+    if (next.size >= READ_AHEAD) memcpy(next.to, next.from, done = -(uintptr_t)next.to % ALIGNMENT);
+    for (; next.size - done >= READ_AHEAD + ALIGNMENT; done += ALIGNMENT) {
+        const __m128i *from = (const __m128i *)(next.from + done);
+        __m128i *to = (__m128i *)(next.to + done);
+        __builtin_prefetch(next.from + done + READ_AHEAD); /* the processor stops at page ends */
+        _mm_stream_si128(to, _mm_loadu_si128(from));
+        _mm_stream_si128(to + 1, _mm_loadu_si128(from + 1));
+        _mm_stream_si128(to + 2, _mm_loadu_si128(from + 2));
+        _mm_stream_si128(to + 3, _mm_loadu_si128(from + 3));
+    }
+    _mm_sfence();
+#endif
+    memcpy(next.to + done, next.from + done, next.size - done);
+}
+
+void stw_snapshot_help(stw_snapshot *snapshot) {
+    size_t copied = 0;
+    for (size_t i; (i = snapshot->pieces_taken++) < snapshot->pieces.count; copied++)
+        copy_piece(snapshot->pieces.items[i]);
+
+    pthread_mutex_lock(&snapshot->mutex);
+    snapshot->pieces_done += copied;
+    pthread_cond_broadcast(&snapshot->changed);
+    while (snapshot->pieces_done < snapshot->pieces.count)
+        pthread_cond_wait(&snapshot->changed, &snapshot->mutex);
+    pthread_mutex_unlock(&snapshot->mutex);
+}
+
+static void *help(void *snapshot) {
+    stw_snapshot_help(snapshot);
+    return NULL;
+}
+
+void stw_snapshot_copy(stw_snapshot *snapshot) {
+    stw_run_on_cores(help, snapshot, snapshot->used);
+}
+
+void stw_snapshot_expose(stw_snapshot *snapshot) {
+    pthread_mutex_lock(&snapshot->mutex);
+    snapshot->is_exposed = snapshot->pieces_done < snapshot->pieces.count;
+    pthread_mutex_unlock(&snapshot->mutex);
+}
+
+void stw_snapshot_settle(stw_snapshot *snapshot, bool kept_promise) {
+    stw_snapshot_help(snapshot);
+    pthread_mutex_lock(&snapshot->mutex);
+    snapshot->is_spoiled |= snapshot->is_exposed && !kept_promise;
+    snapshot->is_exposed = false;
+    pthread_cond_broadcast(&snapshot->changed);
+    pthread_mutex_unlock(&snapshot->mutex);
+}
+
+bool stw_snapshot_await(stw_snapshot *snapshot) {
+    stw_snapshot_help(snapshot);
+    pthread_mutex_lock(&snapshot->mutex);
+    while (snapshot->is_exposed) pthread_cond_wait(&snapshot->changed, &snapshot->mutex);
+    bool is_sound = !snapshot->is_spoiled;
+    pthread_mutex_unlock(&snapshot->mutex);
+    return is_sound;
+}

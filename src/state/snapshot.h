@@ -1,0 +1,57 @@
+/* One copy of a model's state, for another thread to write out while training goes on.
+ *
+ * The memory is kept from one snapshot to the next, since fresh pages cost far more than the copy.
+ * Tensors lie end to end, as in a bundle, so that the disk can take them from where they are; they
+ * need not be aligned. One thread fills it. The calls under "Copying" may then come from any. */
+#ifndef STW_STATE_SNAPSHOT_H
+#define STW_STATE_SNAPSHOT_H
+
+#include <steward/tensor.h>
+
+#include "base/export.h"
+
+typedef struct stw_snapshot stw_snapshot;
+
+STW_SHARED STW_MUST_USE stw_status *stw_snapshot_create(stw_snapshot **out);
+STW_SHARED void stw_snapshot_destroy(stw_snapshot *snapshot);
+
+/* ---- Filling ---- */
+
+/* Empties it, and makes room for `count` tensors of `size` bytes in all. False if there is none. */
+STW_SHARED bool stw_snapshot_reset(stw_snapshot *snapshot, size_t count, size_t size);
+
+/* A reset that also has the pages faulted in on another thread, ahead of the first copy. */
+STW_SHARED void stw_snapshot_warm_up(stw_snapshot *snapshot, size_t count, size_t size);
+
+/* These add a numeric tensor. The first copies it now. With the second a copy is due, and `from` is
+ * borrowed until that is done. The third lends aligned room, for the caller to fill. */
+STW_MUST_USE stw_status *stw_snapshot_add_now(stw_snapshot *snapshot, const stw_tensor_info *info,
+                                              const void *from);
+STW_SHARED STW_MUST_USE stw_status *
+stw_snapshot_add_later(stw_snapshot *snapshot, const stw_tensor_info *info, const void *from);
+STW_MUST_USE stw_status *stw_snapshot_add_room(stw_snapshot *snapshot, const stw_tensor_info *info,
+                                               void **out_room);
+
+/* Adds, and takes, a tensor that is a copy already. */
+STW_SHARED void stw_snapshot_adopt(stw_snapshot *snapshot, stw_tensor *tensor);
+
+/* Lends the tensors until the next reset. */
+STW_SHARED const stw_tensor *const *stw_snapshot_tensors(const stw_snapshot *snapshot);
+
+/* ---- Copying ---- */
+
+/* Returns once the copies that are due are done, helping with them on all cores. */
+STW_SHARED void stw_snapshot_copy(stw_snapshot *snapshot);
+
+/* The same on the calling thread alone. */
+void stw_snapshot_help(stw_snapshot *snapshot);
+
+/* A step that runs beside the copy promises to settle before it changes the state. If it ends
+ * without `kept_promise`, nobody knows what the copy saw. */
+void stw_snapshot_expose(stw_snapshot *snapshot);
+void stw_snapshot_settle(stw_snapshot *snapshot, bool kept_promise);
+
+/* For the writer: copies, and waits for an exposure to be settled. False if the copy is spoiled. */
+bool stw_snapshot_await(stw_snapshot *snapshot);
+
+#endif

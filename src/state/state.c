@@ -1,0 +1,175 @@
+#include "state/state.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/options.h"
+#include "base/tensor.h"
+
+enum { NOTE_SIZE_LIMIT = 64 << 20 };
+
+stw_status *stw_state_create(stw_state **out) {
+    *out = calloc(1, sizeof **out);
+    if (!*out) return stw_out_of_memory();
+    (*out)->references = 1;
+    return NULL;
+}
+
+stw_state *stw_state_retain(stw_state *state) {
+    state->references++;
+    return state;
+}
+
+static void free_tracked(stw_tracked *tracked) {
+    free((char *)tracked->entry.info.name);
+    free(tracked->initial);
+    free(tracked);
+}
+
+void stw_state_release(stw_state *state) {
+    if (!state || --state->references > 0) return;
+    for (size_t i = 0; i < state->tracked.count; i++) free_tracked(state->tracked.items[i]);
+    free(state->tracked.items);
+    stw_map_free(&state->tensors);
+    stw_names_free(&state->droppable);
+    free(state);
+}
+
+/* ---- Finding ---- */
+
+const stw_tracked *stw_state_find(const stw_state *state, stw_place place, const char *name) {
+    if (place == STW_IN_BUNDLE) return stw_map_get_text(&state->tensors, name);
+    for (size_t i = state->tensor_count; i < state->tracked.count; i++)
+        if (strcmp(state->tracked.items[i]->entry.info.name, name) == 0)
+            return state->tracked.items[i];
+    return NULL;
+}
+
+stw_status *stw_state_require(const stw_state *state, const char *name, const stw_tracked **out) {
+    *out = name ? stw_state_find(state, STW_IN_BUNDLE, name) : NULL;
+    if (*out) return NULL;
+    return stw_status_format(STW_NOT_FOUND, "the loop tracks nothing called '%s'",
+                             name ? name : "");
+}
+
+stw_status *stw_state_list(const stw_state *state, const char *const *names,
+                           const char *const *keys, size_t count, stw_entries *out) {
+    for (size_t i = 0; !names && i < state->tensor_count; i++)
+        STW_TRY(stw_entries_add(out, *stw_state_tensor(state, i)));
+    for (size_t i = 0; names && i < count; i++) {
+        const stw_tracked *tracked;
+        STW_TRY(stw_state_require(state, names[i], &tracked));
+        stw_state_entry entry = tracked->entry;
+        if (keys && keys[i]) entry.info.name = keys[i];
+        STW_TRY(stw_entries_add(out, entry));
+    }
+    return NULL;
+}
+
+const stw_state_entry *stw_state_tensor(const stw_state *state, size_t index) {
+    return index < state->tensor_count ? &state->tracked.items[index]->entry : NULL;
+}
+
+size_t stw_state_size(const stw_state *state) {
+    size_t size = 0;
+    for (size_t i = 0; i < state->tensor_count; i++) size += stw_state_tensor(state, i)->size;
+    return size;
+}
+
+bool stw_state_has_required(const stw_state *state) {
+    for (size_t i = 0; i < state->tracked.count; i++)
+        if (!state->tracked.items[i]->is_optional) return true;
+    return false;
+}
+
+/* ---- Tracking ---- */
+
+static stw_status *enlist(stw_state *state, stw_tracked *added, stw_place place) {
+    const stw_state_entry *entry = &added->entry;
+    if (!entry->info.name) return stw_out_of_memory();
+    STW_TRY(STW_RESERVE(&state->tracked, 1));
+    if (place == STW_IN_BUNDLE) {
+        STW_TRY(stw_map_put_text(&state->tensors, entry->info.name, added));
+    } else {
+        added->initial = malloc(entry->size);
+        if (!added->initial) return stw_out_of_memory();
+        memcpy(added->initial, entry->data, entry->size);
+    }
+    size_t at = place == STW_IN_BUNDLE ? state->tensor_count++ : state->tracked.count;
+    for (size_t i = state->tracked.count++; i > at; i--)
+        state->tracked.items[i] = state->tracked.items[i - 1];
+    state->tracked.items[at] = added;
+    return NULL;
+}
+
+static stw_status *track(stw_state *state, stw_state_entry entry, stw_place place,
+                         bool is_optional) {
+    stw_tracked *added = malloc(sizeof *added + (size_t)entry.info.rank * sizeof *added->dims);
+    if (!added) return stw_out_of_memory();
+    *added = (stw_tracked){.entry = entry, .is_optional = is_optional};
+    for (int i = 0; i < entry.info.rank; i++) added->dims[i] = entry.info.dims[i];
+    added->entry.info.name = strdup(entry.info.name);
+    added->entry.info.dims = added->dims;
+    stw_status *status = enlist(state, added, place);
+    if (status) free_tracked(added);
+    return status;
+}
+
+stw_status *stw_state_track_tensor(stw_state *state, stw_state_entry entry) {
+    const stw_tensor_info *info = &entry.info;
+    if (!stw_is_given(info->name))
+        return stw_status_format(STW_INVALID_ARGUMENT, "it needs a name");
+    if (stw_state_find(state, STW_IN_BUNDLE, info->name))
+        return stw_status_format(STW_ALREADY_EXISTS, "that name is tracked twice");
+    if (info->dtype == STW_STRING)
+        return stw_status_format(STW_INVALID_ARGUMENT, "track text with stw_loop_track_bytes()");
+    STW_TRY(stw_shape_count(info->dtype, info->rank, info->dims, &entry.size));
+    entry.size *= stw_dtype_size(info->dtype);
+    if (entry.data || (entry.copy_out && entry.copy_in) || entry.size == 0)
+        return track(state, entry, STW_IN_BUNDLE, false);
+    return stw_status_format(STW_INVALID_ARGUMENT, "its data, or one of its callbacks, is NULL");
+}
+
+stw_status *stw_state_track_in_note(stw_state *state, const char *name, void *data, size_t size,
+                                    bool is_optional) {
+    if (!stw_is_given(name) || !data || size == 0)
+        return stw_status_format(STW_INVALID_ARGUMENT, "tracked state needs a name and some bytes");
+    if (stw_state_find(state, STW_IN_NOTE, name))
+        return stw_status_format(STW_ALREADY_EXISTS, "'%s' is tracked twice", name);
+    size_t room = NOTE_SIZE_LIMIT;
+    for (size_t i = state->tensor_count; i < state->tracked.count; i++)
+        room -= state->tracked.items[i]->entry.size;
+    if (size > room)
+        return stw_status_format(STW_INVALID_ARGUMENT,
+                                 "tracking '%s' would pass the limit of 64 MiB: keep large state "
+                                 "in variables",
+                                 name);
+    const stw_state_entry entry = {.info = {.name = name}, .size = size, .data = data};
+    return track(state, entry, STW_IN_NOTE, is_optional);
+}
+
+void stw_state_untrack_in_note(stw_state *state, const char *name) {
+    const stw_tracked *found = stw_state_find(state, STW_IN_NOTE, name);
+    size_t kept = 0;
+    for (size_t i = 0; i < state->tracked.count; i++)
+        if (state->tracked.items[i] != found)
+            state->tracked.items[kept++] = state->tracked.items[i];
+    state->tracked.count = kept;
+    if (found) free_tracked((stw_tracked *)found);
+}
+
+/* ---- Dropping ---- */
+
+stw_status *stw_state_drop(stw_state *state, const char *name) {
+    if (stw_is_given(name)) return stw_names_add(&state->droppable, name);
+    return stw_status_format(STW_INVALID_ARGUMENT, "state to drop needs a name");
+}
+
+bool stw_state_may_drop(const stw_state *state, const char *name) {
+    for (size_t i = 0; i < state->droppable.count; i++) {
+        const char *pattern = state->droppable.items[i];
+        size_t last = strlen(pattern) - 1;
+        if (strncmp(pattern, name, pattern[last] == '*' ? last : SIZE_MAX) == 0) return true;
+    }
+    return false;
+}

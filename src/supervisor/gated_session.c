@@ -1,0 +1,284 @@
+#include "supervisor/gated_session.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "hooks/stock.h"
+#include "session/coordinator.h"
+#include "session/engine.h"
+
+typedef struct {
+    stw_session base;
+    stw_gate_options options;
+    pthread_t owner; /* which prepared the session */
+    char *step_name;
+    const stw_endpoint *loss; /* to check whenever the program fetches it */
+    _Atomic int64_t step;     /* as last read, for the watchdog's message */
+    pthread_mutex_t reading;  /* so that a service's slow read does not replace a newer one */
+
+    pthread_mutex_t mutex; /* guards the rest, and the callbacks in `options` */
+    pthread_cond_t changed;
+    int runs;     /* in flight outside any step function */
+    int brackets; /* step functions in flight, whose runs pass freely */
+    int waiting_savers;
+    bool is_saving;
+    bool owes_save;
+    stw_lifecycle life; /* it hears of a run only as that ends, since several may be in flight */
+    bool has_failed;    /* a run, since the last save, even if later ones have not */
+    bool uses_step_fn;
+} gated_session;
+
+static bool is_idle(const gated_session *self) {
+    return self->runs + self->brackets == 0;
+}
+
+/* No run can make a rejected state fit to save. */
+static bool is_worth_waiting(const gated_session *self) {
+    return !is_idle(self) && self->life.phase != STW_INVALID;
+}
+
+/* With the mutex held, and nothing to wait for. */
+static stw_status *save_now(gated_session *self) {
+    self->owes_save = false;
+    if (!self->options.save || !stw_lifecycle_may_save(&self->life)) return NULL;
+    self->is_saving = true;
+    pthread_mutex_unlock(&self->mutex);
+    stw_status *status = self->options.save(self->options.user, &self->life);
+    pthread_mutex_lock(&self->mutex);
+    self->is_saving = false;
+    if (!status) self->has_failed = false;
+    pthread_cond_broadcast(&self->changed);
+    return status;
+}
+
+stw_status *stw_gated_session_save(stw_session *session, double wait_secs, bool *out_is_deferred) {
+    gated_session *self = (gated_session *)session;
+    double deadline = stw_now() + wait_secs;
+    pthread_mutex_lock(&self->mutex);
+    self->waiting_savers++;
+    while ((self->is_saving || is_worth_waiting(self)) &&
+           stw_wait_until(&self->changed, &self->mutex, self->is_saving ? STW_FOREVER : deadline)) {
+    }
+    self->waiting_savers--;
+    *out_is_deferred = self->owes_save = is_worth_waiting(self);
+    stw_status *status = self->owes_save ? NULL : save_now(self);
+    pthread_cond_broadcast(&self->changed);
+    pthread_mutex_unlock(&self->mutex);
+    return status;
+}
+
+/* ---- The end ---- */
+
+static void lock_between_saves(gated_session *self) {
+    pthread_mutex_lock(&self->mutex);
+    while (self->is_saving) pthread_cond_wait(&self->changed, &self->mutex);
+}
+
+stw_lifecycle *stw_gated_session_lifecycle(stw_session *session) {
+    return &((gated_session *)session)->life;
+}
+
+stw_status *stw_gated_session_wind_down(stw_session *session, stw_status *outcome) {
+    gated_session *self = (gated_session *)session;
+    stw_status *reported = stw_coordinator_error(self->options.coordinator);
+    lock_between_saves(self);
+    bool may_be_ahead = !self->uses_step_fn && stw_state_has_required(session->engine->state);
+    stw_status *error = stw_lifecycle_close(&self->life, outcome, may_be_ahead);
+    /* A run that works after one that failed lifts the doubt only if training then ends well. */
+    if (self->has_failed && (error || reported)) stw_lifecycle_move(&self->life, STW_REJECT);
+    pthread_mutex_unlock(&self->mutex);
+    stw_status_free(reported);
+    return error;
+}
+
+stw_status *stw_gated_session_detach(stw_session *session, stw_status *status) {
+    gated_session *self = (gated_session *)session;
+    lock_between_saves(self);
+    self->options.save = NULL;
+    self->options.before_close = NULL;
+    pthread_mutex_unlock(&self->mutex);
+    return stw_lifecycle_finish(&self->life, status);
+}
+
+/* ---- Passing the gate ---- */
+
+/* Returns whether a step function was already in flight. A run may be part of that one, so it goes
+ * before a waiting saver. Another step does not, or two threads could keep the saver out for good.
+ */
+static bool enter(gated_session *self, int *count) {
+    bool is_step = count == &self->brackets;
+    pthread_mutex_lock(&self->mutex);
+    while (self->is_saving || (self->waiting_savers > 0 && (is_step || self->brackets == 0)))
+        pthread_cond_wait(&self->changed, &self->mutex);
+    bool is_bracketed = self->brackets > 0;
+    if (is_step) self->uses_step_fn = true;
+    ++*count;
+    pthread_mutex_unlock(&self->mutex);
+    return is_bracketed;
+}
+
+/* A step function's success does not lift the doubt of its own last run. */
+static void tell_lifecycle(gated_session *self, bool is_step_fn, const stw_status *outcome) {
+    stw_lifecycle *life = &self->life;
+    bool stays_in_doubt = is_step_fn && life->phase == STW_SUSPECT;
+    life->changes++;
+    stw_lifecycle_move(life, STW_BEGIN_STEP);
+    if (stays_in_doubt) stw_lifecycle_move(life, STW_RUN_FAILS);
+    stw_lifecycle_end_step(life, outcome);
+    self->has_failed |= life->phase == STW_SUSPECT;
+}
+
+/* Takes `outcome`. A refusal after a preemption changed nothing. */
+static stw_status *leave(gated_session *self, int *count, stw_status *outcome, bool was_refused) {
+    pthread_mutex_lock(&self->mutex);
+    --*count;
+    if (!was_refused) tell_lifecycle(self, count == &self->brackets, outcome);
+    if (self->owes_save && is_idle(self)) outcome = stw_status_first(outcome, save_now(self));
+    pthread_cond_broadcast(&self->changed);
+    pthread_mutex_unlock(&self->mutex);
+    return outcome;
+}
+
+static stw_status *global_step(stw_session *session, int64_t *out_step) {
+    gated_session *self = (gated_session *)session;
+    if (!self->step_name) return NULL;
+    stw_tensor *step = NULL;
+    pthread_mutex_lock(&self->reading);
+    stw_status *status = stw_session_fetch(stw_session_raw(session), self->step_name, &step);
+    if (!status) status = stw_step_of(step, out_step);
+    if (!status) self->step = *out_step;
+    pthread_mutex_unlock(&self->reading);
+    stw_tensor_destroy(step);
+    return status;
+}
+
+static stw_status *run_and_check(gated_session *self, stw_run *run) {
+    if (self->life.safety.watchdog_secs > 0) STW_TRY(global_step(&self->base, &(int64_t){-1}));
+    STW_TRY(
+        stw_watchdog_after_run(&self->life.watchdog, stw_session_execute(self->base.inner, run)));
+    for (size_t i = 0; self->loss && i < run->call.count; i++) {
+        const stw_binding *binding = &run->call.bindings[i];
+        if (binding->endpoint == self->loss && binding->output)
+            STW_TRY(stw_check_loss(stw_mean_of(binding->output), -1));
+    }
+    return NULL;
+}
+
+/* A thread that only fills queues is a queue runner in all but name. It blocks whenever the steps
+ * pause and fails at the stop, and neither may hold a checkpoint back. */
+static bool is_feeder(const gated_session *self, const stw_call *call) {
+    const stw_engine *engine = self->base.engine;
+    if (!engine->vtable.feeds_queue || pthread_equal(pthread_self(), self->owner)) return false;
+    for (size_t i = 0; i < call->count; i++)
+        if (call->bindings[i].role != STW_ROLE_FEED &&
+            !engine->vtable.feeds_queue(engine->self, call->bindings[i].endpoint))
+            return false;
+    return true;
+}
+
+static stw_status *run_gated(stw_session *session, stw_run *run) {
+    gated_session *self = (gated_session *)session;
+    if (is_feeder(self, &run->call)) return stw_session_execute(stw_session_raw(session), run);
+    if (enter(self, &self->runs)) return leave(self, &self->runs, run_and_check(self, run), false);
+
+    stw_status *status = stw_watchdog_enter(&self->life.watchdog);
+    bool was_refused = status != NULL;
+    if (!status) status = run_and_check(self, run);
+    status = stw_watchdog_leave(&self->life.watchdog, status);
+    return leave(self, &self->runs, status, was_refused);
+}
+
+static stw_status *begin_step(stw_session *session) {
+    gated_session *self = (gated_session *)session;
+    enter(self, &self->brackets);
+    return stw_watchdog_enter(&self->life.watchdog);
+}
+
+/* If a preemption cancelled the step rather than refused it, the run in it has cast the doubt. */
+static stw_status *end_step(stw_session *session, stw_status *outcome, bool *again) {
+    (void)again;
+    gated_session *self = (gated_session *)session;
+    bool was_refused = stw_status_code(outcome) == STW_PREEMPTED;
+    return leave(self, &self->brackets, stw_watchdog_leave(&self->life.watchdog, outcome),
+                 was_refused);
+}
+
+/* ---- The rest ---- */
+
+static stw_status *check_stop(stw_session *session, bool *out_stop) {
+    STW_TRY(stw_session_check_stop(session->inner, out_stop));
+    *out_stop |= stw_coordinator_should_stop(((gated_session *)session)->options.coordinator) ||
+                 stw_is_preempted();
+    return NULL;
+}
+
+static stw_status *before_close(stw_session *session, stw_status *outcome) {
+    const stw_gate_options *options = &((gated_session *)session)->options;
+    return options->before_close ? options->before_close(options->user, outcome) : outcome;
+}
+
+static void stop_threads(void *user) {
+    stw_status_free(
+        stw_coordinator_request_stop(((gated_session *)user)->options.coordinator, NULL));
+}
+
+/* The threads are stopped first, or they would report the cancellation as an error. */
+static void cancel_step(void *user) {
+    stop_threads(user);
+    stw_session_cancel(((stw_session *)user)->inner);
+}
+
+static stw_status *close_gated(stw_session *session, stw_status *outcome) {
+    stw_watchdog_stop(&((gated_session *)session)->life.watchdog);
+    return stw_session_close_with(session->inner, outcome);
+}
+
+static void destroy(stw_session *session) {
+    gated_session *self = (gated_session *)session;
+    stw_watchdog_free(&self->life.watchdog);
+    stw_coordinator_release(self->options.coordinator);
+    free(self->step_name);
+}
+
+static stw_status *set_up(gated_session *self, const stw_gate_options *options) {
+    STW_TRY(stw_lifecycle_init(&self->life, options->safety, options->grace_secs));
+    self->life.lasting_ends = 0; /* only the program says when a supervisor's run is over */
+    self->life.watchdog.step = &self->step;
+    stw_lifecycle_loaded(&self->life, -1);
+    STW_TRY(stw_copy_text(options->step_name, &self->step_name));
+
+    const char *loss = stw_engine_default_loss(self->base.engine);
+    if (loss && options->safety->check_nan)
+        STW_TRY(stw_engine_resolve(self->base.engine, loss, STW_ROLE_FETCH, &self->loss));
+    const stw_session *raw = stw_session_raw(&self->base);
+    const stw_watched watched = {&raw->heartbeats, raw->can_cancel ? cancel_step : NULL,
+                                 stop_threads, self};
+    return stw_watchdog_start(&self->life.watchdog, watched);
+}
+
+stw_status *stw_gated_session_wrap(stw_session **session, const stw_gate_options *options) {
+    static const stw_session_vtable vtable = {
+        .run = run_gated,
+        .begin_step = begin_step,
+        .end_step = end_step,
+        .check_stop = check_stop,
+        .global_step = global_step,
+        .before_close = before_close,
+        .close = close_gated,
+        .destroy = destroy,
+    };
+    STW_TRY(stw_session_wrap(session, &vtable, sizeof(gated_session)));
+    gated_session *self = (gated_session *)*session;
+    self->options.coordinator = stw_coordinator_retain(options->coordinator);
+    self->owner = pthread_self();
+    self->step = -1;
+    self->reading = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    self->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    self->changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    stw_status *status = set_up(self, options);
+    if (status) return stw_lifecycle_finish(&self->life, status);
+    self->options.save = options->save;
+    self->options.before_close = options->before_close;
+    self->options.user = options->user;
+    return NULL;
+}
