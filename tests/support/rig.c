@@ -11,6 +11,7 @@ static struct owned {
     size_t hook_count;
     STW_ARRAY(stw_tensor *) tensors;
     const char *notes;
+    session_spy spy;
 } owned;
 
 static const char *joined(const char *all, const char *entry) {
@@ -57,6 +58,19 @@ void rig_save_every(int64_t steps) {
     assert_ok(stw_checkpoint_hook(&options, rig_hook()));
 }
 
+static stw_status *create_spied(void *spy, stw_engine *engine, stw_session **out) {
+    STW_TRY(stw_session_create(engine, NULL, out));
+    assert_ok(stw_session_run_op(*out, "init"));
+    *out = spy_on(*out, spy);
+    return NULL;
+}
+
+const session_spy *rig_spy(void) {
+    rig.options.create_session = create_spied;
+    rig.options.user = &owned.spy;
+    return &owned.spy;
+}
+
 stw_status *rig_try_open(void) {
     return stw_monitored_session_create(rig.engine, &rig.options, &rig.session);
 }
@@ -89,6 +103,18 @@ double rig_fetch(const char *name) {
 
 double rig_fetch_with(const char *name, float x) {
     return fetch(name, rig_scalar(x));
+}
+
+stw_status *rig_run_with(stw_session *session, const char *op, float x) {
+    stw_run_clear(rig.run);
+    stw_run_feed(rig.run, "x", rig_scalar(x));
+    stw_run_target(rig.run, op);
+    return stw_session_run(session, rig.run);
+}
+
+stw_status *rig_train(stw_step_fn *fn, void *user) {
+    while (!stw_session_should_stop(rig.session)) STW_TRY(stw_session_step(rig.session, fn, user));
+    return NULL;
 }
 
 const char *rig_inc(int times) {
@@ -196,6 +222,10 @@ probe *rig_probe(probe settings) {
     *self = settings;
     assert_ok(stw_hook_create(&vtable, self, hook));
     return self;
+}
+
+probe *rig_failing(probe_point point, int first_call, int last_call, stw_code code) {
+    return rig_probe((probe){.fault = {point, first_call, last_call, code}});
 }
 
 stw_status *probe_request_stop(stw_context *context) {

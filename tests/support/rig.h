@@ -5,6 +5,7 @@
 
 #include <steward/steward.h>
 
+#include "support/spy_session.h"
 #include "support/test.h"
 
 #define RIG_CASE(name) cmocka_unit_test_setup_teardown(name, rig_set_up, rig_tear_down)
@@ -32,6 +33,9 @@ stw_hook **rig_hook(void);
 /* Adds a checkpoint hook for the directory "run", and has sessions restore from there. */
 void rig_save_every(int64_t steps);
 
+/* Puts a spy on each raw session of rig_open(), after running its op "init". */
+const session_spy *rig_spy(void);
+
 /* These make `rig.session`, with the hooks so far: a monitored session, or a training session. */
 stw_status *rig_try_open(void);
 void rig_open(void);
@@ -43,6 +47,12 @@ stw_status *rig_finish(stw_status *outcome);
 /* Fetches a number through `rig.session`, with `x` fed to the tensor "x" if it is given. */
 double rig_fetch(const char *name);
 double rig_fetch_with(const char *name, float x);
+
+/* Executes `op` through `session`, with `x` fed to the tensor "x". */
+stw_status *rig_run_with(stw_session *session, const char *op, float x);
+
+/* Takes steps through `rig.session` until it should stop, or one fails. */
+stw_status *rig_train(stw_step_fn *fn, void *user);
 
 /* Fetches "inc" so many times, and returns the results as "1 2 3". */
 const char *rig_inc(int times);
@@ -100,6 +110,9 @@ typedef struct probe {
 
 /* Adds a copy of `settings` to the hooks, and lends it until the test ends. */
 probe *rig_probe(probe settings);
+
+/* Adds a probe that only has a fault. */
+probe *rig_failing(probe_point point, int first_call, int last_call, stw_code code);
 
 /* For a probe's `on`. */
 stw_status *probe_request_stop(stw_context *context);
