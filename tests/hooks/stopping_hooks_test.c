@@ -2,15 +2,12 @@
 #include <math.h>
 
 #include "support/rig.h"
-#include "support/tensorflow/models.h"
 #include "support/test_clock.h"
-
-static void use_counter(void) {
-    rig.engine = open_model("monitored/counter.meta");
-}
+#include "support/toy_engine.h"
 
 static stw_status *set_step(void *step, stw_session *session) {
-    stw_tensor *value = new_tensor(STW_INT64, 0, NULL, step);
+    stw_tensor *value;
+    STW_TRY(stw_tensor_wrap(STW_INT64, 0, NULL, step, NULL, NULL, &value));
     stw_run *run = stw_run_create();
     stw_run_assign(run, "global_step", value);
     stw_status *status = stw_session_run(stw_session_raw(session), run);
@@ -35,7 +32,7 @@ static const char *train_to_the_stop(void) {
 /* ---- At a step ---- */
 
 TEST(U54_it_stops_at_the_last_step) {
-    use_counter();
+    rig.engine = toy_counter();
     assert_ok(stw_stop_at_step_hook(10, STW_DEFAULT, rig_hook()));
     rig_open();
     assert_false(stops_after_a_run_at(5));
@@ -45,7 +42,7 @@ TEST(U54_it_stops_at_the_last_step) {
 
 TEST(U55_it_stops_after_a_number_of_steps) {
     static int64_t initial_step = 5;
-    use_counter();
+    rig.engine = toy_counter();
     rig.scaffold.init_fn = set_step;
     rig.scaffold.user = &initial_step;
     assert_ok(stw_stop_at_step_hook(STW_DEFAULT, 10, rig_hook()));
@@ -56,7 +53,7 @@ TEST(U55_it_stops_after_a_number_of_steps) {
 }
 
 TEST(F11_the_result_is_num_steps_on_after_a_recovery_and_after_reuse) {
-    use_counter();
+    rig.engine = toy_counter();
     rig_save_every(2);
     assert_ok(stw_stop_at_step_hook(STW_DEFAULT, 5, rig_hook()));
     rig_probe((probe){.fault = {AT_BEFORE_RUN, 4, 4, STW_ABORTED}});
@@ -65,7 +62,7 @@ TEST(F11_the_result_is_num_steps_on_after_a_recovery_and_after_reuse) {
 }
 
 TEST(an_interrupted_run_keeps_its_target_and_a_finished_one_counts_anew) {
-    use_counter();
+    rig.engine = toy_counter();
     rig_save_every(100);
     assert_ok(stw_stop_at_step_hook(STW_DEFAULT, 3, rig_hook()));
     assert_string_equal(train_to_the_stop(), "1 2 3");
@@ -87,7 +84,7 @@ static bool stops_at_report(double value) {
 }
 
 TEST(early_stopping_counts_the_reports_that_are_not_better_by_enough) {
-    use_counter();
+    rig.engine = toy_counter();
     assert_ok(stw_early_stopping_hook("accuracy", true, 2, 0.1, rig_hook()));
     rig_open();
     assert_false(stops_at_report(0.5));
@@ -99,7 +96,7 @@ TEST(early_stopping_counts_the_reports_that_are_not_better_by_enough) {
 }
 
 TEST(a_run_that_stopped_early_just_after_a_save_stays_stopped) {
-    use_counter();
+    rig.engine = toy_counter();
     rig_save_every(1);
     assert_ok(stw_early_stopping_hook("accuracy", true, 1, 0, rig_hook()));
     rig_open();
@@ -111,7 +108,7 @@ TEST(a_run_that_stopped_early_just_after_a_save_stays_stopped) {
 }
 
 TEST(a_recovery_takes_the_patience_back_with_the_step) {
-    use_counter();
+    rig.engine = toy_counter();
     rig_save_every(2);
     assert_ok(stw_early_stopping_hook("accuracy", true, 2, 0, rig_hook()));
     rig_probe((probe){.fault = {AT_BEFORE_RUN, 4, 4, STW_ABORTED}});
@@ -126,7 +123,7 @@ TEST(a_recovery_takes_the_patience_back_with_the_step) {
 /* ---- At NaN ---- */
 
 TEST(U65_a_nan_loss_is_an_error) {
-    use_counter();
+    rig.engine = toy_counter();
     assert_ok(stw_nan_hook("nan", true, rig_hook()));
     rig_open();
     assert_error(stw_session_run_op(rig.session, "inc"), STW_FAILED_PRECONDITION,
@@ -134,7 +131,7 @@ TEST(U65_a_nan_loss_is_an_error) {
 }
 
 TEST(U65_a_nan_loss_may_be_a_warning_and_a_stop) {
-    use_counter();
+    rig.engine = toy_counter();
     assert_ok(stw_nan_hook("nan", false, rig_hook()));
     assert_string_equal(train_to_the_stop(), "1");
     assert_int_equal(logged("NaN loss during training"), 1);
@@ -148,7 +145,7 @@ static void advance_elsewhere(void *user) {
 }
 
 TEST(U66_the_waiter_holds_back_the_first_run) {
-    use_counter();
+    rig.engine = toy_counter();
     assert_ok(stw_step_waiter_hook(1000, rig_hook()));
     test_clock_start();
     test_clock_on_sleep(advance_elsewhere, NULL);
@@ -167,7 +164,7 @@ static stw_status *stop_after_a_sleep(stw_context *context) {
 }
 
 TEST(F22_the_waiter_heeds_a_stop) {
-    use_counter();
+    rig.engine = toy_counter();
     assert_ok(stw_step_waiter_hook(1000, rig_hook()));
     rig_probe((probe){.on[AT_CREATE] = stop_after_a_sleep});
     test_clock_start();
@@ -180,20 +177,25 @@ TEST(F22_the_waiter_heeds_a_stop) {
 /* ---- At the end ---- */
 
 TEST(U67_final_ops_run_at_the_end) {
-    use_counter();
-    stw_tensor *x = new_tensor(STW_FLOAT32, 1, (int64_t[]){2}, (float[]){4, -3});
+    rig.engine = toy_counter();
+    float values[] = {4, -3};
+    stw_tensor *x;
+    assert_ok(stw_tensor_wrap(STW_FLOAT32, 1, (int64_t[]){2}, values, NULL, NULL, &x));
     stw_run_feed(rig.run, "x", x);
     stw_run_fetch(rig.run, "echo");
     assert_ok(stw_final_ops_hook(rig.run, rig_hook()));
     rig_open();
     assert_null(stw_run_result(rig.run, "echo"));
     assert_ok(rig_finish(NULL));
-    assert_string_equal(tensor_text(stw_run_result(rig.run, "echo")), "4, -3");
+    const stw_tensor *echo = stw_run_result(rig.run, "echo");
+    assert_non_null(echo);
+    assert_int_equal(stw_tensor_count(echo), 2);
+    assert_true(stw_tensor_number(echo, 0) == 4 && stw_tensor_number(echo, 1) == -3);
     stw_tensor_destroy(x);
 }
 
 TEST(U67_final_ops_on_exhausted_input_fail_the_close) {
-    use_counter();
+    rig.engine = toy_counter();
     stw_run_fetch(rig.run, "take");
     assert_ok(stw_final_ops_hook(rig.run, rig_hook()));
     rig_open();

@@ -2,11 +2,11 @@
 
 #include "base/clock.h"
 #include "support/rig.h"
-#include "support/tensorflow/models.h"
 #include "support/test_clock.h"
+#include "support/toy_engine.h"
 
 static void open_with(stw_checkpoint_options options) {
-    rig.engine = open_model("monitored/counter.meta");
+    rig.engine = toy_counter();
     options.directory = "run";
     assert_ok(stw_checkpoint_hook(&options, rig_hook()));
     rig_open();
@@ -61,7 +61,7 @@ static stw_status *begin(void *user) {
 }
 
 static stw_status *note_call(const char *call, stw_session *session, int64_t step) {
-    assert_true(fetch_number(session, "global_step") == (double)step);
+    assert_true(toy_fetch(session, "global_step") == (double)step);
     bool is_saved = file_exists(text("run/model.ckpt-%" PRId64 ".index", step));
     note(text("%s@%" PRId64 "%s", call, step, is_saved ? "+file" : ""));
     return NULL;

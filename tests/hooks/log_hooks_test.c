@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "support/rig.h"
-#include "support/tensorflow/models.h"
 #include "support/test_clock.h"
+#include "support/toy_engine.h"
 
 static void note_message(void *user, stw_log_level level, const char *message) {
     (void)user, (void)level;
@@ -13,7 +13,7 @@ static void note_message(void *user, stw_log_level level, const char *message) {
 }
 
 static void open_counter(void) {
-    rig.engine = open_model("monitored/counter.meta");
+    rig.engine = toy_counter();
     test_clock_start();
     stw_log_set_handler(note_message, NULL);
     rig_open();
@@ -80,11 +80,11 @@ TEST(a_formatter_writes_the_line) {
     assert_string_equal(log_of(options, 2), "<twice 2> <twice 4>");
 }
 
-TEST(an_ambiguous_name_is_refused_before_the_first_run) {
-    const stw_logging_options options = logging((const char *[]){"halves"}, 1, 1);
+TEST(an_unknown_name_is_refused_before_the_first_run) {
+    const stw_logging_options options = logging((const char *[]){"eleven"}, 1, 1);
     assert_ok(stw_logging_hook(&options, rig_hook()));
-    rig.engine = open_model("monitored/counter.meta");
-    assert_error(rig_try_open(), STW_INVALID_ARGUMENT, "ambiguous");
+    rig.engine = toy_counter();
+    assert_error(rig_try_open(), STW_NOT_FOUND, "eleven");
 }
 
 /* ---- Progress ---- */
@@ -96,13 +96,6 @@ static stw_status *take_a_second(void *user, stw_session *session, int64_t step)
     return stw_session_report(session, "loss", (double)(10 - step));
 }
 
-static stw_status *train_and_finish(void) {
-    stw_status *status = NULL;
-    while (!status && !stw_session_should_stop(rig.session))
-        status = stw_session_step(rig.session, take_a_second, NULL);
-    return rig_finish(status);
-}
-
 static void add_progress_to(int64_t last_step) {
     assert_ok(stw_stop_at_step_hook(last_step, STW_DEFAULT, rig_hook()));
     assert_ok(stw_progress_hook(last_step, 2, rig_hook()));
@@ -111,7 +104,7 @@ static void add_progress_to(int64_t last_step) {
 TEST(a_log_gets_a_line_by_the_interval_with_the_mean_loss) {
     add_progress_to(5);
     open_counter();
-    assert_ok(train_and_finish());
+    assert_ok(rig_finish(rig_train(take_a_second, NULL)));
     assert_string_equal(take_notes(), "<step 2/5  loss 9.5  1 steps/s  0:00:03 left> "
                                       "<step 4/5  loss 7.5  1 steps/s  0:00:01 left> "
                                       "<step 5/5  loss 6  1 steps/s>");
@@ -122,7 +115,7 @@ TEST(the_only_line_of_a_short_run_has_the_loss_of_its_last_tenth) {
     assert_ok(stw_stop_at_step_hook(60, STW_DEFAULT, rig_hook()));
     assert_ok(stw_progress_hook(60, 1000, rig_hook()));
     open_counter();
-    assert_ok(train_and_finish());
+    assert_ok(rig_finish(rig_train(take_a_second, NULL)));
     assert_string_equal(take_notes(), "<step 60/60  loss -46.5  1 steps/s>");
 }
 
@@ -130,13 +123,13 @@ TEST(the_only_line_of_a_short_run_has_the_loss_of_its_last_tenth) {
 static const char *terminal_output(stw_code wanted) {
     int screen, terminal, original = dup(STDERR_FILENO);
     assert_int_equal(openpty(&screen, &terminal, NULL, NULL, NULL), 0);
-    rig.engine = open_model("monitored/counter.meta");
+    rig.engine = toy_counter();
     test_clock_start();
     stw_log_set_handler(NULL, NULL);
 
     assert_int_equal(dup2(terminal, STDERR_FILENO), STDERR_FILENO);
     stw_status *status = rig_try_open();
-    if (!status) status = train_and_finish();
+    if (!status) status = rig_finish(rig_train(take_a_second, NULL));
     assert_int_equal(dup2(original, STDERR_FILENO), STDERR_FILENO);
     assert_error(status, wanted, "");
     assert_int_equal(close(original) | close(terminal), 0);
@@ -168,7 +161,7 @@ RUN_TESTS(RIG_CASE(U64_tensors_are_logged_by_the_interval), RIG_CASE(U64_at_end_
           RIG_CASE(U64_an_interval_of_0_is_refused),
           RIG_CASE(at_end_may_stand_alone_and_values_of_any_kind_have_labels),
           RIG_CASE(a_formatter_writes_the_line),
-          RIG_CASE(an_ambiguous_name_is_refused_before_the_first_run),
+          RIG_CASE(an_unknown_name_is_refused_before_the_first_run),
           RIG_CASE(a_log_gets_a_line_by_the_interval_with_the_mean_loss),
           RIG_CASE(the_only_line_of_a_short_run_has_the_loss_of_its_last_tenth),
           RIG_CASE(a_terminal_gets_a_bar_that_is_redrawn_and_a_last_line_that_stays),

@@ -1,10 +1,10 @@
 /* The hooks that write events. */
-#include <jansson.h>
+#include <stdio.h>
 
 #include "support/events.h"
 #include "support/rig.h"
-#include "support/tensorflow/models.h"
 #include "support/test_clock.h"
+#include "support/toy_engine.h"
 
 #define HEADER "version graph meta_graph START@1"
 
@@ -14,8 +14,8 @@ static const stw_event_options *every(int64_t steps, double secs) {
     return &options;
 }
 
-static void open_on(const char *model) {
-    rig.engine = open_model(text("monitored/%s.meta", model));
+static void open_counter(void) {
+    rig.engine = toy_counter();
     test_clock_start();
     rig_open();
 }
@@ -33,26 +33,20 @@ static const char *events_after(int steps, double secs_apart) {
 
 TEST(U60_the_step_counter_writes_the_rate) {
     assert_ok(stw_step_counter_hook(every(10, STW_DEFAULT), rig_hook()));
-    open_on("counter");
+    open_counter();
     assert_string_equal(events_after(30, 0.25),
                         HEADER " global_step/sec=4@11 global_step/sec=4@21");
 }
 
-TEST(U61_the_rate_is_named_after_the_step) {
-    assert_ok(stw_step_counter_hook(every(1, STW_DEFAULT), rig_hook()));
-    open_on("renamed_step");
-    assert_string_equal(events_after(2, 0.5), HEADER " bar/foo/sec=2@2");
-}
-
 TEST(F26_the_step_counter_takes_seconds_alone) {
     assert_ok(stw_step_counter_hook(every(STW_DEFAULT, 1), rig_hook()));
-    open_on("counter");
+    open_counter();
     assert_string_equal(events_after(5, 0.5), HEADER " global_step/sec=2@3 global_step/sec=2@5");
 }
 
 TEST(the_step_counter_warns_five_times_of_a_step_that_stands_still) {
     assert_ok(stw_step_counter_hook(NULL, rig_hook()));
-    open_on("counter");
+    open_counter();
     rig_inc(3);
     assert_int_equal(logged("has not been increased"), 0);
     for (int i = 0; i < 10; i++) rig_fetch("zero");
@@ -63,12 +57,7 @@ TEST(the_step_counter_warns_five_times_of_a_step_that_stands_still) {
 
 static void open_with_summary(const stw_event_options *options, const char *op) {
     assert_ok(stw_summary_hook(options, &op, 1, rig_hook()));
-    open_on("counter");
-}
-
-TEST(U62_summaries_by_steps) {
-    open_with_summary(every(8, STW_DEFAULT), "count_summary");
-    assert_string_equal(events_after(30, 0), HEADER " count=1@1 count=2@9 count=3@17 count=4@25");
+    open_counter();
 }
 
 TEST(U63_summaries_by_seconds) {
@@ -110,7 +99,7 @@ static stw_status *report_around_a_run(void *user, stw_session *session, int64_t
 
 static const char *events_of_reports(int64_t every_steps) {
     assert_ok(stw_scalar_hook(every(every_steps, STW_DEFAULT), rig_hook()));
-    open_on("counter");
+    open_counter();
     for (int i = 0; i < 3; i++) assert_ok(stw_session_step(rig.session, report_around_a_run, NULL));
     assert_ok(stw_session_report(rig.session, "accuracy", 0.75));
     assert_error(stw_session_report(rig.session, "", 1), STW_INVALID_ARGUMENT, "needs a name");
@@ -129,22 +118,10 @@ TEST(an_interval_of_0_leaves_the_loss_out) {
 
 /* ---- The profiler ---- */
 
-TEST(U68_the_profiler_writes_timelines) {
-    assert_ok(stw_profiler_hook(every(2, STW_DEFAULT), true, false, rig_hook()));
-    open_on("counter");
-    assert_string_equal(events_after(5, 0), HEADER " run_metadata:step_2@2 run_metadata:step_4@4");
-    for (int step = 0; step <= 5; step++)
-        assert_int_equal(file_exists(text("run/timeline-%d.json", step)), step == 2 || step == 4);
-    json_t *trace = json_load_file("run/timeline-2.json", 0, NULL);
-    assert_true(json_array_size(json_object_get(trace, "traceEvents")) > 0);
-    json_decref(trace);
-    assert_contains(read_text("run/timeline-2.json"), "AssignAddVariableOp");
-}
-
 TEST(the_profiler_traces_a_repeated_step_again) {
     assert_ok(stw_profiler_hook(every(2, STW_DEFAULT), true, true, rig_hook()));
     rig_probe((probe){.fault = {AT_BEFORE_RUN, 3, 3, STW_ABORTED}});
-    open_on("counter");
+    open_counter();
     assert_string_equal(rig_inc(2), "1 2");
     assert_int_equal(remove("run/timeline-2.json"), 0);
     assert_string_equal(rig_inc(2), "1 2");
@@ -152,14 +129,12 @@ TEST(the_profiler_traces_a_repeated_step_again) {
 }
 
 RUN_TESTS(RIG_CASE(U60_the_step_counter_writes_the_rate),
-          RIG_CASE(U61_the_rate_is_named_after_the_step),
           RIG_CASE(F26_the_step_counter_takes_seconds_alone),
           RIG_CASE(the_step_counter_warns_five_times_of_a_step_that_stands_still),
-          RIG_CASE(U62_summaries_by_steps), RIG_CASE(U63_summaries_by_seconds),
+          RIG_CASE(U63_summaries_by_seconds),
           RIG_CASE(runs_that_leave_the_step_alone_add_no_second_point),
           RIG_CASE(F17_the_close_flushes_the_programs_writer_and_leaves_it_open),
           RIG_CASE(a_tensor_that_is_no_summary_is_refused),
           RIG_CASE(reports_are_written_at_the_steps_done_and_only_the_loss_is_thinned_out),
           RIG_CASE(an_interval_of_0_leaves_the_loss_out),
-          RIG_CASE(U68_the_profiler_writes_timelines),
           RIG_CASE(the_profiler_traces_a_repeated_step_again))

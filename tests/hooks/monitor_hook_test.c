@@ -3,7 +3,7 @@
 
 #include "support/rig.h"
 #include "support/spy_session.h"
-#include "support/tensorflow/models.h"
+#include "support/toy_engine.h"
 
 typedef struct {
     const char *name;
@@ -44,7 +44,7 @@ static stw_status *post_step(void *user, int64_t step, stw_session *session) {
 }
 
 static stw_status *end(void *user, stw_session *session) {
-    return note_call(user, "end", (int64_t)fetch_number(session, "global_step"));
+    return note_call(user, "end", (int64_t)toy_fetch(session, "global_step"));
 }
 
 static stw_status *epoch_begin(void *user, int64_t epoch) {
@@ -69,7 +69,7 @@ static stw_hook *add_monitors(const watcher *watchers, size_t count, int64_t eve
 }
 
 static void open_counter(void) {
-    if (!rig.engine) rig.engine = open_model("monitored/counter.meta");
+    if (!rig.engine) rig.engine = toy_counter();
     rig_open();
     take_notes();
 }
@@ -97,7 +97,7 @@ TEST(S38_begin_gets_the_restored_step_between_the_freeze_and_the_graph_file) {
 
 static stw_status *create_at_step_10(void *spy, stw_engine *engine, stw_session **out) {
     STW_TRY(stw_session_create(engine, NULL, out));
-    initialize(*out);
+    assert_ok(stw_session_run_op(*out, "init"));
     for (int i = 0; i < 10; i++) assert_ok(stw_session_run_op(*out, "inc"));
     *out = spy_on(*out, spy);
     return NULL;
