@@ -1,29 +1,12 @@
-/* How hooks join a run. */
+/* How hooks join a run, where it shows in TensorFlow's metadata or in the order of its ops. */
 #include <string.h>
 
 #include "support/rig.h"
-#include "support/spy_session.h"
 #include "support/tensorflow/models.h"
 
 static void open_counter(void) {
     rig.engine = open_model("monitored/counter.meta");
     rig_open();
-}
-
-static stw_status *create_spied(void *spy, stw_engine *engine, stw_session **out) {
-    STW_TRY(stw_session_create(engine, NULL, out));
-    initialize(*out);
-    *out = spy_on(*out, spy);
-    return NULL;
-}
-
-static session_spy *open_spied(void) {
-    static session_spy spy;
-    spy = (session_spy){0};
-    rig.options.create_session = create_spied;
-    rig.options.user = &spy;
-    open_counter();
-    return &spy;
 }
 
 static stw_run_options traced(stw_trace_level level, int64_t timeout_ms, bool with_graphs) {
@@ -49,7 +32,8 @@ static bool has_partition_graphs(const stw_run *run) {
 }
 
 TEST(S46_feeds_options_and_metadata_pass_through_the_wrappers) {
-    const session_spy *spy = open_spied();
+    const session_spy *spy = rig_spy();
+    open_counter();
     const stw_run_options options = traced(STW_TRACE_SOFTWARE, 5000, true);
     stw_run_feed(rig.run, "x", rig_scalar(7));
     stw_run_fetch(rig.run, "echo");
@@ -58,109 +42,6 @@ TEST(S46_feeds_options_and_metadata_pass_through_the_wrappers) {
     assert_true(stw_run_number(rig.run, "echo") == 7);
     assert_options(spy->options, options);
     assert_true(has_partition_graphs(rig.run));
-}
-
-static stw_status *check_context(stw_context *context) {
-    assert_string_equal(stw_run_name(stw_context_run(context), 0), "zero");
-    assert_null(stw_run_name(stw_context_run(context), 1));
-    assert_ptr_equal(stw_context_session(context), stw_session_raw(rig.session));
-    assert_true(fetch_number(stw_context_session(context), "five") == 5); /* calls no hook */
-    return NULL;
-}
-
-TEST(S48_hooks_are_called_in_order_around_a_run) {
-    const probe *a = rig_probe((probe){"a", .on[AT_BEFORE_RUN] = check_context});
-    const probe *b = rig_probe((probe){"b", .on[AT_AFTER_RUN] = check_context});
-    open_counter();
-    assert_string_equal(take_notes(), "a.begin b.begin a.create b.create a.rest b.rest");
-    rig_fetch("zero");
-    assert_string_equal(take_notes(),
-                        "a.before b.before a.after b.after a.step b.step a.rest b.rest");
-    assert_string_equal(a->results, "");
-    assert_string_equal(b->results, "");
-    assert_ok(rig_finish(NULL));
-    assert_string_equal(take_notes(), "a.rest b.rest a.end b.end a.close b.close");
-}
-
-TEST(S49_each_gets_only_its_own_fetches) {
-    const probe *a = rig_probe((probe){.fetches = {"five"}});
-    const probe *b = rig_probe((probe){.fetches = {"ten"}});
-    open_counter();
-    assert_true(rig_fetch("zero") == 0);
-    assert_null(stw_run_result(rig.run, "five"));
-    assert_null(stw_run_result(rig.run, "ten"));
-    assert_string_equal(a->results, "five=5");
-    assert_string_equal(b->results, "ten=10");
-}
-
-static void open_with_feeds(const char *first, const char *second) {
-    rig_probe((probe){.feed = first, .feed_value = 5});
-    rig_probe((probe){.feed = second, .feed_value = 10});
-    open_counter();
-}
-
-TEST(S50_hooks_alone_may_feed) {
-    open_with_feeds("a", "b");
-    assert_true(rig_fetch("a_b") == 15);
-}
-
-TEST(S51_hooks_and_the_caller_feed_together) {
-    open_with_feeds("a", "b");
-    stw_run_feed(rig.run, "c", rig_scalar(20));
-    stw_run_fetch(rig.run, "a_b_c");
-    assert_ok(stw_session_run(rig.session, rig.run));
-    assert_true(stw_run_number(rig.run, "a_b_c") == 35);
-    assert_null(stw_run_name(rig.run, 2));
-}
-
-TEST(S52_a_hook_and_the_caller_cannot_feed_one_tensor) {
-    open_with_feeds("a", "b");
-    stw_run_feed(rig.run, "b:0", rig_scalar(10));
-    stw_run_fetch(rig.run, "a_b");
-    assert_error(stw_session_run(rig.session, rig.run), STW_FAILED_PRECONDITION,
-                 "Same tensor is fed by a SessionRunHook and user: 'b'");
-}
-
-TEST(U38_two_hooks_cannot_feed_one_tensor) {
-    open_with_feeds("a", "a:0");
-    assert_error(stw_session_run_op(rig.session, "zero"), STW_FAILED_PRECONDITION,
-                 "fed by two hooks");
-}
-
-TEST(S53_results_go_by_name_and_a_hooks_op_joins_the_run) {
-    const probe *a = rig_probe((probe){.fetches = {"five", "ten:0"}});
-    const probe *b = rig_probe((probe){.fetches = {"global_step"}, .target = "put"});
-    const session_spy *spy = open_spied();
-    int runs = spy->runs;
-    rig_fetch("zero");
-    assert_int_equal(spy->runs, runs + 1);
-    assert_string_equal(a->results, "five=5 ten:0=10");
-    assert_string_equal(b->results, "global_step=0");
-    assert_true(fetch_number(stw_session_raw(rig.session), "take") == 5);
-}
-
-static stw_status *feed_one(void *user, stw_run *request) {
-    stw_run_feed(request, user, rig_scalar(1));
-    return NULL;
-}
-
-TEST(S54_the_feed_hook_feeds) {
-    assert_ok(stw_feed_hook(feed_one, "x", rig_hook()));
-    open_counter();
-    assert_true(rig_fetch("x_plus_1") == 2);
-}
-
-TEST(S55_a_stop_request_skips_no_hook_and_refuses_the_next_run) {
-    rig_probe((probe){.on[AT_AFTER_RUN] = probe_request_stop});
-    const probe *second = rig_probe((probe){0});
-    open_counter();
-    assert_false(stw_session_should_stop(rig.session));
-    rig_fetch("zero");
-    assert_int_equal(second->calls[AT_AFTER_RUN], 1);
-    assert_true(stw_session_should_stop(rig.session));
-    assert_error(stw_session_run_op(rig.session, "zero"), STW_FAILED_PRECONDITION,
-                 "called even after should_stop");
-    assert_int_equal(second->calls[AT_BEFORE_RUN], 1);
 }
 
 TEST(U39_the_hooks_options_are_merged) {
@@ -179,7 +60,8 @@ TEST(F21_a_hooks_options_do_not_stick_to_the_callers_run) {
     const stw_run_options own = traced(STW_TRACE_NONE, 5000, false);
     const stw_run_options more = traced(STW_TRACE_FULL, 60000, true);
     probe *hook = rig_probe((probe){.options = &more});
-    const session_spy *spy = open_spied();
+    const session_spy *spy = rig_spy();
+    open_counter();
     stw_run_fetch(rig.run, "zero");
     stw_run_set_options(rig.run, &own);
     assert_ok(stw_session_run(rig.session, rig.run));
@@ -192,7 +74,8 @@ TEST(F21_a_hooks_options_do_not_stick_to_the_callers_run) {
 }
 
 TEST(F25_the_step_is_read_after_the_runs_increment) {
-    const session_spy *spy = open_spied();
+    const session_spy *spy = rig_spy();
+    open_counter();
     stw_run_feed(rig.run, "x", rig_scalar(1));
     stw_run_target(rig.run, "train");
     int runs = spy->runs;
@@ -203,34 +86,7 @@ TEST(F25_the_step_is_read_after_the_runs_increment) {
     assert_int_equal(spy->runs, runs + 2000);
 }
 
-TEST(a_hooks_error_skips_the_run_and_the_other_hooks) {
-    rig_probe((probe){"a", .fault = {AT_BEFORE_RUN, 1, 1, STW_INTERNAL}});
-    rig_probe((probe){.name = "b"});
-    open_counter();
-    take_notes();
-    assert_error(stw_session_run_op(rig.session, "inc"), STW_INTERNAL, "injected");
-    assert_string_equal(take_notes(), "a.before");
-    assert_string_equal(rig_inc(1), "1");
-}
-
-TEST(a_hooks_unknown_name_fails_the_run) {
-    rig_probe((probe){.fetches = {"eleven"}});
-    open_counter();
-    assert_error(stw_session_run_op(rig.session, "inc"), STW_NOT_FOUND, "eleven");
-    assert_int_equal(rig_step(), 0);
-}
-
 RUN_TESTS(RIG_CASE(S46_feeds_options_and_metadata_pass_through_the_wrappers),
-          RIG_CASE(S48_hooks_are_called_in_order_around_a_run),
-          RIG_CASE(S49_each_gets_only_its_own_fetches), RIG_CASE(S50_hooks_alone_may_feed),
-          RIG_CASE(S51_hooks_and_the_caller_feed_together),
-          RIG_CASE(S52_a_hook_and_the_caller_cannot_feed_one_tensor),
-          RIG_CASE(U38_two_hooks_cannot_feed_one_tensor),
-          RIG_CASE(S53_results_go_by_name_and_a_hooks_op_joins_the_run),
-          RIG_CASE(S54_the_feed_hook_feeds),
-          RIG_CASE(S55_a_stop_request_skips_no_hook_and_refuses_the_next_run),
           RIG_CASE(U39_the_hooks_options_are_merged),
           RIG_CASE(F21_a_hooks_options_do_not_stick_to_the_callers_run),
-          RIG_CASE(F25_the_step_is_read_after_the_runs_increment),
-          RIG_CASE(a_hooks_error_skips_the_run_and_the_other_hooks),
-          RIG_CASE(a_hooks_unknown_name_fails_the_run))
+          RIG_CASE(F25_the_step_is_read_after_the_runs_increment))
