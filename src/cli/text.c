@@ -5,16 +5,17 @@
 #include <string.h>
 #include <wchar.h>
 
+#include "base/utf8.h"
 #include "cli/memory.h"
 
 /* Gives the length of the character at `text` if it may be shown, or else 0. */
 static size_t measure(const char *text, size_t size, const char *allowed, int *out_columns) {
     *out_columns = 0;
     if (*text && strchr(allowed, *text)) return 1;
-    wchar_t character;
-    size_t length = mbrtowc(&character, text, size, &(mbstate_t){0});
-    if (length == 0 || length > size) return 0;
-    *out_columns = wcwidth(character);
+    uint32_t code;
+    size_t length = stw_utf8_decode(text, size, &code);
+    if (length == 0 || code == 0) return 0;
+    *out_columns = wcwidth((wchar_t)code);
     return *out_columns < 0 ? 0 : length;
 }
 

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/utf8.h"
 #include "data/array.h"
 
 /* What the file shows of '.' or of ','. */
@@ -83,11 +84,9 @@ static stw_status *add_number(csv_reader *reader, const stw_csv_row *row, size_t
 
 static stw_status *add_string(stw_array *array, const char *cell) {
     if (!*cell) return stw_bad_data("expected text");
-    size_t size = strlen(cell);
-    stw_status *status = stw_append_utf8(&array->text, "UTF-8", (stw_bytes){cell, size});
-    if (stw_status_code(status) == STW_INVALID_ARGUMENT)
-        return stw_status_first(stw_bad_data("expected UTF-8; save the file as CSV UTF-8"), status);
-    STW_TRY(status);
+    size_t size = stw_utf8_span(cell);
+    if (cell[size]) return stw_bad_data("expected UTF-8; save the file as CSV UTF-8");
+    STW_TRY(stw_buffer_append(&array->text, cell, size));
     return stw_array_add_string(array, size);
 }
 

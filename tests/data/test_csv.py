@@ -133,6 +133,7 @@ def test_cells(tool, contents, columns, dtype, values):
         (CLEAN, "3", "int32", "line 2, column 3 'floor-area' is '80.5': expected a whole number"),
         (CLEAN + "Total,19,264.75,0\n", "age", "float32", "line 5, the last, looks like a row of"),
         (CLEAN.encode("cp1252"), "name", "string", "line 3, column 1"),
+        (b"a\n\xf4\x90\x80\x80\n", "a", "string", "expected UTF-8"),  # above U+10FFFF
         (CLEAN.encode("utf-16-le"), "age", "float32", "zero bytes"),
         (CLEAN.encode("utf-16")[:-1], "age", "float32", "not valid UTF-16"),
         ("1,2\n3,4\n", "a", "float32", "it has no header"),
