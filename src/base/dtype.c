@@ -12,19 +12,18 @@ typedef struct {
     size_t size;
     kind kind;
     size_t part_size; /* of one number: a complex element has two */
-    int mantissa_bits;
     uint64_t largest; /* without the sign bit, a greater pattern is NaN */
 } traits;
 
 static const traits all_traits[] = {
-    [STW_FLOAT32] = {"float32", 4, FLOATING, 4, 23, 0x7f800000},
-    [STW_FLOAT64] = {"float64", 8, FLOATING, 8, 52, 0x7ff0000000000000},
-    [STW_COMPLEX64] = {"complex64", 8, FLOATING, 4, 23, 0x7f800000},
-    [STW_COMPLEX128] = {"complex128", 16, FLOATING, 8, 52, 0x7ff0000000000000},
-    [STW_FLOAT16] = {"float16", 2, FLOATING, 2, 10, 0x7c00},
-    [STW_BFLOAT16] = {"bfloat16", 2, FLOATING, 2, 7, 0x7f80},
-    [STW_FLOAT8_E5M2] = {"float8_e5m2", 1, FLOATING, 1, 2, 0x7c},
-    [STW_FLOAT8_E4M3FN] = {"float8_e4m3fn", 1, FLOATING, 1, 3, 0x7e},
+    [STW_FLOAT32] = {"float32", 4, FLOATING, 4, 0x7f800000},
+    [STW_FLOAT64] = {"float64", 8, FLOATING, 8, 0x7ff0000000000000},
+    [STW_COMPLEX64] = {"complex64", 8, FLOATING, 4, 0x7f800000},
+    [STW_COMPLEX128] = {"complex128", 16, FLOATING, 8, 0x7ff0000000000000},
+    [STW_FLOAT16] = {"float16", 2, FLOATING, 2, 0x7c00},
+    [STW_BFLOAT16] = {"bfloat16", 2, FLOATING, 2, 0x7f80},
+    [STW_FLOAT8_E5M2] = {"float8_e5m2", 1, FLOATING, 1, 0x7c},
+    [STW_FLOAT8_E4M3FN] = {"float8_e4m3fn", 1, FLOATING, 1, 0x7e},
     [STW_INT8] = {.name = "int8", 1, SIGNED, 1},
     [STW_INT16] = {.name = "int16", 2, SIGNED, 2},
     [STW_INT32] = {.name = "int32", 4, SIGNED, 4},
@@ -63,34 +62,36 @@ bool stw_dtype_is_floating(stw_dtype dtype) {
     return traits_of(dtype)->kind == FLOATING;
 }
 
-/* The magnitude of a float of any width, from its bits without the sign. */
-static double magnitude(const traits *type, uint64_t bits) {
-    uint64_t implicit_one = UINT64_C(1) << type->mantissa_bits;
-    uint64_t mantissa = bits & (implicit_one - 1);
-    if (bits > type->largest) return NAN;
-    if (bits == type->largest && mantissa == 0) return INFINITY;
-
-    int exponent = (int)(bits >> type->mantissa_bits);
-    int bias = (int)(type->largest >> type->mantissa_bits) / 2;
-    if (exponent == 0) return ldexp((double)mantissa, 1 - bias - type->mantissa_bits);
-    return ldexp((double)(implicit_one | mantissa), exponent - bias - type->mantissa_bits);
+/* As a float16 it is only off by the difference of the two biases. It has no infinity. */
+static double from_float8_e4m3fn(uint8_t bits) {
+    if ((bits & 0x7f) == 0x7f) return NAN;
+    return stw_from_float16((uint16_t)((bits & 0x80) << 8 | (bits & 0x7f) << 7)) * 0x1p8;
 }
 
 double stw_dtype_number(stw_dtype dtype, const void *element) {
     const traits *type = traits_of(dtype);
     if (type->kind == OTHER) return NAN;
+    union {
+        uint64_t bits;
+        float narrow;
+        double wide;
+    } value = {0};
     if (dtype == STW_FLOAT32) { /* the usual loss, on every step */
-        float value;
-        memcpy(&value, element, sizeof value);
-        return value;
+        memcpy(&value, element, sizeof(float));
+        return value.narrow;
     }
-    uint64_t bits = 0;
-    memcpy(&bits, element, type->part_size);
+    memcpy(&value, element, type->part_size);
     uint64_t sign = UINT64_C(1) << (8 * type->part_size - 1);
 
-    if (type->kind == UNSIGNED) return (double)bits;
-    if (type->kind == SIGNED) return (double)(int64_t)((bits ^ sign) - sign);
-    return bits & sign ? -magnitude(type, bits ^ sign) : magnitude(type, bits);
+    if (type->kind == UNSIGNED) return (double)value.bits;
+    if (type->kind == SIGNED) return (double)(int64_t)((value.bits ^ sign) - sign);
+    switch (dtype) {
+    case STW_FLOAT16: return stw_from_float16((uint16_t)value.bits);
+    case STW_BFLOAT16: return stw_from_bfloat16((uint16_t)value.bits);
+    case STW_FLOAT8_E5M2: return stw_from_float16((uint16_t)(value.bits << 8));
+    case STW_FLOAT8_E4M3FN: return from_float8_e4m3fn((uint8_t)value.bits);
+    default: return type->part_size == sizeof(float) ? value.narrow : value.wide;
+    }
 }
 
 /* No early exit, so that the compiler vectorises it. */

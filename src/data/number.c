@@ -8,6 +8,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/dtype.h"
+
 enum { BLOCK = 256 };
 
 typedef struct {
@@ -51,23 +53,6 @@ bool stw_number_is_integer(stw_dtype dtype) {
     return ranges[dtype].max > 0;
 }
 
-static double from_float16(uint16_t bits) {
-    /* Moved into a float's fields, it is only off by the difference of the two biases. */
-    uint32_t moved = (uint32_t)(bits & 0x7fff) << 13;
-    if (moved >= 0x7c00U << 13) moved |= 0x7f800000;
-    moved |= (uint32_t)(bits & 0x8000) << 16;
-    float value;
-    memcpy(&value, &moved, sizeof value);
-    return value * 0x1p112;
-}
-
-static double from_bfloat16(uint16_t bits) {
-    uint32_t moved = (uint32_t)bits << 16;
-    float value;
-    memcpy(&value, &moved, sizeof value);
-    return value;
-}
-
 static uint16_t to_16_bits(double value, int mantissa_bits, int least_exponent) {
     int exponent = value == 0 ? least_exponent : MAX(ilogb(value), least_exponent);
     /* The leading one of the mantissa, and any carry from rounding, add to the exponent. */
@@ -103,8 +88,8 @@ static void load(stw_encoding from, const void *values, size_t first, size_t tot
     case STW_INT8: LOAD(int8_t, (double));
     case STW_INT16: LOAD(int16_t, (double));
     case STW_INT32: LOAD(int32_t, (double));
-    case STW_FLOAT16: LOAD(uint16_t, from_float16);
-    case STW_BFLOAT16: LOAD(uint16_t, from_bfloat16);
+    case STW_FLOAT16: LOAD(uint16_t, stw_from_float16);
+    case STW_BFLOAT16: LOAD(uint16_t, stw_from_bfloat16);
     case STW_FLOAT32: LOAD(float, (double));
     default: memcpy(out->reals, bytes, count * size);
     }

@@ -28,6 +28,10 @@ TEST(numbers_are_read_from_every_width) {
     assert_true(stw_dtype_number(STW_FLOAT16, &(uint16_t){1}) == ldexp(1, -24));
     assert_true(stw_dtype_number(STW_BFLOAT16, &(uint16_t){0x3fc0}) == 1.5);
     assert_true(stw_dtype_number(STW_FLOAT8_E4M3FN, &(uint8_t){0x7e}) == 448);
+    assert_true(stw_dtype_number(STW_FLOAT8_E4M3FN, &(uint8_t){0x81}) == -ldexp(1, -9));
+    assert_true(isnan(stw_dtype_number(STW_FLOAT8_E4M3FN, &(uint8_t){0x7f})));
+    assert_true(stw_dtype_number(STW_FLOAT8_E5M2, &(uint8_t){0xfc}) == -INFINITY);
+    assert_true(stw_dtype_number(STW_COMPLEX64, (float[]){3, 4}) == 3);
     assert_true(stw_dtype_number(STW_FLOAT32, &(float){-INFINITY}) == -INFINITY);
     assert_true(stw_dtype_number(STW_FLOAT64, &(double){1e-310}) == 1e-310);
     assert_true(stw_dtype_number(STW_INT8, &(int8_t){-128}) == -128);
