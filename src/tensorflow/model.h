@@ -155,7 +155,6 @@ typedef struct stw_tf_model {
 #define STW_TF_GLOBAL_VARIABLES "variables"
 #define STW_TF_QUEUE_RUNNERS "queue_runners"
 #define STW_TF_SAVERS "savers"
-#define STW_TF_OBJECT_GRAPH "_CHECKPOINTABLE_OBJECT_GRAPH"
 
 /* TensorFlow's restore op takes a path with one of these for a pattern. */
 #define STW_TF_GLOB_CHARACTERS "*?[\\"

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/proto.h"
-#include "tensorflow/model.h"
 
 typedef Stw__TrackableObjectGraph__Object object;
 

@@ -11,6 +11,9 @@
 #include "tensorflow/keras/names.h"
 #include "tensorflow/pool.h"
 
+/* The object graph's key in a checkpoint. */
+#define STW_TF_OBJECT_GRAPH "_CHECKPOINTABLE_OBJECT_GRAPH"
+
 typedef enum stw_keras_role {
     STW_KERAS_WEIGHT,
     STW_KERAS_VOCABULARY, /* no variable, but a digest */
