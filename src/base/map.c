@@ -65,12 +65,17 @@ void stw_map_free(stw_map *map) {
     map->root = NULL;
 }
 
-static void free_with_value(void *entry) {
-    free(((pair *)entry)->value);
-    free(entry);
+static stw_status *release_value(void *release, stw_bytes key, void *value) {
+    (void)key;
+    (*(stw_map_release_fn **)release)(value);
+    return NULL;
+}
+
+void stw_map_free_with(stw_map *map, stw_map_release_fn *release) {
+    twalk_r(map->root, visit_node, &(walk){release_value, (void *)&release, NULL});
+    stw_map_free(map);
 }
 
 void stw_map_free_with_values(stw_map *map) {
-    tdestroy(map->root, free_with_value);
-    map->root = NULL;
+    stw_map_free_with(map, free);
 }

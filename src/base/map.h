@@ -27,7 +27,10 @@ STW_MUST_USE stw_status *stw_map_each(const stw_map *map, stw_map_visit_fn *visi
 
 STW_SHARED void stw_map_free(stw_map *map);
 
-/* Also calls free() on each value. */
+typedef void stw_map_release_fn(void *value);
+
+/* These also call `release`, or free(), on each value. */
+STW_SHARED void stw_map_free_with(stw_map *map, stw_map_release_fn *release);
 void stw_map_free_with_values(stw_map *map);
 
 #endif

@@ -1,4 +1,3 @@
-#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,7 +9,7 @@
 
 static void destroy(void *self) {
     stw_tf_model *model = self;
-    tdestroy(model->plans, stw_tf_plan_destroy);
+    stw_tf_plans_free(model);
     stw_map_free(&model->endpoints);
     stw_map_free(&model->aliases);
     stw_map_free(&model->default_ops);

@@ -119,11 +119,12 @@ typedef struct stw_tf_model {
     size_t ops_seen;    /* the position in the graph up to which variables were looked for */
     size_t locals_seen; /* and in the collection of local ones */
 
-    stw_map endpoints;   /* by output */
-    stw_map aliases;     /* endpoints by checkpoint key, and procedures by name */
-    stw_map default_ops; /* names, by what they were built from */
-    stw_map last_reads;  /* ops, by their variable and what they wait for */
-    void *plans;         /* a tsearch() tree; a map would need a key packed in each step */
+    stw_map endpoints;             /* by output */
+    stw_map aliases;               /* endpoints by checkpoint key, and procedures by name */
+    stw_map default_ops;           /* names, by what they were built from */
+    stw_map last_reads;            /* ops, by their variable and what they wait for */
+    stw_map plans;                 /* by the endpoints and roles of a call's bindings */
+    STW_ARRAY(uintptr_t) plan_key; /* room for one such key, so that a step allocates none */
     size_t name_suffix;
 
     stw_names obstacles; /* to an exact resume */

@@ -1,25 +1,13 @@
 #include "tensorflow/plan.h"
 
-#include <search.h>
 #include <stdlib.h>
 
 typedef struct planner {
     stw_tf_model *model;
+    const stw_call *call;
     stw_tf_plan *plan;
     stw_tf_ops computed; /* what the plain fetches and targets need, once it has been asked for */
 } planner;
-
-static int compare_calls(const void *left, const void *right) {
-    const stw_call *a = left, *b = right;
-    if (a->count != b->count) return a->count < b->count ? -1 : 1;
-    for (size_t i = 0; i < a->count; i++) {
-        const stw_binding *x = &a->bindings[i], *y = &b->bindings[i];
-        if (x->endpoint != y->endpoint)
-            return (uintptr_t)x->endpoint < (uintptr_t)y->endpoint ? -1 : 1;
-        if (x->role != y->role) return x->role < y->role ? -1 : 1;
-    }
-    return 0;
-}
 
 static void add_slot(stw_tf_slots *slots, TF_Output output, size_t binding) {
     slots->outputs[slots->count] = output;
@@ -115,7 +103,7 @@ static stw_status *add_if_fed(planner *p, const stw_tf_endpoint *endpoint, size_
 }
 
 static stw_status *add_binding(planner *p, size_t index, const stw_tf_ops *rest) {
-    const stw_binding *binding = &p->plan->key.bindings[index];
+    const stw_binding *binding = &p->call->bindings[index];
     const stw_tf_endpoint *endpoint = stw_tf_bound(binding);
     switch (binding->role) {
     case STW_ROLE_FEED: add_slot(&p->plan->feeds, endpoint->output, index); break;
@@ -130,27 +118,21 @@ static stw_status *add_binding(planner *p, size_t index, const stw_tf_ops *rest)
 }
 
 static stw_status *add_role(planner *p, stw_role role, const stw_tf_ops *rest) {
-    for (size_t i = 0; i < p->plan->key.count; i++)
-        if (p->plan->key.bindings[i].role == role) STW_TRY(add_binding(p, i, rest));
+    for (size_t i = 0; i < p->call->count; i++)
+        if (p->call->bindings[i].role == role) STW_TRY(add_binding(p, i, rest));
     return NULL;
 }
 
-static bool allocate_slots(stw_tf_plan *plan, stw_tf_slots *slots) {
-    slots->outputs = STW_TF_NEW(&plan->pool, TF_Output, plan->key.count);
-    slots->bindings = STW_TF_NEW(&plan->pool, size_t, plan->key.count);
+static bool allocate_slots(stw_tf_plan *plan, stw_tf_slots *slots, size_t count) {
+    slots->outputs = STW_TF_NEW(&plan->pool, TF_Output, count);
+    slots->bindings = STW_TF_NEW(&plan->pool, size_t, count);
     return slots->outputs && slots->bindings;
 }
 
 static stw_status *fill(stw_tf_model *model, const stw_call *call, stw_tf_plan *plan) {
-    plan->key.count = call->count;
-    plan->key.bindings = STW_TF_NEW(&plan->pool, stw_binding, call->count);
-    if (!plan->key.bindings || !allocate_slots(plan, &plan->feeds) ||
-        !allocate_slots(plan, &plan->fetches) || !allocate_slots(plan, &plan->echoes) ||
-        !allocate_slots(plan, &plan->repeats))
-        return stw_out_of_memory();
-    for (size_t i = 0; i < call->count; i++)
-        plan->key.bindings[i] =
-            (stw_binding){.endpoint = call->bindings[i].endpoint, .role = call->bindings[i].role};
+    stw_tf_slots *all[] = {&plan->feeds, &plan->fetches, &plan->echoes, &plan->repeats};
+    for (size_t i = 0; i < STW_COUNT(all); i++)
+        if (!allocate_slots(plan, all[i], call->count)) return stw_out_of_memory();
 
     /* What a role adds depends on those before it. */
     static const stw_role order[] = {STW_ROLE_FEED,
@@ -159,7 +141,7 @@ static stw_status *fill(stw_tf_model *model, const stw_call *call, stw_tf_plan *
                                      STW_ROLE_FETCH,
                                      STW_ROLE_FETCH_IF_COMPUTED,
                                      STW_ROLE_FETCH_IF_FED};
-    planner p = {.model = model, .plan = plan};
+    planner p = {.model = model, .call = call, .plan = plan};
     stw_tf_ops rest = {0};
     stw_status *status = NULL;
     for (size_t i = 0; !status && i < STW_COUNT(order); i++) status = add_role(&p, order[i], NULL);
@@ -170,28 +152,41 @@ static stw_status *fill(stw_tf_model *model, const stw_call *call, stw_tf_plan *
     return status;
 }
 
-static stw_status *create(stw_tf_model *model, const stw_call *call, const stw_tf_plan **out) {
+static void destroy(void *self) {
+    stw_tf_plan *plan = self;
+    stw_tf_ops_free(&plan->targets);
+    stw_tf_pool_free(&plan->pool);
+    free(plan);
+}
+
+static stw_status *find_or_create(stw_tf_model *model, const stw_call *call,
+                                  const stw_tf_plan **out) {
+    STW_TRY(STW_RESERVE(&model->plan_key, 2 * call->count));
+    uintptr_t *key = model->plan_key.items;
+    for (size_t i = 0; i < call->count; i++) {
+        key[2 * i] = (uintptr_t)call->bindings[i].endpoint;
+        key[2 * i + 1] = call->bindings[i].role;
+    }
+    size_t size = 2 * call->count * sizeof *key;
+    if ((*out = stw_map_get(&model->plans, key, size))) return NULL;
+
     stw_tf_plan *plan = calloc(1, sizeof *plan);
     if (!plan) return stw_out_of_memory();
     stw_status *status = fill(model, call, plan);
-    if (!status && !tsearch(plan, &model->plans, compare_calls)) status = stw_out_of_memory();
-    if (status) stw_tf_plan_destroy(plan);
+    if (!status) status = stw_map_put(&model->plans, key, size, plan);
+    if (status) destroy(plan);
     *out = status ? NULL : plan;
     return status;
 }
 
 stw_status *stw_tf_plan_for(stw_tf_model *model, const stw_call *call, const stw_tf_plan **out) {
     pthread_mutex_lock(&model->mutex);
-    stw_tf_plan **known = tfind(call, &model->plans, compare_calls);
-    if (known) *out = *known;
-    stw_status *status = known ? NULL : create(model, call, out);
+    stw_status *status = find_or_create(model, call, out);
     pthread_mutex_unlock(&model->mutex);
     return status;
 }
 
-void stw_tf_plan_destroy(void *self) {
-    stw_tf_plan *plan = self;
-    stw_tf_ops_free(&plan->targets);
-    stw_tf_pool_free(&plan->pool);
-    free(plan);
+void stw_tf_plans_free(stw_tf_model *model) {
+    stw_map_free_with(&model->plans, destroy);
+    free(model->plan_key.items);
 }

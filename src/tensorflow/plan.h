@@ -12,7 +12,6 @@ typedef struct stw_tf_slots {
 } stw_tf_slots;
 
 typedef struct stw_tf_plan {
-    stw_call key; /* its bindings' endpoints and roles */
     stw_tf_slots feeds;
     stw_tf_slots fetches;
     stw_tf_slots echoes;  /* fetches of what is fed, which TensorFlow refuses */
@@ -26,7 +25,7 @@ typedef struct stw_tf_plan {
 STW_MUST_USE stw_status *stw_tf_plan_for(stw_tf_model *model, const stw_call *call,
                                          const stw_tf_plan **out);
 
-void stw_tf_plan_destroy(void *self);
+void stw_tf_plans_free(stw_tf_model *model);
 
 static inline const stw_tf_endpoint *stw_tf_bound(const stw_binding *binding) {
     return (const stw_tf_endpoint *)binding->endpoint;
