@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "base/thread.h"
+#include "data/dataset.h"
 #include "data/feed.h"
 #include "data/shuffle.h"
 
@@ -24,7 +25,8 @@ typedef struct {
 } slot;
 
 struct stw_batcher {
-    const stw_dataset *dataset;
+    const stw_data_feed *feeds;
+    size_t feed_count;
     stw_batch_plan plan;
     int64_t rows, steps_per_epoch;
     stw_batch batch;
@@ -50,8 +52,8 @@ static void fill(const stw_batcher *batcher, const slot *target) {
     stw_shuffle shuffle = stw_shuffle_make(batcher->rows, plan->seed, epoch, plan->part);
     for (int64_t i = 0, rows = rows_at(batcher, target->step); i < rows; i++) {
         int64_t index = plan->shuffle ? stw_shuffle_at(&shuffle, first + i) : first + i;
-        for (size_t input = 0; input < batcher->dataset->count; input++) {
-            const stw_data_feed *feed = &batcher->dataset->feeds[input];
+        for (size_t input = 0; input < batcher->feed_count; input++) {
+            const stw_data_feed *feed = &batcher->feeds[input];
             char *values = stw_tensor_mutable_data(target->full[input]);
             stw_array_copy_row(&feed->array, plan->part + index * plan->parts, feed->dtype,
                                values + (size_t)i * feed->row_bytes);
@@ -127,26 +129,25 @@ static stw_status *create_tensors(const stw_batcher *batcher, const stw_data_fee
 }
 
 static stw_status *create_slot(const stw_batcher *batcher, slot *out) {
-    const stw_dataset *dataset = batcher->dataset;
     /* NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI): a dataset has inputs */
-    *out = (slot){NO_STEP, calloc(2 * dataset->count, sizeof(stw_tensor *)), NULL};
+    *out = (slot){NO_STEP, calloc(2 * batcher->feed_count, sizeof(stw_tensor *)), NULL};
     if (!out->full) return stw_out_of_memory();
-    out->last = out->full + dataset->count;
-    for (size_t i = 0; i < dataset->count; i++)
-        STW_TRY(create_tensors(batcher, &dataset->feeds[i], &out->full[i], &out->last[i]));
+    out->last = out->full + batcher->feed_count;
+    for (size_t i = 0; i < batcher->feed_count; i++)
+        STW_TRY(create_tensors(batcher, &batcher->feeds[i], &out->full[i], &out->last[i]));
     return NULL;
 }
 
 static void free_slot(const stw_batcher *batcher, const slot *target) {
-    for (size_t i = 0; target->full && i < 2 * batcher->dataset->count; i++)
+    for (size_t i = 0; target->full && i < 2 * batcher->feed_count; i++)
         stw_tensor_destroy(target->full[i]);
     free(target->full);
 }
 
 static bool deserves_thread(const stw_batcher *batcher) {
     size_t bytes = 0;
-    for (size_t i = 0; i < batcher->dataset->count; i++) {
-        const stw_data_feed *feed = &batcher->dataset->feeds[i];
+    for (size_t i = 0; i < batcher->feed_count; i++) {
+        const stw_data_feed *feed = &batcher->feeds[i];
         if (feed->array.mapping.size >= BACKGROUND_FILE_BYTES) return true;
         bytes += (size_t)batcher->plan.batch_size * feed->row_bytes;
     }
@@ -162,9 +163,10 @@ static stw_status *check_fixed_size(const stw_batcher *batcher, const stw_data_f
                         feed->name, fixed, batcher->rows, batcher->plan.batch_size);
 }
 
-static stw_status *set_up(stw_batcher *batcher) {
+static stw_status *set_up(stw_batcher *batcher, const stw_dataset *dataset) {
+    batcher->feeds = stw_dataset_feeds(dataset, &batcher->feed_count);
     stw_batch_plan *plan = &batcher->plan;
-    int64_t all_rows = stw_dataset_rows(batcher->dataset);
+    int64_t all_rows = stw_dataset_rows(dataset);
     if (plan->parts == 0) plan->parts = 1;
     if (plan->batch_size < 1)
         return stw_bad_data("the batch size is %" PRId64 "; expected at least 1", plan->batch_size);
@@ -173,8 +175,8 @@ static stw_status *set_up(stw_batcher *batcher) {
                             "%" PRId64 " rows",
                             plan->part, plan->parts, all_rows);
     batcher->rows = (all_rows - plan->part - 1) / plan->parts + 1;
-    for (size_t i = 0; i < batcher->dataset->count; i++)
-        STW_TRY(check_fixed_size(batcher, &batcher->dataset->feeds[i]));
+    for (size_t i = 0; i < batcher->feed_count; i++)
+        STW_TRY(check_fixed_size(batcher, &batcher->feeds[i]));
     plan->batch_size = MIN(plan->batch_size, batcher->rows);
     batcher->steps_per_epoch = (batcher->rows - 1) / plan->batch_size + 1;
 
@@ -191,11 +193,9 @@ stw_status *stw_batcher_create(const stw_dataset *dataset, const stw_batch_plan 
     *out = NULL;
     stw_batcher *batcher = malloc(sizeof *batcher);
     if (!batcher) return stw_out_of_memory();
-    *batcher = (stw_batcher){.dataset = dataset,
-                             .plan = *plan,
-                             .mutex = PTHREAD_MUTEX_INITIALIZER,
-                             .changed = PTHREAD_COND_INITIALIZER};
-    stw_status *status = set_up(batcher);
+    *batcher = (stw_batcher){
+        .plan = *plan, .mutex = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    stw_status *status = set_up(batcher, dataset);
     if (status)
         stw_batcher_destroy(batcher);
     else

@@ -10,6 +10,11 @@
 
 #define FINGERPRINT_BYTES (UINT64_C(1) << 30)
 
+struct stw_dataset {
+    size_t count;
+    stw_data_feed feeds[];
+};
+
 static uint64_t hash(uint64_t crc, const void *data, size_t size) {
     return crc64_ecma_refl(crc, data, size);
 }
@@ -116,4 +121,9 @@ int64_t stw_dataset_rows(const stw_dataset *dataset) {
 
 uint64_t stw_dataset_fingerprint(const stw_dataset *dataset, size_t input) {
     return dataset->feeds[input].fingerprint;
+}
+
+const stw_data_feed *stw_dataset_feeds(const stw_dataset *dataset, size_t *out_count) {
+    *out_count = dataset->count;
+    return dataset->feeds;
 }

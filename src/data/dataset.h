@@ -28,6 +28,9 @@ int64_t stw_dataset_rows(const stw_dataset *dataset);
  * as the model gets them, so the file's name and format make no difference. */
 uint64_t stw_dataset_fingerprint(const stw_dataset *dataset, size_t input);
 
+/* Lends the data of each input, for batchers. */
+const struct stw_data_feed *stw_dataset_feeds(const stw_dataset *dataset, size_t *out_count);
+
 /* A batcher is for one thread at a time. */
 typedef struct stw_batcher stw_batcher;
 

@@ -3,7 +3,6 @@
 #define STW_DATA_FEED_H
 
 #include "data/array.h"
-#include "data/dataset.h"
 
 /* One input's data. */
 typedef struct stw_data_feed {
@@ -15,10 +14,5 @@ typedef struct stw_data_feed {
     int64_t fixed_batch_size; /* negative if the input takes any */
     uint64_t fingerprint;
 } stw_data_feed;
-
-struct stw_dataset {
-    size_t count;
-    stw_data_feed feeds[];
-};
 
 #endif
