@@ -158,6 +158,54 @@ static stw_status *from_graph(const stw_engine *engine, const char *op,
     return NULL;
 }
 
+/* ---- Constants ---- */
+
+/* A bare graph's placeholder with a default is no input, but may be fed all the same. */
+static stw_status *take_port(const stw_engine *engine, stw_computation *computation,
+                             const char *name, stw_port *out) {
+    stw_port *inputs = computation->inputs;
+    const stw_port *input = stw_ports_find(inputs, computation->input_count, name);
+    if (input) {
+        size_t index = (size_t)(input - inputs);
+        *out = *input;
+        memmove(&inputs[index], &inputs[index + 1],
+                (--computation->input_count - index) * sizeof *inputs);
+        return NULL;
+    }
+    const stw_tensor_info *all;
+    size_t count;
+    STW_TRY(stw_tensorflow_placeholders(engine, &all, &count));
+    for (size_t i = 0; !computation->is_signature && i < count; i++) {
+        if (strcmp(all[i].name, name) != 0) continue;
+        *out = (stw_port){.info = all[i], .tensor = name};
+        return NULL;
+    }
+    return stw_status_format(STW_NOT_FOUND, "%s has no input '%s'; `steward inspect` lists them",
+                             computation->title, name);
+}
+
+static stw_status *add_feed(const stw_engine *engine, const char *text,
+                            stw_computation *computation) {
+    const char *name = stw_cli_input_name(text);
+    for (size_t i = 0; i < computation->feed_count; i++)
+        if (strcmp(computation->feeds[i].port.info.name, name) == 0)
+            return stw_status_format(STW_INVALID_ARGUMENT, "'%s' is given twice", name);
+    stw_feed *feed = &computation->feeds[computation->feed_count++];
+    STW_TRY(take_port(engine, computation, name, &feed->port));
+    return stw_feed_parse(&feed->port.info, strchr(text, '=') + 1, &feed->value, &feed->text);
+}
+
+/* Gives the computation its constants, and takes the inputs that they feed off its list. */
+static stw_status *add_feeds(const stw_engine *engine, const stw_flag_list *texts,
+                             stw_computation *computation) {
+    computation->feeds = STW_CLI_NEW(stw_feed, texts->count);
+    computation->feed_flag = texts->flag;
+    for (size_t i = 0; i < texts->count; i++)
+        STW_TRY(
+            stw_status_annotate(add_feed(engine, texts->items[i], computation), "%s", texts->flag));
+    return NULL;
+}
+
 /* ---- Choosing ---- */
 
 /* NULL if a signature is to train. */
@@ -184,7 +232,7 @@ static stw_status *choose_training(const stw_engine *engine, const stw_train_fla
 stw_status *stw_computation_for_training(const stw_engine *engine, const stw_train_flags *flags,
                                          stw_computation *out) {
     STW_TRY(choose_training(engine, flags, out));
-    STW_TRY(stw_feeds_add(engine, &flags->feeds, out));
+    STW_TRY(add_feeds(engine, &flags->feeds, out));
     bool has_loss = stw_ports_find(out->metrics, out->metric_count, STW_LOSS);
     if (flags->loss && !has_loss)
         return stw_status_format(
@@ -222,7 +270,7 @@ stw_status *stw_computation_for_evaluation(const stw_engine *engine, const stw_t
                                  "'%s' has no evaluation signature '%s' (its signatures: %s). Name "
                                  "one with --eval-signature, or leave --eval-data out",
                                  flags->model, name, list_signatures(engine));
-    STW_TRY(stw_feeds_add(engine, &flags->eval_feeds, out));
+    STW_TRY(add_feeds(engine, &flags->eval_feeds, out));
     if (out->metric_count > 0) return add_elements(engine, out);
     return stw_status_format(STW_INVALID_ARGUMENT, "%s gives no scalar to measure%s", out->title,
                              out->target ? "" : ": name one with --loss or --metric");

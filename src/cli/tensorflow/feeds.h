@@ -2,10 +2,11 @@
 #ifndef STW_CLI_TENSORFLOW_FEEDS_H
 #define STW_CLI_TENSORFLOW_FEEDS_H
 
-#include "cli/tensorflow/computation.h"
+#include <steward/tensor.h>
 
-/* Gives the computation its constants, and takes the inputs that they feed off its list. */
-STW_MUST_USE stw_status *stw_feeds_add(const stw_engine *engine, const stw_flag_list *texts,
-                                       stw_computation *computation);
+/* Makes the single value that `text` gives the input `info`. `out_text` is the same for one value
+ * however it was typed. */
+STW_MUST_USE stw_status *stw_feed_parse(const stw_tensor_info *info, const char *text,
+                                        stw_tensor **out, const char **out_text);
 
 #endif
