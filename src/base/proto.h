@@ -9,6 +9,11 @@
 STW_SHARED STW_MUST_USE stw_status *stw_proto_pack(const ProtobufCMessage *message,
                                                    stw_buffer *out);
 
+/* Gives NULL for bytes that are no such message. A lack of memory is an error instead, so that it
+ * is not taken for damage. */
+STW_MUST_USE stw_status *stw_proto_unpack(const ProtobufCMessageDescriptor *type, stw_bytes bytes,
+                                          ProtobufCMessage **out);
+
 /* Frees what an unpack function returned, or nothing for NULL. */
 STW_SHARED void stw_proto_free(void *message);
 

@@ -7,8 +7,9 @@
 #include "checkpoint/files.h"
 
 static stw_status *read_note(stw_checkpoint *checkpoint) {
-    stw_bytes bytes = stw_bundle_note(checkpoint->bundle);
-    checkpoint->note = stw__note__unpack(NULL, bytes.size, (const uint8_t *)bytes.data);
+    ProtobufCMessage *note;
+    STW_TRY(stw_proto_unpack(&stw__note__descriptor, stw_bundle_note(checkpoint->bundle), &note));
+    checkpoint->note = (Stw__Note *)note;
     /* It passed its checksum, so this is no damage to fall back from. */
     if (!checkpoint->note)
         return stw_status_format(STW_INTERNAL, "cannot decode Steward's note in '%s.index'",

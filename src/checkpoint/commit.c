@@ -125,9 +125,10 @@ static stw_status *follow_plan(const char *directory, const Stw__CommitPlan *pla
 static stw_status *settle(const layout *paths, bool is_synced) {
     stw_buffer bytes = {0};
     stw_status *status = stw_fs_read(paths->plan.text, STW_STATE_FILE_LIMIT, &bytes);
-    Stw__CommitPlan *plan =
-        status ? NULL : stw__commit_plan__unpack(NULL, bytes.count, bytes.items);
-    status = plan ? follow_plan(paths->directory, plan, is_synced)
+    ProtobufCMessage *plan = NULL;
+    if (!status)
+        status = stw_proto_unpack(&stw__commit_plan__descriptor, stw_buffer_bytes(&bytes), &plan);
+    status = plan ? follow_plan(paths->directory, (Stw__CommitPlan *)plan, is_synced)
                   : stw_status_ignore(status, STW_DAMAGE_CODES);
     stw_proto_free(plan);
     stw_buffer_free(&bytes);

@@ -52,17 +52,6 @@ stw_bytes stw_bundle_note(const stw_bundle *bundle) {
 
 /* ---- Decoding rows ---- */
 
-static void *allocate(void *out_failed, size_t size) {
-    void *memory = malloc(size);
-    if (!memory) *(bool *)out_failed = true;
-    return memory;
-}
-
-static void release(void *user, void *memory) {
-    (void)user;
-    free(memory);
-}
-
 /* protobuf-c lets a padded field number 0 through, and then writes what it cannot read.
  * NOLINTNEXTLINE(misc-no-recursion): no deeper than the messages of bundle.proto nest */
 static bool has_field_zero(const ProtobufCMessage *message) {
@@ -85,15 +74,11 @@ static bool has_field_zero(const ProtobufCMessage *message) {
     return false;
 }
 
-/* Tells a lack of memory from damage, which would have a good checkpoint set aside. */
 static stw_status *unpack(const loader *from, const ProtobufCMessageDescriptor *type,
                           stw_bytes value, ProtobufCMessage **out) {
-    bool no_memory = false;
-    ProtobufCAllocator allocator = {allocate, release, &no_memory};
-    *out = protobuf_c_message_unpack(type, &allocator, value.size, (const uint8_t *)value.data);
+    STW_TRY(stw_proto_unpack(type, value, out));
     if (*out && !has_field_zero(*out)) return NULL;
     stw_proto_free(*out);
-    if (no_memory) return stw_out_of_memory();
     return stw_status_format(STW_DATA_LOSS, "'%s' is damaged: a row cannot be decoded",
                              stw_file_path(from->file));
 }

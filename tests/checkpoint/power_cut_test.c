@@ -26,6 +26,7 @@ typedef struct {
     const char *name;
     double score; /* lower is better; 0 for none */
     bool is_unlisted;
+    bool amends; /* the save before, which keeps its version */
 } planned_save;
 
 typedef struct {
@@ -34,12 +35,13 @@ typedef struct {
     bool has_no_links;
     const char *cut_short; /* with either of these, a restore is under test */
     const char *deleted;
+    int64_t before_step; /* or with this, for a rollback that goes further back */
     const char *before;
     const char *after;
 } scenario;
 
 static bool is_restore(const scenario *plan) {
-    return plan->cut_short || plan->deleted;
+    return plan->cut_short || plan->deleted || plan->before_step;
 }
 
 enum { EITHER, AFTER }; /* a disk's promise */
@@ -76,7 +78,7 @@ static stw_status *commit(stw_run_directory *directory, const scenario *plan, mo
     assert_ok(stw_buffer_append(&capture.meta_graph, &self->version, sizeof(int64_t)));
     assert_ok(stw_event_logs_include(&events, self->events));
     const stw_save save = {
-        .capture = &capture,
+        .capture = planned->amends ? NULL : &capture,
         .name = planned->name,
         .step = stw_checkpoint_name_step(planned->name),
         .metric_value = planned->score > 0 ? planned->score : NAN,
@@ -120,11 +122,12 @@ static stw_status *load(void *version, const stw_checkpoint *checkpoint) {
     return stw_bundle_read_into(checkpoint->bundle, "w", version, sizeof(int64_t));
 }
 
-static stw_status *start(int64_t *out_version) {
+static stw_status *start(const scenario *plan, int64_t *out_version) {
     stw_run_directory *directory;
     STW_TRY(open_run(&directory));
     stw_status *status = stw_run_directory_restore(
-        directory, (stw_search){load, .user = out_version}, &(bool){false});
+        directory, (stw_search){load, out_version, .before_step = plan->before_step},
+        &(bool){false});
     stw_run_directory_close(directory);
     return status;
 }
@@ -166,7 +169,8 @@ static void describe_files(stw_line *out) {
             file[length] = '\0';
             stw_line_append(out, " %s=%d", file, version_of(file));
             i += 2;
-        } else if (strncmp(file, "damaged", strlen("damaged")) == 0) {
+        } else if (strncmp(file, "damaged", strlen("damaged")) == 0 ||
+                   strncmp(file, "abandoned", strlen("abandoned")) == 0) {
             stw_line_append(out, " %s(%s)", file, files_in(text(RUN "/%s", file)));
         } else {
             stw_line_append(out, " %s", file);
@@ -220,7 +224,7 @@ static bool recovers(void *user, disk *left) { /* NOLINT(misc-no-recursion) */
     int64_t version = 0;
     stw_line outcome = {0};
     if (!is_restore(self.plan) && !suits_readers()) stw_line_append(&outcome, "fails readers; ");
-    stw_status *status = start(&version);
+    stw_status *status = start(self.plan, &version);
     if (status)
         stw_line_append(&outcome, "%s", stw_status_message(status));
     else
@@ -275,7 +279,7 @@ static disk set_the_scene(const scenario *plan) {
 }
 
 static stw_status *act(const scenario *plan) {
-    return is_restore(plan) ? start(&(int64_t){0}) : save(plan, last_version(plan));
+    return is_restore(plan) ? start(plan, &(int64_t){0}) : save(plan, last_version(plan));
 }
 
 static void check_power_cuts(const scenario *plan) {
@@ -417,6 +421,15 @@ TEST(a_save_that_displaces_the_best) {
                       .after = "resumes 3; lists c-3; has c-3=3"});
 }
 
+TEST(an_amendment_that_displaces_the_best) {
+    check(&(scenario){.saves = {{.name = "c-1", .score = 2},
+                                {.name = "c-2"},
+                                {.name = "c-2", .score = 1, .amends = true}},
+                      .keep = 1,
+                      .before = "resumes 2; lists c-2; has c-1=1 c-2=2",
+                      .after = "resumes 2; lists c-2; has c-2=2"});
+}
+
 TEST(a_save_without_state) {
     check(&(scenario){.saves = {{.name = "c-1"}, {.name = "c-2", .is_unlisted = true}},
                       .keep = 1,
@@ -448,6 +461,15 @@ TEST(a_restore_that_does_both) {
     check_restore(RUN "/c-3.index", RUN "/checkpoint", C3_SET_ASIDE);
 }
 
+TEST(a_restore_that_goes_further_back) {
+    check(&(scenario){.saves = {{.name = "c-1"}, {.name = "c-2"}, {.name = "c-3"}},
+                      .keep = 3,
+                      .before_step = 3,
+                      .after =
+                          "resumes 2; lists c-1 c-2; has "
+                          "abandoned-1(c-3.data-00000-of-00001, c-3.index, c-3.meta) c-1=1 c-2=2"});
+}
+
 #define STAGING_SYNCS                                                                              \
     "events index new.data-00000-of-00001 new.meta state .plan.partial .steward-staging"
 
@@ -467,7 +489,8 @@ TEST(taking_out_a_sync_of_a_replacement_is_caught) {
 RUN_TESTS(CASE(row_8_the_first_save), CASE(row_8_a_later_save), CASE(row_8_a_save_that_prunes),
           CASE(a_save_that_prunes_the_only_other_checkpoint), CASE(row_1b_the_same_prefix_again),
           CASE(the_same_prefix_again_without_hard_links), CASE(a_save_that_displaces_the_best),
-          CASE(a_save_without_state), CASE(a_restore_that_falls_back),
+          CASE(an_amendment_that_displaces_the_best), CASE(a_save_without_state),
+          CASE(a_restore_that_goes_further_back), CASE(a_restore_that_falls_back),
           CASE(a_restore_that_rebuilds_the_state_file), CASE(a_restore_that_does_both),
           CASE(taking_out_a_sync_of_a_save_is_caught),
           CASE(taking_out_a_sync_of_a_replacement_is_caught))

@@ -6,6 +6,7 @@
 
 #include <math.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -381,7 +382,132 @@ TEST(a_programs_own_hook_reads_writes_and_stops) {
     assert_string_equal(steps_in("run"), "2 0");
 }
 
-RUN_TESTS(CASE(a_run_resumes_and_a_finished_one_changes_nothing),
+/* ---- The end of a run ---- */
+
+static stw_run_end end_of(const char *logdir) {
+    stw_checkpoint_list *list;
+    assert_ok(stw_checkpoint_list_read(logdir, &list));
+    stw_run_end end = stw_checkpoint_list_latest(list)->end;
+    stw_checkpoint_list_destroy(list);
+    return end;
+}
+
+TEST(the_last_checkpoint_says_why_the_run_ended) {
+    scenario run = run_of("run", 80, 10);
+    run.best_metric = "score";
+    run.during = score;
+    run.at = 20; /* which has its checkpoint before the signal is seen */
+    assert_error(train(&run), STW_PREEMPTED, "SIGTERM");
+    assert_int_equal(end_of("run"), STW_RUN_PREEMPTED);
+    run.patience = 1;
+    assert_ok(train(&run));
+    assert_int_equal(end_of("run"), STW_RUN_OUT_OF_PATIENCE);
+    run.patience = 0;
+    assert_ok(train(&run));
+    assert_int_equal(end_of("run"), STW_RUN_AT_LAST_STEP);
+
+    run = run_of("run", 100, 10);
+    run.during = fail_step;
+    run.at = 95;
+    assert_error(train(&run), STW_INTERNAL, "planned");
+    assert_int_equal(end_of("run"), STW_RUN_NOT_ENDED);
+}
+
+static stw_status *stop_at_each_tenth(void *user, stw_context *context) {
+    (void)user;
+    if (stw_context_step(context) % 10 == 0) stw_context_request_stop(context);
+    return NULL;
+}
+
+static int steps_until_a_hook_stops(int64_t last_step, int64_t save_steps) {
+    scenario run = run_of("run", last_step, save_steps);
+    const stw_hook_vtable vtable = {sizeof vtable, .after_step = stop_at_each_tenth};
+    assert_ok(stw_hook_create(&vtable, NULL, &run.hook));
+    assert_ok(train(&run));
+    stw_hook_destroy(run.hook);
+    return run.steps_run;
+}
+
+TEST(a_stopped_run_stays_stopped_until_its_last_step_is_raised) {
+    assert_int_equal(steps_until_a_hook_stops(100, 7), 10);
+    assert_int_equal(end_of("run"), STW_RUN_STOPPED);
+    assert_int_equal(steps_until_a_hook_stops(100, 7), 0);
+    assert_int_equal(logged("the program stopped it after step 10"), 1);
+    assert_int_equal(steps_until_a_hook_stops(90, 7), 0);
+    assert_int_equal(steps_until_a_hook_stops(100, 0), 10); /* it saves nothing, as an evaluation */
+    assert_int_equal(steps_until_a_hook_stops(101, 7), 10);
+    assert_int_equal(steps_until_a_hook_stops(101, 7), 0);
+    assert_int_equal(steps_until_a_hook_stops(STW_DEFAULT, 7), 10);
+    assert_int_equal(steps_until_a_hook_stops(STW_DEFAULT, 7), 0);
+    assert_int_equal(steps_until_a_hook_stops(50, 7), 10);
+}
+
+TEST(a_signal_in_the_last_step_stops_the_next_run) {
+    scenario run = run_of("first", 5, 10);
+    run.during = terminate;
+    run.at = 5;
+    assert_ok(train(&run));
+    assert_int_equal(end_of("first"), STW_RUN_AT_LAST_STEP);
+    assert_ok(train(&run)); /* a finished run has nothing to report */
+    assert_true(stw_is_preempted());
+
+    run = run_of("second", 5, 10);
+    assert_error(train(&run), STW_PREEMPTED, "SIGTERM");
+    assert_int_equal(run.steps_run, 0);
+    assert_false(stw_is_preempted());
+    assert_ok(train(&run));
+    assert_true(run.w == uninterrupted(5));
+}
+
+/* ---- Rollback ---- */
+
+/* The weight overflows in step 20, and the loss shows it from the next step on. */
+static void overflow(scenario *self, int64_t step, step_plan *plan) {
+    static bool is_poisoned;
+    if (step <= 20) is_poisoned = false;
+    if (acts(self, step)) plan->input = INFINITY, is_poisoned = true;
+    if (step > 20 && is_poisoned) plan->loss = INFINITY;
+}
+
+TEST(a_repeated_rollback_gets_past_a_checkpoint_with_an_infinite_weight) {
+    stw_safety safety = STW_SAFETY_INIT;
+    safety.max_rollbacks = 2;
+    for (int keep = 0; keep <= 5; keep += 5) {
+        scenario run = run_of(text("run%d", keep), 30, 10);
+        run.during = overflow;
+        run.at = 20;
+        run.keep = keep;
+        run.safety = &safety;
+        assert_ok(train(&run));
+        assert_true(run.w == uninterrupted(30));
+        assert_int_equal(run.steps_run, 21 + 1 + 20);
+        assert_string_equal(steps_in(run.logdir), "30 20 10 0");
+        assert_string_equal(steps_in(text("%s/abandoned-1", run.logdir)), "20");
+    }
+}
+
+TEST(the_last_message_of_a_rollback_does_not_advise_one) {
+    stw_safety safety = STW_SAFETY_INIT;
+    safety.max_rollbacks = 1;
+    scenario run = run_of("run", 30, 10);
+    run.during = nan_loss;
+    run.at = 15;
+    run.times = 3;
+    run.safety = &safety;
+    stw_status *status = train(&run);
+    assert_null(strstr(stw_status_message(status), "rollback on"));
+    assert_error(status, STW_FAILED_PRECONDITION, "step 15: NaN loss");
+    assert_int_equal(logged("rollback on"), 0);
+    run.safety = NULL;
+    assert_error(train(&run), STW_FAILED_PRECONDITION, "or turn rollback on");
+}
+
+RUN_TESTS(CASE(the_last_checkpoint_says_why_the_run_ended),
+          CASE(a_stopped_run_stays_stopped_until_its_last_step_is_raised),
+          CASE(a_signal_in_the_last_step_stops_the_next_run),
+          CASE(a_repeated_rollback_gets_past_a_checkpoint_with_an_infinite_weight),
+          CASE(the_last_message_of_a_rollback_does_not_advise_one),
+          CASE(a_run_resumes_and_a_finished_one_changes_nothing),
           CASE(R04_a_damaged_checkpoint_is_passed_over), CASE(R07_nan_is_never_saved),
           CASE(R08_a_rollback_gets_past_nan_or_gives_up),
           CASE(a_lost_task_is_recovered_from_and_another_failure_is_not_saved),

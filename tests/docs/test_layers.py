@@ -9,7 +9,7 @@ import pytest
 SCRIPT = Path(__file__).resolve().parents[2] / "scripts/check-layers.sh"
 LAYERS = [
     *["base", "format", "state", "summary", "checkpoint", "lifecycle", "session", "hooks"],
-    *["supervisor", "loop", "tensorflow", "data", "cli"],
+    *["monitored", "supervisor", "loop", "tensorflow", "data", "cli"],
 ]
 
 

@@ -71,6 +71,18 @@ TEST(a_failed_save_fails_a_later_step) {
     assert_string_equal(rig_saved_steps(), "0");
 }
 
+TEST(the_last_state_is_saved_after_a_failed_save) {
+    open_saving_every(10, STW_DEFAULT);
+    disk_is_full = true;
+    assert_ok(train_to(10));
+    assert_eventually(saves_failed == 1);
+    disk_is_full = false;
+    assert_ok(stw_session_run_op(stw_session_raw(rig.session), "train"));
+    assert_error(rig_finish(NULL), STW_RESOURCE_EXHAUSTED, "model.ckpt-10");
+    assert_string_equal(rig_saved_steps(), "0 11");
+    assert_is_saved(11);
+}
+
 static stw_status *release_the_disk_at_step_12(stw_context *context) {
     if (toy_fetch(stw_context_session(context), "global_step") == 12) disk_is_held = false;
     return NULL;
@@ -92,4 +104,5 @@ RUN_TESTS(RIG_CASE(steps_go_on_during_a_save_and_do_not_change_what_it_writes),
           RIG_CASE(a_save_that_falls_due_waits_for_the_one_before),
           RIG_CASE(a_state_over_the_limit_is_saved_before_the_next_step),
           RIG_CASE(a_failed_save_fails_a_later_step),
+          RIG_CASE(the_last_state_is_saved_after_a_failed_save),
           RIG_CASE(a_recovery_beside_a_save_changes_nothing))
