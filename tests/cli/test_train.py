@@ -113,7 +113,7 @@ def test_after_sigterm_and_sigkill_the_same_command_ends_bit_identical(steward, 
         return steward.inspect(logdir)
 
     run = interrupt(100, signal.SIGTERM, 75)
-    assert run["state"] == "stopped"
+    assert (run["state"], run["reason"]) == ("stopped", "preempted")
     assert run["curve"]["steps"] == list(range(1, run["step"] + 1))  # no step is lost
     interrupt(run["step"] + 100, signal.SIGKILL, -signal.SIGKILL)
     steward(*command)
@@ -161,7 +161,23 @@ def test_a_model_that_reads_its_own_input_ends_with_it_and_stays_ended(steward, 
         done = steward("train", "reader.pb", "--train-op", "add", "--logdir", tmp_path)
         assert "input ended after step 10" in done.stderr
         assert steward.values(tmp_path, "total") == [55]
-        assert steward.inspect(tmp_path)["state"] == "finished"
+        run = steward.inspect(tmp_path)
+        assert (run["state"], run["reason"]) == ("finished", "end of input")
+    steward("train", "reader.pb", "--train-op", "add", "--logdir", tmp_path, "--steps", 99)
+    assert steward.values(tmp_path, "total") == [55]
+
+
+def test_a_variable_that_the_model_lacks_is_dropped_only_on_request(steward, tmp_path):
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        for name in ("slope", "offset", "slope/average"):
+            tf.Variable(1.0, name=name)
+        session.run(tf.compat.v1.global_variables_initializer())
+        tf.compat.v1.train.Saver().save(session, str(tmp_path / "model.ckpt"), 0)
+    command = ["train", "line.pb", "--train-op", "descend", "--logdir", tmp_path, "--data"]
+    error = steward(*command, *LINE_DATA, status=1).stderr
+    assert "'slope/average', which this run does not save" in error and "--drop" in error
+    steward(*command, *LINE_DATA, "--drop", "slope/average")
+    assert steward.steps(tmp_path) == [0, 4]
 
 
 def test_a_resume_with_other_settings_says_what_changed_and_touches_nothing(
@@ -256,6 +272,16 @@ def test_the_watchdog_ends_a_process_whose_step_hangs(steward, tmp_path):
     flags = ["--data", f"path={tmp_path}/paths.npy", "--watchdog", 0.3]
     error = steward("train", "gated", "--logdir", tmp_path / "run", *flags, status=1).stderr
     assert "step 1 has hung" in error and "giving up on step 1" in error
+
+
+def test_a_blocked_step_is_given_up_after_the_grace_period(steward, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    np.save(tmp_path / "paths.npy", [str(tmp_path / "pipe")])
+    flags = ["--data", f"path={tmp_path}/paths.npy", "--stop-grace", 0.3]
+    process = steward.start("train", "gated", "--logdir", tmp_path / "run", *flags)
+    with open(tmp_path / "pipe", "w"):  # which returns once the step reads
+        process.terminate()
+        assert "step 1 did not end within 0.3 s" in steward.finish(process, 75).stderr
 
 
 def test_progress_is_a_bar_on_a_terminal_and_plain_lines_elsewhere(steward, tmp_path, cnn_run):
