@@ -245,3 +245,18 @@ def test_a_built_loop_resumes_its_killed_run_with_todays_libraries(here, release
     assert "restored" in with_todays_libraries(build, program, "run").stderr
     check(program, "unbroken")
     assert tensors("run") == tensors("unbroken")
+
+
+def test_a_run_whose_input_ended_stays_ended(here, release, build):
+    command = [
+        "train",
+        build / "fixtures/command/reader.pb",
+        "--train-op",
+        "add",
+        "--logdir",
+        "run",
+    ]
+    release(*command)
+    assert here.inspect("run")["reason"] == "end of input"
+    assert "input ended after step 10" in here(*command, "--steps", 99).stderr
+    assert here.values("run", "total") == [55]

@@ -1,10 +1,13 @@
 """The command trains what Python would, and resumes exactly."""
 
+import contextlib
+import fcntl
 import os
 import pty
 import re
 import shutil
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -169,7 +172,7 @@ def test_a_model_that_reads_its_own_input_ends_with_it_and_stays_ended(steward, 
 
 def test_a_variable_that_the_model_lacks_is_dropped_only_on_request(steward, tmp_path):
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
-        for name in ("slope", "offset", "slope/average"):
+        for name in ("slope", "slope/Momentum", "slope/average"):
             tf.Variable(1.0, name=name)
         session.run(tf.compat.v1.global_variables_initializer())
         tf.compat.v1.train.Saver().save(session, str(tmp_path / "model.ckpt"), 0)
@@ -275,11 +278,18 @@ def test_the_watchdog_ends_a_process_whose_step_hangs(steward, tmp_path):
 
 
 def test_a_blocked_step_is_given_up_after_the_grace_period(steward, tmp_path):
+    def is_pipe(descriptor):
+        with contextlib.suppress(FileNotFoundError):  # it has just been closed
+            return descriptor.samefile(tmp_path / "pipe")
+
     os.mkfifo(tmp_path / "pipe")
     np.save(tmp_path / "paths.npy", [str(tmp_path / "pipe")])
     flags = ["--data", f"path={tmp_path}/paths.npy", "--stop-grace", 0.3]
-    process = steward.start("train", "gated", "--logdir", tmp_path / "run", *flags)
-    with open(tmp_path / "pipe", "w"):  # which returns once the step reads
+    with open(tmp_path / "pipe", "r+b", buffering=0) as pipe:
+        pipe.write(bytes(fcntl.fcntl(pipe, fcntl.F_GETPIPE_SZ)))  # so that the step's write blocks
+        process = steward.start("train", "gated", "--logdir", tmp_path / "run", *flags)
+        descriptors = Path(f"/proc/{process.pid}/fd")
+        steward.wait_for(process, lambda: any(is_pipe(fd) for fd in descriptors.iterdir()))
         process.terminate()
         assert "step 1 did not end within 0.3 s" in steward.finish(process, 75).stderr
 
