@@ -45,7 +45,7 @@ stw_status *stw_checkpoint_open(const char *prefix, stw_checkpoint *out) {
     STW_TRY(read_note(out));
     const Stw__Note__End *end = out->note->end;
     if (end && end->reason <= STW_RUN_STOPPED)
-        out->ending = (stw_ending){(stw_run_end)end->reason, end->last_step, end->goal};
+        out->ending = (stw_ending){(stw_run_end)end->reason, end->last_step, .goal = end->goal};
     return read_step_and_time(out);
 }
 

@@ -19,6 +19,7 @@ typedef struct stw_ending {
     stw_run_end reason;
     int64_t last_step; /* or STW_DEFAULT */
     uint32_t goal;     /* a checksum of whatever else decides, or 0 */
+    bool is_lasting;   /* later launches go by it; not stored */
 } stw_ending;
 
 typedef struct stw_checkpoint {

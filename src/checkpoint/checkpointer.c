@@ -75,10 +75,13 @@ static void begin_interval(stw_checkpointer *self, stw_moment moment) {
 }
 
 void stw_checkpointer_start(stw_checkpointer *self, stw_moment moment, size_t size, bool is_saved) {
+    stw_run_directory_set_keeps_all(self->locked, self->policy.retention.keep == 0);
     self->size = size;
     self->committed_step = is_saved ? moment.step : -1;
+    bool is_scored = self->is_scored;
     begin_interval(self, moment);
     self->owes_save = self->is_initial = !is_saved;
+    self->is_scored = is_scored && !is_saved; /* a hook may have measured the initial state */
 }
 
 bool stw_checkpointer_score(stw_checkpointer *self, const char *name, double value) {

@@ -170,9 +170,12 @@ static bool note_starts_with(const stw_checkpoint *checkpoint, const stw_buffer 
            (fields->count == 0 || memcmp(note.data, fields->items, fields->count) == 0);
 }
 
-/* A finished run that is started again may find its end in another way. */
-static bool adds_ending(stw_run_end stored, stw_run_end now) {
-    return now != stored && (stored <= STW_RUN_PREEMPTED || now == STW_RUN_STOPPED);
+/* A finished run's checkpoint is not written again just because another program, such as a
+ * supervisor after a session, has another reason to take no step. */
+static bool adds_ending(stw_ending stored, stw_ending now) {
+    if (!now.is_lasting) return now.reason != stored.reason && stored.reason <= STW_RUN_PREEMPTED;
+    return now.reason != stored.reason || now.last_step != stored.last_step ||
+           now.goal != stored.goal;
 }
 
 /* Whether the current checkpoint already is what this save would commit. */
@@ -181,7 +184,7 @@ static stw_status *is_repeat(const stw_commit *commit, bool *out) {
     const stw_checkpoint *newest = &commit->retention.newest;
     *out = false;
     if (!is_newest(commit) || !isnan(save->metric_value)) return NULL;
-    if (adds_ending(newest->ending.reason, save->ending.reason)) return NULL;
+    if (adds_ending(newest->ending, save->ending)) return NULL;
     if (!note_starts_with(newest, &save->capture->note)) return NULL;
 
     stw_path meta_graph;

@@ -108,12 +108,10 @@ static stw_status *try_checkpoint(const char *directory, const stw_search *searc
     return stw_status_annotate(status, "cannot restore '%s/%s'", directory, name);
 }
 
-/* A best or permanent checkpoint may be days old, so one that is not listed is tried only if the
- * list has no more than the newest, as with a `keep` of 0. */
 static stw_status *try_older(const char *directory, const stw_search *search,
                              const stw_catalog *catalog, bool *out_found) {
     char *const *names = catalog->names.items;
-    size_t count = catalog->listed > 1 ? catalog->listed : catalog->names.count;
+    size_t count = search->keeps_all ? catalog->names.count : catalog->listed;
     for (size_t i = 0; i < count; i++) {
         int64_t step = stw_checkpoint_name_step(names[i]);
         if (step < 0 || step >= search->before_step) continue;

@@ -15,6 +15,9 @@ typedef struct stw_search {
     bool repairs;
     /* Unless it is 0: passes over the checkpoints of this step and later, if there is an older. */
     int64_t before_step;
+    /* Then the older one need not be listed. Otherwise an unlisted one, which is a best or a
+     * permanent checkpoint, may be days old. */
+    bool keeps_all;
 } stw_search;
 
 /* `out_found` is false only if the directory shows no sign of ever having had a checkpoint. */

@@ -17,7 +17,7 @@ struct stw_checkpoint_list {
 
 static void rank(const Stw__Note *note, const char *name, stw_checkpoint_info *info) {
     const Stw__Note__Best *best = stw_note_find_best(note, name);
-    if (!best) return;
+    if (!best || best->has_displaced_at) return;
     do info->best_rank++;
     while (note->best[info->best_rank - 1] != best);
     info->metric = note->metric;

@@ -90,17 +90,51 @@ static void insert_best(planner *self, double value) {
     self->best.items[place] = entry;
 }
 
+/* A checkpoint keeps its first value, so that starting a finished run again changes no rank. */
+static bool takes_value(planner *self) {
+    const Stw__Note *old = self->save->capture ? NULL : self->plan->newest.note;
+    const char *metric = self->policy->best_metric;
+    bool has_value =
+        old && old->has_value && old->metric && (!metric || strcmp(old->metric, metric) == 0);
+    self->note.value = has_value ? old->value : self->save->metric_value;
+    self->note.has_value = has_value || (metric && !isnan(self->note.value));
+    return self->note.has_value && !has_value;
+}
+
 static stw_status *rank(planner *self) {
-    bool is_scored = self->policy->best_metric && !isnan(self->save->metric_value);
+    bool is_scored = takes_value(self);
     STW_TRY(inherit_best(self, is_scored));
     if (!is_scored) return NULL;
     insert_best(self, self->save->metric_value);
-    while (self->best.count > (size_t)self->policy->keep_best) {
-        const Stw__Note__Best *worst = &self->best.items[--self->best.count];
-        if (self->policy->keep > 0 && !worst->is_keeper &&
-            !stw_names_contain(&self->plan->listed, worst->checkpoint))
-            STW_TRY(stw_names_add(&self->plan->evicted, worst->checkpoint));
+    for (size_t i = 0; i < self->best.count; i++) {
+        Stw__Note__Best *best = &self->best.items[i];
+        if (!best->has_displaced_at) best->displaced_at = self->save->step;
+        best->has_displaced_at = i >= (size_t)self->policy->keep_best;
     }
+    return NULL;
+}
+
+static bool is_best_of_a_listed(const planner *self, const Stw__Note__Best *displaced) {
+    int64_t since = stw_checkpoint_name_step(displaced->checkpoint);
+    for (size_t i = 0; i < self->plan->listed.count; i++) {
+        int64_t step = stw_checkpoint_name_step(self->plan->listed.items[i]);
+        if (step >= since && step < displaced->displaced_at) return true;
+    }
+    return false;
+}
+
+static stw_status *let_displaced_go(planner *self) {
+    size_t kept = 0;
+    for (size_t i = 0; i < self->best.count; i++) {
+        const Stw__Note__Best *best = &self->best.items[i];
+        if (!best->has_displaced_at ||
+            (self->policy->may_go_back && is_best_of_a_listed(self, best)))
+            self->best.items[kept++] = *best;
+        else if (self->policy->keep > 0 && !best->is_keeper &&
+                 !stw_names_contain(&self->plan->listed, best->checkpoint))
+            STW_TRY(stw_names_add(&self->plan->evicted, best->checkpoint));
+    }
+    self->best.count = kept;
     return NULL;
 }
 
@@ -221,6 +255,7 @@ static stw_status *make_plan(planner *self) {
         inherit_deadline(self);
         STW_TRY(rank(self));
         STW_TRY(trim(self));
+        STW_TRY(let_displaced_go(self));
         self->note.listed = listed->items;
         self->note.n_listed = listed->count;
     }

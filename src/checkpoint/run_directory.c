@@ -9,6 +9,7 @@
 struct stw_run_directory {
     stw_path path;
     stw_lock *lock;
+    atomic_bool keeps_all;
     /* A flag rather than a held mutex, since one thread takes a turn and another ends it. */
     bool is_busy;
     pthread_mutex_t mutex;
@@ -34,6 +35,10 @@ stw_status *stw_run_directory_open(const char *path, stw_run_directory **out) {
 void stw_run_directory_close(stw_run_directory *directory) {
     if (directory) stw_lock_release(directory->lock);
     free(directory);
+}
+
+void stw_run_directory_set_keeps_all(stw_run_directory *directory, bool keeps_all) {
+    directory->keeps_all = keeps_all;
 }
 
 void stw_run_directory_take_turn(stw_run_directory *directory) {
@@ -68,6 +73,7 @@ stw_status *stw_run_directory_save(stw_run_directory *directory, const stw_save 
 stw_status *stw_run_directory_restore(stw_run_directory *directory, stw_search search,
                                       bool *out_found) {
     search.repairs = true;
+    search.keeps_all = directory->keeps_all;
     stw_run_directory_take_turn(directory);
     stw_status *status = stw_commit_settle(directory->path.text);
     if (!status) status = stw_restore_newest(directory->path.text, search, out_found);

@@ -20,7 +20,10 @@ void stw_run_directory_take_turn(stw_run_directory *directory);
 STW_MUST_USE stw_status *stw_run_directory_save_in_turn(stw_run_directory *directory,
                                                         const stw_save *save);
 
-/* Both at once. */
+/* Says that its checkpoints are saved with a `keep` of 0, or not. */
+void stw_run_directory_set_keeps_all(stw_run_directory *directory, bool keeps_all);
+
+/* Takes the turn, and saves. */
 STW_MUST_USE stw_status *stw_run_directory_save(stw_run_directory *directory, const stw_save *save);
 
 /* stw_restore_newest(), with repairs, once any save under way has ended. */

@@ -13,6 +13,7 @@ typedef struct stw_retention {
     const char *best_metric; /* or NULL */
     bool higher_is_better;
     int keep_best;
+    bool may_go_back;         /* to a listed checkpoint, so what was the best then stays too */
     const stw_names *adopted; /* names to manage besides those that match the new one's; or NULL */
 } stw_retention;
 

@@ -1,4 +1,5 @@
 #include <stdlib.h>
+#include <string.h>
 
 #include "hooks/stock.h"
 #include "lifecycle/saving.h"
@@ -63,6 +64,7 @@ static stw_status *begin(void *user, stw_context *context) {
     STW_TRY(stw_checkpointer_attach(checkpointer, context->engine->claims, client));
     if (!context->checkpoint_dir) context->checkpoint_dir = checkpointer->directory.text;
     self->has_written_graph = false;
+    checkpointer->policy.retention.may_go_back = context->life->safety.max_rollbacks > 1;
     checkpointer->policy.allows_nan = !context->life->safety.check_nan;
     stw_status *status = stw_context_event_writer(context, checkpointer->directory.text,
                                                   &checkpointer->client.writer);
@@ -79,6 +81,7 @@ static stw_status *after_create_session(void *user, stw_context *context) {
                                  "the checkpoint hook needs a saver, and the scaffold has none");
     self->source = (stw_saver_source){saver, context->raw, options->save_graph};
     self->is_new_session = true;
+    self->checkpointer.is_scored = false;
 
     stw_save_policy *policy = &self->checkpointer.policy;
     stw_retention savers = stw_saver_retention(saver);
@@ -92,8 +95,15 @@ static stw_status *after_create_session(void *user, stw_context *context) {
 
 static stw_status *on_report(void *user, stw_context *context, const char *name, double value,
                              int64_t step) {
-    (void)step;
-    stw_lifecycle_score(context->life, &((checkpoint_hook *)user)->checkpointer, name, value);
+    stw_checkpointer *checkpointer = &((checkpoint_hook *)user)->checkpointer;
+    bool is_of_step_before = context->step_is_pending && step == context->life->step;
+    if (is_of_step_before && checkpointer->best_metric &&
+        strcmp(name, checkpointer->best_metric) == 0)
+        return stw_status_format(STW_INVALID_ARGUMENT,
+                                 "with `evaluates_first`, only the loop itself can rank by '%s': "
+                                 "take that metric out of the checkpoint hook",
+                                 name);
+    stw_lifecycle_score(context->life, checkpointer, name, value);
     return NULL;
 }
 

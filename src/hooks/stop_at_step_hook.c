@@ -19,15 +19,15 @@ static stw_status *begin(void *user, stw_context *context) {
                             sizeof self->saved_target, true);
 }
 
-static stw_status *after_run(void *user, stw_context *context, const stw_run *request) {
-    (void)request;
-    if (context->life->step >= ((stop_hook *)user)->target)
-        stw_lifecycle_end(context->life, STW_RUN_AT_LAST_STEP);
+static stw_status *check(void *user, stw_context *context) {
+    (void)user;
+    stw_lifecycle_check_last_step(context->life);
     return NULL;
 }
 
-static stw_status *check(void *user, stw_context *context) {
-    return after_run(user, context, NULL);
+static stw_status *after_run(void *user, stw_context *context, const stw_run *request) {
+    (void)request;
+    return check(user, context);
 }
 
 static stw_status *after_create_session(void *user, stw_context *context) {
@@ -40,7 +40,9 @@ static stw_status *after_create_session(void *user, stw_context *context) {
         else if (__builtin_add_overflow(step, self->num_steps, &self->target))
             self->target = INT64_MAX;
     }
-    context->life->ending.last_step = self->saved_target = self->target;
+    self->saved_target = self->target;
+    int64_t *last_step = &context->life->ending.last_step;
+    if (*last_step == STW_DEFAULT || self->target < *last_step) *last_step = self->target;
     return check(self, context);
 }
 

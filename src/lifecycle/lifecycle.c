@@ -5,11 +5,13 @@
  * save the program may do anything with its buffers. None of those states may reach a checkpoint,
  * and the table below is the one place that decides so: a save needs the phase STW_WHOLE.
  *
- * Why the run ends is a second, separate fact. It is known as soon as the last step is, so that the
- * last checkpoint records it, and a kill can never come between the two. */
+ * Why the run ends is a second, separate fact. A step that ends the run says so before its own
+ * checkpoint is cut, so no kill can separate the two. A reason that comes later, as the end of the
+ * input or a listener's stop does, is added to that checkpoint at once. */
 #include "lifecycle/lifecycle.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include <steward/log.h>
@@ -99,6 +101,7 @@ static stw_status *admit_step(stw_lifecycle *life) {
 
 stw_status *stw_lifecycle_begin_step(stw_lifecycle *life) {
     stw_status *refusal = admit_step(life);
+    if (stw_status_code(refusal) == STW_PREEMPTED) stw_lifecycle_end(life, STW_RUN_PREEMPTED);
     if (refusal) return stw_watchdog_leave(&life->watchdog, refusal);
     life->changes++;
     stw_lifecycle_move(life, STW_BEGIN_STEP);
@@ -130,7 +133,7 @@ void stw_lifecycle_check_last_step(stw_lifecycle *life) {
         stw_lifecycle_end(life, STW_RUN_AT_LAST_STEP);
 }
 
-/* To go from no last step to one is to ask for more too, or such a run could never go on. */
+/* Giving a last step to a run that had none counts too. Otherwise nothing could reopen that run. */
 static bool asks_for_more(stw_ending now, stw_ending stored) {
     if (now.goal && stored.goal && now.goal != stored.goal) return true;
     if (now.last_step == stored.last_step) return false;
@@ -141,17 +144,18 @@ static bool asks_for_more(stw_ending now, stw_ending stored) {
 void stw_lifecycle_heed(stw_lifecycle *life, stw_ending stored) {
     if (!(life->lasting_ends & (1U << stored.reason)) || asks_for_more(life->ending, stored))
         return;
-    stw_log(STW_LOG_INFO,
-            "the run is finished, since %s after step %" PRId64
-            "; give it a higher last_step to go on",
+    char cure[64] = "give it a last_step";
+    if (stored.last_step != STW_DEFAULT)
+        (void)snprintf(cure, sizeof cure, "raise last_step above %" PRId64, stored.last_step);
+    stw_log(STW_LOG_INFO, "the run is finished, since %s after step %" PRId64 "; %s to go on",
             stored.reason == STW_RUN_STOPPED ? "the program stopped it" : "its input ended",
-            life->step);
+            life->step, cure);
     stw_lifecycle_end(life, stored.reason);
 }
 
 bool stw_lifecycle_is_over(const stw_lifecycle *life) {
-    return stw_lifecycle_is_stopping(life) && life->phase != STW_STEPPING &&
-           life->phase != STW_FAILING;
+    bool is_in_step = life->phase == STW_STEPPING || life->phase == STW_FAILING;
+    return !is_in_step && (life->is_closing || life->ending.reason != STW_RUN_NOT_ENDED);
 }
 
 /* ---- Values ---- */

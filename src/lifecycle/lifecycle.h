@@ -85,7 +85,7 @@ STW_MUST_USE stw_status *stw_lifecycle_begin_step(stw_lifecycle *life);
 void stw_lifecycle_end_run(stw_lifecycle *life, const stw_status *outcome);
 void stw_lifecycle_end_step(stw_lifecycle *life, const stw_status *outcome);
 
-/* Finishes the run, with the step that is under way. Of several reasons the highest is kept. */
+/* Ends the run, with the step that is under way. Of several reasons the highest is kept. */
 STW_SHARED void stw_lifecycle_end(stw_lifecycle *life, stw_run_end reason);
 
 /* Ends the run if it has reached `ending.last_step`. */
@@ -98,6 +98,11 @@ void stw_lifecycle_heed(stw_lifecycle *life, stw_ending stored);
 
 static inline bool stw_lifecycle_may_save(const stw_lifecycle *life) {
     return life->phase == STW_WHOLE;
+}
+
+/* Whether the state, or else its last checkpoint, may be ranked. */
+static inline bool stw_lifecycle_is_at_rest(const stw_lifecycle *life) {
+    return life->phase == STW_WHOLE || life->phase == STW_RELEASED;
 }
 
 static inline bool stw_lifecycle_is_finished(const stw_lifecycle *life) {

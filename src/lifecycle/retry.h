@@ -19,8 +19,8 @@ typedef struct stw_retry {
     double pause_secs;        /* before the attempt that was last allowed */
     atomic_bool is_cancelled; /* any thread may set it, to cut the pause short with an error */
 
-    /* Since NaN last came later than ever. Steps that follow an unnoticed NaN are no progress, so
-     * for NaN that a save finds, only a later good checkpoint is. */
+    /* The count starts again when NaN comes later than it ever has. If a save finds it, the steps
+     * before may already have had it, so then the newest good checkpoint has to be later. */
     int rollbacks;
     int64_t furthest_before_nan;
     int64_t furthest_good_checkpoint;

@@ -35,6 +35,8 @@ static stw_status *load_and_start(stw_loop *loop) {
     stw_loop_origin origin;
     STW_TRY(stw_loop_fill_buffers(loop, &origin));
     loop->has_loaded = true;
+    loop->valued_step = origin.has_value ? origin.step : -1;
+    loop->checkpointer.is_scored = false;
     stw_lifecycle_loaded(life, origin.step);
     stw_lifecycle_check_last_step(life);
     stw_patience_check(&loop->patience, life);
@@ -45,7 +47,10 @@ static stw_status *load_and_start(stw_loop *loop) {
     STW_TRY(stw_watchdog_start(&life->watchdog, watched));
     if (loop->saves) STW_TRY(start_saving(loop, origin.is_checkpoint ? &origin.ending : NULL));
     STW_TRY(rest(loop));
-    return stw_retry_resumed(&loop->retry, stw_adapter_session(loop->adapter), life->step);
+    STW_TRY(stw_retry_resumed(&loop->retry, stw_adapter_session(loop->adapter), life->step));
+    stw_adapter_follow_restore(loop->adapter);
+    stw_lifecycle_check_last_step(life);
+    return NULL;
 }
 
 /* Gives the state up, and whatever was running on it. */
@@ -112,6 +117,8 @@ static void check_mark(stw_loop *loop, bool has_failed) {
 static stw_status *complete_step(stw_loop *loop) {
     STW_TRY(stw_adapter_run_requests(loop->adapter));
     stw_increment_alone(&loop->life.step);
+    if (loop->has_first_value && loop->patience.limit > 0)
+        stw_patience_report(&loop->patience, &loop->life, loop->best_metric, loop->first_value);
     stw_lifecycle_check_last_step(&loop->life);
     if (loop->is_last_step) stw_lifecycle_end(&loop->life, STW_RUN_STOPPED);
     STW_TRY(stw_loop_output_rate(&loop->output));
@@ -124,7 +131,7 @@ static stw_status *end_step(stw_loop *loop, stw_status *failure) {
     loop->is_in_step = false;
     loop->step_failure = NULL;
     failure = stw_watchdog_leave(&loop->life.watchdog, failure ? failure : complete_step(loop));
-    loop->is_last_step = false;
+    loop->is_last_step = loop->has_first_value = false;
     stw_lifecycle_end_step(&loop->life, failure);
     return failure ? failure : rest(loop);
 }
@@ -132,6 +139,7 @@ static stw_status *end_step(stw_loop *loop, stw_status *failure) {
 static stw_status *begin_step(stw_loop *loop) {
     STW_TRY(stw_lifecycle_begin_step(&loop->life));
     loop->is_in_step = true;
+    loop->owes_mark = loop->buffers.may_overlap;
     stw_status *status = loop->evaluates_first ? stw_buffers_remember(&loop->buffers) : NULL;
     if (!status) status = stw_adapter_before_step(loop->adapter);
     if (status) return end_step(loop, status);
@@ -152,8 +160,6 @@ static stw_status *go_on(stw_loop *loop) {
 static void leave(stw_loop *loop, stw_status *outcome) {
     outcome = stw_status_first(loop->error, outcome);
     stw_buffers_finish_copy(&loop->buffers, true);
-    /* A start that fails has not come to the end of any input. */
-    if (!loop->has_loaded) loop->life.clean_stop_codes = 0;
     loop->error = stw_lifecycle_close(&loop->life, outcome, false);
     stw_loop_stick(loop, rest(loop));
     stw_lifecycle_move(&loop->life, STW_RELEASE);
@@ -161,7 +167,10 @@ static void leave(stw_loop *loop, stw_status *outcome) {
 
 /* All that a step which is not quiet takes. */
 static bool advance(stw_loop *loop) {
-    if (!loop->is_in_step && !loop->error) stw_loop_stick(loop, start(loop));
+    if (!loop->is_in_step) {
+        if (!loop->error) stw_loop_stick(loop, start(loop));
+        if (loop->error) loop->life.clean_stop_codes = 0; /* no failed start is an end of input */
+    }
     int64_t step = loop->life.step;
     stw_status *status = loop->is_in_step ? end_step(loop, loop->step_failure) : NULL;
     if (status) status = recover(loop, status, step);
@@ -235,6 +244,7 @@ stw_status *stw_loop_finish(stw_loop *loop) {
     free(loop->claims.held.items);
     stw_checkpointer_free(&loop->checkpointer);
     stw_buffers_free(&loop->buffers);
+    if (loop->patience.limit > 0) stw_patience_untrack(&loop->patience, loop->state);
     stw_state_release(loop->state);
     free(loop->best_metric);
     free(loop);

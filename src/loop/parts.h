@@ -32,6 +32,9 @@ struct stw_loop {
 
     char *best_metric; /* or NULL */
     bool evaluates_first;
+    bool has_first_value; /* of this step, which patience counts once the step is complete */
+    double first_value;
+    int64_t valued_step; /* of the restored checkpoint if that has a value, and otherwise -1 */
     stw_patience patience;
     stw_patience_count patience_count;
 

@@ -43,6 +43,7 @@ static stw_status *resume(void *user, const stw_checkpoint *checkpoint) {
     }
     stw_state_load_note(state, checkpoint->note);
     self->origin->step = checkpoint->step > 0 ? checkpoint->step : 0;
+    self->origin->has_value = checkpoint->note->has_value;
     self->origin->ending = checkpoint->ending;
     stw_log(STW_LOG_INFO, "restored %s", checkpoint->prefix.text);
     return NULL;

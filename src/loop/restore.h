@@ -10,6 +10,7 @@ typedef struct stw_loop_origin {
     bool is_checkpoint; /* of the loop's own directory */
     int64_t step;
     stw_ending ending;
+    bool has_value; /* of the best metric, which is then in the events too */
 } stw_loop_origin;
 
 STW_MUST_USE stw_status *stw_loop_fill_buffers(stw_loop *loop, stw_loop_origin *out);

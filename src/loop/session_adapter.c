@@ -223,7 +223,12 @@ stw_status *stw_adapter_open(stw_adapter *self, const stw_run_directory *from, s
     context->raw = stw_session_raw(self->session);
     context->coordinator = coordinator;
     STW_EACH_HOOK(context, after_create_session, context)
+    stw_adapter_follow_restore(self);
     return NULL;
+}
+
+void stw_adapter_follow_restore(stw_adapter *self) {
+    if (self) self->context.life->step = self->context.engine->counted_steps;
 }
 
 stw_status *stw_adapter_close(stw_adapter *self) {

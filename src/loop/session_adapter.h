@@ -35,6 +35,9 @@ STW_MUST_USE stw_status *stw_adapter_open(stw_adapter *self, const stw_run_direc
                                           stw_ending ending);
 STW_MUST_USE stw_status *stw_adapter_close(stw_adapter *self);
 
+/* Takes the step from a checkpoint that a callback may have restored by hand. */
+void stw_adapter_follow_restore(stw_adapter *self);
+
 /* These lend from the open session. */
 stw_session *stw_adapter_session(const stw_adapter *self);
 const _Atomic int64_t *stw_adapter_heartbeats(const stw_adapter *self);

@@ -48,7 +48,8 @@ static stw_status *set_up_saving(stw_loop *loop, const stw_loop_options *options
                       .started = stw_wall_time(),
                       .best_metric = options->best_metric,
                       .higher_is_better = options->higher_is_better,
-                      .keep_best = options->keep_best},
+                      .keep_best = options->keep_best,
+                      .may_go_back = loop->life.safety.max_rollbacks > 1},
         .allows_nan = !loop->life.safety.check_nan,
     };
     STW_TRY(stw_checkpointer_init(&loop->checkpointer, &policy));

@@ -23,12 +23,13 @@ static int64_t value_step(const stw_loop *loop) {
 
 /* ---- Numbers ---- */
 
+/* After stw_loop_stop() and `break`, the step is complete though it has not been ended. */
 static bool is_of_unchanged_state(const stw_loop *loop, const char *tag) {
-    return loop->evaluates_first && loop->is_in_step && tag && strcmp(tag, loop->best_metric) == 0;
+    if (!loop->evaluates_first || !loop->is_in_step || !tag) return false;
+    return strcmp(tag, loop->best_metric) == 0 &&
+           !(loop->is_last_step && stw_buffers_find_change(&loop->buffers));
 }
 
-/* A resume from this checkpoint repeats the step and its value, so patience counts it afterwards.
- */
 static stw_status *rank_unchanged(stw_loop *loop, double value) {
     const char *changed = stw_buffers_find_change(&loop->buffers);
     if (changed || (loop->buffers.may_overlap && !loop->owes_mark))
@@ -37,6 +38,8 @@ static stw_status *rank_unchanged(stw_loop *loop, double value) {
             "'%s' came after the step had changed '%s': with `evaluates_first`, "
             "report it before anything that is tracked changes",
             loop->best_metric, changed ? changed : "a large buffer");
+    loop->has_first_value = true;
+    loop->first_value = value;
     if (!loop->saves) return NULL;
     stw_buffers_finish_copy(&loop->buffers, true);
     stw_status *status =
@@ -50,11 +53,11 @@ stw_status *stw_loop_take_value(void *user, const char *tag, double value, int64
     if (!isfinite(value) && strcmp(tag, "loss") == 0 && loop->life.safety.check_nan &&
         !stw_adapter_checks_loss(loop->adapter))
         return stw_check_loss(value, step);
-    STW_TRY(stw_loop_output_value(&loop->output, tag, value, step));
-    if (is_of_unchanged_state(loop, tag))
-        STW_TRY(rank_unchanged(loop, value));
-    else if (loop->saves)
-        stw_lifecycle_score(&loop->life, &loop->checkpointer, tag, value);
+    bool is_logged =
+        step == loop->valued_step && loop->best_metric && strcmp(tag, loop->best_metric) == 0;
+    if (!is_logged) STW_TRY(stw_loop_output_value(&loop->output, tag, value, step));
+    if (is_of_unchanged_state(loop, tag)) return rank_unchanged(loop, value);
+    if (loop->saves) stw_lifecycle_score(&loop->life, &loop->checkpointer, tag, value);
     if (loop->patience.limit > 0) stw_patience_report(&loop->patience, &loop->life, tag, value);
     return NULL;
 }

@@ -92,8 +92,7 @@ stw_status *stw_context_report_at(stw_context *context, const char *name, double
 }
 
 stw_status *stw_context_rest(stw_context *context) {
-    const stw_lifecycle *life = context->life;
-    if (!stw_lifecycle_may_save(life) && life->phase != STW_RELEASED) return NULL;
+    if (!stw_lifecycle_is_at_rest(context->life)) return NULL;
     STW_EACH_HOOK(context, at_rest, context)
     return NULL;
 }

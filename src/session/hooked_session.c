@@ -99,8 +99,12 @@ static stw_status *report(stw_session *session, const char *name, double value) 
 }
 
 static stw_status *check_stop(stw_session *session, bool *out_stop) {
+    const hooked_session *self = (hooked_session *)session;
     STW_TRY(stw_session_check_stop(session->inner, out_stop));
-    *out_stop |= stw_lifecycle_is_finished(((hooked_session *)session)->life) || stw_is_preempted();
+    bool is_preempted = stw_is_preempted();
+    /* The program now leaves its loop, so what it reports from here on comes after training. */
+    if (is_preempted && self->depth == 0) stw_lifecycle_end(self->life, STW_RUN_PREEMPTED);
+    *out_stop |= is_preempted || stw_lifecycle_is_finished(self->life);
     return NULL;
 }
 

@@ -57,7 +57,7 @@ static stw_status *restore_by_keys(const stw_restore *restore) {
     const whole_restore *self = (const whole_restore *)restore;
     stw_saver *saver = self->restorer->saver;
     STW_TRY(stw_restore_variables(saver, restore->session, self->checkpoint));
-    return restore->may_drop ? NULL : check_keeps_tensors(saver, restore->bundle);
+    return *restore->may_drop ? NULL : check_keeps_tensors(saver, restore->bundle);
 }
 
 /* The engine has a say, since it may know more of a checkpoint than its keys. */
@@ -66,10 +66,11 @@ static stw_status *restore_whole(const restorer *self, const stw_checkpoint *che
     stw_session *raw = stw_session_raw(self->session);
     if (!self->saver->has_whole_state || !raw || raw->engine != engine)
         return stw_restore_variables(self->saver, self->session, checkpoint);
-    whole_restore restore = {{raw, checkpoint->prefix.text, checkpoint->bundle, self->is_resume,
-                              !self->goes_on_saving, restore_by_keys},
-                             self,
-                             checkpoint};
+    bool may_drop = !self->goes_on_saving;
+    const whole_restore restore = {{raw, checkpoint->prefix.text, self->is_resume, restore_by_keys,
+                                    checkpoint->bundle, &may_drop},
+                                   self,
+                                   checkpoint};
     return engine->vtable.restore ? engine->vtable.restore(engine->self, &restore.base)
                                   : restore_by_keys(&restore.base);
 }

@@ -49,7 +49,7 @@ typedef struct stw_saver_source {
     bool with_meta_graph;
 } stw_saver_source;
 
-/* A stw_save_client's `capture`. */
+/* Copies a state of up to `copy_limit` bytes if the store can. Free `out` either way. */
 STW_MUST_USE stw_status *stw_saver_capture(stw_saver_source *source, size_t copy_limit,
                                            stw_capture *out);
 

@@ -60,15 +60,16 @@ static uint32_t checksum(const stw_state_entry *entry) {
 
 stw_status *stw_buffers_remember(stw_buffers *self) {
     self->checksums.count = 0;
-    STW_TRY(STW_RESERVE(&self->checksums, self->state->tensor_count));
-    for (size_t i = 0; i < self->state->tensor_count; i++)
-        self->checksums.items[self->checksums.count++] = checksum(stw_state_tensor(self->state, i));
+    STW_TRY(STW_RESERVE(&self->checksums, self->state->tracked.count));
+    for (size_t i = 0; i < self->state->tracked.count; i++)
+        self->checksums.items[self->checksums.count++] =
+            checksum(&self->state->tracked.items[i]->entry);
     return NULL;
 }
 
 const char *stw_buffers_find_change(const stw_buffers *self) {
-    for (size_t i = 0; i < self->checksums.count; i++) {
-        const stw_state_entry *entry = stw_state_tensor(self->state, i);
+    for (size_t i = 0; i < self->checksums.count && i < self->state->tracked.count; i++) {
+        const stw_state_entry *entry = &self->state->tracked.items[i]->entry;
         if (checksum(entry) != self->checksums.items[i]) return entry->info.name;
     }
     return NULL;

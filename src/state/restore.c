@@ -1,8 +1,8 @@
 #include "state/restore.h"
 
-#include <stdio.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "base/tensor.h"
 #include "base/thread.h"
 
@@ -96,23 +96,26 @@ void stw_state_load_note(const stw_state *state, const Stw__Note *note) {
 
 /* ---- What would be lost ---- */
 
+enum { MOST_NAMED = 8 };
+
 typedef struct {
-    const char *first;
+    stw_line names;
     size_t count;
 } losses;
 
 static void count_unless_dropped(losses *lost, const stw_state *state, const char *name) {
-    if (!stw_state_may_drop(state, name) && lost->count++ == 0) lost->first = name;
+    if (!stw_state_may_drop(state, name) && lost->count++ < MOST_NAMED)
+        stw_line_append(&lost->names, "%s'%s'", lost->count > 1 ? ", " : "", name);
 }
 
-static stw_status *refuse(losses lost, const char *drop) {
-    if (lost.count == 0) return NULL;
-    char others[32] = "";
-    if (lost.count > 1) (void)snprintf(others, sizeof others, " and %zu more", lost.count - 1);
+static stw_status *refuse(losses *lost, const char *drop) {
+    if (lost->count == 0) return NULL;
+    if (lost->count > MOST_NAMED)
+        stw_line_append(&lost->names, " and %zu more", lost->count - MOST_NAMED);
     return stw_status_format(STW_FAILED_PRECONDITION,
-                             "it has '%s'%s, which this run does not save, and so would lose with "
+                             "it has %s, which this run does not save, and so would lose with "
                              "its old checkpoints. Put that back, or let it go with %s",
-                             lost.first, others, drop);
+                             lost->names.text, drop);
 }
 
 /* A saver of TensorFlow may write strings that describe the model, and that it never reads. */
@@ -123,7 +126,7 @@ stw_status *stw_state_check_keeps_tensors(const stw_state *state, const stw_map 
     for (size_t i = 0; (stored = stw_bundle_entry(bundle, i)); i++)
         if (stored->dtype != STW_STRING && !stw_map_get_text(saved, stored->name))
             count_unless_dropped(&lost, state, stored->name);
-    return refuse(lost, drop);
+    return refuse(&lost, drop);
 }
 
 /* Steward's own entries come and go with its options. */
@@ -136,5 +139,5 @@ stw_status *stw_state_check_keeps_note(const stw_state *state, const Stw__Note *
         if (strncmp(name, own, strlen(own)) != 0 && !stw_state_find(state, STW_IN_NOTE, name))
             count_unless_dropped(&lost, state, name);
     }
-    return refuse(lost, drop);
+    return refuse(&lost, drop);
 }

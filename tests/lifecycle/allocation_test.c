@@ -15,11 +15,12 @@
 
 static atomic_long until_failure; /* the allocation that takes it to 0 fails */
 static atomic_bool has_failed;
+static _Thread_local bool has_opened_file; /* a sanitizer allocates as it starts a thread */
 
 #define UNCHECKED __attribute__((no_sanitize("address", "thread", "undefined")))
 
 UNCHECKED static bool fails(void) {
-    if (until_failure <= 0 || --until_failure != 0) return false;
+    if (!has_opened_file || until_failure <= 0 || --until_failure != 0) return false;
     errno = ENOMEM;
     return has_failed = true;
 }
@@ -90,6 +91,11 @@ static int skip_sync(int fd) {
     return 0;
 }
 
+static int note_open(const char *path, int flags) {
+    has_opened_file = true;
+    return stw_system_fs.open(path, flags);
+}
+
 static void ignore_message(void *user, stw_log_level level, const char *message) {
     (void)user, (void)level, (void)message;
 }
@@ -129,6 +135,7 @@ static void fail_each_allocation(program *train) {
     static stw_fs table;
     table = stw_system_fs;
     table.fsync = skip_sync;
+    table.open = note_open;
     stw_fs_replace(&table);
     stw_log_set_handler(ignore_message, NULL);
     long allocation = 1;

@@ -5,7 +5,6 @@
 
 #include <steward/steward.h>
 
-#include "support/events.h"
 #include "support/held_disk.h"
 #include "support/test.h"
 #include "support/test_clock.h"
@@ -50,6 +49,17 @@ static const char *best(void) {
     if (info) assert_true(saved_count(info->step) == (double)info->step);
     stw_checkpoint_list_destroy(list);
     return found;
+}
+
+static const char *curve(const char *tag) {
+    stw_curves *curves;
+    assert_ok(stw_curves_read("run", &curves));
+    const stw_curve *found = stw_curves_find(curves, tag);
+    const char *points = "";
+    for (size_t i = 0; found && i < found->count; i++)
+        points = text("%s %g@%d", points, found->points[i].value, (int)found->points[i].step);
+    stw_curves_destroy(curves);
+    return points;
 }
 
 /* ---- The end ---- */
@@ -161,8 +171,10 @@ TEST(a_value_after_the_loop_ranks_the_last_checkpoint_and_changes_nothing_else) 
     set_options(10, 100);
     options.keep = 1;
     for (int launch = 0; launch < 3; launch++) assert_ok(score_afterwards(7, -1));
+    assert_ok(score_afterwards(1, -1)); /* the checkpoint has its value */
     assert_string_equal(best(), "5@2");
     assert_true(saved_count(10) == 10);
+    assert_string_equal(curve("score"), " 5@2 7@10");
 
     options.last_step = 12; /* which it reaches only if those three did not use its patience up */
     assert_ok(score_afterwards(1, -1));
@@ -176,26 +188,35 @@ TEST(a_value_after_a_preemption_ranks_nothing) {
     assert_string_equal(best(), "5@2");
 }
 
-static stw_status *evaluate_first(int64_t failing_step) {
+static stw_status *evaluate_first(int64_t failing_step, stw_code code) {
     static const double scores[] = {9, 4, 6, 7, 8};
     options.best_metric = "score";
     options.evaluates_first = true;
     options.patience = 2;
     stw_loop *loop = counting_loop();
-    for (int64_t step; stw_loop_next(loop, &step); count++) {
+    for (int64_t step; stw_loop_next(loop, &step); count += step != failing_step) {
         if (step % 5 == 0) stw_loop_scalar(loop, "score", scores[step / 5]);
-        if (step == failing_step) stw_loop_fail(loop, stw_status_create(STW_INTERNAL, "a bug"));
+        if (step == failing_step) stw_loop_fail(loop, stw_status_create(code, "a bug"));
     }
     return stw_loop_finish(loop);
 }
 
 TEST(a_value_before_the_update_ranks_the_state_that_was_measured) {
     set_options(24, 100);
-    assert_error(evaluate_first(10), STW_INTERNAL, "a bug");
-    assert_ok(evaluate_first(-1)); /* it reports the value of step 10 again, which counts once */
+    assert_error(evaluate_first(10, STW_INTERNAL), STW_INTERNAL, "a bug");
+    assert_ok(
+        evaluate_first(-1, STW_OK)); /* it reports the value of step 10 again, which counts once */
     assert_true(count == 16);
     assert_string_equal(best(), "4@5");
-    assert_contains(events_in("run"), "score=4@5");
+    assert_string_equal(curve("score"), " 9@0 4@5 6@10 7@15");
+}
+
+TEST(a_value_before_the_end_of_the_input_counts_once) {
+    set_options(24, 100);
+    assert_ok(evaluate_first(10, STW_OUT_OF_RANGE));
+    options.last_step++;
+    assert_ok(evaluate_first(-1, STW_OK));
+    assert_true(count == 16);
 }
 
 TEST(a_value_that_should_come_before_the_update_is_refused_after_it) {
@@ -207,6 +228,166 @@ TEST(a_value_that_should_come_before_the_update_is_refused_after_it) {
     while (stw_loop_next(loop, NULL)) stw_loop_scalar(loop, "score", ++count);
     assert_error(stw_loop_finish(loop), STW_FAILED_PRECONDITION, "had changed 'count'");
     assert_string_equal(best(), "");
+}
+
+static stw_status *fail_once(void *failures, void *host, size_t size) {
+    *(double *)host = count;
+    (void)size;
+    bool fails = count == 3 && (*(int *)failures)++ == 0;
+    return stw_status_create(fails ? STW_INTERNAL : STW_OK, "device lost");
+}
+
+static stw_status *copy_in(void *user, const void *host, size_t size) {
+    (void)user, (void)host, (void)size;
+    return NULL;
+}
+
+TEST(a_value_whose_save_fails_ranks_no_later_state) {
+    set_options(9, 100);
+    options.best_metric = "score";
+    options.evaluates_first = true;
+    stw_loop *loop = counting_loop();
+    stw_loop_track_device(loop, "device", STW_FLOAT64, 0, NULL, fail_once, copy_in, &(int){0});
+    for (int64_t step; stw_loop_next(loop, &step); count++)
+        if (step == 3) stw_loop_scalar(loop, "score", 1);
+    assert_error(stw_loop_finish(loop), STW_INTERNAL, "device lost");
+    assert_true(saved_count(4) == 4);
+    assert_string_equal(best(), "");
+}
+
+TEST(a_value_after_a_stop_and_a_break_is_of_the_last_state) {
+    set_options(9, 100);
+    options.best_metric = "score";
+    options.evaluates_first = true;
+    stw_loop *loop = counting_loop();
+    while (stw_loop_next(loop, NULL) && ++count < 4) {}
+    stw_loop_stop(loop);
+    stw_loop_scalar(loop, "score", 1);
+    assert_ok(stw_loop_finish(loop));
+    assert_string_equal(best(), "1@4");
+}
+
+/* ---- Hooks and callbacks ---- */
+
+static stw_status *run_with_hook(stw_hook *hook) {
+    options.hooks = &hook;
+    options.hook_count = 1;
+    stw_status *status = count_to_the_end(counting_loop());
+    stw_hook_destroy(hook);
+    return status;
+}
+
+static stw_status *run_with_callback(stw_status *(*after_create_session)(void *, stw_context *)) {
+    stw_hook *hook;
+    const stw_hook_vtable vtable = {sizeof vtable, .after_create_session = after_create_session};
+    assert_ok(stw_hook_create(&vtable, NULL, &hook));
+    return run_with_hook(hook);
+}
+
+TEST(a_hook_that_stops_later_does_not_raise_the_last_step) {
+    set_options(10, 100);
+    stw_hook *hook;
+    assert_ok(stw_stop_at_step_hook(STW_DEFAULT, 100, &hook));
+    assert_ok(run_with_hook(hook));
+    assert_true(count == 10);
+}
+
+static stw_status *score_the_start(void *user, stw_context *context) {
+    (void)user;
+    return stw_context_report(context, "score", 0.5);
+}
+
+TEST(a_hook_may_rank_the_initial_state) {
+    set_options(3, 100);
+    options.best_metric = "score";
+    assert_ok(run_with_callback(score_the_start));
+    assert_string_equal(best(), "0.5@0");
+}
+
+static stw_status *run_out_of_range(void *user, stw_context *context) {
+    (void)user, (void)context;
+    return stw_status_create(STW_OUT_OF_RANGE, "a bad index");
+}
+
+TEST(a_start_that_is_out_of_range_is_no_end_of_the_input) {
+    set_options(3, 100);
+    assert_error(run_with_callback(run_out_of_range), STW_OUT_OF_RANGE, "a bad index");
+}
+
+static stw_status *go_back_to_2(void *user, stw_session *session, int64_t bad_step, int attempt) {
+    (void)user, (void)bad_step, (void)attempt;
+    stw_saver *saver;
+    STW_TRY(stw_saver_create(stw_session_engine(session), NULL, &saver));
+    stw_status *status = stw_saver_restore(saver, session, "run/model.ckpt-2");
+    stw_saver_destroy(saver);
+    return status;
+}
+
+TEST(a_checkpoint_that_a_callback_restores_brings_its_step) {
+    stw_safety safety = STW_SAFETY_INIT;
+    safety.max_rollbacks = 1;
+    safety.on_rollback = go_back_to_2;
+    set_options(10, 2);
+    options.safety = &safety;
+    int steps_run = 0;
+    stw_loop *loop = counting_loop();
+    for (; stw_loop_next(loop, NULL); count++) stw_loop_loss(loop, ++steps_run == 7 ? NAN : 1);
+    assert_ok(stw_loop_finish(loop));
+    assert_int_equal(steps_run, 7 + 8);
+    assert_true(saved_count(10) == 10);
+}
+
+TEST(a_repeated_rollback_does_not_go_back_to_an_old_best_checkpoint) {
+    stw_safety safety = STW_SAFETY_INIT;
+    safety.max_rollbacks = 2;
+    set_options(100, 10);
+    options.safety = &safety;
+    options.keep = 1;
+    options.best_metric = "score";
+    stw_loop *loop = counting_loop();
+    while (stw_loop_next(loop, NULL)) {
+        if (++count == 5) stw_loop_scalar(loop, "score", 1);
+        stw_loop_loss(loop, count == 58 ? NAN : 1);
+    }
+    assert_error(stw_loop_finish(loop), STW_FAILED_PRECONDITION, "gave up");
+    assert_int_equal(logged("model.ckpt-55"), 2);
+    assert_false(file_exists("run/abandoned-1"));
+}
+
+/* The best of the first attempt is given up with its checkpoint, and the one before is back. */
+TEST(a_repeated_rollback_finds_the_best_checkpoint_of_its_time) {
+    stw_safety safety = STW_SAFETY_INIT;
+    safety.max_rollbacks = 2;
+    set_options(90, 10);
+    options.safety = &safety;
+    options.keep = 2;
+    options.best_metric = "score";
+    int failures = 0;
+    stw_loop *loop = counting_loop();
+    while (stw_loop_next(loop, NULL)) {
+        if (++count == 10) stw_loop_scalar(loop, "score", 2);
+        if (count == 50) stw_loop_scalar(loop, "score", failures == 0 ? 1 : 5);
+        if (count == 80) stw_loop_scalar(loop, "score", 3);
+        stw_loop_loss(loop, count == 55 && failures++ < 2 ? NAN : 1);
+    }
+    assert_ok(stw_loop_finish(loop));
+    assert_string_equal(best(), "2@10");
+
+    options.last_step = 120;
+    loop = counting_loop();
+    while (stw_loop_next(loop, NULL))
+        if (++count == 100) stw_loop_scalar(loop, "score", 1);
+    assert_ok(stw_loop_finish(loop));
+    assert_string_equal(best(), "1@100");
+    assert_false(file_exists("run/model.ckpt-10.index"));
+}
+
+TEST(an_input_that_ends_at_the_old_last_step_finishes_the_run) {
+    set_options(10, 5);
+    assert_ok(count_to_the_end(counting_loop()));
+    options.last_step = 20;
+    assert_int_equal(steps_begun_until(10, true), 1);
+    assert_int_equal(steps_begun_until(15, true), 0);
 }
 
 /* ---- Saved state ---- */
@@ -221,7 +402,8 @@ TEST(state_that_is_no_longer_tracked_is_dropped_only_on_request) {
 
     const char *before = files_in("run");
     options.last_step = 20;
-    assert_error(count_to_the_end(counting_loop()), STW_FAILED_PRECONDITION, "'adam/m' and 1 more");
+    assert_error(count_to_the_end(counting_loop()), STW_FAILED_PRECONDITION,
+                 "'adam/m', 'adam/v', which");
     loop = counting_loop();
     stw_loop_drop(loop, "adam/m");
     stw_loop_drop(loop, "adam/");
@@ -289,6 +471,16 @@ RUN_TESTS(CASE(a_run_that_was_stopped_or_ran_out_of_input_takes_no_more_steps),
           CASE(a_value_after_a_preemption_ranks_nothing),
           CASE(a_value_before_the_update_ranks_the_state_that_was_measured),
           CASE(a_value_that_should_come_before_the_update_is_refused_after_it),
+          CASE(a_value_whose_save_fails_ranks_no_later_state),
+          CASE(a_value_after_a_stop_and_a_break_is_of_the_last_state),
+          CASE(a_hook_that_stops_later_does_not_raise_the_last_step),
+          CASE(a_hook_may_rank_the_initial_state),
+          CASE(a_start_that_is_out_of_range_is_no_end_of_the_input),
+          CASE(a_checkpoint_that_a_callback_restores_brings_its_step),
+          CASE(a_repeated_rollback_does_not_go_back_to_an_old_best_checkpoint),
+          CASE(an_input_that_ends_at_the_old_last_step_finishes_the_run),
+          CASE(a_value_before_the_end_of_the_input_counts_once),
+          CASE(a_repeated_rollback_finds_the_best_checkpoint_of_its_time),
           CASE(state_that_is_no_longer_tracked_is_dropped_only_on_request),
           CASE(the_last_state_is_saved_after_a_failed_save),
           CASE(steps_beside_a_save_that_finds_nan_are_no_progress))

@@ -35,6 +35,24 @@ TEST(a_value_after_the_last_step_ranks_the_checkpoint_and_changes_no_variable) {
     assert_true(toy_fetch(rig.session, "w") == toy_weight(5));
 }
 
+TEST(a_value_after_the_program_has_seen_a_preemption_neither_ranks_nor_counts) {
+    rig.engine = toy_engine();
+    rig.training.logdir = "run";
+    rig.training.best_metric = "score";
+    rig.training.patience = 1;
+    rig_open_training();
+    assert_ok(stw_session_run_op(rig.session, "train"));
+    stw_preempt();
+    assert_ok(stw_session_report(rig.session, "score", 2)); /* still in its loop */
+    assert_true(stw_session_should_stop(rig.session));
+    assert_ok(stw_session_report(rig.session, "score", 3));
+    assert_error(rig_finish(NULL), STW_PREEMPTED, "");
+    assert_true(latest().metric_value == 2);
+    assert_int_equal(latest().end, STW_RUN_PREEMPTED);
+    assert_ok(rig_finish(train_to(4)));
+    assert_int_equal(latest().step, 4);
+}
+
 TEST(tracked_bytes_are_dropped_only_on_request) {
     int position = 0;
     rig.engine = toy_engine();
@@ -130,6 +148,7 @@ TEST(a_supervisor_records_a_preemption_and_the_end_of_the_input) {
 }
 
 RUN_TESTS(RIG_CASE(a_value_after_the_last_step_ranks_the_checkpoint_and_changes_no_variable),
+          RIG_CASE(a_value_after_the_program_has_seen_a_preemption_neither_ranks_nor_counts),
           RIG_CASE(tracked_bytes_are_dropped_only_on_request),
           RIG_CASE(a_variable_is_dropped_only_on_request),
           RIG_CASE(the_end_of_the_input_is_recorded_and_another_session_trains_on),

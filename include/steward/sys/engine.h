@@ -120,11 +120,11 @@ typedef enum stw_default_op {
 typedef struct stw_restore {
     stw_session *session;
     const char *prefix;
-    const stw_bundle *bundle; /* that checkpoint, open */
-    bool is_resume;           /* the program named a run directory, and not this one checkpoint */
-    bool may_drop; /* what the model lacks; the engine may set it, if the user has said so */
+    bool is_resume; /* the program named a run directory, and not this one checkpoint */
     /* Checks the checkpoint against the store's entries, and loads each from its own key. */
     stw_status *(*by_keys)(const struct stw_restore *restore);
+    const stw_bundle *bundle; /* the checkpoint, open */
+    bool *may_drop;           /* the engine sets it if the user lets go of what the model lacks */
 } stw_restore;
 
 /* Every method but `destroy` is thread-safe, and works on a finalized graph too. */
@@ -147,7 +147,7 @@ typedef struct stw_engine_vtable {
     /* Optional. Lends bytes, of up to 1 MiB, that go into each checkpoint of the whole state. */
     stw_status *(*record)(void *self, stw_bytes *out);
     /* Optional. Refuses the checkpoint, calls `by_keys`, or loads the variables another way. */
-    stw_status *(*restore)(void *self, stw_restore *restore);
+    stw_status *(*restore)(void *self, const stw_restore *restore);
     /* Optional. Does a warm start from the checkpoint `prefix` if the engine knows its variables
      * by more than their keys, and otherwise leaves `out_is_done` false. */
     stw_status *(*warm_start)(void *self, stw_session *session, const char *prefix,

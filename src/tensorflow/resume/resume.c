@@ -227,13 +227,13 @@ static stw_status *assign_new_rates(const comparison *c, stw_tf_assigner *assign
     return NULL;
 }
 
-static stw_status *restore_compared(comparison *c, stw_restore *restore) {
+static stw_status *restore_compared(comparison *c, const stw_restore *restore) {
     const stw_bundle *bundle = restore->bundle;
     stw_tf_launch *launch = &c->model->launch;
     STW_TRY(restore->is_resume ? compare(c, launch->fingerprint) : compare_without_settings(c));
     if (restore->is_resume && c->changes) {
         STW_TRY(check_accepted(c));
-        restore->may_drop = true;
+        *restore->may_drop = true;
         STW_TRY(
             stw_keras_restore(c->model, restore, bundle,
                               c->has_same_graph ? STW_KERAS_SAME_MODEL : STW_KERAS_CHANGED_MODEL));
@@ -252,7 +252,7 @@ static stw_status *restore_compared(comparison *c, stw_restore *restore) {
     return stw_tf_compare_machines(c->stored->machine, &launch->machine);
 }
 
-stw_status *stw_tf_restore_whole(void *self, stw_restore *restore) {
+stw_status *stw_tf_restore_whole(void *self, const stw_restore *restore) {
     STW_TRY(stw_tf_record(self, &(stw_bytes){0}));
     stw_bytes bytes = stw_bundle_note(restore->bundle);
     Stw__Note *note = stw__note__unpack(NULL, bytes.size, (const uint8_t *)bytes.data);

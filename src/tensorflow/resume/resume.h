@@ -8,7 +8,7 @@
 
 /* The engine's methods. */
 stw_status *stw_tf_record(void *self, stw_bytes *out);
-stw_status *stw_tf_restore_whole(void *self, stw_restore *restore);
+stw_status *stw_tf_restore_whole(void *self, const stw_restore *restore);
 
 /* Whether the model trained the checkpoint, as far as that is known. */
 STW_MUST_USE stw_status *stw_tf_likeness(stw_tf_model *model, const stw_checkpoint *checkpoint,
