@@ -1,5 +1,6 @@
 #include "bench.h"
 
+#include <glob.h>
 #include <inttypes.h>
 #include <malloc.h>
 #include <stdio.h>
@@ -47,15 +48,21 @@ double resident_mib(void) {
     return strtod(must_have(strchr(pages, ' ')), NULL) * (double)sysconf(_SC_PAGESIZE) / MIB;
 }
 
+static bool exists(const char *pattern) {
+    glob_t found;
+    bool is_found = glob(pattern, 0, NULL, &found) == 0;
+    globfree(&found);
+    return is_found;
+}
+
 void wait_for_commit(int64_t step) {
     char index[64];
     (void)snprintf(index, sizeof index, "run/model.ckpt-%" PRId64 ".index", step);
-    while (access(index, F_OK) != 0 || access("run/.steward-staging/state", F_OK) == 0)
-        usleep(1000);
+    while (access(index, F_OK) != 0 || exists("run/.steward-staging-*/state")) usleep(1000);
 }
 
 static bool is_saving(void) {
-    return access("run/.steward-staging", F_OK) == 0;
+    return exists("run/.steward-staging-*");
 }
 
 void wait_for_clean_up(void) {

@@ -1,5 +1,6 @@
-/* Looks at the checkpoints of a run directory. It takes no lock and changes nothing, so it works on
- * a live run, whose older checkpoints may vanish at any time. Every call is thread-safe. */
+/* Looks at the checkpoints of a run directory, and takes a run back to one. A list takes no lock
+ * and changes nothing, so it works on a live run, whose older checkpoints may vanish at any time.
+ * Every call is thread-safe. */
 #ifndef STEWARD_RUN_DIRECTORY_H
 #define STEWARD_RUN_DIRECTORY_H
 
@@ -61,6 +62,15 @@ STW_API const char *stw_checkpoint_list_tracked(const stw_checkpoint_list *list,
 /* Whether a run had the directory, or had been killed while it did. Only trying the lock could tell
  * which, and that might turn a run away. */
 STW_API bool stw_checkpoint_list_is_claimed(const stw_checkpoint_list *list);
+
+#define STW_BEST_STEP (-2)
+
+/* Makes the checkpoint of `step`, or the best for STW_BEST_STEP, the one that the run goes on from,
+ * even if the run was finished. The later ones move into a new folder `abandoned-N`, and the curves
+ * end at that step. A kill leaves the checkpoints as before or as after. It refuses a live run.
+ * `out_step` may be NULL. */
+STW_API STW_MUST_USE stw_status *stw_run_rewind(const char *directory, int64_t step,
+                                                int64_t *out_step);
 
 STW_END_DECLS
 

@@ -38,11 +38,15 @@ typedef struct stw_safety {
     bool handle_signals;
 
     void *user; /* borrowed until the session is closed */
+
+    /* A save that the disk refuses is tried again while training goes on. The run fails once none
+     * has worked for this long, or after a signal for its grace period. 0 fails at once. */
+    double save_retry_secs;
 } stw_safety;
 
 #define STW_SAFETY_INIT                                                                            \
     STW_INIT(stw_safety, .max_recoveries = 10, .backoff_secs = 0.1, .max_backoff_secs = 30,        \
-             .check_nan = true, .handle_signals = true)
+             .check_nan = true, .handle_signals = true, .save_retry_secs = 3600)
 
 /* Fills the caller's `safety`, of `size` bytes, with the defaults. Thread-safe. */
 STW_API void stw_safety_init(stw_safety *safety, size_t size);

@@ -29,8 +29,8 @@ static int system_scandir(const char *path, struct dirent ***out) {
 }
 
 const stw_fs stw_system_fs = {
-    system_open, pread,  write, fsync,  close, flock, fstat,
-    stat,        rename, link,  unlink, mkdir, rmdir, system_scandir,
+    system_open, pread, write,  fsync, close, flock,          fstat,   stat,
+    rename,      link,  unlink, mkdir, rmdir, system_scandir, statvfs, getentropy,
 };
 
 static const stw_fs *_Atomic current = &stw_system_fs;
@@ -140,7 +140,9 @@ void stw_file_start_writeback(stw_file *file) {
 
 stw_status *stw_file_try_lock(stw_file *file, bool *out_locked) {
     *out_locked = fs()->flock(file->fd, LOCK_EX | LOCK_NB) == 0;
-    return *out_locked || errno == EWOULDBLOCK ? NULL : check(-1, "lock", file->path);
+    if (*out_locked || errno == EWOULDBLOCK) return NULL;
+    if (errno == ENOLCK || errno == EINVAL) errno = ENOSYS;
+    return check(-1, "lock", file->path);
 }
 
 /* ---- By path ---- */
@@ -159,10 +161,15 @@ static stw_status *read_all(const stw_file *file, size_t limit, stw_buffer *out)
     return NULL;
 }
 
+/* On NFS, a file that another machine replaces goes stale under its reader. */
 stw_status *stw_fs_read(const char *path, size_t limit, stw_buffer *out) {
-    stw_file *file;
-    STW_TRY(stw_file_open(path, O_RDONLY, &file));
-    return stw_file_close(file, read_all(file, limit, out));
+    for (int tries = 5;; tries--) {
+        stw_file *file;
+        stw_status *status = stw_file_open(path, O_RDONLY, &file);
+        if (!status) status = stw_file_close(file, read_all(file, limit, out));
+        if (tries == 1 || !stw_status_has_errno(status, ESTALE)) return status;
+        stw_status_free(status);
+    }
 }
 
 stw_status *stw_fs_write(const char *path, const void *data, size_t size) {
@@ -188,7 +195,15 @@ stw_status *stw_fs_replace_file(const char *path, const void *data, size_t size)
 stw_status *stw_fs_sync(const char *path) {
     stw_file *file;
     STW_TRY(stw_file_open(path, O_RDONLY, &file));
-    return stw_file_close(file, stw_file_sync(file));
+    stw_status *status = stw_file_sync(file);
+    struct stat about;
+    if (stw_status_in(status,
+                      STW_CODE_BIT(STW_INVALID_ARGUMENT) | STW_CODE_BIT(STW_UNIMPLEMENTED)) &&
+        fs()->fstat(file->fd, &about) == 0 && S_ISDIR(about.st_mode)) {
+        stw_status_free(status);
+        status = NULL;
+    }
+    return stw_file_close(file, status);
 }
 
 stw_status *stw_fs_stat(const char *path, struct stat *out) {
@@ -276,6 +291,21 @@ stw_status *stw_fs_remove_tree(const char *path) { /* NOLINT(misc-no-recursion) 
 
 stw_status *stw_fs_make_directory(const char *path) {
     return check(fs()->mkdir(path, 0777), "create the directory", path);
+}
+
+stw_status *stw_fs_remove_directory(const char *path) {
+    return fs()->rmdir(path) == 0 || errno == ENOENT ? NULL : check(-1, "remove", path);
+}
+
+uint64_t stw_fs_free_space(const char *path) {
+    struct statvfs about;
+    if (fs()->statvfs(path, &about) != 0 || about.f_blocks == 0) return UINT64_MAX;
+    return (uint64_t)about.f_bfree * about.f_frsize;
+}
+
+stw_status *stw_fs_unique_number(uint64_t *out) {
+    if (fs()->getentropy(out, sizeof *out) == 0) return NULL;
+    return stw_status_from_errno(errno, "cannot get a random number");
 }
 
 static stw_status *ensure_directory(const char *path) {

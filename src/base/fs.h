@@ -4,6 +4,7 @@
 
 #include <dirent.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/types.h>
 
 #include "base/memory.h"
@@ -24,6 +25,8 @@ typedef struct stw_fs {
     int (*mkdir)(const char *path, mode_t mode);
     int (*rmdir)(const char *path);
     int (*scandir)(const char *path, struct dirent ***out);
+    int (*statvfs)(const char *path, struct statvfs *out);
+    int (*getentropy)(void *out, size_t size); /* for names that nobody else has */
 } stw_fs;
 
 extern const stw_fs stw_system_fs;
@@ -65,7 +68,8 @@ void stw_file_set_direct(stw_file *file, bool is_direct);
 /* Has the disk start on what was written so far, so that a later sync finds little left to do. */
 void stw_file_start_writeback(stw_file *file);
 
-/* Takes an exclusive lock that lasts until the file is closed, unless someone else has it. */
+/* Takes an exclusive lock that lasts until the file is closed, unless someone else has it.
+ * STW_UNIMPLEMENTED on a file system that has no locks. */
 STW_MUST_USE stw_status *stw_file_try_lock(stw_file *file, bool *out_locked);
 
 /* ---- By path ---- */
@@ -81,7 +85,8 @@ STW_SHARED STW_MUST_USE stw_status *stw_fs_write(const char *path, const void *d
 STW_SHARED STW_MUST_USE stw_status *stw_fs_replace_file(const char *path, const void *data,
                                                         size_t size);
 
-/* Syncs a file, or a directory's entries. */
+/* Syncs a file, or a directory's entries. A file system that has no such thing for a directory, as
+ * CIFS has not, keeps them on its server, so that is no error. */
 STW_SHARED STW_MUST_USE stw_status *stw_fs_sync(const char *path);
 
 STW_SHARED STW_MUST_USE stw_status *stw_fs_stat(const char *path, struct stat *out);
@@ -108,6 +113,14 @@ STW_SHARED STW_MUST_USE stw_status *stw_fs_remove_tree(const char *path);
 
 /* Makes one directory, and does not sync its parent. */
 STW_SHARED STW_MUST_USE stw_status *stw_fs_make_directory(const char *path);
+
+/* Removes an empty directory, if it is there. */
+STW_MUST_USE stw_status *stw_fs_remove_directory(const char *path);
+
+/* The free bytes of the file system, or UINT64_MAX if it does not say. */
+uint64_t stw_fs_free_space(const char *path);
+
+STW_MUST_USE stw_status *stw_fs_unique_number(uint64_t *out);
 
 /* Makes a directory and its missing parents, durably. */
 STW_SHARED STW_MUST_USE stw_status *stw_fs_make_directories(const char *path);

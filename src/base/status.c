@@ -102,6 +102,17 @@ stw_status *stw_status_from_errno(int error, const char *format, ...) {
     return status;
 }
 
+bool stw_status_has_errno(const stw_status *status, int error) {
+    char cause[128];
+    return status && strstr(status->message, strerror_r(error, cause, sizeof cause));
+}
+
+void stw_status_omit(stw_status *status, const char *text) {
+    size_t length = strlen(text);
+    for (char *at; status && length > 0 && (at = strstr(status->message, text));)
+        memmove(at, at + length, strlen(at + length) + 1);
+}
+
 stw_status *stw_status_first(stw_status *first, stw_status *second) {
     if (!first) return second;
     stw_status_free(second);

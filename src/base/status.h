@@ -13,6 +13,12 @@ STW_SHARED STW_MUST_USE stw_status *stw_out_of_memory(void) __attribute__((retur
 STW_SHARED STW_MUST_USE stw_status *stw_status_from_errno(int error, const char *format, ...)
     __attribute__((format(printf, 2, 3), returns_nonnull));
 
+/* Whether the message names this system error, as ours and TensorFlow's do. */
+bool stw_status_has_errno(const stw_status *status, int error);
+
+/* Takes each `text` out of the message. */
+void stw_status_omit(stw_status *status, const char *text);
+
 /* An error about NaN, which a rollback may cure. Its message ends with STW_NAN_ADVICE. Clones and
  * annotations keep what it is. */
 #define STW_NAN_ADVICE ": lower the learning rate, check the data, or turn rollback on"

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include <steward/log.h>
+
 #include "base/clock.h"
 #include "base/options.h"
 #include "base/thread.h"
@@ -29,6 +31,7 @@ stw_status *stw_checkpointer_init(stw_checkpointer *self, const stw_save_policy 
     self->policy.directory = self->directory.text;
     self->policy.basename = stw_path_base(self->unsuffixed.text);
     self->policy.retention.best_metric = self->best_metric;
+    self->policy.retention.may_make_room = true;
     return stw_timer_init(&self->timer, policy->every_steps, policy->every_secs,
                           "the checkpoint hook");
 }
@@ -44,8 +47,15 @@ stw_status *stw_checkpointer_attach(stw_checkpointer *self, stw_claims *claims,
     return stw_claim_directory(claims, self->directory.text, STW_CLAIM_SAVING, &self->locked);
 }
 
+static void drop_capture(stw_checkpointer *self) {
+    stw_capture_free(&self->capture);
+    self->holds_copy = false;
+}
+
 stw_status *stw_checkpointer_detach(stw_checkpointer *self) {
     stw_status *status = stw_checkpointer_collect(self, true);
+    drop_capture(self);
+    self->outage.is_on = false;
     stw_unclaim_directory(self->claims, self->locked, STW_CLAIM_SAVING);
     self->locked = NULL;
     return status;
@@ -76,6 +86,7 @@ static void begin_interval(stw_checkpointer *self, stw_moment moment) {
 
 void stw_checkpointer_start(stw_checkpointer *self, stw_moment moment, size_t size, bool is_saved) {
     stw_run_directory_set_keeps_all(self->locked, self->policy.retention.keep == 0);
+    drop_capture(self);
     self->size = size;
     self->committed_step = is_saved ? moment.step : -1;
     bool is_scored = self->is_scored;
@@ -96,7 +107,9 @@ bool stw_checkpointer_has(const stw_checkpointer *self, stw_moment moment) {
 }
 
 bool stw_checkpointer_is_due(const stw_checkpointer *self, stw_moment moment) {
-    if (self->owes_save || self->is_scored) return true;
+    if (self->is_scored) return true;
+    if (self->outage.is_on) return !self->is_in_background && stw_now() >= self->outage.retry_at;
+    if (self->owes_save) return true;
     /* If the global step stands still, the count of changes stands in for it. */
     int64_t changes = (int64_t)(moment.changes - self->latest.changes);
     bool has_moved = moment.step != self->latest.step;
@@ -104,8 +117,9 @@ bool stw_checkpointer_is_due(const stw_checkpointer *self, stw_moment moment) {
 }
 
 stw_due stw_checkpointer_next_due(const stw_checkpointer *self) {
-    bool is_busy = self->is_in_background || self->owes_save || self->is_scored;
-    return is_busy ? STW_DUE_NOW : stw_timer_next_due(&self->timer);
+    if (self->is_in_background || self->is_scored) return STW_DUE_NOW;
+    if (self->outage.is_on) return (stw_due){INT64_MAX, self->outage.retry_at};
+    return self->owes_save ? STW_DUE_NOW : stw_timer_next_due(&self->timer);
 }
 
 size_t stw_checkpointer_copy_limit(const stw_checkpointer *self) {
@@ -142,19 +156,39 @@ static stw_status *announce(const stw_checkpointer *self) {
     return client->on_commit ? client->on_commit(client->user, &self->save) : NULL;
 }
 
+/* Errors of the disk may pass, unlike those of a task, a device or the state itself. In a run that
+ * has never saved, a missing path or right is most likely a mistake in its set-up. */
+static stw_status *write_in_turn(stw_checkpointer *self) {
+    uint32_t passing = STW_CODE_BIT(STW_RESOURCE_EXHAUSTED) | STW_CODE_BIT(STW_UNKNOWN);
+    if (self->committed_step >= 0)
+        passing |= STW_CODE_BIT(STW_PERMISSION_DENIED) | STW_CODE_BIT(STW_NOT_FOUND);
+    stw_status *status = stw_run_directory_save_in_turn(self->locked, &self->save);
+    self->may_pass = stw_status_in(status, passing);
+    return status;
+}
+
+static void end_outage(stw_checkpointer *self) {
+    if (self->outage.is_on)
+        stw_log(STW_LOG_INFO, "saving works again, after %.0f s", stw_now() - self->outage.since);
+    self->outage.is_on = false;
+}
+
 /* Takes and returns the result of the latest save. */
 static stw_status *conclude(stw_checkpointer *self, stw_status *result) {
-    stw_capture_free(&self->capture);
+    self->holds_copy = self->may_pass && self->capture.is_copy && !isnan(self->save.metric_value);
+    if (!self->holds_copy) drop_capture(self);
     stw_status_set_refused_save(result, (stw_refused_save){self->save.step, self->committed_step});
-    if (!result) self->committed_step = self->save.step;
-    self->owes_save |= result != NULL;
-    return result;
+    self->owes_save |= result && !self->holds_copy;
+    if (result) return result;
+    self->committed_step = self->save.step;
+    end_outage(self);
+    return NULL;
 }
 
 static void *write_in_background(void *argument) {
     stw_checkpointer *self = argument;
     double start = stw_now();
-    self->result = stw_run_directory_save_in_turn(self->locked, &self->save);
+    self->result = write_in_turn(self);
     self->thread_secs = stw_now() - start;
     if (!self->result) self->result = announce(self);
     self->is_written = true;
@@ -172,37 +206,66 @@ stw_status *stw_checkpointer_collect(stw_checkpointer *self, bool wait) {
 
 /* The turn is taken here, so that a restore which follows finds this save done. Without a thread,
  * training waits. */
-static stw_status *start_writing(stw_checkpointer *self) {
+static stw_status *start_writing(stw_checkpointer *self, bool may_go_on) {
     stw_run_directory_take_turn(self->locked);
-    if (self->capture.is_copy) {
+    if (may_go_on && self->capture.is_copy) {
         self->is_written = false;
         stw_status *failure = stw_thread_spawn_aside(write_in_background, self, &self->thread);
         self->is_in_background = !failure;
         stw_status_free(failure);
     }
-    return self->is_in_background ? NULL
-                                  : stw_run_directory_save_in_turn(self->locked, &self->save);
+    return self->is_in_background ? NULL : write_in_turn(self);
 }
 
 stw_status *stw_checkpointer_save(stw_checkpointer *self, stw_moment moment, bool may_go_on) {
     double start = stw_now();
     size_t copy_limit = may_go_on ? stw_checkpointer_copy_limit(self) : 0;
+    self->may_pass = false;
     stw_status *status = describe_save(self, moment, &self->capture);
     if (!status)
         status = self->client.capture(self->client.user, moment.step, copy_limit, &self->capture);
-    if (!status && !stw_capture_is_empty(&self->capture)) status = start_writing(self);
+    if (!status && !stw_capture_is_empty(&self->capture)) status = start_writing(self, may_go_on);
     self->stall_secs = stw_now() - start;
-    if (!self->is_in_background) STW_TRY(conclude(self, status ? status : announce(self)));
-    begin_interval(self, moment); /* afterwards, so that a slow save leaves time to train */
-    return NULL;
+    if (!self->is_in_background) status = conclude(self, status ? status : announce(self));
+    /* Afterwards, so that a slow save leaves time to train. */
+    if (!status || self->holds_copy) begin_interval(self, moment);
+    return status;
+}
+
+stw_status *stw_checkpointer_write_again(stw_checkpointer *self, bool may_go_on) {
+    stw_status *status = start_writing(self, may_go_on);
+    return self->is_in_background ? NULL : conclude(self, status ? status : announce(self));
 }
 
 stw_status *stw_checkpointer_amend(stw_checkpointer *self, stw_moment moment) {
+    self->may_pass = false;
     STW_TRY(describe_save(self, moment, NULL));
+    stw_run_directory_take_turn(self->locked);
     /* A run with no state has no state file. */
-    STW_TRY(stw_status_ignore(stw_run_directory_save(self->locked, &self->save),
-                              STW_CODE_BIT(STW_NOT_FOUND)));
+    STW_TRY(stw_status_ignore(write_in_turn(self), STW_CODE_BIT(STW_NOT_FOUND)));
+    self->may_pass = self->is_scored = false;
     self->latest = moment;
-    self->is_scored = false;
+    end_outage(self);
     return announce(self);
+}
+
+/* ---- A save that fails ---- */
+
+stw_status *stw_checkpointer_tolerate(stw_checkpointer *self, stw_status *failure,
+                                      double limit_secs) {
+    const double first_pause_secs = 0.25, longest_pause_secs = 30;
+    if (!failure || !self->may_pass || limit_secs == 0) return failure;
+    stw_outage *outage = &self->outage;
+    double now = stw_now();
+    if (!outage->is_on) *outage = (stw_outage){true, now, .pause_secs = first_pause_secs};
+    double left = outage->since + limit_secs - now;
+    if (left <= 0)
+        return stw_status_annotate(failure, "gave up after %.0f s in which no save worked",
+                                   now - outage->since);
+    stw_log(STW_LOG_WARNING, "%s; trying again for up to %.0f s", stw_status_message(failure),
+            ceil(left));
+    stw_status_free(failure);
+    outage->retry_at = now + fmin(outage->pause_secs, left);
+    outage->pause_secs = fmin(2 * outage->pause_secs, longest_pause_secs);
+    return NULL;
 }

@@ -40,6 +40,14 @@ typedef struct stw_moment {
     stw_ending ending;
 } stw_moment;
 
+/* A stretch of time in which every write fails, for a cause that may pass. */
+typedef struct stw_outage {
+    bool is_on;
+    double since;
+    double retry_at;
+    double pause_secs;
+} stw_outage;
+
 typedef struct stw_checkpointer {
     stw_save_policy policy; /* pointing at the copies below */
     stw_path directory;
@@ -67,6 +75,9 @@ typedef struct stw_checkpointer {
     atomic_bool is_written;
     stw_status *result;
     double thread_secs;
+    bool may_pass;   /* it failed in writing, as on a full disk */
+    bool holds_copy; /* of a ranked state, which no later save can stand in for */
+    stw_outage outage;
 
     double stall_secs; /* what saving costs, as last measured */
     double write_secs;
@@ -99,6 +110,14 @@ stw_due stw_checkpointer_next_due(const stw_checkpointer *self);
 
 /* Returns the result of a background save that has ended, or with `wait` of one that is going. */
 STW_MUST_USE stw_status *stw_checkpointer_collect(stw_checkpointer *self, bool wait);
+
+/* Takes the `failure` of the latest call. Warns of it and plans another try, unless it is there to
+ * stay or writing has failed for `limit_secs`. Then it is returned. */
+STW_MUST_USE stw_status *stw_checkpointer_tolerate(stw_checkpointer *self, stw_status *failure,
+                                                   double limit_secs);
+
+/* While it `holds_copy`, this takes the place of the two below. */
+STW_MUST_USE stw_status *stw_checkpointer_write_again(stw_checkpointer *self, bool may_go_on);
 
 /* For these two, the save before must have been collected. The second records a score or an ending
  * in the checkpoint that has `moment` already. */

@@ -14,35 +14,39 @@
  *    name, and only then loses its first.
  * 4. Publish. Rename the data, then the index, then the state file, and sync the directory after
  *    each, so that nothing durable points at something that is not.
- * 5. Settle. Bring back a replaced checkpoint if its successor did not arrive, delete the garbage
+ * 5. Recover. Bring back a replaced checkpoint if its successor did not arrive, delete the garbage
  *    that the state file does not need, and remove the staging directory.
  *
- * Settling goes by the files alone and may be repeated. So it is the last step of a good save, the
- * clean-up of a failed one, and the recovery after a crash.
+ * The last step, in recovery.c, goes by the files alone and may be repeated. So it also cleans up
+ * after a failed save, a crash and a takeover.
  *
  * An amendment changes only a checkpoint's note. It stages an index for the data that is there, and
- * one rename puts that in place, so it has no room to make. */
+ * one rename puts that in place, so it has no room to make. A rewind is an amendment whose state
+ * file ends sooner, and whose plan names the checkpoints to set aside. */
 #include "checkpoint/commit.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include <steward/log.h>
+
 #include "base/fs.h"
 #include "base/proto.h"
 #include "checkpoint/catalog.h"
 #include "checkpoint/files.h"
+#include "checkpoint/recovery.h"
 #include "checkpoint/retention.h"
 #include "format/state_file.h"
 
-#define STAGING ".steward-staging"
 #define STAGED_NAME "new"
 
 typedef struct {
-    const char *directory;
+    const stw_owner *owner;
+    const char *directory; /* guarded, as all of these are but `prefix` */
     stw_path staging;
     stw_path plan;
-    stw_path prefix; /* of the staged bundle */
+    stw_path prefix; /* of the staged bundle; TensorFlow's save op would make a lost marker anew */
     stw_path index;  /* its index with the note, which is the one to publish */
     stw_path meta_graph;
     stw_path state;
@@ -57,88 +61,21 @@ struct stw_commit {
     stw_retention_plan retention;
 };
 
-static stw_status *lay_out(const char *directory, layout *paths) {
-    paths->directory = directory;
-    STW_TRY(stw_path_format(&paths->staging, "%s/" STAGING, directory));
+static stw_status *lay_out(const stw_owner *owner, layout *paths) {
+    paths->owner = owner;
+    paths->directory = owner->guarded.text;
+    STW_TRY(stw_path_format(&paths->staging, "%s/" STW_STAGING "-%s", paths->directory, owner->id));
     const char *staging = paths->staging.text;
-    STW_TRY(stw_path_format(&paths->plan, "%s/plan", staging));
-    STW_TRY(stw_path_format(&paths->prefix, "%s/" STAGED_NAME, staging));
+    STW_TRY(stw_path_format(&paths->plan, "%s/" STW_PLAN_FILE, staging));
+    STW_TRY(stw_path_format(&paths->prefix, "%s/%s/" STAGED_NAME, owner->directory.text,
+                            stw_path_base(staging)));
     STW_TRY(stw_path_format(&paths->index, "%s/index", staging));
     STW_TRY(stw_path_format(&paths->meta_graph, "%s/" STAGED_NAME ".meta", staging));
     return stw_path_format(&paths->state, "%s/state", staging);
 }
 
-/* ---- 5. Settle ---- */
-
-static stw_status *bring_back(const char *directory, const char *previous, const char *name) {
-    stw_path prefix;
-    STW_TRY(stw_path_format(&prefix, "%s/%s", directory, name));
-    STW_TRY(
-        stw_checkpoint_transfer(directory, previous, STW_PART_REST, prefix.text, stw_fs_duplicate));
-    STW_TRY(stw_fs_sync(directory));
-    STW_TRY(stw_checkpoint_transfer(directory, previous, STW_PART_INDEX, prefix.text,
-                                    stw_fs_duplicate));
-    return stw_fs_sync(directory);
-}
-
-static stw_status *settle_name(const char *directory, const char *name) {
-    stw_path previous;
-    STW_TRY(stw_path_format(&previous, "%s" STW_PREVIOUS, name));
-    bool arrived = false;
-    bool has_previous = false;
-    STW_TRY(stw_checkpoint_exists(directory, name, &arrived));
-    if (!arrived) {
-        STW_TRY(stw_checkpoint_remove(directory, name));
-        STW_TRY(stw_checkpoint_exists(directory, previous.text, &has_previous));
-    }
-    if (has_previous) STW_TRY(bring_back(directory, previous.text, name));
-    STW_TRY(stw_fs_remove_partial_copy(directory));
-    return stw_checkpoint_remove(directory, previous.text);
-}
-
-/* If it is not clear what is needed, everything stays. */
-static stw_status *delete_garbage(const char *directory, const Stw__CommitPlan *plan) {
-    if (plan->n_garbage == 0) return NULL;
-    stw_names listed = {0};
-    stw_checkpoint newest = {0};
-    stw_status *doubt = stw_state_file_read(directory, stw_path_base(plan->state_file), &listed);
-    if (!doubt) doubt = stw_checkpoint_open_in(directory, listed.items[listed.count - 1], &newest);
-
-    stw_status *status = NULL;
-    for (size_t i = 0; !doubt && !status && i < plan->n_garbage; i++) {
-        const char *name = stw_path_base(plan->garbage[i]);
-        if (!stw_names_contain(&listed, name) && !stw_note_find_best(newest.note, name))
-            status = stw_checkpoint_remove(directory, name);
-    }
-    stw_checkpoint_close(&newest);
-    stw_names_free(&listed);
-    return doubt ? stw_status_ignore(doubt, STW_BAD_STATE_CODES) : status;
-}
-
-static stw_status *follow_plan(const char *directory, const Stw__CommitPlan *plan, bool is_synced) {
-    if (!is_synced) STW_TRY(stw_fs_sync(directory)); /* what we are about to go by must last */
-    STW_TRY(settle_name(directory, stw_path_base(plan->checkpoint)));
-    STW_TRY(delete_garbage(directory, plan));
-    return stw_fs_sync(directory); /* before the plan that would repeat it goes */
-}
-
-static stw_status *settle(const layout *paths, bool is_synced) {
-    stw_buffer bytes = {0};
-    stw_status *status = stw_fs_read(paths->plan.text, STW_STATE_FILE_LIMIT, &bytes);
-    ProtobufCMessage *plan = NULL;
-    if (!status)
-        status = stw_proto_unpack(&stw__commit_plan__descriptor, stw_buffer_bytes(&bytes), &plan);
-    status = plan ? follow_plan(paths->directory, (Stw__CommitPlan *)plan, is_synced)
-                  : stw_status_ignore(status, STW_DAMAGE_CODES);
-    stw_proto_free(plan);
-    stw_buffer_free(&bytes);
-    return status ? status : stw_fs_remove_tree(paths->staging.text);
-}
-
-stw_status *stw_commit_settle(const char *directory) {
-    layout paths;
-    STW_TRY(lay_out(directory, &paths));
-    return settle(&paths, false);
+static stw_status *recover(const layout *paths, bool is_synced) {
+    return stw_recover_commit(paths->owner, stw_path_base(paths->staging.text), is_synced);
 }
 
 /* ---- 1. Stage ---- */
@@ -219,12 +156,18 @@ static stw_status *stage_the_rest(const stw_commit *commit, const stw_bundle *bu
 
 /* ---- 2. Plan ---- */
 
-static stw_status *record_plan(const layout *paths, const stw_save *save, stw_names *garbage) {
+static stw_status *record_plan(const stw_commit *commit) {
+    const layout *paths = &commit->paths;
+    const stw_save *save = &commit->save;
+    const stw_retention_plan *retention = &commit->retention;
     Stw__CommitPlan plan = STW__COMMIT_PLAN__INIT;
     plan.checkpoint = (char *)save->name;
     plan.state_file = (char *)(save->state_file ? save->state_file : STW_STATE_FILE);
-    plan.garbage = garbage->items;
-    plan.n_garbage = garbage->count;
+    plan.garbage = retention->evicted.items;
+    plan.n_garbage = retention->evicted.count;
+    plan.abandoned = retention->abandoned.items;
+    plan.n_abandoned = retention->abandoned.count;
+    plan.folder = plan.n_abandoned > 0 ? (char *)retention->folder : NULL;
 
     stw_buffer bytes = {0};
     stw_status *status = stw_proto_pack(&plan.base, &bytes);
@@ -285,11 +228,11 @@ static stw_status *publish_index(const layout *paths, const stw_save *save) {
 
 /* ---- The transaction ---- */
 
-stw_status *stw_commit_begin(const char *directory, const stw_save *save, stw_commit **out) {
+stw_status *stw_commit_begin(const stw_owner *owner, const stw_save *save, stw_commit **out) {
     layout paths;
     *out = NULL;
-    STW_TRY(lay_out(directory, &paths));
-    STW_TRY(settle(&paths, false));
+    STW_TRY(lay_out(owner, &paths));
+    STW_TRY(recover(&paths, false));
     *out = malloc(sizeof **out);
     if (!*out) return stw_out_of_memory();
     **out = (stw_commit){.paths = paths, .save = *save};
@@ -319,11 +262,19 @@ static stw_status *publish_new(stw_commit *commit) {
     STW_TRY(stw_checkpoint_exists(paths->directory, save->name, &replaces));
     /* Were it published but never listed, retention would not know of it. */
     if (!replaces && save->state_file) STW_TRY(stw_names_add(&retention->evicted, save->name));
-    STW_TRY(record_plan(paths, save, &retention->evicted));
-    if (!retention->newest.bundle) STW_TRY(sync_ancestors(paths->directory));
+    STW_TRY(record_plan(commit));
+    if (!retention->newest.bundle) STW_TRY(sync_ancestors(paths->owner->directory.text));
     if (replaces) STW_TRY(set_previous_aside(paths->directory, save->name));
     STW_TRY(publish_data(paths, save));
     return publish_index(paths, save);
+}
+
+static bool changes_nothing(const stw_commit *commit) {
+    const stw_retention_plan *retention = &commit->retention;
+    if (commit->save.only_prunes) return retention->listed.count >= commit->listed.count;
+    if (retention->newest.step != commit->save.step) return true;
+    return stw_bundle_note(retention->newest.bundle).size == retention->note.count &&
+           note_starts_with(&retention->newest, &retention->note);
 }
 
 static stw_status *publish_amendment(stw_commit *commit) {
@@ -333,18 +284,31 @@ static stw_status *publish_amendment(stw_commit *commit) {
     STW_TRY(stw_state_file_read(paths->directory, save->state_file, &commit->listed));
     save->name = commit->listed.items[commit->listed.count - 1];
     STW_TRY(stw_retention_plan_make(paths->directory, save, retention));
-    if (!is_newest(commit) || retention->newest.step != save->step) return NULL;
-    bool is_as_long = stw_bundle_note(retention->newest.bundle).size == retention->note.count;
-    if (is_as_long && note_starts_with(&retention->newest, &retention->note)) return NULL;
+    if (!is_newest(commit) || changes_nothing(commit)) return NULL;
 
     if (save->events) STW_TRY(stw_event_logs_sync(save->events));
     STW_TRY(stage_the_rest(commit, retention->newest.bundle));
-    STW_TRY(record_plan(paths, save, &retention->evicted));
+    STW_TRY(record_plan(commit));
     return publish_index(paths, save);
 }
 
 stw_status *stw_commit_publish(stw_commit *commit) {
     return commit->save.capture ? publish_new(commit) : publish_amendment(commit);
+}
+
+/* The index goes first, since a plan counts at once if the state file already ends so. */
+stw_status *stw_commit_rewind(stw_commit *commit) {
+    const layout *paths = &commit->paths;
+    const stw_save *save = &commit->save;
+    STW_TRY(stw_retention_plan_rewind(paths->directory, save->name, &commit->retention));
+    STW_TRY(stage_the_rest(commit, commit->retention.newest.bundle));
+    STW_TRY(rename_durably(paths, &paths->index, save->name, ".index"));
+    STW_TRY(record_plan(commit));
+    STW_TRY(rename_durably(paths, &paths->state, save->state_file, ""));
+    if (commit->retention.abandoned.count > 0)
+        stw_log(STW_LOG_WARNING, "keeping the checkpoints after %s in '%s/%s'", save->name,
+                paths->owner->directory.text, commit->retention.folder);
+    return NULL;
 }
 
 stw_status *stw_commit_end(stw_commit *commit, stw_status *outcome) {
@@ -353,9 +317,13 @@ stw_status *stw_commit_end(stw_commit *commit, stw_status *outcome) {
     stw_bundle_close(commit->staged);
     stw_names_free(&commit->nan_entries);
     stw_names_free(&commit->listed);
-    /* The next save or start settles again, so this failure loses nothing. */
-    stw_status_warn(
-        stw_status_annotate(settle(&commit->paths, !outcome), "cleaning up after a save"));
+    /* The next save or start does it again, so this failure loses nothing. */
+    stw_status *untidy = recover(&commit->paths, !outcome);
+    if (untidy && !outcome)
+        stw_status_warn(stw_status_annotate(stw_owner_confirm(commit->paths.owner, untidy),
+                                            "cleaning up after a save"));
+    else
+        stw_status_free(untidy);
     free(commit);
     return outcome;
 }

@@ -11,40 +11,32 @@
 
 /* ---- Repairing ---- */
 
-/* Moves a file into the first folder "KIND-N" that has none of its name, so that a repair which
+/* Moves a file into the first folder "damaged-N" that has none of its name, so that a repair which
  * is cut short and repeated ends as one that was not. */
-static stw_status *move_aside(const char *file, const char *kind) {
+static stw_status *move_aside(const char *file) {
     stw_path directory;
     stw_path quarantine;
     stw_path destination;
     STW_TRY(stw_path_parent(file, &directory));
     bool is_taken = true;
     for (int number = 1; is_taken; number++) {
-        STW_TRY(stw_path_format(&quarantine, "%s/%s-%d", directory.text, kind, number));
+        STW_TRY(stw_path_format(&quarantine, "%s/damaged-%d", directory.text, number));
         STW_TRY(stw_path_format(&destination, "%s/%s", quarantine.text, stw_path_base(file)));
         STW_TRY(stw_fs_exists(destination.text, &is_taken));
     }
     STW_TRY(stw_status_ignore(stw_fs_make_directory(quarantine.text),
                               STW_CODE_BIT(STW_ALREADY_EXISTS)));
     STW_TRY(stw_fs_sync(directory.text));
-    stw_log(STW_LOG_WARNING, "keeping the %s checkpoint's file as '%s'", kind, destination.text);
+    stw_log(STW_LOG_WARNING, "keeping a damaged checkpoint's file as '%s/%s'",
+            stw_path_base(quarantine.text), stw_path_base(file));
     STW_TRY(stw_fs_rename(file, destination.text));
     return stw_fs_sync(quarantine.text);
 }
 
-static stw_status *move_damaged(const char *file) {
-    return move_aside(file, "damaged");
-}
-
-static stw_status *move_abandoned(const char *file) {
-    return move_aside(file, "abandoned");
-}
-
 /* The meta graph goes first, because no later repair would find it on its own. */
-static stw_status *set_aside(const char *directory, const char *name, bool is_damaged) {
-    stw_status *(*move)(const char *) = is_damaged ? move_damaged : move_abandoned;
-    STW_TRY(stw_checkpoint_each_file(directory, name, STW_PART_META, move));
-    return stw_checkpoint_each_file(directory, name, STW_PART_ALL, move);
+static stw_status *set_aside(const char *directory, const char *name) {
+    STW_TRY(stw_checkpoint_each_file(directory, name, STW_PART_META, move_aside));
+    return stw_checkpoint_each_file(directory, name, STW_PART_ALL, move_aside);
 }
 
 /* Without a state file to go by, the list is the one in the checkpoint's note. Listing all that is
@@ -64,12 +56,10 @@ static stw_status *list_older(const char *directory, const stw_catalog *catalog,
 }
 
 static stw_status *repair_directory(const char *directory, const stw_catalog *catalog, size_t good,
-                                    const Stw__Note *note, bool goes_back) {
+                                    const Stw__Note *note) {
     if (good == 0 && !catalog->state_error) return NULL;
     char *const *names = catalog->names.items;
-    for (size_t i = 0; i < good; i++)
-        if (!goes_back || stw_checkpoint_names_match(names[i], names[good]))
-            STW_TRY(set_aside(directory, names[i], !goes_back));
+    for (size_t i = 0; i < good; i++) STW_TRY(set_aside(directory, names[i]));
     STW_TRY(stw_fs_sync(directory)); /* in case a repair that was killed has moved some */
 
     stw_path path;
@@ -87,50 +77,53 @@ static stw_status *repair_directory(const char *directory, const stw_catalog *ca
 
 /* ---- Searching ---- */
 
+/* Someone has edited the state file to go back. */
+static void tell_of_later(const char *directory, const stw_catalog *catalog, size_t good) {
+    const char *resumed = catalog->names.items[good];
+    for (size_t i = good + 1; i < catalog->names.count; i++) {
+        const char *name = catalog->names.items[i];
+        if (!stw_checkpoint_names_match(name, resumed) ||
+            stw_checkpoint_name_step(name) <= stw_checkpoint_name_step(resumed))
+            continue;
+        stw_log(STW_LOG_WARNING,
+                "resuming from %s as the state file says, though '%s' also has the later %s; "
+                "`steward rewind` would set the later checkpoints aside",
+                resumed, directory, name);
+        return;
+    }
+}
+
+typedef struct {
+    const char *directory;
+    const stw_owner *owner;
+    stw_search search;
+    stw_catalog catalog;
+} searcher;
+
 /* An I/O error says nothing about the checkpoint, and falling back from it would lose work. */
-static stw_status *try_checkpoint(const char *directory, const stw_search *search,
-                                  const stw_catalog *catalog, size_t index, bool *out_is_damaged) {
-    const char *name = catalog->names.items[index];
+static stw_status *try_checkpoint(const searcher *self, size_t index, bool *out_is_damaged) {
+    const char *name = self->catalog.names.items[index];
     stw_checkpoint checkpoint;
-    stw_status *status = stw_checkpoint_open_in(directory, name, &checkpoint);
+    stw_status *status = stw_checkpoint_open_in(self->directory, name, &checkpoint);
     *out_is_damaged = stw_status_in(status, STW_DAMAGE_CODES);
     if (!status) {
-        status = search->load(search->user, &checkpoint);
+        status = self->search.load(self->search.user, &checkpoint);
         bool exists = true; /* the writer may have pruned it under a reader */
-        if (status && !search->repairs)
-            stw_status_free(stw_checkpoint_exists(directory, name, &exists));
+        if (status && !self->owner)
+            stw_status_free(stw_checkpoint_exists(self->directory, name, &exists));
         *out_is_damaged = stw_status_code(status) == STW_DATA_LOSS || !exists;
     }
-    if (!status && search->repairs)
+    if (!status && self->owner) {
+        tell_of_later(self->directory, &self->catalog, index);
         status =
-            repair_directory(directory, catalog, index, checkpoint.note, search->before_step > 0);
-    stw_checkpoint_close(&checkpoint);
-    return stw_status_annotate(status, "cannot restore '%s/%s'", directory, name);
-}
-
-static stw_status *try_older(const char *directory, const stw_search *search,
-                             const stw_catalog *catalog, bool *out_found) {
-    char *const *names = catalog->names.items;
-    size_t count = search->keeps_all ? catalog->names.count : catalog->listed;
-    for (size_t i = 0; i < count; i++) {
-        int64_t step = stw_checkpoint_name_step(names[i]);
-        if (step < 0 || step >= search->before_step) continue;
-        if (!stw_checkpoint_names_match(names[i], names[0])) continue; /* another saver's */
-        bool is_damaged;
-        stw_status *status = try_checkpoint(directory, search, catalog, i, &is_damaged);
-        *out_found = !status;
-        if (!is_damaged) return status;
-        stw_status_warn(status);
+            repair_directory(self->owner->guarded.text, &self->catalog, index, checkpoint.note);
     }
-    return NULL;
+    stw_checkpoint_close(&checkpoint);
+    return stw_status_annotate(status, "cannot restore '%s/%s'", self->directory, name);
 }
 
-static stw_status *try_all(const char *directory, stw_search search, const stw_catalog *catalog,
-                           bool *out_found) {
-    STW_TRY(try_older(directory, &search, catalog, out_found));
-    if (*out_found) return NULL;
-    search.before_step = 0;
-
+static stw_status *try_all(const searcher *self, bool *out_found) {
+    const stw_catalog *catalog = &self->catalog;
     bool was_never_used = stw_status_code(catalog->state_error) == STW_NOT_FOUND;
     if (catalog->names.count == 0 && was_never_used) return NULL;
     if (catalog->state_error)
@@ -140,7 +133,7 @@ static stw_status *try_all(const char *directory, stw_search search, const stw_c
     stw_status *cause = NULL;
     for (size_t i = 0; i < catalog->names.count; i++) {
         bool is_damaged;
-        stw_status *status = try_checkpoint(directory, &search, catalog, i, &is_damaged);
+        stw_status *status = try_checkpoint(self, i, &is_damaged);
         if (!is_damaged) {
             stw_status_free(cause);
             *out_found = !status;
@@ -153,22 +146,47 @@ static stw_status *try_all(const char *directory, stw_search search, const stw_c
         STW_DATA_LOSS,
         "'%s' has no good checkpoint left (%s): put one back from a backup, or use an empty "
         "directory to start over",
-        directory, stw_status_message(cause ? cause : catalog->state_error));
+        self->directory, stw_status_message(cause ? cause : catalog->state_error));
     stw_status_free(cause);
     return status;
 }
 
-stw_status *stw_restore_newest(const char *directory, stw_search search, bool *out_found) {
+stw_status *stw_restore_newest(const char *directory, const stw_owner *owner, stw_search search,
+                               bool *out_found) {
+    searcher self = {directory, owner, .search = search};
     *out_found = false;
     stw_status *status = NULL;
     /* A fast writer can prune all that a reader has just listed. */
-    for (int tries = search.repairs ? 1 : 3; tries > 0; tries--) {
+    for (int tries = owner ? 1 : 3; tries > 0; tries--) {
         stw_status_free(status);
-        stw_catalog catalog;
-        status = stw_catalog_read(directory, search.repairs, &catalog);
-        if (!status) status = try_all(directory, search, &catalog, out_found);
-        stw_catalog_free(&catalog);
+        status = stw_catalog_read(directory, owner != NULL, &self.catalog);
+        if (!status) status = try_all(&self, out_found);
+        stw_catalog_free(&self.catalog);
         if (stw_status_code(status) != STW_DATA_LOSS) break;
     }
+    return status;
+}
+
+static stw_status *try_older(const searcher *self, stw_path *out_name) {
+    char *const *names = self->catalog.names.items;
+    size_t count = self->search.keeps_all ? self->catalog.names.count : self->catalog.listed;
+    for (size_t i = 0; i < count; i++) {
+        int64_t step = stw_checkpoint_name_step(names[i]);
+        if (step < 0 || step >= self->search.before_step) continue;
+        if (!stw_checkpoint_names_match(names[i], names[0])) continue; /* another saver's */
+        bool is_damaged;
+        stw_status *status = try_checkpoint(self, i, &is_damaged);
+        if (!is_damaged) return status ? status : stw_path_format(out_name, "%s", names[i]);
+        stw_status_warn(status);
+    }
+    return NULL;
+}
+
+stw_status *stw_restore_older(const char *directory, stw_search search, stw_path *out_name) {
+    searcher self = {directory, .search = search};
+    out_name->text[0] = '\0';
+    stw_status *status = stw_catalog_read(directory, false, &self.catalog);
+    if (!status) status = try_older(&self, out_name);
+    stw_catalog_free(&self.catalog);
     return status;
 }

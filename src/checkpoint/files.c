@@ -89,6 +89,18 @@ stw_status *stw_checkpoint_transfer(const char *directory, const char *name,
     return status;
 }
 
+stw_status *stw_checkpoint_add_size(const char *directory, const char *name, uint64_t *size) {
+    stw_names files = {0};
+    stw_status *status = find_files(directory, name, STW_PART_ALL, &files);
+    for (size_t i = 0; !status && i < files.count; i++) {
+        struct stat about;
+        status = stw_fs_stat(files.items[i], &about);
+        if (!status) *size += (uint64_t)about.st_size;
+    }
+    stw_names_free(&files);
+    return status;
+}
+
 stw_status *stw_checkpoint_remove(const char *directory, const char *name) {
     return stw_checkpoint_each_file(directory, name, STW_PART_ALL, stw_fs_remove);
 }

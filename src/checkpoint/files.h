@@ -6,6 +6,9 @@
 
 #define STW_STATE_FILE "checkpoint"
 
+/* A cluster's chief tells the other tasks by this file that they may leave. */
+#define STW_FINISHED_FILE ".steward-finished"
+
 /* Added to the name of a checkpoint that is being replaced. */
 #define STW_PREVIOUS ".previous"
 
@@ -38,6 +41,10 @@ STW_MUST_USE stw_status *stw_checkpoint_each_file(const char *directory, const c
 STW_MUST_USE stw_status *stw_checkpoint_transfer(const char *directory, const char *name,
                                                  stw_checkpoint_part parts, const char *to_prefix,
                                                  stw_status *(*apply)(const char *, const char *));
+
+/* Adds the bytes of its files to `size`. */
+STW_MUST_USE stw_status *stw_checkpoint_add_size(const char *directory, const char *name,
+                                                 uint64_t *size);
 
 /* Removes whichever of a checkpoint's files there are, and nothing else. */
 STW_MUST_USE stw_status *stw_checkpoint_remove(const char *directory, const char *name);

@@ -5,10 +5,17 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
+#include <steward/log.h>
+
+#include "base/clock.h"
 #include "base/path.h"
+
+/* A killed process keeps its lock while the kernel frees its memory and ends its writes. */
+static const double holder_wait_secs = 10;
 
 struct stw_lock {
     stw_file *file; /* NULL in a forked child */
+    struct stat about;
     LIST_ENTRY(stw_lock) link;
 };
 
@@ -43,53 +50,71 @@ static stw_status *watch_forks(void) {
 
 /* ---- Locking ---- */
 
-/* A holder removes the file before it lets go, so a lock won on a removed file is worth nothing. */
-static stw_status *is_still_in_place(const stw_file *file, bool *out) {
-    struct stat opened;
-    struct stat named = {0};
-    STW_TRY(stw_file_stat(file, &opened));
-    STW_TRY(
-        stw_status_ignore(stw_fs_stat(stw_file_path(file), &named), STW_CODE_BIT(STW_NOT_FOUND)));
-    *out = opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
-    return NULL;
+typedef enum { HELD, NO_LOCKS, BUSY, BUSY_HERE, GONE } lock_result;
+
+static bool is_same_file(const struct stat *a, const struct stat *b) {
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
-static stw_status *try_lock(const char *directory, stw_file *file, bool *out_held) {
-    bool locked;
-    STW_TRY(stw_file_try_lock(file, &locked));
-    if (locked) return is_still_in_place(file, out_held);
-    return stw_status_format(STW_FAILED_PRECONDITION,
-                             "the run directory '%s' is locked by another run: stop that one, or "
-                             "use another directory",
-                             directory);
+/* A holder removes the file before it lets go, so a lock won on a removed file is worth nothing. */
+static stw_status *try_lock(stw_lock *lock, const char *path, lock_result *out) {
+    STW_TRY(stw_file_stat(lock->file, &lock->about));
+    bool is_locked;
+    stw_status *status = stw_file_try_lock(lock->file, &is_locked);
+    *out = status ? NO_LOCKS : BUSY;
+    if (status) return stw_status_ignore(status, STW_CODE_BIT(STW_UNIMPLEMENTED));
+    for (const stw_lock *other = LIST_FIRST(&locks); other; other = LIST_NEXT(other, link))
+        if (other->file && is_same_file(&other->about, &lock->about)) *out = BUSY_HERE;
+    if (!is_locked) return NULL;
+    struct stat named = {0};
+    STW_TRY(stw_status_ignore(stw_fs_stat(path, &named), STW_CODE_BIT(STW_NOT_FOUND)));
+    *out = is_same_file(&lock->about, &named) ? HELD : GONE;
+    return NULL;
 }
 
 /* A file rather than the directory itself, because NFS locks only what is open for writing. */
-static stw_status *open_locked(const char *directory, stw_file **out) {
-    stw_path path;
-    STW_TRY(stw_path_format(&path, "%s/" STW_LOCK_FILE, directory));
-    while (!*out) {
-        stw_file *file;
-        STW_TRY(stw_file_open(path.text, O_RDWR | O_CREAT, &file));
-        bool held = false;
-        stw_status *status = try_lock(directory, file, &held);
-        if (held)
-            *out = file;
-        else
-            STW_TRY(stw_file_close(file, status));
+static stw_status *open_and_lock(stw_lock *lock, const char *path, lock_result *out) {
+    freeze_locks();
+    stw_status *status = watch_forks();
+    if (!status) status = stw_file_open(path, O_RDWR | O_CREAT, &lock->file);
+    if (!status) status = try_lock(lock, path, out);
+    if (!status && *out <= NO_LOCKS) {
+        LIST_INSERT_HEAD(&locks, lock, link);
+    } else {
+        status = stw_file_close(lock->file, status);
+        lock->file = NULL;
     }
-    return NULL;
+    thaw_locks();
+    return status;
 }
 
-stw_status *stw_lock_acquire(const char *directory, stw_lock **out) {
+static stw_status *wait_for_lock(stw_lock *lock, const char *directory, lock_result *out) {
+    stw_path path;
+    STW_TRY(stw_path_format(&path, "%s/" STW_LOCK_FILE, directory));
+    double deadline = stw_now() + holder_wait_secs;
+    for (bool is_first = true;; is_first = false) {
+        STW_TRY(open_and_lock(lock, path.text, out));
+        if (lock->file) return NULL;
+        if (*out == GONE) continue;
+        if (*out == BUSY_HERE || stw_now() >= deadline)
+            return stw_status_format(STW_FAILED_PRECONDITION,
+                                     "the run directory '%s' is locked by another run: stop that "
+                                     "one, or use another directory",
+                                     directory);
+        if (is_first)
+            stw_log(STW_LOG_INFO, "waiting up to %g s for another process to leave '%s'",
+                    holder_wait_secs, directory);
+        stw_sleep(0.02);
+    }
+}
+
+stw_status *stw_lock_acquire(const char *directory, stw_lock **out, bool *out_excludes) {
     *out = NULL;
     stw_lock *lock = calloc(1, sizeof *lock);
     if (!lock) return stw_out_of_memory();
-    freeze_locks();
-    stw_status *status = watch_forks();
-    if (!status) status = open_locked(directory, &lock->file);
-    if (!status) LIST_INSERT_HEAD(&locks, lock, link);
-    thaw_locks();
+    lock_result result = GONE;
+    stw_status *status = wait_for_lock(lock, directory, &result);
+    *out_excludes = result == HELD;
     if (status)
         free(lock);
     else
@@ -99,10 +124,9 @@ stw_status *stw_lock_acquire(const char *directory, stw_lock **out) {
 
 void stw_lock_release(stw_lock *lock) {
     if (!lock) return;
-    stw_status *status = lock->file ? stw_fs_remove(stw_file_path(lock->file)) : NULL;
     freeze_locks();
     LIST_REMOVE(lock, link);
-    status = stw_file_close(lock->file, status);
+    stw_status *status = stw_file_close(lock->file, NULL);
     thaw_locks();
     stw_status_warn(status);
     free(lock);

@@ -1,5 +1,5 @@
-/* Keeps a second writer out of a run directory. The kernel drops the lock when its holder dies, and
- * a process that the holder forks has no share in it. */
+/* Turns a second launch away, on a file system that has locks. The kernel drops the lock when its
+ * holder dies, and a process that the holder forks has no share in it. */
 #ifndef STW_CHECKPOINT_LOCK_H
 #define STW_CHECKPOINT_LOCK_H
 
@@ -9,10 +9,12 @@
 
 typedef struct stw_lock stw_lock;
 
-/* STW_FAILED_PRECONDITION if it is held, in this process or another. */
-STW_MUST_USE stw_status *stw_lock_acquire(const char *directory, stw_lock **out);
+/* STW_FAILED_PRECONDITION if it is held in this process, or stays held in another for some seconds.
+ * On a file system that has no locks it succeeds, and `out_excludes` is false. */
+STW_MUST_USE stw_status *stw_lock_acquire(const char *directory, stw_lock **out,
+                                          bool *out_excludes);
 
-/* Takes the lock, which may be NULL, and removes its file. */
+/* Takes the lock, which may be NULL. Its file is for the directory's owner to remove first. */
 void stw_lock_release(stw_lock *lock);
 
 #endif

@@ -1,11 +1,16 @@
 #include "checkpoint/retention.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include <steward/log.h>
+
 #include "base/clock.h"
+#include "base/fs.h"
 #include "base/proto.h"
+#include "checkpoint/ages.h"
 #include "checkpoint/catalog.h"
 #include "checkpoint/files.h"
 
@@ -16,6 +21,7 @@ typedef struct {
     stw_retention_plan *plan;
     Stw__Note note;                  /* the new one; it borrows from the rest */
     STW_ARRAY(Stw__Note__Best) best; /* the best first */
+    STW_ARRAY(double) secs;          /* for each that is listed, how long the run had trained */
 } planner;
 
 /* ---- What is there ---- */
@@ -73,6 +79,9 @@ static stw_status *inherit_best(planner *self, bool is_scored) {
         bool exists = false;
         STW_TRY(stw_checkpoint_exists(self->directory, old->best[i]->checkpoint, &exists));
         bool is_rescored = is_scored && strcmp(old->best[i]->checkpoint, self->save->name) == 0;
+        if (!exists && !old->best[i]->has_displaced_at)
+            stw_log(STW_LOG_WARNING, "%s, which was among the best with %s %g, is gone",
+                    old->best[i]->checkpoint, old->metric, old->best[i]->value);
         if (exists && !is_rescored) self->best.items[self->best.count++] = *old->best[i];
     }
     return NULL;
@@ -189,16 +198,44 @@ static stw_status *unlist(planner *self, const char *name) {
     return NULL;
 }
 
+/* By the time that the run has trained, so that a night in a queue does not age them all at once.
+ */
+static double training_secs(const planner *self, const char *name) {
+    const stw_checkpoint *newest = &self->plan->newest;
+    const Stw__Note *old = newest->note;
+    size_t count = old && old->n_listed_secs == old->n_listed ? old->n_listed : 0;
+    if (self->save->capture && strcmp(name, self->save->name) == 0) {
+        if (!old) return 0;
+        double since = fmax(newest->wall_time, self->policy->started);
+        return (count ? old->listed_secs[count - 1] : 0) + fmax(self->note.wall_time - since, 0);
+    }
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(old->listed[i], name) == 0) return old->listed_secs[i];
+    return 0;
+}
+
+static stw_status *list_secs(planner *self, bool only_ours) {
+    const stw_names *listed = &self->plan->listed;
+    self->secs.count = 0;
+    STW_TRY(STW_RESERVE(&self->secs, listed->count));
+    for (size_t i = 0; i < listed->count; i++)
+        if (!only_ours || is_ours(self, listed->items[i]))
+            self->secs.items[self->secs.count++] = training_secs(self, listed->items[i]);
+    return NULL;
+}
+
 static stw_status *trim(planner *self) {
-    stw_names *listed = &self->plan->listed;
-    size_t ours = 0;
-    for (size_t i = 0; i < listed->count; i++) ours += is_ours(self, listed->items[i]);
+    const stw_names *listed = &self->plan->listed;
     size_t limit = self->policy->keep > 0 ? (size_t)self->policy->keep : 1;
-    for (size_t i = 0; ours > limit; ours--) {
-        while (!is_ours(self, listed->items[i])) i++;
+    for (;;) {
+        STW_TRY(list_secs(self, true));
+        if (self->secs.count <= limit) return list_secs(self, false);
+        size_t skip =
+            self->policy->is_by_age ? stw_choose_by_age(self->secs.items, self->secs.count) : 0;
+        size_t i = 0;
+        while (!is_ours(self, listed->items[i]) || skip-- > 0) i++;
         STW_TRY(unlist(self, listed->items[i]));
     }
-    return NULL;
 }
 
 /* ---- The plan ---- */
@@ -222,14 +259,15 @@ static stw_status *pack_note(planner *self) {
     Stw__Note *note = &self->note;
     note->has_version = note->has_wall_time = true;
     note->version = STW_NOTE_VERSION;
-    note->wall_time = self->save->capture ? stw_wall_time() : self->plan->newest.wall_time;
-    note->has_step = self->save->step >= 0;
-    note->step = self->save->step;
+    const stw_checkpoint *newest = &self->plan->newest;
+    note->step = self->save->only_prunes ? newest->step : self->save->step;
+    note->has_step = note->step >= 0;
 
+    const stw_ending *ending = self->save->only_prunes ? &newest->ending : &self->save->ending;
     Stw__Note__End end = STW__NOTE__END__INIT;
-    end.reason = self->save->ending.reason;
-    end.last_step = self->save->ending.last_step;
-    end.goal = self->save->ending.goal;
+    end.reason = ending->reason;
+    end.last_step = ending->last_step;
+    end.goal = ending->goal;
     note->end = end.reason == STW_RUN_NOT_ENDED ? NULL : &end;
 
     STW_ARRAY(Stw__Note__Best *) best = {0};
@@ -249,6 +287,7 @@ static stw_status *make_plan(planner *self) {
     stw_names *listed = &self->plan->listed;
     STW_TRY(read_listed(self));
     STW_TRY(open_newest(self));
+    self->note.wall_time = self->save->capture ? stw_wall_time() : self->plan->newest.wall_time;
     if (self->save->state_file) {
         stw_names_remove(listed, self->save->name);
         STW_TRY(stw_names_add(listed, self->save->name));
@@ -257,7 +296,8 @@ static stw_status *make_plan(planner *self) {
         STW_TRY(trim(self));
         STW_TRY(let_displaced_go(self));
         self->note.listed = listed->items;
-        self->note.n_listed = listed->count;
+        self->note.listed_secs = self->secs.items;
+        self->note.n_listed = self->note.n_listed_secs = listed->count;
     }
     return pack_note(self);
 }
@@ -265,15 +305,58 @@ static stw_status *make_plan(planner *self) {
 stw_status *stw_retention_plan_make(const char *directory, const stw_save *save,
                                     stw_retention_plan *out) {
     *out = (stw_retention_plan){0};
-    planner self = {directory, save, &save->retention, out, STW__NOTE__INIT, {0}};
+    planner self = {directory, save, &save->retention, out, .note = STW__NOTE__INIT};
     stw_status *status = make_plan(&self);
     free(self.best.items);
+    free(self.secs.items);
     return status;
+}
+
+/* ---- A rewind ---- */
+
+static stw_status *sort_out(const stw_catalog *catalog, const char *name,
+                            stw_retention_plan *plan) {
+    for (size_t i = catalog->names.count;
+         i-- > 0;) { /* the listed ones come last, from the oldest */
+        const char *other = catalog->names.items[i];
+        if (stw_checkpoint_names_match(other, name) &&
+            stw_checkpoint_name_step(other) > stw_checkpoint_name_step(name))
+            STW_TRY(stw_names_add(&plan->abandoned, other));
+        else if (i < catalog->listed && strcmp(other, name) != 0)
+            STW_TRY(stw_names_add(&plan->listed, other));
+    }
+    return stw_names_add(&plan->listed, name);
+}
+
+static stw_status *name_new_folder(const char *directory, stw_retention_plan *plan) {
+    bool is_taken = true;
+    for (int number = 1; is_taken; number++) {
+        (void)snprintf(plan->folder, sizeof plan->folder, "abandoned-%d", number);
+        stw_path path;
+        STW_TRY(stw_path_format(&path, "%s/%s", directory, plan->folder));
+        STW_TRY(stw_fs_exists(path.text, &is_taken));
+    }
+    return NULL;
+}
+
+stw_status *stw_retention_plan_rewind(const char *directory, const char *name,
+                                      stw_retention_plan *out) {
+    *out = (stw_retention_plan){0};
+    STW_TRY(stw_checkpoint_open_in(directory, name, &out->newest));
+    Stw__Note reopened = *out->newest.note;
+    reopened.end = NULL;
+    STW_TRY(stw_proto_pack(&reopened.base, &out->note));
+    stw_catalog catalog;
+    stw_status *status = stw_catalog_read(directory, true, &catalog);
+    if (!status) status = sort_out(&catalog, name, out);
+    stw_catalog_free(&catalog);
+    return status ? status : name_new_folder(directory, out);
 }
 
 void stw_retention_plan_free(stw_retention_plan *plan) {
     stw_checkpoint_close(&plan->newest);
     stw_names_free(&plan->listed);
     stw_names_free(&plan->evicted);
+    stw_names_free(&plan->abandoned);
     stw_buffer_free(&plan->note);
 }

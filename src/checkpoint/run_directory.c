@@ -1,20 +1,52 @@
 #include "checkpoint/run_directory.h"
 
+#include <errno.h>
+#include <math.h>
 #include <pthread.h>
 #include <stdlib.h>
 
+#include <steward/log.h>
+
+#include "base/clock.h"
 #include "checkpoint/commit.h"
-#include "checkpoint/lock.h"
+#include "checkpoint/files.h"
+#include "checkpoint/recovery.h"
+#include "checkpoint/rewind.h"
+#include "checkpoint/room.h"
 
 struct stw_run_directory {
-    stw_path path;
-    stw_lock *lock;
+    stw_owner owner;
+    stw_status *unwritable; /* why it could not be taken */
     atomic_bool keeps_all;
+    bool has_told_of_room;
     /* A flag rather than a held mutex, since one thread takes a turn and another ends it. */
     bool is_busy;
     pthread_mutex_t mutex;
     pthread_cond_t idle;
 };
+
+/* ---- Life ---- */
+
+static bool is_disk_full(const stw_status *status) {
+    return stw_status_has_errno(status, ENOSPC) || stw_status_has_errno(status, EDQUOT);
+}
+
+/* Even an empty file or directory takes room, so this waits a little for a full disk. */
+static stw_status *take_over(stw_run_directory *self, const char *path) {
+    const double wait_secs = 10;
+    for (double deadline = stw_now() + wait_secs;; stw_sleep(0.1)) {
+        stw_status *status = stw_owner_acquire(&self->owner, path, false);
+        if (stw_status_code(status) == STW_PERMISSION_DENIED) {
+            self->unwritable = status;
+            return NULL;
+        }
+        if (!is_disk_full(status) || stw_now() >= deadline)
+            return status ? status : stw_recover_all(&self->owner);
+        stw_status_free(status);
+        stw_owner_release(&self->owner);
+        self->owner = (stw_owner){0};
+    }
+}
 
 stw_status *stw_run_directory_open(const char *path, stw_run_directory **out) {
     *out = NULL;
@@ -22,9 +54,7 @@ stw_status *stw_run_directory_open(const char *path, stw_run_directory **out) {
     if (!directory) return stw_out_of_memory();
     *directory =
         (stw_run_directory){.mutex = PTHREAD_MUTEX_INITIALIZER, .idle = PTHREAD_COND_INITIALIZER};
-    stw_status *status = stw_path_absolute(path, &directory->path);
-    if (!status) status = stw_lock_acquire(directory->path.text, &directory->lock);
-    if (!status) status = stw_commit_settle(directory->path.text);
+    stw_status *status = take_over(directory, path);
     if (status)
         stw_run_directory_close(directory);
     else
@@ -33,8 +63,18 @@ stw_status *stw_run_directory_open(const char *path, stw_run_directory **out) {
 }
 
 void stw_run_directory_close(stw_run_directory *directory) {
-    if (directory) stw_lock_release(directory->lock);
+    if (!directory) return;
+    stw_owner_release(&directory->owner);
+    stw_status_free(directory->unwritable);
     free(directory);
+}
+
+stw_status *stw_run_directory_check_writable(const stw_run_directory *directory) {
+    return stw_status_clone(directory->unwritable);
+}
+
+const char *stw_run_directory_marker(const stw_run_directory *directory) {
+    return directory->owner.marker.text;
 }
 
 void stw_run_directory_set_keeps_all(stw_run_directory *directory, bool keeps_all) {
@@ -56,13 +96,59 @@ static stw_status *end_turn(stw_run_directory *directory, stw_status *outcome) {
     return outcome;
 }
 
-stw_status *stw_run_directory_save_in_turn(stw_run_directory *directory, const stw_save *save) {
+/* ---- Saving ---- */
+
+static stw_status *commit(const stw_run_directory *self, const stw_save *save) {
+    /* A finished run on a read-only disk has no need of an amendment. */
+    if (self->unwritable) return save->capture ? stw_status_clone(self->unwritable) : NULL;
     stw_commit *commit;
-    stw_status *status = stw_commit_begin(directory->path.text, save, &commit);
+    stw_status *status = stw_commit_begin(&self->owner, save, &commit);
     if (!status) status = stw_commit_write_shard(commit);
     if (!status) status = stw_commit_publish(commit);
-    status = end_turn(directory, stw_commit_end(commit, status));
-    return stw_status_annotate(status, "cannot save '%s/%s'", directory->path.text, save->name);
+    return stw_owner_confirm(&self->owner, stw_commit_end(commit, status));
+}
+
+static stw_status *prune(const stw_run_directory *self, stw_retention retention) {
+    const stw_save save = {.only_prunes = true,
+                           .metric_value = NAN,
+                           .state_file = STW_STATE_FILE,
+                           .retention = retention};
+    return commit(self, &save);
+}
+
+/* Returns whether it let a checkpoint go. If that fails, the save's own error is the one to tell.
+ */
+static bool make_room(const stw_run_directory *self, const stw_save *save, bool has_refused,
+                      int *keep) {
+    stw_retention fewer = save->retention;
+    fewer.is_by_age = false;
+    stw_status *status =
+        stw_choose_fewer(self->owner.directory.text, save, has_refused, &fewer.keep);
+    bool is_fewer = fewer.keep > 0 && fewer.keep < *keep;
+    if (!status && is_fewer) status = prune(self, fewer);
+    bool has_pruned = !status && is_fewer;
+    stw_status_free(status);
+    if (has_pruned) *keep = fewer.keep;
+    return has_pruned;
+}
+
+stw_status *stw_run_directory_save_in_turn(stw_run_directory *directory, const stw_save *save) {
+    int keep = INT_MAX;
+    while (make_room(directory, save, false, &keep)) {}
+    stw_status *status = commit(directory, save);
+    while (is_disk_full(status) && make_room(directory, save, true, &keep)) {
+        stw_status_free(status);
+        status = commit(directory, save);
+    }
+    if (keep < INT_MAX && !directory->has_told_of_room) {
+        directory->has_told_of_room = true;
+        stw_log(STW_LOG_WARNING,
+                "the disk is too full for all the checkpoints that '%s' is to keep, "
+                "so the oldest go sooner",
+                directory->owner.directory.text);
+    }
+    return stw_status_annotate(end_turn(directory, status), "cannot save '%s/%s'",
+                               directory->owner.directory.text, save->name);
 }
 
 stw_status *stw_run_directory_save(stw_run_directory *directory, const stw_save *save) {
@@ -70,12 +156,29 @@ stw_status *stw_run_directory_save(stw_run_directory *directory, const stw_save 
     return stw_run_directory_save_in_turn(directory, save);
 }
 
+stw_status *stw_run_directory_prune(stw_run_directory *directory, const stw_retention *retention) {
+    stw_run_directory_take_turn(directory);
+    return end_turn(directory, prune(directory, *retention));
+}
+
+/* ---- Restoring ---- */
+
+static stw_status *restore(const stw_run_directory *self, stw_search search, bool *out_found) {
+    const stw_owner *owner = &self->owner;
+    if (self->unwritable) return stw_restore_newest(owner->directory.text, NULL, search, out_found);
+    STW_TRY(stw_recover_all(owner));
+    stw_path older = {""};
+    if (search.before_step > 0) STW_TRY(stw_restore_older(owner->directory.text, search, &older));
+    *out_found = older.text[0] != '\0';
+    if (*out_found) return stw_rewind_to(owner, older.text);
+    return stw_owner_confirm(owner,
+                             stw_restore_newest(owner->directory.text, owner, search, out_found));
+}
+
 stw_status *stw_run_directory_restore(stw_run_directory *directory, stw_search search,
                                       bool *out_found) {
-    search.repairs = true;
     search.keeps_all = directory->keeps_all;
+    *out_found = false;
     stw_run_directory_take_turn(directory);
-    stw_status *status = stw_commit_settle(directory->path.text);
-    if (!status) status = stw_restore_newest(directory->path.text, search, out_found);
-    return end_turn(directory, status);
+    return end_turn(directory, restore(directory, search, out_found));
 }

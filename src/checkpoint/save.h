@@ -8,6 +8,8 @@
 
 typedef struct stw_retention {
     int keep;                /* 0 deletes nothing */
+    bool is_by_age;          /* they are the newest two and others at growing ages */
+    bool may_make_room;      /* on a full disk, by keeping fewer */
     double keep_every_secs;  /* 0 for no keepers by time */
     double started;          /* wall time from which the first keeper's interval counts */
     const char *best_metric; /* or NULL */
@@ -21,6 +23,7 @@ typedef struct stw_save {
     /* NULL to amend the newest checkpoint, if it is of `step`: it keeps its name and its state, and
      * gets this save's metric value and ending. */
     const stw_capture *capture;
+    bool only_prunes; /* such an amendment has no step, and only applies the retention */
     const char *name;
     int64_t step;        /* -1 for none */
     double metric_value; /* NaN for none */

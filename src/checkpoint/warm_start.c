@@ -15,6 +15,10 @@ typedef struct {
     stw_warm_target target;
 } warm_start;
 
+void stw_warm_start_skip(void) {
+    stw_log(STW_LOG_INFO, "the warm start is not used, since there is a checkpoint to resume");
+}
+
 bool stw_is_learning_rate(const char *name) {
     return strcmp(stw_path_base(name), "learning_rate") == 0;
 }
@@ -90,7 +94,8 @@ static stw_status *find_and_load(warm_start *self) {
     struct stat about = {0};
     stw_status_free(stw_fs_stat(self->options.path, &about));
     if (!found && !S_ISREG(about.st_mode))
-        STW_TRY(stw_restore_newest(self->options.path, (stw_search){load, .user = self}, &found));
+        STW_TRY(
+            stw_restore_newest(self->options.path, NULL, (stw_search){load, .user = self}, &found));
     if (found) return NULL;
     return stw_status_format(STW_NOT_FOUND, "it is not a checkpoint's prefix, a run directory with "
                                             "a checkpoint, or a SavedModel. Load a .keras or .h5 "

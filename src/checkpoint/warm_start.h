@@ -22,6 +22,9 @@ typedef struct stw_warm_target {
 STW_MUST_USE stw_status *stw_warm_start_apply(const stw_warm_start *options,
                                               stw_warm_target target);
 
+/* Says so, for a run that resumes instead. */
+void stw_warm_start_skip(void);
+
 /* By its name, as in Keras's "adam/learning_rate". It is a setting, and nothing that was learnt. */
 STW_SHARED bool stw_is_learning_rate(const char *name);
 

@@ -17,7 +17,8 @@ typedef struct {
 
 static const subcommand subcommands[] = {
     {"train", stw_cli_train},   {"inspect", stw_cli_inspect}, {"verify", stw_cli_verify},
-    {"export", stw_cli_export}, {"serve", stw_cli_serve},     {"launch", stw_cli_launch},
+    {"export", stw_cli_export}, {"rewind", stw_cli_rewind},   {"serve", stw_cli_serve},
+    {"launch", stw_cli_launch},
 };
 
 static const char help[] =
@@ -27,6 +28,7 @@ static const char help[] =
     "  inspect   Show a model, checkpoint, run directory or event file\n"
     "  verify    Check every checksum\n"
     "  export    Write a SavedModel with a run's weights\n"
+    "  rewind    Take a run back to one of its checkpoints\n"
     "  serve     Run one task's server in a cluster\n"
     "  launch    Run a whole cluster on this machine"
     "\v`steward COMMAND --help` has each command's options and examples.\n\n"

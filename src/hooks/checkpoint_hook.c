@@ -110,15 +110,16 @@ static stw_status *on_report(void *user, stw_context *context, const char *name,
 /* Not in `after_create_session`, since a later hook may yet set the last step. */
 static stw_status *start_saving(checkpoint_hook *self, stw_context *context) {
     stw_checkpointer *checkpointer = &self->checkpointer;
-    if (!self->has_written_graph && self->options.save_graph)
-        STW_TRY(stw_write_graph(context->engine, checkpointer->directory.text));
-    self->has_written_graph = true;
     const stw_ending *stored = stw_session_restored_ending(context->raw, checkpointer->locked);
     stw_saver *saver = self->source.saver;
     STW_TRY(stw_lifecycle_start_saving(context->life, checkpointer, saver->size, stored));
     self->is_new_session = false;
+    bool was_finished = stored && stw_context_is_stopping(context);
+    if (!self->has_written_graph && self->options.save_graph && !was_finished)
+        stw_write_graph(context->engine, checkpointer->directory.text);
+    self->has_written_graph = true;
     if (!stored) return stw_lifecycle_checkpoint(context->life, checkpointer, true);
-    if (stw_context_is_stopping(context)) return NULL;
+    if (was_finished) return NULL;
     return stw_saver_expect_snapshot(saver, context->raw,
                                      stw_checkpointer_copy_limit(checkpointer));
 }
@@ -178,7 +179,8 @@ static stw_status *set_up(checkpoint_hook *self, const stw_checkpoint_options *g
                       .keep_every_secs = hours == STW_DEFAULT ? 0 : hours * 3600,
                       .best_metric = options->best_metric,
                       .higher_is_better = options->higher_is_better,
-                      .keep_best = options->keep_best},
+                      .keep_best = options->keep_best,
+                      .is_by_age = options->is_adaptive},
     };
     return stw_checkpointer_init(&self->checkpointer, &policy);
 }

@@ -1,5 +1,7 @@
 #include "lifecycle/saving.h"
 
+#include "lifecycle/preemption.h"
+
 static stw_moment moment_of(const stw_lifecycle *life) {
     stw_moment moment = {life->step, life->changes, life->ending};
     moment.ending.is_lasting = life->lasting_ends & (1U << life->ending.reason);
@@ -8,14 +10,21 @@ static stw_moment moment_of(const stw_lifecycle *life) {
 
 stw_status *stw_lifecycle_start_saving(stw_lifecycle *life, stw_checkpointer *checkpointer,
                                        size_t size, const stw_ending *stored) {
+    /* A save that found NaN, or may yet work, was of steps that are now undone. */
     stw_status *earlier = stw_checkpointer_collect(checkpointer, true);
-    if (earlier && !stw_status_is_nan(earlier)) return earlier;
-    stw_status_free(earlier); /* that NaN belongs to the steps that were just undone */
+    if (earlier && !stw_status_is_nan(earlier) && !checkpointer->may_pass) return earlier;
+    stw_status_free(earlier);
 
     stw_moment moment = moment_of(life);
     if (stored) moment.ending = *stored;
     stw_checkpointer_start(checkpointer, moment, size, stored != NULL);
     if (stored) stw_lifecycle_heed(life, *stored);
+    if (stored && stw_lifecycle_is_finished(life)) return NULL;
+    STW_TRY(stw_run_directory_check_writable(checkpointer->locked));
+    /* A lower `keep` frees its room before a save needs that. The next save would try again. */
+    const stw_retention *retention = &checkpointer->policy.retention;
+    if (stored && retention->keep > 0)
+        stw_status_free(stw_run_directory_prune(checkpointer->locked, retention));
     return NULL;
 }
 
@@ -45,13 +54,47 @@ static stw_status *bring_up_to_date(stw_lifecycle *life, stw_checkpointer *check
                                                 : NULL;
 }
 
-/* A failed save ends the run, and the run's last state is saved all the same. */
+/* A failure that may pass threatens nothing yet. A preempted run has only its grace period. */
+static stw_status *tolerate(stw_lifecycle *life, stw_checkpointer *checkpointer,
+                            stw_status *failure) {
+    if (!failure) return NULL;
+    double limit = life->safety.save_retry_secs;
+    if (stw_is_preempted()) limit = fmin(limit, life->watchdog.grace_secs);
+    return stw_checkpointer_tolerate(checkpointer, failure, limit);
+}
+
+static stw_status *try_to_save(stw_lifecycle *life, stw_checkpointer *checkpointer,
+                               bool is_needed) {
+    if (checkpointer->holds_copy) {
+        STW_TRY(stw_checkpointer_write_again(checkpointer, !is_needed));
+        if (!is_needed) return NULL;
+    }
+    return bring_up_to_date(life, checkpointer);
+}
+
+/* A later state can stand in for a periodic save, so training goes on after a failure. It waits
+ * only for a state that `is_needed`: the last, or one that is ranked. */
+static stw_status *save(stw_lifecycle *life, stw_checkpointer *checkpointer, bool is_needed) {
+    for (stw_status *failure; (failure = try_to_save(life, checkpointer, is_needed));) {
+        STW_TRY(tolerate(life, checkpointer, failure));
+        if (!is_needed) break;
+        double pause_secs = checkpointer->outage.retry_at - stw_now();
+        if (stw_is_preempted())
+            stw_sleep(fmin(pause_secs, 1));
+        else
+            stw_status_free(stw_sleep_unless_preempted(pause_secs));
+    }
+    return NULL;
+}
+
+/* A failure that ends the run still leaves its last state to be saved. */
 static stw_status *checkpoint(stw_lifecycle *life, stw_checkpointer *checkpointer, bool is_forced) {
     bool is_last = stw_lifecycle_is_stopping(life);
     bool is_due = is_last || is_forced || stw_checkpointer_is_due(checkpointer, moment_of(life));
-    stw_status *earlier = stw_checkpointer_collect(checkpointer, is_due);
+    stw_status *earlier =
+        tolerate(life, checkpointer, stw_checkpointer_collect(checkpointer, is_due));
     if (!is_due || (earlier && !is_last) || stw_status_is_nan(earlier)) return earlier;
-    return stw_status_first(earlier, bring_up_to_date(life, checkpointer));
+    return stw_status_first(earlier, save(life, checkpointer, is_last || checkpointer->is_scored));
 }
 
 stw_status *stw_lifecycle_checkpoint(stw_lifecycle *life, stw_checkpointer *checkpointer,

@@ -56,6 +56,7 @@ stw_status *stw_loop_fill_buffers(stw_loop *loop, stw_loop_origin *out) {
                                .before_step = stw_retry_before_step(&loop->retry)};
     if (loop->directory && loop->state->tensor_count > 0)
         STW_TRY(stw_run_directory_restore(loop->directory, search, &out->is_checkpoint));
+    if (out->is_checkpoint && loop->has_warm_start && !loop->has_loaded) stw_warm_start_skip();
     if (out->is_checkpoint) return NULL;
     if (loop->has_loaded)
         return stw_status_format(STW_FAILED_PRECONDITION,

@@ -49,6 +49,7 @@ static stw_status *set_up_saving(stw_loop *loop, const stw_loop_options *options
                       .best_metric = options->best_metric,
                       .higher_is_better = options->higher_is_better,
                       .keep_best = options->keep_best,
+                      .is_by_age = is_adaptive,
                       .may_go_back = loop->life.safety.max_rollbacks > 1},
         .allows_nan = !loop->life.safety.check_nan,
     };

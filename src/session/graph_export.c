@@ -30,7 +30,7 @@ stw_status *stw_log_graph_to_all(stw_event_logs *logs, stw_engine *engine, stw_s
 }
 
 /* TensorFlow's C API gives no graph as text that can be parsed, so this is not graph.pbtxt. */
-stw_status *stw_write_graph(const stw_engine *engine, const char *directory) {
+static stw_status *write_graph(const stw_engine *engine, const char *directory) {
     if (!engine->vtable.graph) return NULL;
     stw_path path;
     STW_TRY(stw_path_format(&path, "%s/graph.pb", directory));
@@ -40,4 +40,8 @@ stw_status *stw_write_graph(const stw_engine *engine, const char *directory) {
     stw_status *status = stw_fs_replace_file(path.text, graph, size);
     free(graph);
     return status;
+}
+
+void stw_write_graph(const stw_engine *engine, const char *directory) {
+    stw_status_warn(write_graph(engine, directory));
 }

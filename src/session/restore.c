@@ -130,7 +130,7 @@ stw_status *stw_resume_from_directory(stw_saver *saver, stw_session *session, co
     const stw_search search = {resume, &self,
                                .before_step = locked ? saver->engine->resume_before_step : 0};
     stw_status *status = locked ? stw_run_directory_restore(locked, search, out_found)
-                                : stw_restore_newest(directory, search, out_found);
+                                : stw_restore_newest(directory, NULL, search, out_found);
     if (*out_found) stw_session_raw(session)->restored_from = locked;
     stw_unclaim_directory(claims, locked, STW_CLAIM_IF_HELD);
     return status;

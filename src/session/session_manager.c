@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/options.h"
+#include "checkpoint/warm_start.h"
 #include "lifecycle/preemption.h"
 #include "session/engine.h"
 #include "session/restore.h"
@@ -171,6 +172,7 @@ static stw_status *prepare(const stw_session_manager *manager, stw_session *sess
                            char **reason) {
     bool restored;
     STW_TRY(restore(manager, session, &restored));
+    if (restored && manager->scaffold->warm_start) stw_warm_start_skip();
     if (!restored) STW_TRY(initialise(manager->scaffold, session));
 
     STW_TRY(initialise_locals(manager->scaffold, session, reason));

@@ -68,6 +68,7 @@ static stw_status *set_up_checkpointer(stw_supervisor *self) {
         .allows_nan = !self->safety.check_nan,
     };
     STW_TRY(stw_checkpointer_init(&self->checkpointer, &policy));
+    self->checkpointer.policy.retention.is_by_age = options->save_secs == STW_DEFAULT;
     return stw_manager_copy_set_directory(&self->manager, options->logdir);
 }
 
@@ -138,7 +139,9 @@ static stw_status *save_if_changed(void *supervisor, stw_lifecycle *life) {
     if (life->step < 0 && stw_is_given(self->session->target) && !self->checkpointer.is_initial)
         life->changes++;
     STW_TRY(stw_lifecycle_checkpoint(life, &self->checkpointer, true));
-    self->save_due_at = stw_now() + self->checkpointer.timer.every_secs;
+    const stw_outage *outage = &self->checkpointer.outage;
+    self->save_due_at =
+        outage->is_on ? outage->retry_at : stw_now() + self->checkpointer.timer.every_secs;
     return NULL;
 }
 
@@ -255,7 +258,7 @@ static stw_status *open_session(stw_supervisor *self, stw_session **out) {
 
 static stw_status *start_round(stw_supervisor *self) {
     if (self->saves) STW_TRY(start_saving(self));
-    if (self->has_logdir) STW_TRY(stw_write_graph(self->engine, self->checkpointer.directory.text));
+    if (self->has_logdir) stw_write_graph(self->engine, self->checkpointer.directory.text);
     if (self->writer) STW_TRY(stw_event_writer_reopen(self->writer));
     if (self->writer && !self->has_logged_graph)
         STW_TRY(stw_log_graph(self->writer, self->engine, self->manager.scaffold.saver));

@@ -36,7 +36,10 @@ typedef struct {
     const char *cut_short; /* with either of these, a restore is under test */
     const char *deleted;
     int64_t before_step; /* or with this, for a rollback that goes further back */
+    int64_t rewind_to;   /* or with this, a rewind */
+    size_t room_for;     /* checkpoints; the save then lets one go first, and may end there */
     const char *before;
+    const char *between;
     const char *after;
 } scenario;
 
@@ -83,7 +86,10 @@ static stw_status *commit(stw_run_directory *directory, const scenario *plan, mo
         .step = stw_checkpoint_name_step(planned->name),
         .metric_value = planned->score > 0 ? planned->score : NAN,
         .state_file = planned->is_unlisted ? NULL : STW_STATE_FILE,
-        .retention = {.keep = plan->keep, .best_metric = "loss", .keep_best = 1},
+        .retention = {.keep = plan->keep,
+                      .best_metric = "loss",
+                      .keep_best = 1,
+                      .may_make_room = true},
         .events = &events,
     };
     stw_status *status = stw_event_writer_scalar(self->events, "v", 0, self->version);
@@ -232,7 +238,9 @@ static bool recovers(void *user, disk *left) { /* NOLINT(misc-no-recursion) */
     stw_status_free(status);
 
     bool is_after = strcmp(outcome.text, self.plan->after) == 0;
-    if (!is_after && (left->promise == AFTER || strcmp(outcome.text, self.plan->before) != 0)) {
+    bool is_between = self.plan->between && strcmp(outcome.text, self.plan->between) == 0;
+    if (!is_after &&
+        (left->promise == AFTER || (strcmp(outcome.text, self.plan->before) != 0 && !is_between))) {
         free(history.items);
         *self.wrong = outcome;
         return false;
@@ -269,16 +277,23 @@ static disk set_the_scene(const scenario *plan) {
     disk scene = disk_empty();
     scene.has_no_links = plan->has_no_links;
     disk_mount(&scene, (disk_faults){0}, NULL);
-    for (int version = 1; version < last_version(plan) + is_restore(plan); version++)
+    for (int version = 1; version < last_version(plan) + (is_restore(plan) || plan->rewind_to);
+         version++)
         assert_ok(save(plan, version));
     if (plan->cut_short) assert_ok(stw_fs_replace_file(plan->cut_short, "x", 1));
     if (plan->deleted) assert_ok(stw_fs_remove(plan->deleted));
     if (is_restore(plan)) assert_ok(stw_fs_sync(RUN));
+    scene.room_for = plan->room_for;
     scene.promise = is_restore(plan) ? AFTER : EITHER;
     return scene;
 }
 
 static stw_status *act(const scenario *plan) {
+    if (plan->rewind_to) {
+        STW_TRY(stw_run_rewind(RUN, plan->rewind_to, NULL));
+        disk_promise(AFTER);
+        return NULL;
+    }
     return is_restore(plan) ? start(plan, &(int64_t){0}) : save(plan, last_version(plan));
 }
 
@@ -301,9 +316,7 @@ static bool check_error(const search *self, disk scene, disk_faults faults) {
     bool was_reached = disk_calls() >= faults.failing_call;
     disk_mount(&scene, (disk_faults){0}, NULL);
     if (status) assert_contains(stw_status_message(status), strerror(faults.error));
-    bool has_debris = false;
-    assert_ok(stw_fs_exists(RUN "/.steward-staging", &has_debris));
-    if (status && !faults.keeps_failing) assert_false(has_debris);
+    if (status && !faults.keeps_failing) assert_false(is_staging(RUN));
     stw_status_free(status);
 
     disk retried = scene;
@@ -320,8 +333,8 @@ static void check_errors(const scenario *plan) {
     const disk scene = set_the_scene(plan);
     const search self = {plan, 4, 0, &(size_t){0}, &(stw_line){{0}}};
     int call = 1;
-    while (check_error(&self, scene, (disk_faults){call, false, ENOSPC, 0}) &&
-           check_error(&self, scene, (disk_faults){call, true, EIO, 0}))
+    while (check_error(&self, scene, (disk_faults){call, false, .error = ENOSPC}) &&
+           check_error(&self, scene, (disk_faults){call, true, .error = EIO}))
         call++;
     print_message("%d calls failed in turn\n", call - 1);
 }
@@ -351,7 +364,10 @@ static const char *try_without_each_sync(const scenario *plan) {
     assert_true(sync_count <= STW_COUNT(files));
     for (size_t i = 0; i < sync_count; i++) {
         const char *name = stw_path_base(disk_syncs()->items[first_sync + i]);
-        files[i] = stw_is_event_file(name) ? "events" : text("%s", name);
+        files[i] = stw_is_event_file(name)   ? "events"
+                   : strstr(name, "staging") ? "staging"
+                   : strcmp(name, "..") == 0 ? "a"
+                                             : text("%s", name);
     }
     stw_line line = {0};
     for (size_t i = 0, first = first_sync, count = sync_count; i < count; i++)
@@ -470,8 +486,26 @@ TEST(a_restore_that_goes_further_back) {
                           "abandoned-1(c-3.data-00000-of-00001, c-3.index, c-3.meta) c-1=1 c-2=2"});
 }
 
-#define STAGING_SYNCS                                                                              \
-    "events index new.data-00000-of-00001 new.meta state .plan.partial .steward-staging"
+TEST(a_rewind) {
+    check(&(scenario){.saves = {{.name = "c-1"}, {.name = "c-2"}, {.name = "c-3"}},
+                      .keep = 3,
+                      .rewind_to = 2,
+                      .before = "resumes 3; lists c-1 c-2 c-3; has c-1=1 c-2=2 c-3=3",
+                      .after =
+                          "resumes 2; lists c-1 c-2; has "
+                          "abandoned-1(c-3.data-00000-of-00001, c-3.index, c-3.meta) c-1=1 c-2=2"});
+}
+
+TEST(a_save_that_makes_room) {
+    check(&(scenario){.saves = {{.name = "c-1"}, {.name = "c-2"}, {.name = "c-3"}, {.name = "c-4"}},
+                      .keep = 3,
+                      .room_for = 3,
+                      .before = "resumes 3; lists c-1 c-2 c-3; has c-1=1 c-2=2 c-3=3",
+                      .between = "resumes 3; lists c-2 c-3; has c-2=2 c-3=3",
+                      .after = "resumes 4; lists c-2 c-3 c-4; has c-2=2 c-3=3 c-4=4"});
+}
+
+#define STAGING_SYNCS "events index new.data-00000-of-00001 new.meta state .plan.partial staging"
 
 /* The syncs of the run directory itself follow the plan, [the second name, the loss of the first,]
  * the data, the index, the state file and the deletions. Each is needed in one of these two tests.
@@ -489,8 +523,8 @@ TEST(taking_out_a_sync_of_a_replacement_is_caught) {
 RUN_TESTS(CASE(row_8_the_first_save), CASE(row_8_a_later_save), CASE(row_8_a_save_that_prunes),
           CASE(a_save_that_prunes_the_only_other_checkpoint), CASE(row_1b_the_same_prefix_again),
           CASE(the_same_prefix_again_without_hard_links), CASE(a_save_that_displaces_the_best),
-          CASE(an_amendment_that_displaces_the_best), CASE(a_save_without_state),
-          CASE(a_restore_that_goes_further_back), CASE(a_restore_that_falls_back),
-          CASE(a_restore_that_rebuilds_the_state_file), CASE(a_restore_that_does_both),
-          CASE(taking_out_a_sync_of_a_save_is_caught),
+          CASE(an_amendment_that_displaces_the_best), CASE(a_save_without_state), CASE(a_rewind),
+          CASE(a_save_that_makes_room), CASE(a_restore_that_goes_further_back),
+          CASE(a_restore_that_falls_back), CASE(a_restore_that_rebuilds_the_state_file),
+          CASE(a_restore_that_does_both), CASE(taking_out_a_sync_of_a_save_is_caught),
           CASE(taking_out_a_sync_of_a_replacement_is_caught))

@@ -72,7 +72,7 @@ static void soak(door first, door last, const char *model, long kills) {
     for (; i < kills || (in_saves == 0 && i < kills + 50); i++) {
         work.door = first + (door)(i % (last - first + 1));
         double start_secs = kill_in_mid_run(work);
-        in_saves += file_exists("run/.steward-staging");
+        in_saves += is_staging("run");
         if (i % 5 != 0) continue;
         report *starting = start_job(work); /* one more, during the clean-up or the restore */
         stw_sleep(random_fraction() * start_secs);

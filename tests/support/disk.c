@@ -87,12 +87,17 @@ static disk_node *node_of(int node) {
 /* The node is 0 if the name is not there, and so is the directory if that is not. */
 static disk_entry resolve(const char *path) {
     assert_true(path[0] == '/');
-    disk_entry place = {ROOT, ROOT, NULL};
+    disk_entry place = {ROOT, ROOT, NULL}, parent = place;
     for (path += strspn(path, "/"); *path; path += strspn(path, "/")) {
         char name[NAME_MAX + 1];
         size_t length = strcspn(path, "/");
         (void)snprintf(name, sizeof name, "%.*s", (int)length, path);
         path += length;
+        if (strcmp(name, "..") == 0) { /* Steward's paths have no two in a row */
+            place = place.node ? parent : (disk_entry){0};
+            continue;
+        }
+        parent = place;
         place = (disk_entry){place.node, 0, intern(name)};
         const disk_entry *entry = find(&mounted.disk->visible, place);
         if (entry) place = *entry;
@@ -228,7 +233,30 @@ static int list(int directory, struct dirent ***out) {
     return (int)count;
 }
 
+static int measure(struct statvfs *out) {
+    const disk *self = mounted.disk;
+    *out = (struct statvfs){.f_frsize = 1, .f_blocks = self->room_for, .f_bfree = 0};
+    size_t indexes = 0;
+    for (size_t i = 0; i < self->visible.count; i++)
+        indexes += strstr(self->visible.entries[i].name, ".index") != NULL;
+    if (indexes < self->room_for) out->f_bfree = 1 << 20;
+    return 0;
+}
+
+/* The same for disks in the same state, so that they can be told to be so. */
+static int on_getentropy(void *out, size_t size) {
+    uint64_t number = 1;
+    for (size_t i = 0; i < mounted.disk->visible.count; i++) {
+        const char *name = mounted.disk->visible.entries[i].name;
+        if (strncmp(name, ".steward-", strlen(".steward-")) == 0)
+            number = MAX(number, strtoull(strrchr(name, '-') + 1, NULL, 16) + 1);
+    }
+    memcpy(out, &(uint64_t){number}, size);
+    return 0;
+}
+
 static bool begin_call(void) {
+    if (mounted.faults.before_call) mounted.faults.before_call();
     pthread_mutex_lock(&mutex);
     int past = ++mounted.calls - mounted.faults.failing_call;
     return !mounted.faults.failing_call || past < 0 || (past > 0 && !mounted.faults.keeps_failing);
@@ -249,7 +277,8 @@ CALL(int, open, (const char *path, int flags), open_file(path, flags))
 CALL(ssize_t, pread, (int fd, void *to, size_t size, off_t at), read_file(fd, to, size, (size_t)at))
 CALL(ssize_t, write, (int fd, const void *data, size_t size), append(fd, data, size))
 CALL(int, fsync, (int fd), sync_file(fd))
-CALL(int, flock, (int fd, int operation), ((void)fd, (void)operation, 0))
+CALL(int, flock, (int fd, int operation),
+     ((void)fd, (void)operation, mounted.disk->has_no_locks ? -ENOSYS : 0))
 CALL(int, fstat, (int fd, struct stat *out), examine(node_at(fd), out))
 CALL(int, stat, (const char *path, struct stat *out), examine(resolve(path).node, out))
 CALL(int, rename, (const char *from, const char *to), move(resolve(from), resolve(to)))
@@ -259,6 +288,8 @@ CALL(int, mkdir, (const char *path, mode_t mode),
      ((void)mode, create((disk_entry[]){resolve(path)}, true)))
 CALL(int, rmdir, (const char *path), remove_entry(resolve(path), true))
 CALL(int, scandir, (const char *path, struct dirent ***out), list(resolve(path).node, out))
+
+CALL(int, statvfs, (const char *path, struct statvfs *out), ((void)path, measure(out)))
 
 /* As on Linux, even a close that fails frees the descriptor. */
 static int on_close(int fd) {
@@ -274,9 +305,9 @@ disk disk_empty(void) {
 }
 
 void disk_mount(disk *self, disk_faults faults, disk_history *history) {
-    static const stw_fs table = {on_open,   on_pread, on_write, on_fsync,  on_close,
-                                 on_flock,  on_fstat, on_stat,  on_rename, on_link,
-                                 on_unlink, on_mkdir, on_rmdir, on_scandir};
+    static const stw_fs table = {
+        on_open,   on_pread, on_write,  on_fsync, on_close, on_flock,   on_fstat,   on_stat,
+        on_rename, on_link,  on_unlink, on_mkdir, on_rmdir, on_scandir, on_statvfs, on_getentropy};
     mounted.disk = self;
     mounted.faults = faults;
     mounted.history = history;

@@ -43,7 +43,9 @@ typedef struct disk {
     disk_change journal[DISK_CHANGES];
 
     bool has_no_links;
-    int promise; /* for the test: what the program had been told by this moment */
+    bool has_no_locks;
+    size_t room_for; /* it says that it is full with this many checkpoints; 0 says nothing */
+    int promise;     /* for the test: what the program had been told by this moment */
 } disk;
 
 typedef STW_ARRAY(disk) disk_history;
@@ -53,7 +55,8 @@ typedef struct disk_faults {
     int failing_call;
     bool keeps_failing; /* every later call too */
     int error;
-    int dropped_sync; /* it reports success and does nothing */
+    int dropped_sync;          /* it reports success and does nothing */
+    void (*before_call)(void); /* optional, and with no lock held */
 } disk_faults;
 
 disk disk_empty(void);

@@ -1,6 +1,7 @@
 #include "support/held_disk.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "base/fs.h"
 #include "support/test.h"
@@ -11,6 +12,7 @@ atomic_int saves_held;
 atomic_int saves_failed;
 
 static int slow_mkdir(const char *path, mode_t mode) {
+    if (!strstr(path, "staging")) return stw_system_fs.mkdir(path, mode);
     saves_held += disk_is_held;
     assert_eventually(!disk_is_held);
     if (!disk_is_full) return stw_system_fs.mkdir(path, mode);
@@ -30,5 +32,5 @@ void control_the_disk(void) {
 }
 
 void wait_for_first_save(void) {
-    assert_eventually(file_exists("run/checkpoint") && !file_exists("run/.steward-staging"));
+    assert_eventually(file_exists("run/checkpoint") && !is_staging("run"));
 }

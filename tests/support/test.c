@@ -101,6 +101,15 @@ bool file_exists(const char *path) {
     return access(path, F_OK) == 0;
 }
 
+bool is_staging(const char *directory) {
+    stw_names names = {0};
+    stw_status_free(stw_fs_list(directory, &names));
+    bool found = false;
+    for (size_t i = 0; i < names.count; i++) found |= strstr(names.items[i], "staging") != NULL;
+    stw_names_free(&names);
+    return found;
+}
+
 const char *files_in(const char *directory) {
     stw_names names = {0};
     char *joined = NULL;

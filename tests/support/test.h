@@ -54,6 +54,9 @@ const char *text(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 bool file_exists(const char *path);
 
+/* Whether a save is under way in the run directory, or was when its run was killed. */
+bool is_staging(const char *directory);
+
 /* The directory's entries as "a, b, c" in order, until the test ends. */
 const char *files_in(const char *directory);
 

@@ -7,6 +7,7 @@
 
 #include "base/fs.h"
 #include "base/options.h"
+#include "checkpoint/files.h"
 
 stw_status *stw_finish_init(stw_finish *finish, const stw_cluster *cluster,
                             const stw_training_options *run) {
@@ -17,7 +18,7 @@ stw_status *stw_finish_init(stw_finish *finish, const stw_cluster *cluster,
                                  "give every task of a cluster the same logdir");
     STW_TRY(stw_path_check_local(whole.logdir));
     STW_TRY(stw_path_absolute(whole.logdir, &finish->directory));
-    STW_TRY(stw_path_format(&finish->file, "%s/.steward-finished", finish->directory.text));
+    STW_TRY(stw_path_format(&finish->file, "%s/" STW_FINISHED_FILE, finish->directory.text));
     if (cluster->options.goal) return stw_path_format(&finish->goal, "%s", cluster->options.goal);
     return stw_path_format(&finish->goal, "last_step %" PRId64, whole.last_step);
 }

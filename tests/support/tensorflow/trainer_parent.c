@@ -54,7 +54,8 @@ static size_t count_checkpoint_files(const char *logdir) {
     assert_ok(stw_fs_list(logdir, &files));
     size_t count = 0;
     for (size_t i = 0; i < files.count; i++) {
-        if (files.items[i][0] == '.') assert_string_equal(files.items[i], ".steward-lock");
+        if (files.items[i][0] == '.' && !strstr(files.items[i], ".steward-owner-"))
+            assert_string_equal(files.items[i], ".steward-lock");
         count += strncmp(files.items[i], "model.ckpt", strlen("model.ckpt")) == 0;
     }
     stw_names_free(&files);
