@@ -1,0 +1,19 @@
+/* The memory controller of cgroups, in versions 1 and 2. */
+#ifndef STW_BASE_CGROUP_H
+#define STW_BASE_CGROUP_H
+
+#include <stdint.h>
+
+#define STW_UNLIMITED UINT64_MAX
+
+/* What is left of `limit` after `used`. */
+static inline uint64_t stw_bytes_left(uint64_t limit, uint64_t used) {
+    if (limit == STW_UNLIMITED) return limit;
+    return limit > used ? limit - used : 0;
+}
+
+/* The fewest bytes that are left in this process's cgroup or in an ancestor, or STW_UNLIMITED. Page
+ * cache that the kernel can drop counts as free. `root` goes before every path: "" but in tests. */
+uint64_t stw_cgroup_room(const char *root);
+
+#endif
