@@ -123,8 +123,9 @@ stw_due stw_checkpointer_next_due(const stw_checkpointer *self) {
 }
 
 size_t stw_checkpointer_copy_limit(const stw_checkpointer *self) {
-    if (self->policy.snapshot_limit >= 0) return (size_t)self->policy.snapshot_limit;
-    return (size_t)sysconf(_SC_PHYS_PAGES) / 4 * (size_t)sysconf(_SC_PAGESIZE);
+    /* A save that is owed from the start of a launch may come before any step. */
+    bool has_stepped = !self->owes_save || self->latest.changes > 0;
+    return stw_snapshot_limit(self->policy.snapshot_limit, self->size, has_stepped);
 }
 
 /* ---- One save ---- */

@@ -49,7 +49,8 @@ stw_status *stw_entries_snapshot(const stw_entries *entries, stw_snapshot *snaps
                                  const stw_tensor *const **out) {
     *out = NULL;
     size_t size = stw_entries_size(entries);
-    if (limit == 0 || size > limit || !stw_snapshot_reset(snapshot, entries->count, size))
+    if (!stw_snapshot_admit(snapshot, size, limit) ||
+        !stw_snapshot_reset(snapshot, entries->count, size))
         return NULL;
     for (size_t i = 0; i < entries->count; i++)
         STW_TRY(add_to_snapshot(snapshot, &entries->items[i]));

@@ -4,10 +4,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 
 #ifdef __SSE2__
 #include <emmintrin.h>
 #endif
+
+#include <steward/log.h>
 
 #include "base/memory.h"
 #include "base/tensor.h"
@@ -25,6 +28,7 @@ struct stw_snapshot {
     char *memory;
     size_t capacity;
     size_t used;
+    bool was_refused;
     pthread_t warmer;
     atomic_bool is_warming;
     STW_ARRAY(stw_tensor *) tensors;
@@ -37,6 +41,8 @@ struct stw_snapshot {
     bool is_exposed;
     bool is_spoiled;
 };
+
+static atomic_size_t held_by_all; /* the capacity of the process's snapshots */
 
 stw_status *stw_snapshot_create(stw_snapshot **out) {
     *out = malloc(sizeof **out);
@@ -56,6 +62,7 @@ static void empty(stw_snapshot *snapshot) {
 static void unmap(stw_snapshot *snapshot) {
     if (atomic_exchange(&snapshot->is_warming, false)) pthread_join(snapshot->warmer, NULL);
     if (snapshot->memory) munmap(snapshot->memory, snapshot->capacity);
+    held_by_all -= snapshot->capacity;
     snapshot->memory = NULL;
     snapshot->capacity = 0;
 }
@@ -69,6 +76,68 @@ void stw_snapshot_destroy(stw_snapshot *snapshot) {
     free(snapshot);
 }
 
+/* ---- Whether to copy ---- */
+
+/* Besides its copy, a background save maps the stacks of its threads, the writer's buffer, and an
+ * arena of malloc(), which takes 128 MiB to align. Little of that is ever resident. */
+static uint64_t mapped_by_a_save(void) {
+    enum { THREADS = 9, BUFFER_AND_ARENA = 144 << 20 };
+    size_t stack = 8 << 20;
+    pthread_attr_t defaults;
+    if (pthread_getattr_default_np(&defaults) == 0) {
+        (void)pthread_attr_getstacksize(&defaults, &stack);
+        pthread_attr_destroy(&defaults);
+    }
+    return (uint64_t)THREADS * stack + BUFFER_AND_ARENA;
+}
+
+/* Until a step has run, nobody knows how much of the room the program needs. Under a cap on
+ * mappings even a tiny copy has a large cost, in threads. */
+size_t stw_snapshot_share(stw_memory_room room, size_t held, bool has_stepped) {
+    enum { WRITE_BUFFER = 8 << 20, PARTS = 2, PARTS_BEFORE_A_STEP = 32 };
+    uint64_t resident = stw_bytes_left(room.resident, WRITE_BUFFER);
+    if (!has_stepped) return room.mapped == STW_UNLIMITED ? resident / PARTS_BEFORE_A_STEP : 0;
+    uint64_t mapped = stw_bytes_left(room.mapped, mapped_by_a_save());
+    return (MIN(resident, mapped) + held) / PARTS;
+}
+
+static size_t find_share(size_t held, bool has_stepped) {
+    return stw_snapshot_share(stw_find_memory_room(""), held, has_stepped);
+}
+
+/* No room is a limit of 1, since with 0 a store is not asked, and would keep its memory. */
+size_t stw_snapshot_limit(int64_t cap, size_t size, bool has_stepped) {
+    if (cap == 0) return 0;
+    size_t limit = find_share(held_by_all, has_stepped);
+    if (cap > 0) limit = MIN(limit, (size_t)cap);
+    if (has_stepped) return MAX(limit, 1);
+    return size <= limit ? limit : 0;
+}
+
+static void refuse(stw_snapshot *snapshot, size_t size, size_t limit) {
+    const double mebibyte = 1 << 20;
+    empty(snapshot);
+    unmap(snapshot);
+    if (snapshot->was_refused) return;
+    stw_log(STW_LOG_INFO,
+            "training waits for each save: a copy of the state takes %.1f MiB, and the spare "
+            "memory and the snapshot limit allow %.1f",
+            (double)size / mebibyte, (double)limit / mebibyte);
+}
+
+bool stw_snapshot_admit(stw_snapshot *snapshot, size_t size, size_t limit) {
+    if (limit == 0) return false;
+    /* The limit counts the memory of every snapshot as room, and only its own is. */
+    if (held_by_all > snapshot->capacity) {
+        size_t share = find_share(snapshot->capacity, true);
+        limit = MIN(limit, share);
+    }
+    bool fits = size <= limit;
+    if (!fits) refuse(snapshot, size, limit);
+    snapshot->was_refused = !fits;
+    return fits;
+}
+
 /* ---- Filling ---- */
 
 static bool map(stw_snapshot *snapshot, size_t size) {
@@ -79,6 +148,7 @@ static bool map(stw_snapshot *snapshot, size_t size) {
     (void)madvise(memory, size, MADV_DONTFORK); /* only advice: no copy-on-write after a fork */
     snapshot->memory = memory;
     snapshot->capacity = size;
+    held_by_all += size;
     return true;
 }
 
@@ -103,7 +173,8 @@ static void *fault_pages_in(void *argument) {
 }
 
 void stw_snapshot_warm_up(stw_snapshot *snapshot, size_t count, size_t size) {
-    if (snapshot->memory || !stw_snapshot_reset(snapshot, count, size)) return;
+    if (snapshot->memory || size > find_share(0, false)) return;
+    if (!stw_snapshot_reset(snapshot, count, size)) return;
     snapshot->is_warming = true;
     stw_status *status = stw_thread_spawn_aside(fault_pages_in, snapshot, &snapshot->warmer);
     if (status) snapshot->is_warming = false;

@@ -9,18 +9,34 @@
 #include <steward/tensor.h>
 
 #include "base/export.h"
+#include "base/memory_room.h"
 
 typedef struct stw_snapshot stw_snapshot;
 
 STW_SHARED STW_MUST_USE stw_status *stw_snapshot_create(stw_snapshot **out);
 STW_SHARED void stw_snapshot_destroy(stw_snapshot *snapshot);
 
+/* ---- Whether to copy ---- */
+
+/* The largest copy that leaves the program enough of `room`, which a copy of `held` bytes has
+ * already made smaller. */
+size_t stw_snapshot_share(stw_memory_room room, size_t held, bool has_stepped);
+
+/* The `limit` for the next snapshot of a state of `size` bytes. `cap` is the user's, or negative
+ * for none. It is 0 only where a save in place needs no explaining. Thread-safe. */
+size_t stw_snapshot_limit(int64_t cap, size_t size, bool has_stepped);
+
+/* Whether a copy of `size` bytes is within `limit`, and has room. If not, and `limit` is not 0, it
+ * gives its memory back, and logs the first such refusal in a row. */
+STW_SHARED bool stw_snapshot_admit(stw_snapshot *snapshot, size_t size, size_t limit);
+
 /* ---- Filling ---- */
 
 /* Empties it, and makes room for `count` tensors of `size` bytes in all. False if there is none. */
 STW_SHARED bool stw_snapshot_reset(stw_snapshot *snapshot, size_t count, size_t size);
 
-/* A reset that also has the pages faulted in on another thread, ahead of the first copy. */
+/* A reset that also has the pages faulted in on another thread, ahead of the first copy. It is
+ * for before the first step, and does nothing unless there is ample room. */
 STW_SHARED void stw_snapshot_warm_up(stw_snapshot *snapshot, size_t count, size_t size);
 
 /* These add a numeric tensor. The first copies it now. With the second a copy is due, and `from` is

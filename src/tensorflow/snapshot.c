@@ -18,9 +18,8 @@ static size_t size_of_copy(const stw_tf_saver *saver) {
     return size;
 }
 
-static bool suits(const stw_tf_saver *saver, stw_session *session, size_t limit) {
-    size_t size = size_of_copy(saver);
-    return size >= STW_TF_LARGE_STATE && size <= limit && stw_tf_local_handle(session);
+static bool suits(const stw_tf_saver *saver, stw_session *session) {
+    return size_of_copy(saver) >= STW_TF_LARGE_STATE && stw_tf_local_handle(session);
 }
 
 /* After a sparse update, a plain read would copy the variable into fresh memory. */
@@ -32,7 +31,6 @@ static TF_Output add_shared_read(stw_tf_builder *builder, const stw_tf_variable 
 static stw_status *build_reads(stw_tf_snapshot *self, stw_tf_model *model,
                                const stw_tf_saver *saver) {
     if (self->reads.count > 0) return NULL;
-    if (!self->copy) STW_TRY(stw_snapshot_create(&self->copy));
     STW_TRY(STW_RESERVE(&self->reads, saver->entries.count));
     stw_tf_builder builder = {model, .prefix = STW_TF_RUN_PREFIX};
     pthread_mutex_lock(&model->mutex);
@@ -92,14 +90,17 @@ static stw_status *fetch_values(stw_tf_snapshot *self, stw_session *session, siz
 stw_status *stw_tf_snapshot_take(stw_tf_snapshot *self, stw_tf_model *model,
                                  const stw_tf_saver *saver, stw_session *session, size_t limit,
                                  const stw_tensor *const **out) {
-    if (!suits(saver, session, limit)) return NULL;
+    if (!suits(saver, session)) return NULL;
+    if (!self->copy) STW_TRY(stw_snapshot_create(&self->copy));
+    if (!stw_snapshot_admit(self->copy, size_of_copy(saver), limit)) return NULL;
     STW_TRY(build_reads(self, model, saver));
     return fetch_values(self, session, limit, out);
 }
 
 stw_status *stw_tf_snapshot_expect(stw_tf_snapshot *self, stw_tf_model *model,
                                    const stw_tf_saver *saver, stw_session *session, size_t limit) {
-    if (!suits(saver, session, limit)) return NULL;
+    if (!suits(saver, session) || size_of_copy(saver) > limit) return NULL;
+    if (!self->copy) STW_TRY(stw_snapshot_create(&self->copy));
     STW_TRY(build_reads(self, model, saver));
     stw_snapshot_warm_up(self->copy, self->reads.count, size_of_copy(saver));
     return fetch_values(self, session, limit, NULL); /* TensorFlow prepares a run the first time */
