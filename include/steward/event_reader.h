@@ -80,7 +80,10 @@ typedef struct stw_point {
 typedef struct stw_curve {
     const char *tag;
     size_t count;            /* at least 1 */
-    const stw_point *points; /* [count], in the order written */
+    const stw_point *points; /* [count], in the order written; NULL from stw_curves_summarize() */
+    stw_point last;
+    int64_t min_step, max_step;
+    double min_value, max_value; /* NaN only if every value is */
 } stw_curve;
 
 typedef struct stw_curves stw_curves;
@@ -89,6 +92,17 @@ typedef struct stw_curves stw_curves;
  * order of their names, each as far as it is whole, and without the points that a later START
  * dropped. `logdir` may also be one event file. The caller owns the result. Thread-safe. */
 STW_API STW_MUST_USE stw_status *stw_curves_read(const char *logdir, stw_curves **out);
+
+/* The same, but it keeps no points, so its memory does not grow with their number. Thread-safe. */
+STW_API STW_MUST_USE stw_status *stw_curves_summarize(const char *logdir, stw_curves **out);
+
+/* Borrows `point` for the call. */
+typedef void stw_point_fn(void *user, const stw_point *point);
+
+/* Calls `visit` with each of the `count` points of one of the curves, in the order written. Points
+ * that were not kept are read again, and it fails if their files have lost any. Thread-safe. */
+STW_API STW_MUST_USE stw_status *stw_curves_visit(const stw_curves *curves, const stw_curve *curve,
+                                                  stw_point_fn *visit, void *user);
 
 /* Takes and frees the curves, once no other thread uses them. */
 STW_API void stw_curves_destroy(stw_curves *curves);

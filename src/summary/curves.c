@@ -1,6 +1,9 @@
+/* A START drops the earlier points at and after its step, so which points stay is known only at the
+ * end of the last file. Those that were not kept in memory are then read again. */
 #include <steward/event_reader.h>
 
 #include <jansson.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -9,17 +12,59 @@
 #include "base/path.h"
 
 typedef struct series {
-    stw_curve curve; /* owns its tag, and is filled in last */
+    stw_curve curve;      /* owns its tag */
+    uint64_t first_value; /* how many values of any tag came before its first point */
     STW_ARRAY(stw_point) points;
     STW_ARRAY(size_t) starts_before; /* for each point, the STARTs that were read by then */
 } series;
 
+typedef struct event_file {
+    char *path;
+    uint64_t events; /* that were read, since a live run adds more */
+} event_file;
+
 struct stw_curves {
+    bool keeps_points;
     STW_ARRAY(series) all;
-    json_t *places;            /* in `all` by tag, while reading */
-    STW_ARRAY(int64_t) starts; /* their steps */
+    STW_ARRAY(event_file) files;
+    STW_ARRAY(int64_t) starts; /* their steps; once all are read, the lowest from each one on */
     stw_status *damage;
+
+    /* For the first reading. */
+    json_t *places; /* in `all` by tag */
+    uint64_t values;
+    int64_t max_step;
+    bool has_overtaken; /* some START drops a point */
 };
+
+static stw_curve empty_curve(const char *tag) {
+    return (stw_curve){.tag = tag,
+                       .min_step = INT64_MAX,
+                       .max_step = INT64_MIN,
+                       .min_value = NAN,
+                       .max_value = NAN};
+}
+
+static void count_point(void *user, const stw_point *point) {
+    stw_curve *curve = user;
+    curve->count++;
+    curve->last = *point;
+    curve->min_step = MIN(curve->min_step, point->step);
+    curve->max_step = MAX(curve->max_step, point->step);
+    curve->min_value = fmin(curve->min_value, point->value);
+    curve->max_value = fmax(curve->max_value, point->value);
+}
+
+/* A tensor's plugin may have been named in an earlier file only. */
+static bool is_point(const stw_summary_value *value, bool has_curve) {
+    return value->kind == STW_VALUE_SCALAR || (has_curve && value->kind == STW_VALUE_TENSOR);
+}
+
+static bool stays(const stw_curves *curves, int64_t step, size_t starts_before) {
+    return starts_before >= curves->starts.count || step < curves->starts.items[starts_before];
+}
+
+/* ---- The first reading ---- */
 
 static stw_status *add_series(stw_curves *curves, const char *tag) {
     STW_TRY(STW_RESERVE(&curves->all, 1));
@@ -27,37 +72,45 @@ static stw_status *add_series(stw_curves *curves, const char *tag) {
     if (json_object_set_new_nocheck(curves->places, tag, place) != 0) return stw_out_of_memory();
     char *copy;
     STW_TRY(stw_copy_text(tag, &copy));
-    curves->all.items[curves->all.count++].curve.tag = copy;
+    curves->all.items[curves->all.count++] =
+        (series){.curve = empty_curve(copy), .first_value = curves->values};
     return NULL;
 }
 
 static stw_status *add_point(stw_curves *curves, const stw_event *event,
                              const stw_summary_value *value) {
     const json_t *place = json_object_get(curves->places, value->tag);
-    /* A tensor's plugin may have been named in an earlier file only. */
-    if (value->kind != STW_VALUE_SCALAR && !(place && value->kind == STW_VALUE_TENSOR)) return NULL;
+    if (!is_point(value, place != NULL)) return NULL;
     size_t index = place ? (size_t)json_integer_value(place) : curves->all.count;
     if (index >= curves->all.count) STW_TRY(add_series(curves, value->tag));
 
     series *line = &curves->all.items[index];
+    const stw_point point = {event->step, event->wall_time, value->scalar};
+    count_point(&line->curve, &point);
+    curves->max_step = MAX(curves->max_step, point.step);
+    if (!curves->keeps_points) return NULL;
     STW_TRY(STW_RESERVE(&line->points, 1));
     STW_TRY(STW_RESERVE(&line->starts_before, 1));
-    line->points.items[line->points.count++] =
-        (stw_point){event->step, event->wall_time, value->scalar};
+    line->points.items[line->points.count++] = point;
     line->starts_before.items[line->starts_before.count++] = curves->starts.count;
     return NULL;
 }
 
-static stw_status *read_events(stw_curves *curves, stw_event_reader *reader) {
+static stw_status *read_events(stw_curves *curves, const char *path, stw_event_reader *reader) {
+    STW_TRY(STW_RESERVE(&curves->files, 1));
+    event_file *file = &curves->files.items[curves->files.count++];
+    STW_TRY(stw_copy_text(path, &file->path));
     for (;;) {
         const stw_event *event;
         STW_TRY(stw_event_reader_next(reader, &event));
         if (!event) return NULL;
-        for (size_t i = 0; i < event->value_count; i++)
+        file->events++;
+        for (size_t i = 0; i < event->value_count; i++, curves->values++)
             STW_TRY(add_point(curves, event, &event->values[i]));
         if (event->session_log != STW_SESSION_START) continue;
         STW_TRY(STW_RESERVE(&curves->starts, 1));
         curves->starts.items[curves->starts.count++] = event->step;
+        curves->has_overtaken |= event->step <= curves->max_step;
     }
 }
 
@@ -68,7 +121,7 @@ static stw_status *read_file(stw_curves *curves, const char *path) {
     STW_TRY(stw_status_ignore(stw_event_reader_open(path, &reader), gone_or_no_file));
     if (!reader) return NULL;
 
-    stw_status *status = read_events(curves, reader);
+    stw_status *status = read_events(curves, path, reader);
     bool torn = stw_event_reader_torn(reader);
     stw_event_reader_destroy(reader);
     if (stw_status_code(status) != STW_DATA_LOSS) return status;
@@ -96,28 +149,96 @@ static stw_status *read_path(stw_curves *curves, const char *path) {
     return status;
 }
 
+/* ---- Reading again ---- */
+
+typedef struct replay {
+    const stw_curves *curves;
+    const stw_curve *only; /* NULL for every curve, each of which is then its own `user` */
+    stw_point_fn *visit;
+    void *user;
+    uint64_t values;
+    size_t starts;
+} replay;
+
+static void replay_value(const replay *self, const stw_event *event,
+                         const stw_summary_value *value) {
+    const stw_curve *curve = stw_curves_find(self->curves, value->tag);
+    if (!curve || (self->only && curve != self->only)) return;
+    bool has_begun = self->values > ((const series *)curve)->first_value;
+    if (!is_point(value, has_begun) || !stays(self->curves, event->step, self->starts)) return;
+    self->visit(self->only ? self->user : (void *)curve,
+                &(stw_point){event->step, event->wall_time, value->scalar});
+}
+
+static stw_status *replay_events(replay *self, const event_file *file, stw_event_reader *reader) {
+    for (uint64_t left = file->events; left > 0; left--) {
+        const stw_event *event;
+        STW_TRY(stw_event_reader_next(reader, &event));
+        if (!event)
+            return stw_status_format(STW_DATA_LOSS, "'%s' was cut while it was read: try again",
+                                     file->path);
+        for (size_t i = 0; i < event->value_count; i++, self->values++)
+            replay_value(self, event, &event->values[i]);
+        self->starts += event->session_log == STW_SESSION_START;
+    }
+    return NULL;
+}
+
+static stw_status *replay_files(replay self) {
+    for (size_t i = 0; i < self.curves->files.count; i++) {
+        const event_file *file = &self.curves->files.items[i];
+        stw_event_reader *reader;
+        STW_TRY(stw_event_reader_open(file->path, &reader));
+        stw_status *status = replay_events(&self, file, reader);
+        stw_event_reader_destroy(reader);
+        STW_TRY(status);
+    }
+    return NULL;
+}
+
+stw_status *stw_curves_visit(const stw_curves *curves, const stw_curve *curve, stw_point_fn *visit,
+                             void *user) {
+    if (!curves->keeps_points)
+        return replay_files((replay){curves, curve, .visit = visit, .user = user});
+    for (size_t i = 0; i < curve->count; i++) visit(user, &curve->points[i]);
+    return NULL;
+}
+
+/* ---- The curves ---- */
+
 static void free_series(series *line) {
     free((char *)line->curve.tag);
     free(line->points.items);
     free(line->starts_before.items);
 }
 
+static void recount_kept_points(const stw_curves *curves, series *line) {
+    line->curve = empty_curve(line->curve.tag);
+    for (size_t i = 0; i < line->points.count; i++) {
+        const stw_point point = line->points.items[i];
+        if (!stays(curves, point.step, line->starts_before.items[i])) continue;
+        line->points.items[line->curve.count] = point;
+        count_point(&line->curve, &point);
+    }
+}
+
 /* A point stays if its step is below that of every later START. Deciding that at the end takes one
  * pass, however often the run restarted. */
-static void drop_overtaken(stw_curves *curves) {
+static stw_status *drop_overtaken(stw_curves *curves) {
     int64_t *lowest_from = curves->starts.items;
     for (size_t i = curves->starts.count; i-- > 1;)
         lowest_from[i - 1] = MIN(lowest_from[i - 1], lowest_from[i]);
+    if (!curves->has_overtaken) return NULL;
+    for (size_t i = 0; i < curves->all.count; i++)
+        recount_kept_points(curves, &curves->all.items[i]);
+    return curves->keeps_points ? NULL : replay_files((replay){curves, .visit = count_point});
+}
 
+static void drop_empty(stw_curves *curves) {
     size_t kept = 0;
     for (size_t i = 0; i < curves->all.count; i++) {
         series line = curves->all.items[i];
         line.curve.points = line.points.items;
-        for (size_t j = 0; j < line.points.count; j++) {
-            size_t next = line.starts_before.items[j];
-            if (next >= curves->starts.count || line.points.items[j].step < lowest_from[next])
-                line.points.items[line.curve.count++] = line.points.items[j];
-        }
         if (line.curve.count > 0)
             curves->all.items[kept++] = line;
         else
@@ -130,27 +251,44 @@ static int by_tag(const void *a, const void *b) {
     return strcmp(((const stw_curve *)a)->tag, ((const stw_curve *)b)->tag);
 }
 
-stw_status *stw_curves_read(const char *logdir, stw_curves **out) {
+static stw_status *fill(stw_curves *curves, const char *logdir) {
+    curves->places = json_object();
+    if (!curves->places) return stw_out_of_memory();
+    STW_TRY(read_path(curves, logdir));
+    if (curves->all.count > 0) qsort(curves->all.items, curves->all.count, sizeof(series), by_tag);
+    STW_TRY(drop_overtaken(curves));
+    drop_empty(curves);
+    return NULL;
+}
+
+static stw_status *create(const char *logdir, bool keeps_points, stw_curves **out) {
     *out = NULL;
     STW_TRY(stw_path_check_local(logdir));
-    stw_curves *curves = calloc(1, sizeof *curves);
+    stw_curves *curves = malloc(sizeof *curves);
     if (!curves) return stw_out_of_memory();
-    curves->places = json_object();
-    stw_status *status = curves->places ? read_path(curves, logdir) : stw_out_of_memory();
-    if (status) {
+    *curves = (stw_curves){.keeps_points = keeps_points, .max_step = INT64_MIN};
+    stw_status *status = fill(curves, logdir);
+    if (status)
         stw_curves_destroy(curves);
-        return status;
-    }
-    drop_overtaken(curves);
-    if (curves->all.count > 0) qsort(curves->all.items, curves->all.count, sizeof(series), by_tag);
-    *out = curves;
-    return NULL;
+    else
+        *out = curves;
+    return status;
+}
+
+stw_status *stw_curves_read(const char *logdir, stw_curves **out) {
+    return create(logdir, true, out);
+}
+
+stw_status *stw_curves_summarize(const char *logdir, stw_curves **out) {
+    return create(logdir, false, out);
 }
 
 void stw_curves_destroy(stw_curves *curves) {
     if (!curves) return;
     for (size_t i = 0; i < curves->all.count; i++) free_series(&curves->all.items[i]);
     free(curves->all.items);
+    for (size_t i = 0; i < curves->files.count; i++) free(curves->files.items[i].path);
+    free(curves->files.items);
     free(curves->starts.items);
     json_decref(curves->places);
     stw_status_free(curves->damage);

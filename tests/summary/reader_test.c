@@ -21,6 +21,37 @@ static void write_run(const char *script) {
     assert_ok(stw_event_writer_finish(writer));
 }
 
+static void append_point(void *line, const stw_point *point) {
+    *(const char **)line = text("%s %g@%" PRId64, *(const char **)line, point->value, point->step);
+}
+
+static const char *visited_in(const stw_curves *curves) {
+    const char *line = stw_curves_damage(curves) ? "damaged;" : "";
+    const stw_curve *curve;
+    for (size_t i = 0; (curve = stw_curves_get(curves, i)); i++) {
+        line = text("%s%s:", line, curve->tag);
+        assert_ok(stw_curves_visit(curves, curve, append_point, (void *)&line));
+        line = text("%s;", line);
+    }
+    return line;
+}
+
+static void assert_summarized_alike(const stw_curves *whole, const char *line) {
+    stw_curves *curves;
+    assert_ok(stw_curves_summarize("run", &curves));
+    assert_string_equal(visited_in(curves), line);
+    assert_string_equal(visited_in(whole), line);
+    const stw_curve *curve;
+    for (size_t i = 0; (curve = stw_curves_get(curves, i)); i++) {
+        const stw_curve *kept = stw_curves_get(whole, i);
+        assert_null(curve->points);
+        assert_int_equal(curve->count, kept->count);
+        assert_int_equal(curve->last.step, kept->points[kept->count - 1].step);
+        assert_true(curve->max_step == kept->max_step && curve->max_value == kept->max_value);
+    }
+    stw_curves_destroy(curves);
+}
+
 static const char *curves_in_run(void) {
     stw_curves *curves;
     assert_ok(stw_curves_read("run", &curves));
@@ -34,6 +65,7 @@ static const char *curves_in_run(void) {
         line = text("%s;", line);
     }
     assert_null(stw_curves_find(curves, "missing"));
+    assert_summarized_alike(curves, line);
     stw_curves_destroy(curves);
     return line;
 }
@@ -116,6 +148,24 @@ TEST(curves_go_on_after_a_torn_or_damaged_file) {
     assert_error(stw_curves_read("missing", &curves), STW_NOT_FOUND, "missing");
 }
 
+TEST(a_summary_stays_as_it_was_while_the_run_goes_on) {
+    stw_event_writer *writer;
+    stw_curves *curves;
+    assert_ok(stw_event_writer_create("run", NULL, &writer));
+    assert_ok(stw_event_writer_scalar(writer, "a", 5, 1));
+    assert_ok(stw_event_writer_flush(writer));
+    assert_ok(stw_curves_summarize("run", &curves));
+    assert_ok(stw_event_writer_scalar(writer, "a", 6, 2));
+    assert_ok(stw_event_writer_finish(writer));
+    write_run("S0 a0");
+    assert_string_equal(visited_in(curves), "a: 5@1;");
+
+    assert_ok(stw_fs_remove_tree("run"));
+    assert_error(stw_curves_visit(curves, stw_curves_get(curves, 0), append_point, NULL),
+                 STW_NOT_FOUND, "tfevents");
+    stw_curves_destroy(curves);
+}
+
 TEST(many_restarts_leave_one_point_a_step) {
     enum { STEPS = 50000 };
     stw_event_writer *writer;
@@ -139,4 +189,5 @@ RUN_TESTS(CASE(U71_a_cut_file_is_data_loss_after_the_earlier_events),
           CASE(an_event_has_its_time_and_its_checkpoint), CASE(a_record_that_is_no_event_is_damage),
           CASE(a_start_drops_the_points_at_and_after_its_step),
           CASE(curves_go_on_after_a_torn_or_damaged_file),
+          CASE(a_summary_stays_as_it_was_while_the_run_goes_on),
           CASE(many_restarts_leave_one_point_a_step))
