@@ -58,10 +58,8 @@ static stw_status *export_run(const export_flags *flags) {
                                  "'%s' is not a run directory: name the --logdir of a run",
                                  flags->logdir);
     const char *run = place.kind == STW_PATH_RUN ? place.path : NULL;
-    STW_TRY(jobs->export_model(flags->model, flags->tags, run, checkpoint, run && !flags->best,
-                               flags->to));
-    stw_log(STW_LOG_INFO, "exported %s to %s", checkpoint, flags->to);
-    return NULL;
+    return jobs->export_model(flags->model, flags->tags, run, checkpoint, run && !flags->best,
+                              flags->to);
 }
 
 int stw_cli_export(int argc, char **argv) {

@@ -3,6 +3,7 @@
 
 #include <steward/run_directory.h>
 
+#include "cli/choose_checkpoint.h"
 #include "cli/inspect.h"
 #include "cli/path_kind.h"
 #include "cli/run_record.h"
@@ -91,7 +92,7 @@ static json_t *name_of(const stw_checkpoint_info *info) {
 
 stw_status *stw_cli_describe_run(const char *directory, json_t *out) {
     stw_checkpoint_list *list;
-    STW_TRY(stw_checkpoint_list_read(directory, &list));
+    STW_TRY(stw_cli_list_checkpoints(directory, &list));
     const stw_checkpoint_info *info = stw_checkpoint_list_latest(list);
     stw_run_record record = describe_tracked(list, out);
     describe_state(list, &record, out);
@@ -103,7 +104,8 @@ stw_status *stw_cli_describe_run(const char *directory, json_t *out) {
 
     json_t *checkpoints = stw_document_set(out, "checkpoints", json_array());
     for (size_t i = 0; (info = stw_checkpoint_list_at(list, i)); i++)
-        stw_document_add(checkpoints, describe_checkpoint(info));
+        if (!stw_cli_was_retired(directory, info->prefix, info->damage))
+            stw_document_add(checkpoints, describe_checkpoint(info));
     stw_checkpoint_list_destroy(list);
     return NULL;
 }

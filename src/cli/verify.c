@@ -7,6 +7,7 @@
 #include <steward/run_directory.h>
 
 #include "cli/arguments.h"
+#include "cli/choose_checkpoint.h"
 #include "cli/command.h"
 #include "cli/memory.h"
 #include "cli/path_kind.h"
@@ -57,42 +58,53 @@ static void verify_entries(tally *self, const char *prefix, const stw_bundle *bu
     conclude(self, prefix, verdict, stw_cli_format("%zu tensors", count));
 }
 
-/* A live run may have deleted the checkpoint since it was listed. */
-static bool was_retired(const char *directory, const char *prefix) {
-    stw_checkpoint_list *list = NULL;
-    stw_status_free(stw_checkpoint_list_read(directory, &list));
-    bool is_gone = list != NULL;
-    const stw_checkpoint_info *info;
-    for (size_t i = 0; is_gone && (info = stw_checkpoint_list_at(list, i)); i++)
-        is_gone = strcmp(info->prefix, prefix) != 0;
-    stw_checkpoint_list_destroy(list);
-    return is_gone;
-}
-
-/* `directory` is that of its run, or NULL. */
-static void verify_bundle(tally *self, const char *directory, const char *prefix) {
-    stw_bundle *bundle;
-    stw_status *damage = stw_bundle_open(prefix, &bundle);
-    if (!damage)
-        verify_entries(self, prefix, bundle);
-    else if (directory && was_retired(directory, prefix))
-        stw_status_free(damage);
-    else
+/* Takes the checkpoint's `bundle`, or the `damage` that kept it from opening. */
+static void verify_opened(tally *self, const char *prefix, stw_bundle *bundle, stw_status *damage) {
+    if (damage)
         conclude(self, prefix, damage, NULL);
+    else
+        verify_entries(self, prefix, bundle);
     stw_bundle_close(bundle);
 }
 
-static stw_status *verify_checkpoints(tally *self, const char *directory) {
+static void verify_bundle(tally *self, const char *prefix) {
+    stw_bundle *bundle;
+    stw_status *damage = stw_bundle_open(prefix, &bundle);
+    verify_opened(self, prefix, bundle, damage);
+}
+
+/* False if a live run has deleted it since it was listed. */
+static bool verify_listed(tally *self, const char *directory, const char *prefix) {
+    stw_bundle *bundle;
+    stw_status *damage = stw_bundle_open(prefix, &bundle);
+    bool was_retired = stw_cli_was_retired(directory, prefix, damage);
+    if (was_retired)
+        stw_status_free(damage);
+    else
+        verify_opened(self, prefix, bundle, damage);
+    return !was_retired;
+}
+
+/* It is not done, and has checked nothing, if the latest checkpoint is gone already. */
+static stw_status *try_checkpoints(tally *self, const char *directory, bool *out_is_done) {
     stw_checkpoint_list *list;
     STW_TRY(stw_checkpoint_list_read(directory, &list));
     const stw_checkpoint_info *info;
-    for (size_t i = 0; (info = stw_checkpoint_list_at(list, i)); i++)
-        verify_bundle(self, directory, info->prefix);
+    *out_is_done = true;
+    for (size_t i = 0; *out_is_done && (info = stw_checkpoint_list_at(list, i)); i++)
+        *out_is_done = verify_listed(self, directory, info->prefix) || i > 0;
     const stw_status *error = stw_checkpoint_list_state_error(list);
-    if (error && stw_status_code(error) != STW_NOT_FOUND)
+    if (*out_is_done && error && stw_status_code(error) != STW_NOT_FOUND)
         conclude(self, stw_cli_format("%s/checkpoint", directory), stw_status_clone(error), NULL);
     stw_checkpoint_list_destroy(list);
     return NULL;
+}
+
+static stw_status *verify_checkpoints(tally *self, const char *directory) {
+    bool is_done = false;
+    for (int tries = 0; !is_done && tries < STW_CLI_RACE_TRIES; tries++)
+        STW_TRY(try_checkpoints(self, directory, &is_done));
+    return is_done ? NULL : stw_cli_lost_race(directory);
 }
 
 /* ---- Events ---- */
@@ -146,7 +158,7 @@ static stw_status *verify(const char *path) {
     stw_located place;
     STW_TRY(stw_cli_locate(path, &place));
     tally self = {0};
-    if (place.bundle) verify_bundle(&self, NULL, place.bundle);
+    if (place.bundle) verify_bundle(&self, place.bundle);
     if (place.kind == STW_PATH_EVENTS) verify_events(&self, path);
     if (place.kind == STW_PATH_RUN) STW_TRY(verify_run(&self, path));
     if (place.kind == STW_PATH_SAVED_MODEL)

@@ -1,26 +1,48 @@
 /* `steward export`, once it has chosen a checkpoint. */
+#include <steward/log.h>
+
+#include "cli/choose_checkpoint.h"
 #include "cli/tensorflow/jobs.h"
 
-static stw_status *check_run(const stw_engine *engine, const char *run, const char *checkpoint) {
-    stw_status *status = stw_tensorflow_check_trained(engine, checkpoint);
+typedef struct {
+    stw_engine *engine;
+    const char *run;
+    bool is_final;
+    const char *directory;
+} export_job;
+
+static stw_status *check_run(void *user, const char *checkpoint) {
+    const export_job *job = user;
+    stw_status *status = stw_tensorflow_check_trained(job->engine, checkpoint);
     if (stw_status_code(status) != STW_INVALID_ARGUMENT) return status;
     stw_status *refusal = stw_status_format(
         STW_INVALID_ARGUMENT,
         "cannot export '%s': %s. Name the model that it trained, or name the checkpoint '%s' to "
         "export it all the same",
-        run, stw_status_message(status), checkpoint);
+        job->run, stw_status_message(status), checkpoint);
     stw_status_free(status);
     return refusal;
 }
 
+static stw_status *write_model(void *user, const char *checkpoint) {
+    const export_job *job = user;
+    STW_TRY((job->is_final ? stw_tensorflow_export_final
+                           : stw_tensorflow_export)(job->engine, checkpoint, job->directory));
+    stw_log(STW_LOG_INFO, "exported %s to %s", checkpoint, job->directory);
+    return NULL;
+}
+
+/* Loading the model and checking it may each outlast a checkpoint, so neither is done again. */
+static stw_status *export_from_run(export_job *job, const char *checkpoint) {
+    STW_TRY(stw_cli_use_checkpoint(job->run, !job->is_final, &checkpoint, check_run, job));
+    return stw_cli_use_checkpoint(job->run, !job->is_final, &checkpoint, write_model, job);
+}
+
 stw_status *stw_cli_export_model(const char *model, const char *tags, const char *run,
                                  const char *checkpoint, bool is_final, const char *directory) {
-    stw_engine *engine;
-    STW_TRY(stw_cli_open_model(model, tags, NULL, &engine));
-    stw_status *status = run ? check_run(engine, run, checkpoint) : NULL;
-    if (!status)
-        status = (is_final ? stw_tensorflow_export_final
-                           : stw_tensorflow_export)(engine, checkpoint, directory);
-    stw_engine_destroy(engine);
+    export_job job = {NULL, run, is_final, directory};
+    STW_TRY(stw_cli_open_model(model, tags, NULL, &job.engine));
+    stw_status *status = run ? export_from_run(&job, checkpoint) : write_model(&job, checkpoint);
+    stw_engine_destroy(job.engine);
     return status;
 }
