@@ -54,6 +54,11 @@ json_t *stw_document_tensor_info(const stw_tensor_info *info) {
                      stw_dtype_name(info->dtype), "shape", shape);
 }
 
+/* As ASCII, since a terminal takes some other characters for commands. */
+void stw_document_dump(const json_t *value, size_t flags) {
+    (void)json_dumpf(value, stdout, flags | JSON_ENSURE_ASCII);
+}
+
 /* ---- As text ---- */
 
 static void show_scalar(FILE *stream, const json_t *value, const char *if_null) {

@@ -24,6 +24,9 @@ json_t *stw_document_number(double value);
 /* {name, dtype, shape}, with null for an unknown rank or size. */
 json_t *stw_document_tensor_info(const stw_tensor_info *info);
 
+/* Prints JSON with these flags of Jansson's. An error stays in `stdout`. */
+void stw_document_dump(const json_t *value, size_t flags);
+
 /* ---- As text ---- */
 
 /* A value as people read it, and safe to print. The caller frees it with free(). */

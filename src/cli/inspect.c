@@ -7,6 +7,7 @@
 #include "cli/command.h"
 #include "cli/memory.h"
 #include "cli/path_kind.h"
+#include "cli/plot.h"
 #include "cli/run_record.h"
 #include "cli/text.h"
 
@@ -79,36 +80,50 @@ static void print_model(const json_t *document) {
         stw_cli_print("  %s", json_string_value(json_array_get(obstacles, i)));
 }
 
+typedef struct {
+    const inspect_flags *flags;
+    json_t *out;
+} tensor_job;
+
+static stw_status *describe_tensor_at(void *user, const char *prefix) {
+    const tensor_job *job = user;
+    stw_document_set(job->out, "path", stw_document_text(prefix));
+    return stw_cli_describe_tensor(prefix, job->flags->tensor,
+                                   job->flags->as_json ? SIZE_MAX : VALUES_IN_TEXT, job->out);
+}
+
 static stw_status *describe_tensor(const inspect_flags *flags, const stw_located *place,
                                    json_t *out) {
     const char *prefix = place->bundle;
-    if (place->kind == STW_PATH_RUN)
+    tensor_job job = {flags, out};
+    if (place->kind == STW_PATH_RUN) {
         STW_TRY(stw_cli_choose_checkpoint(place->path, false, &prefix));
+        return stw_cli_use_checkpoint(place->path, false, &prefix, describe_tensor_at, &job);
+    }
     if (!prefix)
         return stw_status_format(
             STW_INVALID_ARGUMENT,
             "'%s' holds no tensors: --tensor goes with a checkpoint, a SavedModel "
             "or a run directory",
             place->path);
-    stw_document_set(out, "path", stw_document_text(prefix));
-    return stw_cli_describe_tensor(prefix, flags->tensor,
-                                   flags->as_json ? SIZE_MAX : VALUES_IN_TEXT, out);
+    return describe_tensor_at(&job, prefix);
 }
 
-static stw_status *describe_evaluation(const inspect_flags *flags, const char *directory,
-                                       const char *folder, json_t *out) {
+static stw_status *describe_evaluation(const char *directory, const char *folder,
+                                       stw_shown_curve *shown, json_t *out) {
     const char *path = stw_cli_format("%s/%s", directory, folder);
-    return stw_cli_exists(path) ? stw_cli_describe_curves(path, folder, flags->curve, out) : NULL;
+    return stw_cli_exists(path) ? stw_cli_describe_curves(path, folder, shown, out) : NULL;
 }
 
-static stw_status *describe_run(const inspect_flags *flags, const char *directory, json_t *out) {
+static stw_status *describe_run(const char *directory, stw_shown_curve *shown, json_t *out) {
     STW_TRY(stw_cli_describe_run(directory, out));
-    STW_TRY(stw_cli_describe_curves(directory, "", flags->curve, out));
-    STW_TRY(describe_evaluation(flags, directory, STW_EVAL_DIRECTORY "/", out));
-    return describe_evaluation(flags, directory, STW_EVALUATOR_DIRECTORY "/", out);
+    STW_TRY(stw_cli_describe_curves(directory, "", shown, out));
+    STW_TRY(describe_evaluation(directory, STW_EVAL_DIRECTORY "/", shown, out));
+    return describe_evaluation(directory, STW_EVALUATOR_DIRECTORY "/", shown, out);
 }
 
-static stw_status *describe(const inspect_flags *flags, json_t *out, print_fn **out_print) {
+static stw_status *describe(const inspect_flags *flags, stw_shown_curve *shown, json_t *out,
+                            print_fn **out_print) {
     static const struct {
         const char *name;
         print_fn *print;
@@ -128,28 +143,34 @@ static stw_status *describe(const inspect_flags *flags, json_t *out, print_fn **
     if (flags->tensor) return describe_tensor(flags, &place, out);
     switch (place.kind) {
     case STW_PATH_CHECKPOINT: return stw_cli_describe_checkpoint(place.path, out);
-    case STW_PATH_EVENTS: return stw_cli_describe_curves(place.path, "", flags->curve, out);
-    case STW_PATH_RUN: return describe_run(flags, place.path, out);
+    case STW_PATH_EVENTS: return stw_cli_describe_curves(place.path, "", shown, out);
+    case STW_PATH_RUN: return describe_run(place.path, shown, out);
     default: return stw_cli_need_tensorflow()->describe_model(place.path, flags->tags, out);
     }
 }
 
-static stw_status *inspect(const inspect_flags *flags, json_t *document) {
+static stw_status *dump(const json_t *document, const stw_shown_curve *shown) {
+    (void)putchar('{');
+    stw_document_dump(document, JSON_EMBED);
+    if (shown->curves) {
+        (void)fputs(", \"curve\": ", stdout);
+        STW_TRY(stw_cli_dump_curve(shown));
+    }
+    (void)puts("}");
+    return NULL;
+}
+
+static stw_status *inspect(const inspect_flags *flags, stw_shown_curve *shown, json_t *document) {
     print_fn *print = NULL;
-    STW_TRY(describe(flags, document, &print));
-    if (flags->curve && !json_object_get(document, "curve"))
+    STW_TRY(describe(flags, shown, document, &print));
+    if (flags->curve && !shown->curves)
         return stw_status_format(STW_NOT_FOUND,
                                  "'%s' has no curve '%s'; leave --curve out to list its curves",
                                  flags->path, flags->curve);
-    if (flags->as_json) {
-        /* As ASCII, since a terminal takes some other characters for commands. */
-        (void)json_dumpf(document, stdout, JSON_ENSURE_ASCII);
-        (void)putchar('\n');
-    } else {
-        stw_document_print_fields(document, STW_KEYS("kind", "path"));
-        print(document);
-    }
-    return NULL;
+    if (flags->as_json) return dump(document, shown);
+    stw_document_print_fields(document, STW_KEYS("kind", "path"));
+    print(document);
+    return shown->curves ? stw_cli_plot(shown->tag, shown->curves, shown->curve) : NULL;
 }
 
 int stw_cli_inspect(int argc, char **argv) {
@@ -158,7 +179,9 @@ int stw_cli_inspect(int argc, char **argv) {
     stw_log_set_handler(stw_cli_log_safely, NULL);
     stw_document_set_up();
     json_t *document = json_object();
-    stw_status *status = inspect(&flags, document);
+    stw_shown_curve shown = {.tag = flags.curve};
+    stw_status *status = inspect(&flags, &shown, document);
+    stw_curves_destroy(shown.curves);
     json_decref(document);
     return stw_cli_finish(status);
 }

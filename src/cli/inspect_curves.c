@@ -1,32 +1,16 @@
-#include <math.h>
+#include <inttypes.h>
 #include <string.h>
 
 #include <steward/event_reader.h>
 
 #include "cli/inspect.h"
 #include "cli/memory.h"
-#include "cli/plot.h"
 
 static json_t *summarize(const stw_curve *curve, const char *tag) {
-    double least = NAN, most = NAN;
-    for (size_t i = 0; i < curve->count; i++) {
-        least = fmin(least, curve->points[i].value);
-        most = fmax(most, curve->points[i].value);
-    }
-    const stw_point *last = &curve->points[curve->count - 1];
-    return json_pack("{so sI sI so so so}", "tag", stw_document_text(tag), "count",
-                     (json_int_t)curve->count, "last_step", (json_int_t)last->step, "last",
-                     stw_document_number(last->value), "min", stw_document_number(least), "max",
-                     stw_document_number(most));
-}
-
-static json_t *list_points(const stw_curve *curve, const char *tag) {
-    json_t *steps = json_array(), *values = json_array();
-    for (size_t i = 0; i < curve->count; i++) {
-        stw_document_add(steps, json_integer(curve->points[i].step));
-        stw_document_add(values, stw_document_number(curve->points[i].value));
-    }
-    return json_pack("{so so so}", "tag", stw_document_text(tag), "steps", steps, "values", values);
+    return json_pack(
+        "{so sI sI so so so}", "tag", stw_document_text(tag), "count", (json_int_t)curve->count,
+        "last_step", (json_int_t)curve->last.step, "last", stw_document_number(curve->last.value),
+        "min", stw_document_number(curve->min_value), "max", stw_document_number(curve->max_value));
 }
 
 static bool has_tag(const json_t *summaries, const char *tag) {
@@ -37,10 +21,10 @@ static bool has_tag(const json_t *summaries, const char *tag) {
     return false;
 }
 
-stw_status *stw_cli_describe_curves(const char *path, const char *prefix, const char *wanted,
+stw_status *stw_cli_describe_curves(const char *path, const char *prefix, stw_shown_curve *shown,
                                     json_t *out) {
     stw_curves *curves;
-    STW_TRY(stw_curves_read(path, &curves));
+    STW_TRY(stw_curves_summarize(path, &curves));
     const stw_curve *usual = stw_curves_find(curves, "loss");
     if (!usual) usual = stw_curves_get(curves, 0);
 
@@ -52,14 +36,13 @@ stw_status *stw_cli_describe_curves(const char *path, const char *prefix, const 
         if (*prefix && has_tag(summaries, tag))
             continue; /* training logs the metric that it ranks by */
         stw_document_add(summaries, summarize(curve, tag));
-        bool is_wanted = wanted ? strcmp(tag, wanted) == 0 : curve == usual;
-        if (is_wanted && !json_object_get(out, "curve"))
-            stw_document_set(out, "curve", list_points(curve, tag));
+        bool is_wanted = shown->tag ? strcmp(tag, shown->tag) == 0 : curve == usual;
+        if (is_wanted && !shown->curves) *shown = (stw_shown_curve){tag, curves, curve};
     }
     if (stw_curves_damage(curves))
         stw_document_set(out, "event_damage",
                          stw_document_text(stw_status_message(stw_curves_damage(curves))));
-    stw_curves_destroy(curves);
+    if (shown->curves != curves) stw_curves_destroy(curves);
     return NULL;
 }
 
@@ -67,16 +50,38 @@ void stw_cli_print_curves(const json_t *document) {
     stw_document_print_fields(document, STW_KEYS("event_damage"));
     stw_document_print_table("curves", json_object_get(document, "curves"),
                              STW_KEYS("tag", "count", "last_step", "last", "min", "max"));
-    const json_t *curve = json_object_get(document, "curve");
-    if (!curve) return;
-    const json_t *steps = json_object_get(curve, "steps"),
-                 *values = json_object_get(curve, "values");
-    size_t count = json_array_size(steps);
-    stw_point *points = STW_CLI_NEW(stw_point, count);
-    for (size_t i = 0; i < count; i++) {
-        const json_t *value = json_array_get(values, i);
-        points[i].step = json_integer_value(json_array_get(steps, i));
-        points[i].value = json_is_real(value) ? json_real_value(value) : NAN;
-    }
-    stw_cli_plot(&(stw_curve){json_string_value(json_object_get(curve, "tag")), count, points});
+}
+
+/* ---- Points as JSON ---- */
+
+static void separate(void *has_items) {
+    if (*(bool *)has_items) (void)fputs(", ", stdout);
+    *(bool *)has_items = true;
+}
+
+/* Takes `value`. */
+static void dump(json_t *value) {
+    stw_document_dump(value, JSON_ENCODE_ANY);
+    json_decref(value);
+}
+
+static void dump_step(void *has_items, const stw_point *point) {
+    separate(has_items);
+    (void)printf("%" PRId64, point->step);
+}
+
+static void dump_value(void *has_items, const stw_point *point) {
+    separate(has_items);
+    dump(stw_document_number(point->value));
+}
+
+stw_status *stw_cli_dump_curve(const stw_shown_curve *shown) {
+    (void)fputs("{\"tag\": ", stdout);
+    dump(stw_document_text(shown->tag));
+    (void)fputs(", \"steps\": [", stdout);
+    STW_TRY(stw_curves_visit(shown->curves, shown->curve, dump_step, &(bool){false}));
+    (void)fputs("], \"values\": [", stdout);
+    STW_TRY(stw_curves_visit(shown->curves, shown->curve, dump_value, &(bool){false}));
+    (void)fputs("]}", stdout);
+    return NULL;
 }

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "cli/memory.h"
 #include "cli/text.h"
@@ -27,25 +26,23 @@ static int place_of(double value, double low, double high, int count) {
     return isfinite(fraction) ? (int)lround(fraction * (count - 1)) : 0;
 }
 
-static chart lay_out(const stw_curve *curve) {
-    chart self = {.first_step = INT64_MAX, .last_step = INT64_MIN, .least = NAN, .most = NAN};
-    const stw_point *end = curve->points + curve->count;
-    for (const stw_point *point = curve->points; point < end; point++) {
-        self.first_step = MIN(self.first_step, point->step);
-        self.last_step = MAX(self.last_step, point->step);
-    }
-    for (const stw_point *point = curve->points; point < end; point++) {
-        int column =
-            place_of((double)point->step, (double)self.first_step, (double)self.last_step, WIDTH);
-        self.sums[column] += point->value;
-        self.counts[column]++;
-    }
+static void add_point(void *user, const stw_point *point) {
+    chart *self = user;
+    /* Only if the file was rewritten since its steps were found. */
+    if (point->step < self->first_step || point->step > self->last_step) return;
+    int column =
+        place_of((double)point->step, (double)self->first_step, (double)self->last_step, WIDTH);
+    self->sums[column] += point->value;
+    self->counts[column]++;
+}
+
+static void find_range(chart *self) {
+    self->least = self->most = NAN;
     for (int column = 0; column < WIDTH; column++) {
-        if (!isfinite(mean_of(&self, column))) continue;
-        self.least = fmin(self.least, mean_of(&self, column));
-        self.most = fmax(self.most, mean_of(&self, column));
+        if (!isfinite(mean_of(self, column))) continue;
+        self->least = fmin(self->least, mean_of(self, column));
+        self->most = fmax(self->most, mean_of(self, column));
     }
-    return self;
 }
 
 /* Row 0 is the lowest. */
@@ -65,13 +62,16 @@ static void print_row(const chart *self, int row) {
     stw_cli_print("%*s |%.*s", LABEL, label, length, marks);
 }
 
-void stw_cli_plot(const stw_curve *curve) {
-    chart self = lay_out(curve);
+stw_status *stw_cli_plot(const char *title, const stw_curves *curves, const stw_curve *curve) {
+    chart self = {.first_step = curve->min_step, .last_step = curve->max_step};
+    STW_TRY(stw_curves_visit(curves, curve, add_point, &self));
+    find_range(&self);
     (void)putchar('\n');
-    stw_cli_print("%s:", curve->tag);
+    stw_cli_print("%s:", title);
     for (int row = HEIGHT - 1; row >= 0; row--) print_row(&self, row);
     char axis[WIDTH];
     stw_cli_print("%*s +%.*s", LABEL, "", WIDTH, (char *)memset(axis, '-', sizeof axis));
     stw_cli_print("%*s  %-*" PRId64 "%*" PRId64, LABEL, "step", WIDTH / 2, self.first_step,
                   WIDTH / 2, self.last_step);
+    return NULL;
 }

@@ -1,5 +1,6 @@
 """inspect and verify."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -63,6 +64,21 @@ def test_an_event_file_of_tensorflows_is_plotted(steward, tmp_path):
     ]
     assert [row.find("*") for row in rows] == [0, 16, 32, *[-1] * 8, 63]
     assert rows[0].find("!") == 47
+
+
+def test_a_long_curve_takes_no_more_memory_than_a_short_one(steward, build, tmp_path):
+    def inspect(*flags):  # The points that stay would take 7 MB even as bare doubles.
+        capped = ["sh", "-c", 'ulimit -d 4096 && exec "$@"', "sh", steward.program]
+        return subprocess.check_output([*capped, "inspect", tmp_path, *flags], text=True)
+
+    subprocess.run([build / "tests/long_curve", tmp_path, "1000000"], check=True)
+    assert inspect().split("loss:")[1].count("*") == 64
+    run = json.loads(inspect("--json"))
+    last = 899_999
+    assert run["curves"] == [
+        {"tag": "loss", "count": last + 1, "last_step": last, "last": last, "min": 0, "max": last}
+    ]
+    assert run["curve"]["steps"] == run["curve"]["values"] == list(range(last + 1))
 
 
 def test_odd_names_and_values_are_safe_to_show_and_valid_json(steward, tmp_path):
