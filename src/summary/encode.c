@@ -18,6 +18,18 @@ stw_status *stw_encode_event(Stw__Event *event, int64_t step, stw_buffer *out) {
     return NULL;
 }
 
+size_t stw_records_within(const stw_buffer *records, uint64_t size) {
+    size_t whole = 0;
+    while (whole < records->count) {
+        uint64_t length;
+        memcpy(&length, records->items + whole, sizeof length);
+        size_t end = whole + sizeof length + le64toh(length) + 2 * sizeof(uint32_t); /* checksums */
+        if (end > size) break;
+        whole = end;
+    }
+    return whole;
+}
+
 /* A loop may log scalars at every step, so they are laid out by hand: protobuf-c would walk every
  * field of three messages, twice. Each key is a field's number and its wire type. */
 enum {

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <string.h>
@@ -56,23 +57,62 @@ static stw_status *create_last(const char *directory, const char *suffix, stw_pa
     }
 }
 
-static stw_status *write_version(stw_file *file) {
+static stw_status *write_version(stw_file *file, uint64_t *out_size) {
     Stw__Event event = STW__EVENT__INIT;
     event.file_version = "brain.Event:2";
     stw_buffer record = {0};
     stw_status *status = stw_encode_event(&event, 0, &record);
     if (!status) status = stw_file_write(file, record.items, record.count);
+    *out_size = record.count;
     stw_buffer_free(&record);
     return status;
 }
 
-stw_status *stw_event_file_create(const char *directory, const char *suffix, stw_file **out) {
+stw_status *stw_event_file_discard(stw_file *file, stw_status *outcome) {
+    stw_path path;
+    stw_status *status = stw_path_format(&path, "%s", stw_file_path(file));
+    outcome = stw_file_close(file, outcome);
+    return stw_status_first(outcome, status ? status : stw_fs_remove(path.text));
+}
+
+stw_status *stw_event_file_create(const char *directory, const char *suffix, stw_file **out,
+                                  uint64_t *out_size) {
     *out = NULL;
     stw_path path;
     STW_TRY(create_last(directory, suffix, &path, out));
-    stw_status *status = write_version(*out);
+    stw_status *status = write_version(*out, out_size);
     if (!status) return NULL;
-    status = stw_file_close(*out, status);
+    status = stw_event_file_discard(*out, status);
     *out = NULL;
-    return stw_status_first(status, stw_fs_remove(path.text));
+    return status;
+}
+
+static stw_status *copy_start(const char *path, uint64_t size, stw_file *copy) {
+    stw_file *source;
+    STW_TRY(stw_file_open(path, O_RDONLY, &source));
+    char chunk[1 << 16];
+    stw_status *status = NULL;
+    for (uint64_t done = 0; !status && done < size; done += sizeof chunk) {
+        size_t count = MIN(sizeof chunk, size - done);
+        status = stw_file_read(source, done, chunk, count);
+        if (!status) status = stw_file_write(copy, chunk, count);
+    }
+    return stw_file_close(source, status);
+}
+
+stw_status *stw_event_file_rewrite(const char *path, uint64_t kept, const stw_buffer *tail) {
+    stw_path directory;
+    stw_path temporary; /* readers would take any name with "tfevents" for an event file */
+    STW_TRY(stw_path_parent(path, &directory));
+    STW_TRY(stw_path_format(&temporary, "%s/.events.%" PRId64 ".partial", directory.text,
+                            seconds_in(stw_path_base(path))));
+    STW_TRY(stw_fs_remove(temporary.text));
+    stw_file *copy;
+    STW_TRY(stw_file_create(temporary.text, &copy));
+    stw_status *status = copy_start(path, kept, copy);
+    if (!status) status = stw_file_write(copy, tail->items, tail->count);
+    if (!status) status = stw_file_sync(copy);
+    if (!status) status = stw_fs_rename(temporary.text, path);
+    if (status) return stw_event_file_discard(copy, status);
+    return stw_file_close(copy, stw_fs_sync(directory.text));
 }

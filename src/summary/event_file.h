@@ -6,6 +6,13 @@
 
 /* Creates a file that sorts after the others, with its version event. A failure leaves none. */
 STW_MUST_USE stw_status *stw_event_file_create(const char *directory, const char *suffix,
-                                               stw_file **out);
+                                               stw_file **out, uint64_t *out_size);
+
+/* Takes `file` and `outcome`, and removes the file. Returns the first error. */
+STW_MUST_USE stw_status *stw_event_file_discard(stw_file *file, stw_status *outcome);
+
+/* Replaces a file with a synced one, of its first `kept` bytes and then `tail`, or leaves it. */
+STW_MUST_USE stw_status *stw_event_file_rewrite(const char *path, uint64_t kept,
+                                                const stw_buffer *tail);
 
 #endif

@@ -1,8 +1,10 @@
 #include "summary/event_logs.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/fs.h"
+#include "summary/writer.h"
 
 /* Writers are only added, so each can be used without the mutex, which a sync would hold long. */
 bool stw_event_logs_at(stw_event_logs *logs, size_t index, stw_event_log *out) {
@@ -13,39 +15,92 @@ bool stw_event_logs_at(stw_event_logs *logs, size_t index, stw_event_log *out) {
     return exists;
 }
 
-static stw_status *add(stw_event_logs *logs, stw_event_log log) {
-    pthread_mutex_lock(&logs->mutex);
-    stw_status *status = STW_RESERVE(&logs->logs, 1);
-    if (!status) logs->logs.items[logs->logs.count++] = log;
-    pthread_mutex_unlock(&logs->mutex);
-    return status;
+/* One that could not be made yet is known only by its path. */
+static bool is_same_directory(const char *a, const char *b) {
+    if (strcmp(a, b) == 0) return true;
+    struct stat about_a, about_b;
+    stw_status *status = stw_fs_stat(a, &about_a);
+    if (!status) status = stw_fs_stat(b, &about_b);
+    bool is_same = !status && about_a.st_dev == about_b.st_dev && about_a.st_ino == about_b.st_ino;
+    stw_status_free(status);
+    return is_same;
+}
+
+/* These three need the mutex. */
+
+static stw_status *add_ours(stw_event_logs *logs, const char *directory, bool is_handed_over,
+                            stw_event_writer **out) {
+    STW_TRY(STW_RESERVE(&logs->logs, 1));
+    STW_TRY(stw_event_writer_create_supervised(directory, &logs->marker, out));
+    logs->logs.items[logs->logs.count++] = (stw_event_log){*out, true, is_handed_over};
+    return NULL;
+}
+
+static stw_event_writer *find_ours(const stw_event_logs *logs, const char *directory) {
+    for (size_t i = 0; i < logs->logs.count; i++) {
+        const stw_event_log *log = &logs->logs.items[i];
+        if (log->is_ours && is_same_directory(directory, stw_event_writer_directory(log->writer)))
+            return log->writer;
+    }
+    return NULL;
+}
+
+static stw_status *add_borrowed(stw_event_logs *logs, stw_event_writer *writer) {
+    for (size_t i = 0; i < logs->logs.count; i++)
+        if (logs->logs.items[i].writer == writer) return NULL;
+    STW_TRY(STW_RESERVE(&logs->logs, 1));
+    logs->logs.items[logs->logs.count++] = (stw_event_log){.writer = writer};
+    stw_event_writer_supervise(writer);
+    return NULL;
 }
 
 stw_status *stw_event_logs_open(stw_event_logs *logs, const char *directory,
                                 stw_event_writer **out) {
     *out = NULL;
-    struct stat about;
-    STW_TRY(stw_fs_make_directories(directory));
-    STW_TRY(stw_fs_stat(directory, &about));
-    stw_event_log log;
-    for (size_t i = 0; !*out && stw_event_logs_at(logs, i, &log); i++)
-        if (log.is_ours && log.device == about.st_dev && log.inode == about.st_ino)
-            *out = log.writer;
-    if (*out) return NULL;
+    stw_path absolute;
+    STW_TRY(stw_path_check_local(directory));
+    STW_TRY(stw_path_absolute(directory, &absolute));
+    pthread_mutex_lock(&logs->mutex);
+    *out = find_ours(logs, absolute.text);
+    stw_status *status = *out ? NULL : add_ours(logs, directory, false, out);
+    pthread_mutex_unlock(&logs->mutex);
+    return status;
+}
 
-    log = (stw_event_log){.is_ours = true, .device = about.st_dev, .inode = about.st_ino};
-    STW_TRY(stw_event_writer_create(directory, NULL, &log.writer));
-    stw_status *status = add(logs, log);
-    if (status) return stw_status_first(status, stw_event_writer_finish(log.writer));
-    *out = log.writer;
-    return NULL;
+stw_status *stw_event_logs_create(stw_event_logs *logs, const char *directory,
+                                  stw_event_writer **out) {
+    *out = NULL;
+    pthread_mutex_lock(&logs->mutex);
+    stw_status *status = add_ours(logs, directory, true, out);
+    pthread_mutex_unlock(&logs->mutex);
+    return status;
 }
 
 stw_status *stw_event_logs_include(stw_event_logs *logs, stw_event_writer *writer) {
-    stw_event_log log;
-    for (size_t i = 0; stw_event_logs_at(logs, i, &log); i++)
-        if (log.writer == writer) return NULL;
-    return add(logs, (stw_event_log){.writer = writer});
+    pthread_mutex_lock(&logs->mutex);
+    stw_status *status = add_borrowed(logs, writer);
+    pthread_mutex_unlock(&logs->mutex);
+    return status;
+}
+
+stw_status *stw_event_logs_require(stw_event_logs *logs, const char *path) {
+    stw_path marker;
+    STW_TRY(stw_path_absolute(path, &marker));
+    pthread_mutex_lock(&logs->mutex);
+    logs->marker = marker;
+    for (size_t i = 0; i < logs->logs.count; i++)
+        if (logs->logs.items[i].is_ours)
+            stw_event_writer_require(logs->logs.items[i].writer, &marker);
+    pthread_mutex_unlock(&logs->mutex);
+    return NULL;
+}
+
+stw_status *stw_event_logs_may_write(stw_event_logs *logs, bool *out) {
+    pthread_mutex_lock(&logs->mutex);
+    stw_path marker = logs->marker;
+    pthread_mutex_unlock(&logs->mutex);
+    *out = true;
+    return marker.text[0] ? stw_fs_exists(marker.text, out) : NULL;
 }
 
 stw_status *stw_event_logs_restart(stw_event_logs *logs, int64_t step) {
@@ -62,12 +117,18 @@ stw_status *stw_event_logs_sync(stw_event_logs *logs) {
     return NULL;
 }
 
+static stw_status *let_go(stw_event_log log) {
+    if (log.is_handed_over) return stw_event_writer_flush(log.writer);
+    if (log.is_ours) return stw_event_writer_finish(log.writer);
+    stw_event_writer_release(log.writer);
+    return NULL;
+}
+
 stw_status *stw_event_logs_close(stw_event_logs *logs) {
     stw_status *status = NULL;
     stw_event_log log;
     for (size_t i = 0; stw_event_logs_at(logs, i, &log); i++)
-        status = stw_status_first(status, log.is_ours ? stw_event_writer_finish(log.writer)
-                                                      : stw_event_writer_flush(log.writer));
+        status = stw_status_first(status, let_go(log));
     free(logs->logs.items);
     *logs = (stw_event_logs)STW_EVENT_LOGS_INIT;
     return status;

@@ -48,7 +48,7 @@ static stw_status *set_up_writer(stw_supervisor *self) {
     self->writer = self->options.writer;
     self->owns_writer = !self->writer && self->has_logdir;
     if (self->owns_writer)
-        STW_TRY(stw_event_writer_create(self->options.logdir, NULL, &self->writer));
+        return stw_event_logs_create(&self->events, self->options.logdir, &self->writer);
     return self->writer ? stw_event_logs_include(&self->events, self->writer) : NULL;
 }
 
