@@ -2,6 +2,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include <steward/log.h>
+
 #include "base/fs.h"
 #include "hooks/stock.h"
 #include "summary/trace.h"
@@ -11,6 +13,7 @@ typedef struct {
     bool show_dataflow;
     bool show_memory;
     bool is_tracing;
+    bool has_failed; /* to write the last timeline */
 } profiler_hook;
 
 /* The first run is never traced, since it spends its time setting up. */
@@ -25,16 +28,30 @@ static stw_status *before_run(void *user, stw_context *context, stw_run *request
     return NULL;
 }
 
-static stw_status *write_timeline(const profiler_hook *self, const void *metadata, size_t size,
-                                  int64_t step) {
+/* A timeline is not worth a run, so a failure is only warned of, once until it works again. */
+static void save_timeline(profiler_hook *self, stw_event_logs *logs, const char *path,
+                          const stw_buffer *json) {
+    bool may_write;
+    stw_status *status = stw_event_logs_may_write(logs, &may_write);
+    if (!status && !may_write) return;
+    if (!status) status = stw_fs_make_directories(self->sink.directory.text);
+    if (!status) status = stw_fs_replace_file(path, json->items, json->count);
+    if (status && !self->has_failed)
+        stw_log(STW_LOG_WARNING, "%s. Training goes on without the profiler's timeline",
+                stw_status_message(status));
+    self->has_failed = status != NULL;
+    stw_status_free(status);
+}
+
+static stw_status *write_timeline(profiler_hook *self, stw_event_logs *logs, const void *metadata,
+                                  size_t size, int64_t step) {
     stw_path path;
     STW_TRY(
         stw_path_format(&path, "%s/timeline-%" PRId64 ".json", self->sink.directory.text, step));
     stw_buffer json = {0};
     stw_status *status =
         stw_chrome_trace(metadata, size, self->show_dataflow, self->show_memory, &json);
-    if (!status) status = stw_fs_make_directories(self->sink.directory.text);
-    if (!status) status = stw_fs_replace_file(path.text, json.items, json.count);
+    if (!status) save_timeline(self, logs, path.text, &json);
     stw_buffer_free(&json);
     return status;
 }
@@ -47,7 +64,7 @@ static stw_status *after_run(void *user, stw_context *context, const stw_run *re
     if (!self->is_tracing || !metadata) return NULL;
     int64_t step = context->life->step;
     stw_timer_mark(&self->sink.timer, step, NULL, NULL);
-    STW_TRY(write_timeline(self, metadata, size, step));
+    STW_TRY(write_timeline(self, &context->life->events, metadata, size, step));
 
     char tag[32];
     (void)snprintf(tag, sizeof tag, "step_%" PRId64, step);
