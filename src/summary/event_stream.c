@@ -14,7 +14,7 @@
 #include "summary/event_file.h"
 
 enum {
-    LONGEST_TAIL = 4 << 20, /* a rewrite reads earlier bytes back from the file */
+    LONGEST_TAIL = 4 << 20, /* past this, a rewrite reads all back from the file */
     MOST_REWRITES = 3,
 };
 
@@ -99,7 +99,7 @@ static stw_status *create_file(stw_event_stream *self, stw_file **out, uint64_t 
 static void use_file(stw_event_stream *self, stw_file *file, uint64_t size) {
     memccpy(self->path.text, stw_file_path(file), '\0', sizeof self->path.text);
     self->file = file;
-    self->size = size;
+    self->size = self->synced = size;
     self->tail.count = 0;
     self->failed_rewrites = 0;
     self->entry_is_durable = self->is_doubtful = self->has_events = false;
@@ -145,10 +145,9 @@ static void drop_front(stw_buffer *buffer, size_t count) {
 }
 
 static void extend_tail(stw_event_stream *self, const uint8_t *bytes, size_t count) {
-    bool keeps = self->recovers && count <= LONGEST_TAIL;
-    if (!keeps || self->tail.count + count > LONGEST_TAIL) self->tail.count = 0;
+    bool keeps = self->recovers && self->size - self->synced + count <= LONGEST_TAIL;
     stw_status *status = keeps ? stw_buffer_append(&self->tail, bytes, count) : NULL;
-    if (status) self->tail.count = 0;
+    if (status || !keeps) self->tail.count = 0;
     stw_status_free(status);
 }
 
@@ -193,8 +192,9 @@ stw_status *stw_event_stream_sync(stw_event_stream *self, pthread_mutex_t *lock)
 
     if (self->files_closed != files_closed) return status;
     if (status) return end_file(self, status);
+    if (self->is_doubtful || size <= self->synced) return NULL; /* another sync came first */
+    self->synced = size;
     uint64_t unsynced = self->size - size;
-    if (!self->is_doubtful && self->tail.count > unsynced)
-        drop_front(&self->tail, self->tail.count - unsynced);
+    if (self->tail.count > unsynced) drop_front(&self->tail, self->tail.count - unsynced);
     return NULL;
 }

@@ -25,7 +25,8 @@ typedef struct stw_event_stream {
     /* Of the open file, or else of the last one. */
     stw_path path;
     uint64_t size;   /* of its whole records */
-    stw_buffer tail; /* the last of those bytes, until they are synced */
+    uint64_t synced; /* of those bytes */
+    stw_buffer tail; /* the others, unless they are too many */
     bool has_events;
     int failed_rewrites;
 } stw_event_stream;
