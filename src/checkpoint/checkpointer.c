@@ -3,7 +3,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include <steward/log.h>
 
@@ -44,7 +43,8 @@ stw_status *stw_checkpointer_attach(stw_checkpointer *self, stw_claims *claims,
                                     stw_save_client client) {
     self->claims = claims;
     self->client = client;
-    return stw_claim_directory(claims, self->directory.text, STW_CLAIM_SAVING, &self->locked);
+    STW_TRY(stw_claim_directory(claims, self->directory.text, STW_CLAIM_SAVING, &self->locked));
+    return stw_event_logs_require(client.events, stw_run_directory_marker(self->locked));
 }
 
 static void drop_capture(stw_checkpointer *self) {
@@ -52,10 +52,19 @@ static void drop_capture(stw_checkpointer *self) {
     self->holds_copy = false;
 }
 
+/* The run's last events may come after it has let the directory go, but not after it has lost it.
+ */
+static stw_status *release_events(const stw_checkpointer *self) {
+    bool is_owner = false;
+    if (self->locked) stw_status_free(stw_event_logs_may_write(self->client.events, &is_owner));
+    return is_owner ? stw_event_logs_require(self->client.events, NULL) : NULL;
+}
+
 stw_status *stw_checkpointer_detach(stw_checkpointer *self) {
     stw_status *status = stw_checkpointer_collect(self, true);
     drop_capture(self);
     self->outage.is_on = false;
+    status = stw_status_first(status, release_events(self));
     stw_unclaim_directory(self->claims, self->locked, STW_CLAIM_SAVING);
     self->locked = NULL;
     return status;

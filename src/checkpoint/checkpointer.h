@@ -17,12 +17,13 @@ typedef struct stw_save_policy {
     int64_t every_steps; /* one of these two is STW_DEFAULT */
     double every_secs;
     bool is_adaptive;       /* saves sooner than `every_secs` if that costs little */
-    int64_t snapshot_limit; /* STW_DEFAULT for a quarter of the machine's memory */
+    int64_t snapshot_limit; /* STW_DEFAULT for as much as memory allows */
     stw_retention retention;
     bool allows_nan;
 } stw_save_policy;
 
-/* Where the state comes from, and who hears of each commit. Only `capture` is required. */
+/* Where the state comes from, and who hears of each commit. `on_commit` and `writer` may be NULL.
+ */
 typedef struct stw_save_client {
     /* Copies a state of up to `copy_limit` bytes if it can. `out` is freed either way. */
     stw_status *(*capture)(void *user, int64_t step, size_t copy_limit, stw_capture *out);

@@ -38,7 +38,7 @@ static stw_status *take_over(stw_run_directory *self, const char *path) {
         stw_status *status = stw_owner_acquire(&self->owner, path, false);
         if (stw_status_code(status) == STW_PERMISSION_DENIED) {
             self->unwritable = status;
-            return NULL;
+            return stw_path_format(&self->owner.marker, "%s/.steward-owner", path); /* never made */
         }
         if (!is_disk_full(status) || stw_now() >= deadline)
             return status ? status : stw_recover_all(&self->owner);

@@ -84,8 +84,8 @@ stw_status *stw_event_logs_include(stw_event_logs *logs, stw_event_writer *write
 }
 
 stw_status *stw_event_logs_require(stw_event_logs *logs, const char *path) {
-    stw_path marker;
-    STW_TRY(stw_path_absolute(path, &marker));
+    stw_path marker = {""};
+    if (path) STW_TRY(stw_path_absolute(path, &marker));
     pthread_mutex_lock(&logs->mutex);
     logs->marker = marker;
     for (size_t i = 0; i < logs->logs.count; i++)

@@ -37,7 +37,8 @@ STW_MUST_USE stw_status *stw_event_logs_create(stw_event_logs *logs, const char 
                                                stw_event_writer **out);
 
 /* From now on the run's own writers, also later ones, create and write files only while `path`
- * exists. Otherwise they drop their events in silence. Another call replaces the path. */
+ * exists. Otherwise they drop their events in silence. Another call replaces the path, and NULL
+ * lifts the rule. */
 STW_MUST_USE stw_status *stw_event_logs_require(stw_event_logs *logs, const char *path);
 
 /* Whether that path exists, or none was given. For the run's other output. */

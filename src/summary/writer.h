@@ -17,7 +17,7 @@ STW_MUST_USE stw_status *stw_event_writer_create_supervised(const char *logdir,
                                                             stw_event_writer **out);
 
 /* Makes a program's writer one, until as many releases. A release flushes. */
-void stw_event_writer_supervise(stw_event_writer *writer);
+STW_SHARED void stw_event_writer_supervise(stw_event_writer *writer);
 void stw_event_writer_release(stw_event_writer *writer);
 
 /* From now on it touches files only while `marker` exists, and otherwise drops its events. */

@@ -12,6 +12,7 @@ static void open_saving_every(int64_t steps, int64_t snapshot_limit) {
     options.snapshot_limit = snapshot_limit;
     options.keep = 100;
     assert_ok(stw_checkpoint_hook(&options, rig_hook()));
+    rig.safety.save_retry_secs = 0; /* tests/surroundings has the retries */
     control_the_disk();
     rig_open();
     wait_for_first_save();

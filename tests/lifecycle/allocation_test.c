@@ -9,6 +9,7 @@
 
 #include "base/fs.h"
 #include "support/test.h"
+#include "support/test_clock.h"
 #include "support/toy_engine.h"
 
 /* ---- The allocator ---- */
@@ -138,6 +139,7 @@ static void fail_each_allocation(program *train) {
     table.open = note_open;
     stw_fs_replace(&table);
     stw_log_set_handler(ignore_message, NULL);
+    test_clock_start(); /* for the pause before a save is tried again */
     long allocation = 1;
     while (survives_failure(train, allocation)) allocation++;
     assert_true(allocation > 100);

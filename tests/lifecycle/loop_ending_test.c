@@ -13,7 +13,10 @@ static stw_loop_options options;
 static double count; /* of the steps */
 
 static void set_options(int64_t last_step, int64_t save_steps) {
+    static stw_safety safety = STW_SAFETY_INIT;
+    safety.save_retry_secs = 0; /* tests/surroundings has the retries */
     options = (stw_loop_options)STW_LOOP_OPTIONS_INIT;
+    options.safety = &safety;
     options.logdir = "run";
     options.last_step = last_step;
     options.save_steps = save_steps;

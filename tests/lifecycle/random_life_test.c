@@ -7,6 +7,7 @@
  * - a preemption means that no complete step is lost.
  * In the end the run is as one that nothing interrupted, and one more launch changes nothing. */
 #include <errno.h>
+#include <limits.h>
 #include <math.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -21,6 +22,7 @@
 
 #include "base/fs.h"
 #include "support/test.h"
+#include "support/test_clock.h"
 #include "support/toy_engine.h"
 
 enum { RUNS = 150, STEPS = 24, BEST_STEP = 8, EVALUATION_STEPS = 4, PATIENCE = 3 };
@@ -57,7 +59,7 @@ static int64_t last_step(void) {
 typedef enum { SIGNAL, KILL, LOST_TASK, BUG, NAN_LOSS, NAN_WEIGHT, FULL_DISK, NOTHING } event;
 
 static atomic_int changes_until_kill;
-static atomic_bool is_disk_full;
+static atomic_int failing_syncs;
 
 static int rename_or_die(const char *from, const char *to) {
     if (--changes_until_kill == 0) (void)raise(SIGKILL);
@@ -68,7 +70,7 @@ static int sync_or_die(int fd) {
     (void)fd;
     if (--changes_until_kill == 0) (void)raise(SIGKILL);
     errno = ENOSPC;
-    return is_disk_full ? -1 : 0;
+    return failing_syncs > 0 && failing_syncs-- > 0 ? -1 : 0;
 }
 
 /* In the middle of a step, whose state is half updated. */
@@ -77,7 +79,7 @@ static event meet_event(void) {
     launch->last_complete = -1;
     event met = pick(6) == 0 ? (event)pick(NOTHING) : NOTHING;
     if (met == SIGNAL || met == KILL) (void)raise(met == KILL ? SIGKILL : SIGTERM);
-    if (met == FULL_DISK) is_disk_full = true;
+    if (met == FULL_DISK) failing_syncs = pick(4) ? 1 + pick(12) : INT_MAX;
     return met;
 }
 
@@ -182,7 +184,9 @@ static int run_child(void) {
     table.rename = rename_or_die;
     table.fsync = sync_or_die;
     stw_fs_replace(&table);
+    test_clock_start();
     safety.max_rollbacks = 3;
+    safety.save_retry_secs = 200;
     safety.backoff_secs = 0;
     stw_hook *hook;
     const stw_hook_vtable vtable = {sizeof vtable, .after_step = stop_at_the_end};

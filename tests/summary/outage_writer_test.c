@@ -320,7 +320,7 @@ TEST(each_call_may_fail_once_or_for_a_while) {
     test_clock_start();
     for (int lasts = 0; lasts <= 1; lasts++) {
         int call = 1;
-        while (survives((disk_faults){call, lasts, EIO, 0})) call++;
+        while (survives((disk_faults){call, lasts, .error = EIO})) call++;
         assert_true(call > 15);
     }
 }

@@ -5,8 +5,9 @@
 #include "cli/tensorflow/jobs.h"
 #include "cli/tensorflow/validation.h"
 
-/* Apart from the chief's curves, which it may be writing too. */
-typedef struct {
+/* Apart from the chief's curves, which it may be writing too. */ #include "summary/writer.h"
+
+    typedef struct {
     const stw_train_flags *flags;
     stw_engine *engine;
     stw_scaffold scaffold;
@@ -31,10 +32,12 @@ static stw_status *measure(evaluator_task *self, const char *prefix) {
 static stw_status *evaluate(void *user, const char *prefix, int64_t step) {
     evaluator_task *self = user;
     STW_TRY(measure(self, prefix));
-    if (!self->writer)
+    if (!self->writer) {
         STW_TRY(stw_event_writer_create(
             stw_cli_format("%s/" STW_EVALUATOR_DIRECTORY, self->flags->logdir), NULL,
             &self->writer));
+        stw_event_writer_supervise(self->writer); /* so that a full disk is only a warning */
+    }
     STW_TRY(stw_evaluation_publish(&self->evaluator, self->writer, step));
     return stw_event_writer_flush(self->writer);
 }
