@@ -1,6 +1,8 @@
 #include "base/log.h"
 
+#include <errno.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -26,20 +28,32 @@ static const char *label(stw_log_level level) {
     return level == STW_LOG_ERROR ? "error: " : level == STW_LOG_WARNING ? "warning: " : "";
 }
 
-/* A log that cannot be written is no reason to stop training, so write errors are dropped. */
-static void deliver(stw_log_level level, const char *message) {
-    pthread_mutex_lock(&mutex);
-    if (current_handler) {
-        current_handler(current_user, level, message);
-    } else {
-        (void)fprintf(stderr, "%ssteward: %s%s\n", line_is_drawn ? ERASE_LINE : "", label(level),
-                      message);
-        line_is_drawn = false;
-    }
-    pthread_mutex_unlock(&mutex);
+static bool is_sigpipe_pending(void) {
+    sigset_t pending;
+    return sigpending(&pending) == 0 && sigismember(&pending, SIGPIPE) == 1;
 }
 
-/* A name from a file must not give the terminal commands. */
+/* A log that cannot be written is no reason to stop training, so write errors are dropped, and so
+ * is the SIGPIPE of a lost reader. The program's own handling of that signal stays as it is. */
+__attribute__((format(printf, 1, 2))) static void print(const char *format, ...) {
+    sigset_t sigpipe, mask;
+    sigemptyset(&sigpipe);
+    sigaddset(&sigpipe, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &sigpipe, &mask);
+    bool was_pending = is_sigpipe_pending();
+
+    va_list arguments;
+    va_start(arguments, format);
+    bool has_failed = vfprintf(stderr, format, arguments) < 0 || fflush(stderr) != 0;
+    va_end(arguments);
+    if (has_failed && errno == EPIPE) {
+        (void)sigtimedwait(&sigpipe, NULL, &(struct timespec){0});
+        if (was_pending && !is_sigpipe_pending()) (void)raise(SIGPIPE); /* the two had merged */
+    }
+    pthread_sigmask(SIG_SETMASK, &mask, NULL);
+}
+
+/* A name from a file must not give commands to a terminal, nor to one that shows the log later. */
 static void mask_controls(char *message) {
     for (unsigned char *at = (unsigned char *)message; *at; at++) {
         if (at[0] == 0xC2 && at[1] >= 0x80 && at[1] < 0xA0) at[0] = at[1] = '?'; /* C1, in UTF-8 */
@@ -53,8 +67,17 @@ void stw_log(stw_log_level level, const char *format, ...) {
     va_start(arguments, format);
     int length = vasprintf(&message, format, arguments);
     va_end(arguments);
-    if (length >= 0 && stw_log_is_terminal()) mask_controls(message);
-    deliver(level, length < 0 ? format : message);
+    const char *text = length < 0 ? format : message;
+
+    pthread_mutex_lock(&mutex);
+    if (current_handler) {
+        current_handler(current_user, level, text);
+    } else {
+        if (length >= 0) mask_controls(message);
+        print("%ssteward: %s%s\n", line_is_drawn ? ERASE_LINE : "", label(level), text);
+        line_is_drawn = false;
+    }
+    pthread_mutex_unlock(&mutex);
     if (length >= 0) free(message);
 }
 
@@ -71,7 +94,7 @@ void stw_log_redraw(const char *text) {
     int columns =
         ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col ? window.ws_col : 80;
     pthread_mutex_lock(&mutex);
-    (void)fprintf(stderr, ERASE_LINE "%.*s", columns - 1, text);
+    print(ERASE_LINE "%.*s", columns - 1, text);
     line_is_drawn = true;
     pthread_mutex_unlock(&mutex);
 }
