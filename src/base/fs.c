@@ -10,9 +10,11 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "base/descriptors.h"
 #include "base/path.h"
 
 static int system_open(const char *path, int flags) {
+    stw_fill_standard_descriptors();
     return open(path, flags | O_CLOEXEC, 0666);
 }
 
