@@ -33,8 +33,9 @@ typedef struct stw_safety {
      * the program's own code cannot. Ending the process from here loses no checkpoint. */
     void (*on_hang)(void *user, int64_t step);
 
-    /* Treat SIGTERM, SIGINT and SIGUSR1 as stw_preempt(), if the program has left them at their
-     * default. They are given back at the close. A second SIGINT ends the process at once. */
+    /* Treat SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2 and SIGXCPU as stw_preempt(), if the program
+     * has left them at their default. They are given back at the close. A second SIGINT ends the
+     * process at once. */
     bool handle_signals;
 
     void *user; /* borrowed until the session is closed */
@@ -42,11 +43,17 @@ typedef struct stw_safety {
     /* A save that the disk refuses is tried again while training goes on. The run fails once none
      * has worked for this long, or after a signal for its grace period. 0 fails at once. */
     double save_retry_secs;
+
+    /* Save and end with STW_PREEMPTED before the process is this old, but after at least one step.
+     * The margin follows the longest step and the cost of a save. 0 for no limit. With STW_DEFAULT,
+     * a run that saves ends before SLURM_JOB_END_TIME, if that is set and in the future. */
+    double time_limit_secs;
 } stw_safety;
 
 #define STW_SAFETY_INIT                                                                            \
     STW_INIT(stw_safety, .max_recoveries = 10, .backoff_secs = 0.1, .max_backoff_secs = 30,        \
-             .check_nan = true, .handle_signals = true, .save_retry_secs = 3600)
+             .check_nan = true, .handle_signals = true, .save_retry_secs = 3600,                   \
+             .time_limit_secs = STW_DEFAULT)
 
 /* Fills the caller's `safety`, of `size` bytes, with the defaults. Thread-safe. */
 STW_API void stw_safety_init(stw_safety *safety, size_t size);

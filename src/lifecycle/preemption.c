@@ -4,32 +4,52 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <sysexits.h>
+#include <unistd.h>
 
 #include <steward/log.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
 
-enum { NOT_PREEMPTED = 0, BY_THE_PROGRAM = -1 };
+enum { NOT_PREEMPTED = 0, BY_THE_PROGRAM = -1, BY_THE_TIME_LIMIT = -2 };
 
 static const struct {
     int number;
     const char *name;
-} signals[] = {{SIGTERM, "SIGTERM"}, {SIGINT, "SIGINT"}, {SIGUSR1, "SIGUSR1"}};
+} signals[] = {{SIGTERM, "SIGTERM"}, {SIGINT, "SIGINT"},   {SIGUSR1, "SIGUSR1"},
+               {SIGHUP, "SIGHUP"},   {SIGUSR2, "SIGUSR2"}, {SIGXCPU, "SIGXCPU"}};
 
 _Static_assert(ATOMIC_INT_LOCK_FREE == 2, "a signal handler sets `cause`");
-static atomic_int cause; /* a signal's number, or one of the two above */
+static atomic_int cause;   /* a signal's number, or one of the above */
+static atomic_int sigints; /* since the signals were taken */
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static size_t runs;
 static size_t runs_with_signals;
 static bool is_reported;
+static _Atomic uint64_t period;
 
 void stw_preempt(void) {
     cause = BY_THE_PROGRAM;
 }
 
+uint64_t stw_preemption_period(void) {
+    return period;
+}
+
+void stw_preempt_for_time_limit(uint64_t period_of_run) {
+    pthread_mutex_lock(&mutex);
+    if (period_of_run == period)
+        atomic_compare_exchange_strong(&cause, &(int){NOT_PREEMPTED}, BY_THE_TIME_LIMIT);
+    pthread_mutex_unlock(&mutex);
+}
+
+bool stw_is_preempted_for_time_limit(void) {
+    return cause == BY_THE_TIME_LIMIT;
+}
+
 static void on_signal(int number) {
+    if (number == SIGINT && sigints++ > 0) _exit(128 + SIGINT); /* only PID 1 gets here twice */
     cause = number;
 }
 
@@ -39,8 +59,8 @@ static void swap_handlers(void (*from)(int), void (*to)(int)) {
         struct sigaction action;
         if (sigaction(signals[i].number, NULL, &action) != 0 || action.sa_handler != from) continue;
         action = (struct sigaction){.sa_handler = to, .sa_flags = SA_RESTART};
-        /* So that a second Ctrl-C does what it always does. */
-        if (signals[i].number == SIGINT) action.sa_flags |= (int)SA_RESETHAND;
+        /* So that a second Ctrl-C does what it always does. For PID 1 that would be nothing. */
+        if (signals[i].number == SIGINT && getpid() != 1) action.sa_flags |= (int)SA_RESETHAND;
         sigaction(signals[i].number, &action, NULL);
     }
 }
@@ -79,7 +99,10 @@ void stw_preemption_enter(bool handle_signals) {
     pthread_once(&once, watch_forks);
     pthread_mutex_lock(&mutex);
     runs++;
-    if (handle_signals && runs_with_signals++ == 0) swap_handlers(SIG_DFL, on_signal);
+    if (handle_signals && runs_with_signals++ == 0) {
+        sigints = 0;
+        swap_handlers(SIG_DFL, on_signal);
+    }
     pthread_mutex_unlock(&mutex);
 }
 
@@ -87,7 +110,8 @@ stw_status *stw_preemption_leave(bool handle_signals, stw_status *result) {
     pthread_mutex_lock(&mutex);
     if (handle_signals && --runs_with_signals == 0) swap_handlers(on_signal, SIG_DFL);
     is_reported |= stw_status_code(result) == STW_PREEMPTED;
-    if (--runs == 0 && is_reported) {
+    if (--runs == 0) period++;
+    if (runs == 0 && is_reported) {
         cause = NOT_PREEMPTED;
         is_reported = false;
     }
@@ -102,7 +126,7 @@ bool stw_is_preempted(void) {
 const char *stw_preemption_cause(void) {
     for (size_t i = 0; i < STW_COUNT(signals); i++)
         if (signals[i].number == cause) return signals[i].name;
-    return "stw_preempt()";
+    return stw_is_preempted_for_time_limit() ? "the time limit" : "stw_preempt()";
 }
 
 stw_status *stw_preempted_status(void) {

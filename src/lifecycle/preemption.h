@@ -11,6 +11,14 @@
 STW_SHARED void stw_preemption_enter(bool handle_signals);
 STW_SHARED STW_MUST_USE stw_status *stw_preemption_leave(bool handle_signals, stw_status *result);
 
+/* Moves on whenever the last run leaves. */
+uint64_t stw_preemption_period(void);
+
+/* As stw_preempt(), but any other cause, earlier or later, takes its place. It does nothing once
+ * the period is over, since a supervisor's session and its watchdog may outlive the run. */
+void stw_preempt_for_time_limit(uint64_t period_of_run);
+bool stw_is_preempted_for_time_limit(void);
+
 /* Such as "SIGTERM". */
 const char *stw_preemption_cause(void);
 

@@ -14,7 +14,8 @@ stw_status *stw_safety_read(const stw_safety *safety, stw_safety *out) {
     *out = (stw_safety)STW_SAFETY_INIT;
     STW_TRY(STW_READ_OPTIONS(out, safety));
     if (out->max_recoveries >= 0 && out->max_rollbacks >= 0 && out->backoff_secs >= 0 &&
-        out->max_backoff_secs >= 0 && out->watchdog_secs >= 0 && out->save_retry_secs >= 0)
+        out->max_backoff_secs >= 0 && out->watchdog_secs >= 0 && out->save_retry_secs >= 0 &&
+        (out->time_limit_secs >= 0 || out->time_limit_secs == STW_DEFAULT))
         return NULL;
     return stw_status_format(STW_INVALID_ARGUMENT,
                              "the counts and times of stw_safety must be 0 or more");

@@ -8,6 +8,15 @@ static stw_moment moment_of(const stw_lifecycle *life) {
     return moment;
 }
 
+/* Tells the watchdog what a save costs. Until one has been timed, a slow disk is assumed. */
+static void expect_save(stw_lifecycle *life, const stw_checkpointer *checkpointer) {
+    const double bytes_per_sec = 50e6;
+    bool is_timed = checkpointer->write_secs > 0 ||
+                    (checkpointer->stall_secs > 0 && !checkpointer->is_in_background);
+    double rest = is_timed ? checkpointer->write_secs : (double)checkpointer->size / bytes_per_sec;
+    stw_watchdog_expect_save(&life->watchdog, checkpointer->stall_secs + rest);
+}
+
 stw_status *stw_lifecycle_start_saving(stw_lifecycle *life, stw_checkpointer *checkpointer,
                                        size_t size, const stw_ending *stored) {
     /* A save that found NaN, or may yet work, was of steps that are now undone. */
@@ -18,6 +27,7 @@ stw_status *stw_lifecycle_start_saving(stw_lifecycle *life, stw_checkpointer *ch
     stw_moment moment = moment_of(life);
     if (stored) moment.ending = *stored;
     stw_checkpointer_start(checkpointer, moment, size, stored != NULL);
+    expect_save(life, checkpointer);
     if (stored) stw_lifecycle_heed(life, *stored);
     if (stored && stw_lifecycle_is_finished(life)) return NULL;
     STW_TRY(stw_run_directory_check_writable(checkpointer->locked));
@@ -101,6 +111,7 @@ stw_status *stw_lifecycle_checkpoint(stw_lifecycle *life, stw_checkpointer *chec
                                      bool is_forced) {
     if (!stw_lifecycle_is_at_rest(life)) return NULL;
     stw_status *status = checkpoint(life, checkpointer, is_forced);
+    expect_save(life, checkpointer);
     if (stw_status_is_nan(status)) stw_lifecycle_move(life, STW_FAIL);
     return status;
 }

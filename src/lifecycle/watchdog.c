@@ -1,22 +1,69 @@
 #include "lifecycle/watchdog.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include <steward/log.h>
 
 #include "base/clock.h"
+#include "base/process_age.h"
 #include "base/thread.h"
 #include "lifecycle/preemption.h"
 
 static const double look_secs = 0.05;
 static const double silent_wait_secs = 1; /* for a step to end after a preemption */
 
+/* ---- The time limit ---- */
+
+static double secs_left_in_slurm_job(void) {
+    const char *text = getenv("SLURM_JOB_END_TIME");
+    if (!text) return STW_FOREVER;
+    char *end;
+    double left = (double)strtoll(text, &end, 10) - stw_wall_time();
+    return !*end && left > 0 ? left : STW_FOREVER;
+}
+
+static void set_deadline(stw_time_limit *limit, double limit_secs) {
+    double left = STW_FOREVER;
+    if (limit_secs == STW_DEFAULT) left = secs_left_in_slurm_job();
+    if (limit_secs > 0) left = limit_secs - stw_process_age();
+    limit->deadline = stw_now() + left;
+    limit->exit_secs = fmin(fmax(left / 50, 1), 30);
+    limit->period = stw_preemption_period();
+    limit->is_known = true;
+}
+
+void stw_watchdog_expect_save(stw_watchdog *self, double seconds) {
+    atomic_store_explicit(&self->limit.save_secs, seconds, memory_order_relaxed);
+    atomic_store_explicit(&self->limit.saves, true, memory_order_relaxed);
+}
+
+/* After the request come the rest of a step, the rest of a background save, and the last save. Each
+ * may take half as long again as it has so far. */
+static bool is_time_to_stop(const stw_watchdog *self, double now) {
+    const stw_time_limit *limit = &self->limit;
+    if (self->safety->time_limit_secs == STW_DEFAULT && !limit->saves) return false;
+    double margin = 1.5 * (limit->longest_step_secs + 2 * limit->save_secs) + limit->exit_secs;
+    return now + margin >= limit->deadline;
+}
+
+/* To cancel a step saves nothing, so the time limit lets it run for as long as there is time. The
+ * first one always ends, or a run could be launched for ever and get nowhere. */
+static bool has_grace_begun(const stw_watchdog *self, double now) {
+    if (!stw_is_preempted_for_time_limit()) return true;
+    const stw_time_limit *limit = &self->limit;
+    return self->progress > 1 && now + self->grace_secs + limit->exit_secs >= limit->deadline;
+}
+
 /* ---- The watching thread ---- */
 
 typedef struct {
     int64_t progress;
     double progress_at;
+    int64_t steps;
+    double step_began_at; /* STW_FOREVER before the first */
     double preempted_at;
     double cancelled_at;
     bool has_told_of_wait;
@@ -72,19 +119,32 @@ static void watch_step(stw_watchdog *self, watch *seen, double now) {
     }
 }
 
+/* A step counts until the next begins, since the program heeds no request in between either. */
+static void watch_time(stw_watchdog *self, watch *seen, double now) {
+    stw_time_limit *limit = &self->limit;
+    if (!limit->has_begun_step) return;
+    limit->longest_step_secs = fmax(limit->longest_step_secs, now - seen->step_began_at);
+    int64_t steps = self->progress;
+    if (steps != seen->steps) seen->step_began_at = now;
+    seen->steps = steps;
+    if (is_time_to_stop(self, now)) stw_preempt_for_time_limit(limit->period);
+}
+
 static void look(stw_watchdog *self, watch *seen) {
     const stw_watched *watched = &self->watched;
     double now = stw_now();
+    watch_time(self, seen, now);
     bool is_preempted = stw_is_preempted(); /* first: from then on, no step begins */
     bool is_idle = self->steps_in_flight == 0;
-    int64_t progress = self->progress + (watched->heartbeats ? *watched->heartbeats : 0);
+    int64_t progress =
+        self->progress + self->runs + (watched->heartbeats ? *watched->heartbeats : 0);
     if (is_idle || progress != seen->progress) {
         seen->progress = progress;
         seen->progress_at = now;
         seen->has_given_up = false;
     }
-    if (!is_preempted || is_idle) seen->preempted_at = STW_FOREVER;
-    if (is_preempted && !is_idle && now < seen->preempted_at) seen->preempted_at = now;
+    bool is_in_grace = is_preempted && !is_idle && has_grace_begun(self, now);
+    seen->preempted_at = is_in_grace ? fmin(seen->preempted_at, now) : STW_FOREVER;
 
     if (!is_idle && !seen->has_given_up) watch_step(self, seen, now);
     if (is_idle && is_preempted && watched->on_idle_preemption)
@@ -93,7 +153,8 @@ static void look(stw_watchdog *self, watch *seen) {
 
 static void *keep_watch(void *argument) {
     stw_watchdog *self = argument;
-    watch seen = {.progress_at = stw_now(), .preempted_at = STW_FOREVER};
+    watch seen = {
+        .progress_at = stw_now(), .step_began_at = STW_FOREVER, .preempted_at = STW_FOREVER};
     pthread_mutex_lock(&self->mutex);
     while (self->is_watching) {
         look(self, &seen);
@@ -105,6 +166,7 @@ static void *keep_watch(void *argument) {
 
 stw_status *stw_watchdog_start(stw_watchdog *self, stw_watched watched) {
     stw_watchdog_free(self);
+    if (!self->limit.is_known) set_deadline(&self->limit, self->safety->time_limit_secs);
     self->watched = watched;
     self->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     self->stopping = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
@@ -138,11 +200,13 @@ static stw_status *overrule(const stw_watchdog *self, stw_status *outcome) {
 stw_status *stw_watchdog_enter(stw_watchdog *self) {
     self->progress++;
     self->steps_in_flight++;
-    return stw_is_preempted() ? stw_preempted_status() : NULL;
+    if (stw_is_preempted()) return stw_preempted_status();
+    atomic_store_explicit(&self->limit.has_begun_step, true, memory_order_release);
+    return NULL;
 }
 
 stw_status *stw_watchdog_after_run(stw_watchdog *self, stw_status *outcome) {
-    self->progress++;
+    self->runs++;
     return overrule(self, outcome);
 }
 

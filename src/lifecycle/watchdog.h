@@ -1,5 +1,6 @@
 /* A thread that watches the steps from outside, so that a step itself only counts. It acts on a
- * step that hangs, or that outlasts the grace period after a preemption. */
+ * step that hangs, or that outlasts the grace period after a preemption, and it preempts the
+ * run in time for its time limit. */
 #ifndef STW_LIFECYCLE_WATCHDOG_H
 #define STW_LIFECYCLE_WATCHDOG_H
 
@@ -16,6 +17,18 @@ typedef struct stw_watched {
     void *user;
 } stw_watched;
 
+/* It holds across restarts of the watchdog. */
+typedef struct stw_time_limit {
+    bool is_known;
+    uint64_t period;  /* as in preemption.h */
+    double deadline;  /* by stw_now(); STW_FOREVER for none */
+    double exit_secs; /* kept free for the process to end */
+    double longest_step_secs;
+    _Atomic double save_secs;
+    atomic_bool saves;
+    atomic_bool has_begun_step;
+} stw_time_limit;
+
 typedef struct stw_watchdog {
     /* The owner sets these three. */
     const stw_safety *safety;
@@ -24,8 +37,10 @@ typedef struct stw_watchdog {
 
     stw_watched watched;
     atomic_int steps_in_flight;
-    _Atomic int64_t progress;    /* moves whenever a step begins or a run ends */
+    _Atomic int64_t progress;    /* moves whenever a step begins */
+    _Atomic int64_t runs;        /* that have ended */
     stw_status *_Atomic verdict; /* why the step was cancelled */
+    stw_time_limit limit;
 
     pthread_t thread;
     bool is_watching;
@@ -39,6 +54,9 @@ void stw_watchdog_stop(stw_watchdog *self);
 
 /* Stops it, once no step is in flight any more. */
 void stw_watchdog_free(stw_watchdog *self);
+
+/* Says that the run saves, and about how long that takes. Thread-safe. */
+void stw_watchdog_expect_save(stw_watchdog *self, double seconds);
 
 /* These three are thread-safe. Each enter gets a leave, even if it refuses the step because of a
  * preemption. The others take an outcome, and replace it if the step was cancelled. */

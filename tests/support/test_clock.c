@@ -8,7 +8,7 @@
 
 static _Atomic int64_t microseconds;
 static _Atomic double wall_time_at_start;
-static atomic_size_t sleeps;
+static atomic_size_t sleeps, polls;
 static void (*after_sleep)(void *user);
 static void *after_sleep_user;
 
@@ -27,7 +27,8 @@ static void skip(double seconds) {
 }
 
 static void look_again_soon(pthread_cond_t *condition, pthread_mutex_t *mutex, double deadline) {
-    (void)deadline;
+    double left = deadline - now();
+    if (left > 0 && left < 0.1) polls++;
     stw_system_clock.wait(condition, mutex, stw_system_clock.now() + 0.001);
 }
 
@@ -46,6 +47,10 @@ void test_clock_advance(double seconds) {
 
 size_t test_clock_sleeps(void) {
     return sleeps;
+}
+
+size_t test_clock_polls(void) {
+    return polls;
 }
 
 void test_clock_on_sleep(void (*fn)(void *user), void *user) {

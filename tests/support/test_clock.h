@@ -13,6 +13,9 @@ void test_clock_advance(double seconds);
 /* How often stw_sleep() was called. */
 size_t test_clock_sleeps(void);
 
+/* Moves whenever a thread begins a wait of under 0.1 s, as the watchdog does after each look. */
+size_t test_clock_polls(void);
+
 /* Calls `fn` after each stw_sleep(), on the thread that slept. */
 void test_clock_on_sleep(void (*fn)(void *user), void *user);
 
