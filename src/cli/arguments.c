@@ -1,10 +1,13 @@
 #include "cli/arguments.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
 #include <steward/log.h>
+
+#include "cli/memory.h"
 
 void stw_cli_parse(const struct argp *parser, int argc, char **argv, void *flags) {
     error_t error = argp_parse(parser, argc, argv, ARGP_IN_ORDER, NULL, flags);
@@ -40,5 +43,34 @@ double stw_cli_seconds(struct argp_state *state, const char *flag, const char *t
     double value = strtod(text, &end);
     if (*end || !isfinite(value) || value <= 0)
         STW_CLI_REFUSE(state, "%s takes a number of seconds above 0, not '%s'", flag, text);
+    return value;
+}
+
+/* Reads whole numbers with `separators` between them, the first in `units[0]` seconds. Returns NaN
+ * if the text has another form. */
+static double read_fields(const char *text, const char *separators, const double *units) {
+    for (double total = 0; isdigit((unsigned char)*text); separators++, units++) {
+        char *end;
+        total += (double)strtoull(text, &end, 10) * *units;
+        if (*end != *separators) break;
+        if (!*end) return total;
+        text = end + 1;
+    }
+    return NAN;
+}
+
+double stw_cli_duration(struct argp_state *state, const char *flag, const char *text) {
+    static const double units[] = {86400, 3600, 60, 1};
+    static const char *const with_days[] = {"-", "-:", "-::"};
+    char *end;
+    double value = strtod(text, &end);
+    if (end == text || *end) value = read_fields(text, "::", &units[1]);
+    for (size_t i = 0; isnan(value) && i < STW_CLI_COUNT(with_days); i++)
+        value = read_fields(text, with_days[i], units);
+    if (!isfinite(value) || value < 0)
+        STW_CLI_REFUSE(
+            state,
+            "%s takes seconds, HOURS:MINUTES:SECONDS or DAYS-HOURS[:MINUTES[:SECONDS]], not '%s'",
+            flag, text);
     return value;
 }

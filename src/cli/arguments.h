@@ -27,4 +27,8 @@ int64_t stw_cli_integer(struct argp_state *state, const char *flag, const char *
 /* Above 0. */
 double stw_cli_seconds(struct argp_state *state, const char *flag, const char *text);
 
+/* Seconds, 0 or more. It also takes those of Slurm's forms that have one reading: H:M:S, D-H, D-H:M
+ * and D-H:M:S. */
+double stw_cli_duration(struct argp_state *state, const char *flag, const char *text);
+
 #endif

@@ -15,6 +15,7 @@
 #include "cli/arguments.h"
 #include "cli/command.h"
 #include "cli/memory.h"
+#include "cli/signals.h"
 
 enum { UNDECIDED = -1 };
 
@@ -79,9 +80,13 @@ static const char *describe_end(int status) {
                                : stw_cli_format("exited with status %d", WEXITSTATUS(status));
 }
 
+static bool has_saved_and_left(int status) {
+    return WIFEXITED(status) && WEXITSTATUS(status) == EX_TEMPFAIL;
+}
+
 static void note_chiefs_end(crew *self, int status) {
     bool was_preempted =
-        WIFSIGNALED(status) ? WTERMSIG(status) == SIGTERM : WEXITSTATUS(status) == EX_TEMPFAIL;
+        WIFSIGNALED(status) ? WTERMSIG(status) == SIGTERM : has_saved_and_left(status);
     if (!self->has_failed)
         self->exit_status = status == 0 ? 0 : was_preempted ? EX_TEMPFAIL : EXIT_FAILURE;
     set_deadline(self, SECS_TO_FOLLOW_CHIEF);
@@ -108,6 +113,9 @@ static void reap(crew *self) {
     for (stw_crew_member *it = self->members; it < self->members + self->count; it++) {
         int status;
         if (!stw_child_reap(&it->child, &status)) continue;
+        /* A chief at its time limit has not died, and a restart would overrun the limit. */
+        if (it->duty == STW_DUTY_CHIEF && has_saved_and_left(status) && !self->is_stopping)
+            stop(self);
         bool is_needed = self->exit_status == UNDECIDED || it->duty == STW_DUTY_EVALUATOR;
         if (status != 0 && is_needed && !self->is_stopping)
             restart(self, it, status);
@@ -156,18 +164,12 @@ static void await_event(crew *self) {
 }
 
 static stw_status *open_events(crew *self) {
-    static const int numbers[] = {SIGCHLD, SIGTERM, SIGINT, SIGUSR1, SIGHUP};
-    sigset_t set;
-    sigemptyset(&set);
-    for (size_t i = 0; i < STW_CLI_COUNT(numbers); i++) {
-        struct sigaction inherited;
-        sigaction(numbers[i], NULL, &inherited);
-        if (numbers[i] != SIGHUP || inherited.sa_handler != SIG_IGN) sigaddset(&set, numbers[i]);
-    }
+    sigset_t set = *stw_cli_stop_signals();
+    sigaddset(&set, SIGINT);
+    sigaddset(&set, SIGCHLD);
     (void)signal(SIGCHLD, SIG_DFL); /* were it ignored, there would be no status to collect */
-    sigset_t blocked = set;
-    sigaddset(&blocked, SIGPIPE); /* the tasks would die with the launcher, and save nothing */
-    sigprocmask(SIG_BLOCK, &blocked, NULL);
+    sigprocmask(SIG_BLOCK, &set, NULL);
+    stw_cli_outlive_readers(); /* the tasks would die with the launcher, and save nothing */
     self->signals = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
     self->deadline = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
     if (self->signals >= 0 && self->deadline >= 0) return NULL;

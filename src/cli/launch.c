@@ -23,7 +23,7 @@ static const struct argp_option options[] = {
 static const char help[] =
     "Runs a whole cluster on this machine, on loopback ports. Every task runs the command after "
     "the --, with a TF_CONFIG of its own. A program other than `train` gets a `steward serve` "
-    "beside it. SIGTERM, SIGINT and SIGUSR1 have the chief save, and give status 75."
+    "beside it. A signal such as SIGTERM or SIGINT has the chief save, and gives status 75."
     "\vExamples:\n"
     "  steward launch --workers 2 --ps 2 -- \\\n"
     "      train model --logdir runs/a --data x=x.npy y=y.npy --epochs 10\n\n"

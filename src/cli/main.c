@@ -8,6 +8,7 @@
 #include "cli/arguments.h"
 #include "cli/command.h"
 #include "cli/memory.h"
+#include "cli/signals.h"
 #include "cli/text.h"
 
 typedef struct {
@@ -41,9 +42,10 @@ char **stw_cli_command_line(void) {
 }
 
 int stw_cli_finish(stw_status *status) {
-    if (fflush(stdout) != 0 || ferror(stdout))
+    if ((fflush(stdout) != 0 || ferror(stdout)) && !stw_cli_has_lost_reader())
         status = stw_status_first(
             status, stw_status_create(STW_UNKNOWN, "cannot write to standard output"));
+    stw_cli_outlive_readers();
     stw_log_set_handler(stw_cli_log_safely, NULL);
     return stw_exit_status(status);
 }

@@ -46,6 +46,7 @@ enum {
     ROLLBACKS,
     WATCHDOG,
     STOP_GRACE,
+    TIME_LIMIT,
     QUIET = 'q',
 };
 
@@ -105,15 +106,17 @@ static const struct argp_option options[] = {
     {"watchdog", WATCHDOG, "S", .doc = "Give up on a step that takes over S seconds"},
     {"stop-grace", STOP_GRACE, "S",
      .doc = "After a signal, wait up to S seconds for the step to end (default 120)"},
+    {"time-limit", TIME_LIMIT, "TIME",
+     .doc = "Save and exit 75 within TIME, in seconds or as 3:50:00 or 1-00:00:00 (default: by the "
+            "end of the Slurm job; 0 for none)"},
     {"quiet", QUIET, .doc = "Log only warnings and errors"},
     {0},
 };
 
 static const char help[] =
     "Trains a SavedModel, a .meta file or a GraphDef. Run the same command again to resume. "
-    "SIGTERM, SIGINT and SIGUSR1 finish the step, save, and exit with status 75. With TF_CONFIG "
-    "set, "
-    "it is that task of a cluster."
+    "On a signal such as SIGTERM or SIGINT it finishes the step, saves, and exits with status 75. "
+    "With TF_CONFIG set, it is that task of a cluster."
     "\vExamples:\n"
     "  steward train model --logdir runs/a --data x=x.npy y=y.npy --epochs 10\n\n"
     "  steward train model --logdir runs/b --epochs 100 \\\n"
@@ -213,6 +216,7 @@ static error_t parse(int key, char *text, struct argp_state *state) {
         break;
     case WATCHDOG: flags->watchdog_secs = stw_cli_seconds(state, "--watchdog", text); break;
     case STOP_GRACE: flags->stop_grace_secs = stw_cli_seconds(state, "--stop-grace", text); break;
+    case TIME_LIMIT: flags->time_limit_secs = stw_cli_duration(state, "--time-limit", text); break;
     case QUIET: flags->is_quiet = true; break;
     case ARGP_KEY_INIT: state->child_inputs[0] = &flags->cluster; break;
     case ARGP_KEY_SUCCESS: check(state, flags); break;
@@ -248,12 +252,14 @@ int stw_cli_train(int argc, char **argv) {
                         .keep = 5,
                         .eval_steps = STW_DEFAULT,
                         .stop_grace_secs = 120,
+                        .time_limit_secs = STW_DEFAULT,
                     }};
     const struct argp parser = {options, parse, "MODEL --logdir DIR --data INPUT=FILE...",
                                 .doc = help, .children = stw_cli_cluster_flags};
     stw_cli_parse(&parser, argc, argv, &self);
     if (self.flags.is_quiet) stw_log_set_handler(stw_cli_log_quietly, NULL);
 
+    stw_cli_outlive_readers();
     stw_cli_on_stop_signal(STW_STOP_LATER);
     const stw_tensorflow_jobs *jobs = stw_cli_need_tensorflow();
     stw_cli_on_stop_signal(STW_STOP_AT_ONCE);

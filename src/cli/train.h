@@ -51,6 +51,7 @@ typedef struct stw_train_flags {
     int rollbacks;
     double watchdog_secs;
     double stop_grace_secs;
+    double time_limit_secs; /* as in stw_safety */
     bool is_quiet;
 
     stw_cluster_options cluster;

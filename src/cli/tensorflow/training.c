@@ -143,6 +143,7 @@ static stw_status *supervise(trainer *self) {
     stw_safety safety = STW_SAFETY_INIT;
     safety.max_rollbacks = flags->rollbacks;
     safety.watchdog_secs = flags->watchdog_secs;
+    safety.time_limit_secs = self->is_worker ? 0 : flags->time_limit_secs; /* the chief saves */
     safety.on_hang = end_hung_process;
 
     const stw_port *loss =
