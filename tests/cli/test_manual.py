@@ -43,32 +43,41 @@ def test_the_version_is_the_librarys(steward):
 
 @pytest.fixture
 def job(steward, tmp_path):
-    """Starts the docs' Slurm script in a folder with its files and a fake `scontrol`."""
+    """Starts the docs' Slurm script in a folder with its files, a fake `scontrol`, and a fake
+    `srun` that notes its process and adds flags."""
     script = tmp_path / "job.sh"
     script.write_text(re.search(r"```bash\n(#!/bin/bash\n#SBATCH.*?)```", PAGE, re.DOTALL)[1])
     (tmp_path / "scontrol").write_text('#!/bin/sh\necho "$@" >>scontrol.log\n')
-    (tmp_path / "scontrol").chmod(0o755)
+    (tmp_path / "srun").write_text('#!/bin/sh\necho $$ >step.pid\nshift\nexec "$@" $FLAGS\n')
+    for fake in ("scontrol", "srun"):
+        (tmp_path / fake).chmod(0o755)
     for name, target in {"model": "cnn", "x.npy": "images.npy", "y.npy": "labels.npy"}.items():
         (tmp_path / name).symlink_to(steward.models / target)
     path = f"{tmp_path}:{steward.program.parent}:{os.environ['PATH']}"
-    options = {"env": {"PATH": path, "SLURM_JOB_ID": "42"}, "stderr": subprocess.PIPE, "text": True}
-    return lambda: subprocess.Popen(["bash", script], cwd=tmp_path, **options)
+    environment = {"PATH": path, "SLURM_JOB_ID": "42"}
+    options = {"cwd": tmp_path, "stderr": subprocess.PIPE, "text": True}
+    return lambda flags="": subprocess.Popen(
+        ["bash", script], env={**environment, "FLAGS": flags}, **options
+    )
 
 
 def test_the_slurm_script_passes_shellcheck(job, tmp_path):
     subprocess.run(["shellcheck", tmp_path / "job.sh"], check=True)
 
 
-def test_the_slurm_script_requeues_only_at_the_time_limit(steward, job, tmp_path):
+def test_the_slurm_script_requeues_unless_the_job_was_cancelled(steward, job, tmp_path):
     logdir, requests = tmp_path / "runs/a", tmp_path / "scontrol.log"
-    for number in (signal.SIGTERM, signal.SIGUSR1):
+    for is_cancelled in (True, False):  # a preemption's GraceTime signals only the step
         process = job()
         steward.wait_for(process, (logdir / ".steward-lock").exists)
-        process.send_signal(number)
+        if is_cancelled:
+            process.send_signal(signal.SIGTERM)
+        os.kill(int((tmp_path / "step.pid").read_text()), signal.SIGTERM)
         steward.finish(process, 75)
-        assert requests.exists() == (number == signal.SIGUSR1)
+        assert requests.exists() == (not is_cancelled)
+    assert "the time limit" in steward.finish(job("--time-limit 0.001"), 75).stderr
     steward.finish(job(), 0)
     assert steward.inspect(logdir)["state"] == "finished"
     (tmp_path / "x.npy").unlink()
     steward.finish(job(), 1)
-    assert requests.read_text() == "requeue 42\n"
+    assert requests.read_text() == "requeue 42\n" * 2
