@@ -161,7 +161,8 @@ TEST(row_6_R17_a_second_chief_is_refused_and_a_third_starts) {
         assert_eventually(first->is_paused);
         const char *files = files_in("run");
         const char *graph = snapshot("graph.pb");
-        check_untouched((job){.last_step = 30}, 1, "is locked by another run");
+        /* The test clock shortens its wait for the lock. */
+        check_untouched((job){.last_step = 30, .secs_per_step = 1}, 1, "is locked by another run");
         assert_string_equal(files_in("run"), files);
         assert_string_equal(snapshot("graph.pb"), graph);
 

@@ -67,11 +67,11 @@ TEST(F06_R15_retention_by_count_spans_launches) {
         RUN(0, .last_step = 5, .save_steps = 1);
         write_text("run/model.ckpt-1.notes", "mine");
         write_text("run/notes.txt", "mine");
-        RUN(0, d, .last_step = 6);
-        RUN(0, d, .last_step = 7);
+        RUN(0, d, .last_step = 6, .save_steps = 1);
+        RUN(0, d, .last_step = 7, .save_steps = 1);
         assert_ok(stw_fs_rename("run/model.ckpt-1.notes", "run/more.txt"));
         assert_string_equal(steps_in("run"), "3 4 5 6 7");
-        RUN(0, d, .last_step = 8, .keep = 2);
+        RUN(0, d, .last_step = 8, .save_steps = 1, .keep = 2);
         assert_string_equal(steps_in("run"), "7 8");
         assert_string_equal(read_text("run/notes.txt"), "mine");
     }

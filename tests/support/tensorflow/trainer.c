@@ -290,7 +290,7 @@ static int run_program(void) {
     assert_true(signal(SIGTERM, own) != SIG_ERR && signal(SIGINT, SIG_DFL) != SIG_ERR);
     stw_log_set_handler(append_to_log, NULL);
     if (work.secs_per_step > 0 || work.fault == BLOCKED_RUN || work.fault == STUCK_CODE ||
-        work.fault == ABORTED_STEP) {
+        work.fault == ABORTED_STEP || work.fault == FULL_DISK) {
         test_clock_start();
         test_clock_advance(work.start_secs);
     }
