@@ -5,7 +5,8 @@
  * that finds it full waits for the disk.
  *
  * A write that fails is reported once, by the next call, which adds nothing. The events that were
- * waiting are lost, and later ones go to a new file. */
+ * waiting are lost, and later ones go to a new file. But a writer that a run opens, or is given,
+ * returns no file errors while that run lasts: it warns, keeps the events and tries again. */
 #ifndef STEWARD_EVENT_WRITER_H
 #define STEWARD_EVENT_WRITER_H
 

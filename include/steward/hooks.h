@@ -53,10 +53,11 @@ typedef struct stw_checkpoint_options {
     int64_t every_steps;
     double every_secs;
     /* Takes `every_secs` as the longest interval, and saves as often as every 5 s while that stays
-     * within 1% of the run time, a tenth of the disk's time and 4 MiB a second. */
+     * within 1% of the run time, a tenth of the disk's time and 4 MiB a second. `keep` then spreads
+     * its checkpoints by age. */
     bool is_adaptive;
-    /* A save goes on in the background, from one copy of the state, if the engine can make that and
-     * it takes no more bytes than this. By default, a quarter of the machine's memory. */
+    /* A save goes on in the background, from one copy of the state, if the engine can make that,
+     * memory has room for it, and it takes no more bytes than this. 0 never copies. */
     int64_t snapshot_limit;
     stw_saver *saver;        /* by default the scaffold's */
     int keep;                /* by default the saver's */

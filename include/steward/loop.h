@@ -33,8 +33,8 @@ typedef struct stw_loop_options {
     double save_secs;        /* by default 5 to 600, as the cost of a save allows */
     int keep;                /* how many checkpoints; 0 for all */
     double keep_every_hours; /* besides those, one for each such interval; 0 for none */
-    /* Saves go on in the background from one copy of the state. A state of more bytes than this is
-     * written in place while the loop waits. By default, a quarter of the machine's memory. */
+    /* Saves go on in the background from one copy of the state, if memory has room for it and it
+     * takes no more bytes than this. Otherwise the loop waits. 0 never copies. */
     int64_t snapshot_limit;
     /* Every step calls stw_loop_before_update(), so that the copy can go on beside the step. */
     bool marks_updates;

@@ -30,6 +30,8 @@ enum {
     SAVE_STEPS,
     SAVE_SECS,
     KEEP,
+    SAVE_RETRY,
+    SNAPSHOT_LIMIT,
     EVAL_DATA,
     EVAL_FEED,
     EVAL_STEPS,
@@ -79,7 +81,11 @@ static const struct argp_option options[] = {
     {"save-steps", SAVE_STEPS, "N", .doc = "Save every N steps"},
     {"save-secs", SAVE_SECS, "S",
      .doc = "Save every S seconds (default: 5 to 600, as the cost of a save allows)"},
-    {"keep", KEEP, "N", .doc = "Keep the last N (default 5; 0 keeps all)"},
+    {"keep", KEEP, "N", .doc = "Keep N checkpoints (default 5; 0 keeps all)"},
+    {"save-retry", SAVE_RETRY, "TIME",
+     .doc = "Fail once no save has worked for TIME (default 1:00:00; 0 fails at once)"},
+    {"snapshot-limit", SNAPSHOT_LIMIT, "BYTES",
+     .doc = "Copy at most this much to save in the background (default: as memory allows)"},
 
     {.doc = "Evaluation:", .group = 4},
     {"eval-data", EVAL_DATA, "INPUT=FILE", .doc = "As --data, for evaluation"},
@@ -193,6 +199,10 @@ static error_t parse(int key, char *text, struct argp_state *state) {
         break;
     case SAVE_SECS: flags->save_secs = stw_cli_seconds(state, "--save-secs", text); break;
     case KEEP: flags->keep = (int)stw_cli_integer(state, "--keep", text, 0, INT_MAX); break;
+    case SAVE_RETRY: flags->save_retry_secs = stw_cli_duration(state, "--save-retry", text); break;
+    case SNAPSHOT_LIMIT:
+        flags->snapshot_limit = stw_cli_integer(state, "--snapshot-limit", text, 0, INT64_MAX);
+        break;
     case EVAL_DATA: add_source(state, &flags->eval_data, text); break;
     case EVAL_STEPS:
         flags->eval_steps = stw_cli_integer(state, "--eval-steps", text, 1, INT64_MAX);
@@ -250,6 +260,8 @@ int stw_cli_train(int argc, char **argv) {
                         .save_steps = STW_DEFAULT,
                         .save_secs = STW_DEFAULT,
                         .keep = 5,
+                        .save_retry_secs = 3600,
+                        .snapshot_limit = STW_DEFAULT,
                         .eval_steps = STW_DEFAULT,
                         .stop_grace_secs = 120,
                         .time_limit_secs = STW_DEFAULT,

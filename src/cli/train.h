@@ -39,6 +39,8 @@ typedef struct stw_train_flags {
     int64_t save_steps;
     double save_secs;
     int keep;
+    double save_retry_secs;
+    int64_t snapshot_limit;
 
     stw_flag_list eval_data;
     stw_flag_list eval_feeds;

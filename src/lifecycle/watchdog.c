@@ -78,9 +78,10 @@ static stw_status *judge(const stw_watchdog *self, const watch *seen, double now
                                  seen->step, limit);
     if (now - seen->preempted_at < self->grace_secs) return NULL;
     return stw_status_annotate(stw_preempted_status(),
-                               "%s did not end within %g s, so the steps since the last checkpoint "
+                               "%s did not end within %g s, %s the steps since the last checkpoint "
                                "are not saved",
-                               seen->step, self->grace_secs);
+                               seen->step, self->grace_secs,
+                               self->watched.cancel ? "so" : "and until it does");
 }
 
 static void tell_of_wait(const stw_watchdog *self, watch *seen, double now) {

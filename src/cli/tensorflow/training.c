@@ -144,6 +144,7 @@ static stw_status *supervise(trainer *self) {
     safety.max_rollbacks = flags->rollbacks;
     safety.watchdog_secs = flags->watchdog_secs;
     safety.time_limit_secs = self->is_worker ? 0 : flags->time_limit_secs; /* the chief saves */
+    safety.save_retry_secs = flags->save_retry_secs;
     safety.on_hang = end_hung_process;
 
     const stw_port *loss =
@@ -154,6 +155,7 @@ static stw_status *supervise(trainer *self) {
     options.save_steps = flags->save_steps;
     options.save_secs = flags->save_secs;
     options.keep = flags->keep;
+    options.snapshot_limit = flags->snapshot_limit;
     options.best_metric = self->validation.ranking.name;
     options.higher_is_better = self->validation.ranking.higher_is_better;
     options.loss = loss ? loss->tensor : NULL;
