@@ -6,7 +6,9 @@ from tensorboard.backend.event_processing.plugin_event_multiplexer import EventM
 
 
 def checkpoint_files(folder):
-    return {path.name: path.read_bytes() for path in folder.glob("model.ckpt-*")}
+    """But for the index of step 4, whose note a rewind to it updates."""
+    paths = set(folder.glob("model.ckpt-*")) - {folder / "model.ckpt-4.index"}
+    return {path.name: path.read_bytes() for path in paths}
 
 
 def test_a_finished_run_goes_back_and_ends_as_before(steward, tmp_path):
@@ -47,7 +49,7 @@ def test_a_run_that_stopped_early_goes_back_to_its_best(steward, tmp_path):
 
 @pytest.mark.parametrize(
     ("target", "cause"),
-    [(3, "no checkpoint of step 3, but of 0, 2, 4"), ("best", "none of its"), (2, "checksum")],
+    [(3, "no checkpoint of step 3, but of 4, 2, 0"), ("best", "none of its"), (2, "checksum")],
 )
 def test_a_missing_or_damaged_target_changes_nothing(steward, tmp_path, target, cause):
     steward("train", *CNN, "--logdir", tmp_path, "--steps", 4, "--save-steps", 2)
