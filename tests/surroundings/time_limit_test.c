@@ -88,8 +88,12 @@ TEST(a_save_that_was_never_timed_is_judged_by_its_size) {
                                     .retention.keep_best = 1};
     assert_ok(stw_lifecycle_init(&life, NULL, 0));
     assert_ok(stw_checkpointer_init(&checkpointer, &policy));
+    stw_claims claims = STW_CLAIMS_INIT;
+    assert_ok(
+        stw_checkpointer_attach(&checkpointer, &claims, (stw_save_client){.events = &life.events}));
     assert_ok(stw_lifecycle_start_saving(&life, &checkpointer, 2000000000, &(stw_ending){0}));
     assert_true(life.watchdog.limit.save_secs == 40);
+    assert_ok(stw_checkpointer_detach(&checkpointer));
     stw_checkpointer_free(&checkpointer);
     assert_ok(stw_lifecycle_finish(&life, NULL));
 }
