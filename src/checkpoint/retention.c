@@ -268,13 +268,13 @@ static stw_status *pack_note(planner *self) {
     end.reason = ending->reason;
     end.last_step = ending->last_step;
     end.goal = ending->goal;
-    note->end = end.reason == STW_RUN_NOT_ENDED ? NULL : &end;
 
     STW_ARRAY(Stw__Note__Best *) best = {0};
     STW_TRY(STW_RESERVE(&best, self->best.count));
     for (size_t i = 0; i < self->best.count; i++) best.items[i] = &self->best.items[i];
     note->best = best.items;
     note->n_best = self->best.count;
+    note->end = end.reason == STW_RUN_NOT_ENDED ? NULL : &end;
 
     stw_status *status = pack_state(self);
     if (!status) status = stw_proto_pack(&note->base, &self->plan->note);

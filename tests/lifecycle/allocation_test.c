@@ -23,7 +23,8 @@ static _Thread_local bool has_opened_file; /* a sanitizer allocates as it starts
 UNCHECKED static bool fails(void) {
     if (!has_opened_file || until_failure <= 0 || --until_failure != 0) return false;
     errno = ENOMEM;
-    return has_failed = true;
+    has_failed = true;
+    return true;
 }
 
 /* NOLINTBEGIN: the names of glibc and of the sanitizers */

@@ -197,9 +197,10 @@ static stw_status *evaluate_first(int64_t failing_step, stw_code code) {
     options.evaluates_first = true;
     options.patience = 2;
     stw_loop *loop = counting_loop();
-    for (int64_t step; stw_loop_next(loop, &step); count += step != failing_step) {
+    for (int64_t step; stw_loop_next(loop, &step);) {
         if (step % 5 == 0) stw_loop_scalar(loop, "score", scores[step / 5]);
         if (step == failing_step) stw_loop_fail(loop, stw_status_create(code, "a bug"));
+        count += step != failing_step;
     }
     return stw_loop_finish(loop);
 }
@@ -251,8 +252,10 @@ TEST(a_value_whose_save_fails_ranks_no_later_state) {
     options.evaluates_first = true;
     stw_loop *loop = counting_loop();
     stw_loop_track_device(loop, "device", STW_FLOAT64, 0, NULL, fail_once, copy_in, &(int){0});
-    for (int64_t step; stw_loop_next(loop, &step); count++)
+    for (int64_t step; stw_loop_next(loop, &step);) {
         if (step == 3) stw_loop_scalar(loop, "score", 1);
+        count++;
+    }
     assert_error(stw_loop_finish(loop), STW_INTERNAL, "device lost");
     assert_true(saved_count(4) == 4);
     assert_string_equal(best(), "");
@@ -334,7 +337,10 @@ TEST(a_checkpoint_that_a_callback_restores_brings_its_step) {
     options.safety = &safety;
     int steps_run = 0;
     stw_loop *loop = counting_loop();
-    for (; stw_loop_next(loop, NULL); count++) stw_loop_loss(loop, ++steps_run == 7 ? NAN : 1);
+    while (stw_loop_next(loop, NULL)) {
+        stw_loop_loss(loop, ++steps_run == 7 ? NAN : 1);
+        count++;
+    }
     assert_ok(stw_loop_finish(loop));
     assert_int_equal(steps_run, 7 + 8);
     assert_true(saved_count(10) == 10);
