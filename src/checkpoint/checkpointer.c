@@ -262,13 +262,15 @@ stw_status *stw_checkpointer_amend(stw_checkpointer *self, stw_moment moment) {
 /* ---- A save that fails ---- */
 
 stw_status *stw_checkpointer_tolerate(stw_checkpointer *self, stw_status *failure,
-                                      double limit_secs) {
+                                      double limit_secs, double left_secs) {
     const double first_pause_secs = 0.25, longest_pause_secs = 30;
-    if (!failure || !self->may_pass || limit_secs == 0) return failure;
+    if (!failure || !self->may_pass || limit_secs == 0 || left_secs == 0) return failure;
     stw_outage *outage = &self->outage;
     double now = stw_now();
-    if (!outage->is_on) *outage = (stw_outage){true, now, .pause_secs = first_pause_secs};
-    double left = outage->since + limit_secs - now;
+    if (!outage->is_on)
+        *outage = (stw_outage){true, now, now + limit_secs, .pause_secs = first_pause_secs};
+    outage->give_up_at = fmin(outage->give_up_at, now + left_secs);
+    double left = outage->give_up_at - now;
     if (left <= 0)
         return stw_status_annotate(failure, "gave up after %.0f s in which no save worked",
                                    now - outage->since);

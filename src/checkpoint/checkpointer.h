@@ -45,6 +45,7 @@ typedef struct stw_moment {
 typedef struct stw_outage {
     bool is_on;
     double since;
+    double give_up_at;
     double retry_at;
     double pause_secs;
 } stw_outage;
@@ -113,9 +114,10 @@ stw_due stw_checkpointer_next_due(const stw_checkpointer *self);
 STW_MUST_USE stw_status *stw_checkpointer_collect(stw_checkpointer *self, bool wait);
 
 /* Takes the `failure` of the latest call. Warns of it and plans another try, unless it is there to
- * stay or writing has failed for `limit_secs`. Then it is returned. */
+ * stay or the time is up. Then it is returned. The time is up once writing has failed for
+ * `limit_secs`, or `left_secs` after this call or any earlier one in the same outage. */
 STW_MUST_USE stw_status *stw_checkpointer_tolerate(stw_checkpointer *self, stw_status *failure,
-                                                   double limit_secs);
+                                                   double limit_secs, double left_secs);
 
 /* While it `holds_copy`, this takes the place of the two below. */
 STW_MUST_USE stw_status *stw_checkpointer_write_again(stw_checkpointer *self, bool may_go_on);

@@ -68,9 +68,9 @@ static stw_status *bring_up_to_date(stw_lifecycle *life, stw_checkpointer *check
 static stw_status *tolerate(stw_lifecycle *life, stw_checkpointer *checkpointer,
                             stw_status *failure) {
     if (!failure) return NULL;
-    double limit = life->safety.save_retry_secs;
-    if (stw_is_preempted()) limit = fmin(limit, life->watchdog.grace_secs);
-    return stw_checkpointer_tolerate(checkpointer, failure, limit);
+    double left_secs = stw_is_preempted() ? life->watchdog.grace_secs : INFINITY;
+    return stw_checkpointer_tolerate(checkpointer, failure, life->safety.save_retry_secs,
+                                     left_secs);
 }
 
 static stw_status *try_to_save(stw_lifecycle *life, stw_checkpointer *checkpointer,
