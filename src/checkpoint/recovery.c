@@ -106,12 +106,31 @@ stw_status *stw_recover_commit(const stw_owner *owner, const char *staging_name,
                              STW_CODE_BIT(STW_FAILED_PRECONDITION));
 }
 
+/* A rename that an older launch began before it lost its marker may still be waiting in the kernel.
+ * Once its source is gone it has either happened or will fail, so what we read next stays true. */
+static stw_status *remove_staged_files(const stw_owner *owner, const char *staging_name) {
+    stw_path staging, file;
+    STW_TRY(stw_path_format(&staging, "%s/%s", owner->guarded.text, staging_name));
+    stw_names names = {0};
+    stw_status *status = stw_fs_list(staging.text, &names);
+    for (size_t i = 0; !status && i < names.count; i++) {
+        if (strcmp(names.items[i], STW_PLAN_FILE) == 0) continue;
+        status = stw_path_format(&file, "%s/%s", staging.text, names.items[i]);
+        if (!status) status = stw_fs_remove_tree(file.text);
+    }
+    stw_names_free(&names);
+    return stw_status_ignore(status,
+                             STW_CODE_BIT(STW_NOT_FOUND) | STW_CODE_BIT(STW_FAILED_PRECONDITION));
+}
+
 stw_status *stw_recover_all(const stw_owner *owner) {
     stw_names names = {0};
     stw_status *status = stw_fs_list(owner->guarded.text, &names);
-    for (size_t i = 0; !status && i < names.count; i++)
-        if (strncmp(names.items[i], STW_STAGING, strlen(STW_STAGING)) == 0)
-            status = stw_recover_commit(owner, names.items[i], false);
+    for (size_t i = 0; !status && i < names.count; i++) {
+        if (strncmp(names.items[i], STW_STAGING, strlen(STW_STAGING)) != 0) continue;
+        status = remove_staged_files(owner, names.items[i]);
+        if (!status) status = stw_recover_commit(owner, names.items[i], false);
+    }
     stw_names_free(&names);
     return stw_owner_confirm(owner, status);
 }
