@@ -20,8 +20,9 @@ static double wall_time(void) {
     return wall_time_at_start + now();
 }
 
+/* Even the shortest sleep moves the clock, or a deadline a rounding error away would never come. */
 static void skip(double seconds) {
-    test_clock_advance(seconds);
+    test_clock_advance(seconds > 0 ? fmax(seconds, 1e-6) : seconds);
     sleeps++;
     if (after_sleep) after_sleep(after_sleep_user);
 }
