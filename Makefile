@@ -88,6 +88,7 @@ test-tsan: tsan-build
 KILLS ?= 1000
 soak: test-build
 	TF_CPP_MIN_LOG_LEVEL=3 STEWARD_KILLS=$(KILLS) $(BUILD)/tests/soak_tf_test
+	STEWARD_KILLS=$(KILLS) $(BUILD)/tests/chaos_test
 
 # Runs each threaded test REPEAT times in a row, under both sanitizers.
 test-repeat: tsan-build asan-build
