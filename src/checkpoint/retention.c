@@ -67,7 +67,8 @@ static Stw__Note__Best *find_best(planner *self, const char *name) {
     return NULL;
 }
 
-/* A save that names no metric carries the best ones on. One that names another starts anew. */
+/* A save that names no metric carries the best ones on. One that names another starts anew. One
+ * that is gone is left for a save to tell of, since a plan that only prunes may come to nothing. */
 static stw_status *inherit_best(planner *self, bool is_scored) {
     const Stw__Note *old = self->plan->newest.note;
     const char *metric = self->policy->best_metric;
@@ -76,8 +77,9 @@ static stw_status *inherit_best(planner *self, bool is_scored) {
     if (!old || !old->metric || strcmp(old->metric, self->note.metric) != 0) return NULL;
 
     for (size_t i = 0; i < old->n_best; i++) {
-        bool exists = false;
-        STW_TRY(stw_checkpoint_exists(self->directory, old->best[i]->checkpoint, &exists));
+        bool exists = true;
+        if (!self->save->only_prunes)
+            STW_TRY(stw_checkpoint_exists(self->directory, old->best[i]->checkpoint, &exists));
         bool is_rescored = is_scored && strcmp(old->best[i]->checkpoint, self->save->name) == 0;
         if (!exists && !old->best[i]->has_displaced_at)
             stw_log(STW_LOG_WARNING, "%s, which was among the best with %s %g, is gone",
