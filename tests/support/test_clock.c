@@ -8,7 +8,7 @@
 
 static _Atomic int64_t microseconds;
 static _Atomic double wall_time_at_start;
-static atomic_size_t sleeps, polls;
+static atomic_size_t sleeps, polls, ticks;
 static void (*after_sleep)(void *user);
 static void *after_sleep_user;
 
@@ -30,6 +30,7 @@ static void skip(double seconds) {
 static void look_again_soon(pthread_cond_t *condition, pthread_mutex_t *mutex, double deadline) {
     double left = deadline - now();
     if (left > 0 && left < 0.1) polls++;
+    if (left > 0.9 && left < 1.1) ticks++;
     stw_system_clock.wait(condition, mutex, stw_system_clock.now() + 0.001);
 }
 
@@ -52,6 +53,10 @@ size_t test_clock_sleeps(void) {
 
 size_t test_clock_polls(void) {
     return polls;
+}
+
+size_t test_clock_ticks(void) {
+    return ticks;
 }
 
 void test_clock_on_sleep(void (*fn)(void *user), void *user) {

@@ -16,6 +16,9 @@ size_t test_clock_sleeps(void);
 /* Moves whenever a thread begins a wait of under 0.1 s, as the watchdog does after each look. */
 size_t test_clock_polls(void);
 
+/* The same for a wait of about 1 s, as a supervisor's saver does once it has nothing to do. */
+size_t test_clock_ticks(void);
+
 /* Calls `fn` after each stw_sleep(), on the thread that slept. */
 void test_clock_on_sleep(void (*fn)(void *user), void *user);
 
