@@ -10,6 +10,7 @@
 #include "base/options.h"
 #include "base/thread.h"
 #include "checkpoint/files.h"
+#include "checkpoint/room.h"
 
 /* ---- Life ---- */
 
@@ -167,13 +168,14 @@ static stw_status *announce(const stw_checkpointer *self) {
 }
 
 /* Errors of the disk may pass, unlike those of a task, a device or the state itself. In a run that
- * has never saved, a missing path or right is most likely a mistake in its set-up. */
+ * has never saved, a lack of memory, a path or a right is most likely a mistake in its set-up. */
 static stw_status *write_in_turn(stw_checkpointer *self) {
-    uint32_t passing = STW_CODE_BIT(STW_RESOURCE_EXHAUSTED) | STW_CODE_BIT(STW_UNKNOWN);
+    uint32_t passing = STW_CODE_BIT(STW_UNKNOWN);
     if (self->committed_step >= 0)
-        passing |= STW_CODE_BIT(STW_PERMISSION_DENIED) | STW_CODE_BIT(STW_NOT_FOUND);
+        passing |= STW_CODE_BIT(STW_RESOURCE_EXHAUSTED) | STW_CODE_BIT(STW_PERMISSION_DENIED) |
+                   STW_CODE_BIT(STW_NOT_FOUND);
     stw_status *status = stw_run_directory_save_in_turn(self->locked, &self->save);
-    self->may_pass = stw_status_in(status, passing);
+    self->may_pass = stw_status_in(status, passing) || stw_is_disk_full(status);
     return status;
 }
 

@@ -6,8 +6,8 @@
  *
  * Each launch makes an empty directory with a name of its own, its marker, and reaches the run
  * directory only as "MARKER/..". A new launch removes the other markers before anything else. From
- * then on every call of the older launch fails, so to the files it is as if it had been killed
- * there, which the commit protocol allows for. */
+ * then on every call that the older launch begins fails, so to the files it is as if it had been
+ * killed there, which the commit protocol allows for. */
 #ifndef STW_CHECKPOINT_OWNER_H
 #define STW_CHECKPOINT_OWNER_H
 

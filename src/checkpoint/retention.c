@@ -5,13 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include <steward/log.h>
-
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/proto.h"
 #include "checkpoint/ages.h"
-#include "checkpoint/catalog.h"
+#include "checkpoint/best.h"
 #include "checkpoint/files.h"
 
 typedef struct {
@@ -19,9 +17,9 @@ typedef struct {
     const stw_save *save;
     const stw_retention *policy;
     stw_retention_plan *plan;
-    Stw__Note note;                  /* the new one; it borrows from the rest */
-    STW_ARRAY(Stw__Note__Best) best; /* the best first */
-    STW_ARRAY(double) secs;          /* for each that is listed, how long the run had trained */
+    Stw__Note note; /* the new one; it borrows from the rest */
+    stw_best_list best;
+    STW_ARRAY(double) secs; /* for each that is listed, how long the run had trained */
 } planner;
 
 /* ---- What is there ---- */
@@ -61,44 +59,39 @@ static stw_status *open_newest(planner *self) {
 
 /* ---- By metric ---- */
 
-static Stw__Note__Best *find_best(planner *self, const char *name) {
-    for (size_t i = 0; i < self->best.count; i++)
-        if (strcmp(self->best.items[i].checkpoint, name) == 0) return &self->best.items[i];
-    return NULL;
-}
-
 /* A save that names no metric carries the best ones on. One that names another starts anew. One
- * that is gone is left for a save to tell of, since a plan that only prunes may come to nothing. */
-static stw_status *inherit_best(planner *self, bool is_scored) {
+ * that is gone is left for a save to replace, since a plan that only prunes may come to nothing. */
+static stw_status *inherit_best(planner *self) {
     const Stw__Note *old = self->plan->newest.note;
     const char *metric = self->policy->best_metric;
     self->note.metric = metric ? (char *)metric : old ? old->metric : NULL;
-    STW_TRY(STW_RESERVE(&self->best, (old ? old->n_best : 0) + 1));
+    STW_TRY(STW_RESERVE(&self->best.entries, (old ? old->n_best : 0) + 1));
     if (!old || !old->metric || strcmp(old->metric, self->note.metric) != 0) return NULL;
-
-    for (size_t i = 0; i < old->n_best; i++) {
-        bool exists = true;
-        if (!self->save->only_prunes)
-            STW_TRY(stw_checkpoint_exists(self->directory, old->best[i]->checkpoint, &exists));
-        bool is_rescored = is_scored && strcmp(old->best[i]->checkpoint, self->save->name) == 0;
-        if (!exists && !old->best[i]->has_displaced_at)
-            stw_log(STW_LOG_WARNING, "%s, which was among the best with %s %g, is gone",
-                    old->best[i]->checkpoint, old->metric, old->best[i]->value);
-        if (exists && !is_rescored) self->best.items[self->best.count++] = *old->best[i];
-    }
+    if (!self->save->only_prunes)
+        return stw_best_list_inherit(&self->best, self->directory, old, &self->plan->listed);
+    for (size_t i = 0; i < old->n_best; i++) self->best.entries.items[i] = *old->best[i];
+    self->best.entries.count = old->n_best;
     return NULL;
+}
+
+static void remove_best(planner *self, const char *name) {
+    size_t kept = 0;
+    for (size_t i = 0; i < self->best.entries.count; i++)
+        if (strcmp(self->best.entries.items[i].checkpoint, name) != 0)
+            self->best.entries.items[kept++] = self->best.entries.items[i];
+    self->best.entries.count = kept;
 }
 
 /* After its equals, so that a tie keeps the earlier one. */
 static void insert_best(planner *self, double value) {
     double sign = self->policy->higher_is_better ? -1 : 1;
-    size_t place = self->best.count++;
-    for (; place > 0 && sign * value < sign * self->best.items[place - 1].value; place--)
-        self->best.items[place] = self->best.items[place - 1];
+    size_t place = self->best.entries.count++;
+    for (; place > 0 && sign * value < sign * self->best.entries.items[place - 1].value; place--)
+        self->best.entries.items[place] = self->best.entries.items[place - 1];
     Stw__Note__Best entry = STW__NOTE__BEST__INIT;
     entry.checkpoint = (char *)self->save->name;
     entry.value = value;
-    self->best.items[place] = entry;
+    self->best.entries.items[place] = entry;
 }
 
 /* A checkpoint keeps its first value, so that starting a finished run again changes no rank. */
@@ -114,11 +107,12 @@ static bool takes_value(planner *self) {
 
 static stw_status *rank(planner *self) {
     bool is_scored = takes_value(self);
-    STW_TRY(inherit_best(self, is_scored));
+    STW_TRY(inherit_best(self));
     if (!is_scored) return NULL;
+    remove_best(self, self->save->name);
     insert_best(self, self->save->metric_value);
-    for (size_t i = 0; i < self->best.count; i++) {
-        Stw__Note__Best *best = &self->best.items[i];
+    for (size_t i = 0; i < self->best.entries.count; i++) {
+        Stw__Note__Best *best = &self->best.entries.items[i];
         if (!best->has_displaced_at) best->displaced_at = self->save->step;
         best->has_displaced_at = i >= (size_t)self->policy->keep_best;
     }
@@ -136,16 +130,16 @@ static bool is_best_of_a_listed(const planner *self, const Stw__Note__Best *disp
 
 static stw_status *let_displaced_go(planner *self) {
     size_t kept = 0;
-    for (size_t i = 0; i < self->best.count; i++) {
-        const Stw__Note__Best *best = &self->best.items[i];
+    for (size_t i = 0; i < self->best.entries.count; i++) {
+        const Stw__Note__Best *best = &self->best.entries.items[i];
         if (!best->has_displaced_at ||
             (self->policy->may_go_back && is_best_of_a_listed(self, best)))
-            self->best.items[kept++] = *best;
+            self->best.entries.items[kept++] = *best;
         else if (self->policy->keep > 0 && !best->is_keeper &&
                  !stw_names_contain(&self->plan->listed, best->checkpoint))
             STW_TRY(stw_names_add(&self->plan->evicted, best->checkpoint));
     }
-    self->best.count = kept;
+    self->best.entries.count = kept;
     return NULL;
 }
 
@@ -193,7 +187,7 @@ static bool is_ours(const planner *self, const char *name) {
 static stw_status *unlist(planner *self, const char *name) {
     bool is_keeper = self->policy->keep == 0;
     if (!is_keeper) STW_TRY(decide_keeper(self, name, &is_keeper));
-    Stw__Note__Best *best = find_best(self, name);
+    Stw__Note__Best *best = stw_best_list_find(&self->best, name);
     if (best) best->has_is_keeper = best->is_keeper = is_keeper;
     if (!best && !is_keeper) STW_TRY(stw_names_add(&self->plan->evicted, name));
     stw_names_remove(&self->plan->listed, name);
@@ -258,31 +252,22 @@ static stw_status *pack_state(planner *self) {
 }
 
 static stw_status *pack_note(planner *self) {
-    Stw__Note *note = &self->note;
-    note->has_version = note->has_wall_time = true;
-    note->version = STW_NOTE_VERSION;
+    Stw__Note note = self->note;
+    note.has_version = note.has_wall_time = true;
+    note.version = STW_NOTE_VERSION;
     const stw_checkpoint *newest = &self->plan->newest;
-    note->step = self->save->only_prunes ? newest->step : self->save->step;
-    note->has_step = note->step >= 0;
+    note.step = self->save->only_prunes ? newest->step : self->save->step;
+    note.has_step = note.step >= 0;
 
     const stw_ending *ending = self->save->only_prunes ? &newest->ending : &self->save->ending;
     Stw__Note__End end = STW__NOTE__END__INIT;
     end.reason = ending->reason;
     end.last_step = ending->last_step;
     end.goal = ending->goal;
+    note.end = end.reason == STW_RUN_NOT_ENDED ? NULL : &end;
 
-    STW_ARRAY(Stw__Note__Best *) best = {0};
-    STW_TRY(STW_RESERVE(&best, self->best.count));
-    for (size_t i = 0; i < self->best.count; i++) best.items[i] = &self->best.items[i];
-    note->best = best.items;
-    note->n_best = self->best.count;
-    note->end = end.reason == STW_RUN_NOT_ENDED ? NULL : &end;
-
-    stw_status *status = pack_state(self);
-    if (!status) status = stw_proto_pack(&note->base, &self->plan->note);
-    free(best.items);
-    note->end = NULL;
-    return status;
+    STW_TRY(pack_state(self));
+    return stw_best_list_pack(&self->best, note, &self->plan->note);
 }
 
 static stw_status *make_plan(planner *self) {
@@ -309,7 +294,7 @@ stw_status *stw_retention_plan_make(const char *directory, const stw_save *save,
     *out = (stw_retention_plan){0};
     planner self = {directory, save, &save->retention, out, .note = STW__NOTE__INIT};
     stw_status *status = make_plan(&self);
-    free(self.best.items);
+    stw_best_list_free(&self.best);
     free(self.secs.items);
     return status;
 }
@@ -318,8 +303,8 @@ stw_status *stw_retention_plan_make(const char *directory, const stw_save *save,
 
 static stw_status *sort_out(const stw_catalog *catalog, const char *name,
                             stw_retention_plan *plan) {
-    for (size_t i = catalog->names.count;
-         i-- > 0;) { /* the listed ones come last, from the oldest */
+    /* Backwards, so that the listed ones come from the oldest. */
+    for (size_t i = catalog->names.count; i-- > 0;) {
         const char *other = catalog->names.items[i];
         if (stw_checkpoint_names_match(other, name) &&
             stw_checkpoint_name_step(other) > stw_checkpoint_name_step(name))
@@ -341,17 +326,26 @@ static stw_status *name_new_folder(const char *directory, stw_retention_plan *pl
     return NULL;
 }
 
+/* What was the best at that step may have been deleted since. */
+static stw_status *pack_reopened(const char *directory, stw_retention_plan *plan) {
+    Stw__Note note = *plan->newest.note;
+    note.end = NULL;
+    stw_best_list best = {0};
+    stw_status *status = stw_best_list_inherit(&best, directory, &note, &plan->listed);
+    if (!status) status = stw_best_list_pack(&best, note, &plan->note);
+    stw_best_list_free(&best);
+    return status;
+}
+
 stw_status *stw_retention_plan_rewind(const char *directory, const char *name,
                                       stw_retention_plan *out) {
     *out = (stw_retention_plan){0};
     STW_TRY(stw_checkpoint_open_in(directory, name, &out->newest));
-    Stw__Note reopened = *out->newest.note;
-    reopened.end = NULL;
-    STW_TRY(stw_proto_pack(&reopened.base, &out->note));
     stw_catalog catalog;
     stw_status *status = stw_catalog_read(directory, true, &catalog);
     if (!status) status = sort_out(&catalog, name, out);
     stw_catalog_free(&catalog);
+    if (!status) status = pack_reopened(directory, out);
     return status ? status : name_new_folder(directory, out);
 }
 

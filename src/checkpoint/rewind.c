@@ -31,20 +31,32 @@ static stw_status *check_readable(const stw_checkpoint_list *list, int64_t step)
     return NULL;
 }
 
+/* The whole checkpoint with the lowest step from `step` on, or NULL. */
+static const stw_checkpoint_info *first_from(const stw_checkpoint_list *list, int64_t step) {
+    const stw_checkpoint_info *first = NULL, *info;
+    for (size_t i = 0; (info = stw_checkpoint_list_at(list, i)); i++)
+        if (!info->damage && info->step >= step && (!first || info->step < first->step))
+            first = info;
+    return first;
+}
+
+static stw_line name_steps(const stw_checkpoint_list *list) {
+    enum { MOST_NAMED = 20 };
+    stw_line steps = {""};
+    const stw_checkpoint_info *info = first_from(list, 0);
+    for (int i = 0; info && i < MOST_NAMED; i++) {
+        stw_line_append(&steps, "%s%" PRId64, i ? ", " : "", info->step);
+        info = info->step < INT64_MAX ? first_from(list, info->step + 1) : NULL;
+    }
+    if (info) stw_line_append(&steps, " and others");
+    return steps;
+}
+
 static stw_status *find_target(const stw_checkpoint_list *list, int64_t step,
                                const stw_checkpoint_info **out) {
-    enum { MOST_NAMED = 20 };
-    *out = step == STW_BEST_STEP ? stw_checkpoint_list_best(list) : NULL;
-    stw_line steps = {""};
-    const stw_checkpoint_info *info;
-    for (size_t i = 0; !*out && (info = stw_checkpoint_list_at(list, i)); i++) {
-        if (info->damage || info->step < 0) continue;
-        if (info->step == step) *out = info;
-        if (i < MOST_NAMED)
-            stw_line_append(&steps, "%s%" PRId64, *steps.text ? ", " : "", info->step);
-        if (i == MOST_NAMED) stw_line_append(&steps, " and others");
-    }
-    if (*out) return NULL;
+    *out = step == STW_BEST_STEP ? stw_checkpoint_list_best(list) : first_from(list, step);
+    if (*out && (step == STW_BEST_STEP || (step >= 0 && (*out)->step == step))) return NULL;
+    stw_line steps = name_steps(list);
     if (!*steps.text) return stw_status_format(STW_NOT_FOUND, "it has no checkpoint");
     if (step == STW_BEST_STEP)
         return stw_status_format(STW_NOT_FOUND, "none of its checkpoints is ranked; it has %s",

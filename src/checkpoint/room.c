@@ -1,10 +1,16 @@
 #include "checkpoint/room.h"
 
+#include <errno.h>
+
 #include "base/fs.h"
 #include "checkpoint/catalog.h"
 #include "checkpoint/files.h"
 
 enum { FEWEST_KEPT = 2 };
+
+bool stw_is_disk_full(const stw_status *status) {
+    return stw_status_has_errno(status, ENOSPC) || stw_status_has_errno(status, EDQUOT);
+}
 
 static stw_status *count_spare(const char *directory, const stw_save *save, const stw_names *listed,
                                const stw_checkpoint *newest, uint64_t *spare, int *count) {

@@ -10,4 +10,6 @@
 STW_MUST_USE stw_status *stw_choose_fewer(const char *directory, const stw_save *save,
                                           bool has_refused, int *out_keep);
 
+bool stw_is_disk_full(const stw_status *status);
+
 #endif

@@ -19,6 +19,7 @@ struct stw_run_directory {
     stw_status *unwritable; /* why it could not be taken */
     atomic_bool keeps_all;
     bool has_told_of_room;
+    bool has_told_how_to_make_room;
     /* A flag rather than a held mutex, since one thread takes a turn and another ends it. */
     bool is_busy;
     pthread_mutex_t mutex;
@@ -26,10 +27,6 @@ struct stw_run_directory {
 };
 
 /* ---- Life ---- */
-
-static bool is_disk_full(const stw_status *status) {
-    return stw_status_has_errno(status, ENOSPC) || stw_status_has_errno(status, EDQUOT);
-}
 
 /* Even an empty file or directory takes room, so this waits a little for a full disk. */
 static stw_status *take_over(stw_run_directory *self, const char *path) {
@@ -40,7 +37,7 @@ static stw_status *take_over(stw_run_directory *self, const char *path) {
             self->unwritable = status;
             return stw_path_format(&self->owner.marker, "%s/.steward-owner", path); /* never made */
         }
-        if (!is_disk_full(status) || stw_now() >= deadline)
+        if (!stw_is_disk_full(status) || stw_now() >= deadline)
             return status ? status : stw_recover_all(&self->owner);
         stw_status_free(status);
         stw_owner_release(&self->owner);
@@ -132,11 +129,20 @@ static bool make_room(const stw_run_directory *self, const stw_save *save, bool 
     return has_pruned;
 }
 
+static void tell_how_to_make_room(stw_run_directory *self) {
+    if (self->has_told_how_to_make_room) return;
+    self->has_told_how_to_make_room = true;
+    stw_log(STW_LOG_INFO,
+            "a save needs room beside the newest two checkpoints and the best; to need less, keep "
+            "1, and delete any abandoned-N or damaged-N in '%s'",
+            self->owner.directory.text);
+}
+
 stw_status *stw_run_directory_save_in_turn(stw_run_directory *directory, const stw_save *save) {
     int keep = INT_MAX;
     while (make_room(directory, save, false, &keep)) {}
     stw_status *status = commit(directory, save);
-    while (is_disk_full(status) && make_room(directory, save, true, &keep)) {
+    while (stw_is_disk_full(status) && make_room(directory, save, true, &keep)) {
         stw_status_free(status);
         status = commit(directory, save);
     }
@@ -147,6 +153,7 @@ stw_status *stw_run_directory_save_in_turn(stw_run_directory *directory, const s
                 "so the oldest go sooner",
                 directory->owner.directory.text);
     }
+    if (stw_is_disk_full(status)) tell_how_to_make_room(directory);
     return stw_status_annotate(end_turn(directory, status), "cannot save '%s/%s'",
                                directory->owner.directory.text, save->name);
 }

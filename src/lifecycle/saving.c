@@ -64,11 +64,13 @@ static stw_status *bring_up_to_date(stw_lifecycle *life, stw_checkpointer *check
                                                 : NULL;
 }
 
-/* A failure that may pass threatens nothing yet. A preempted run has only its grace period. */
+/* A failure that may pass threatens nothing yet. A preempted run has only its grace period, within
+ * the time limit. */
 static stw_status *tolerate(stw_lifecycle *life, stw_checkpointer *checkpointer,
                             stw_status *failure) {
     if (!failure) return NULL;
-    double left_secs = stw_is_preempted() ? life->watchdog.grace_secs : INFINITY;
+    double left_secs =
+        stw_is_preempted() ? stw_watchdog_secs_to_save(&life->watchdog) : STW_FOREVER;
     return stw_checkpointer_tolerate(checkpointer, failure, life->safety.save_retry_secs,
                                      left_secs);
 }

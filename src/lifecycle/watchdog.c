@@ -40,6 +40,12 @@ void stw_watchdog_expect_save(stw_watchdog *self, double seconds) {
     atomic_store_explicit(&self->limit.saves, true, memory_order_relaxed);
 }
 
+double stw_watchdog_secs_to_save(const stw_watchdog *self) {
+    const stw_time_limit *limit = &self->limit;
+    if (!limit->is_known) return self->grace_secs;
+    return fmin(self->grace_secs, limit->deadline - limit->exit_secs / 2 - stw_now());
+}
+
 /* After the request come the rest of a step, the rest of a background save, and the last save. Each
  * may take half as long again as it has so far. */
 static bool is_time_to_stop(const stw_watchdog *self, double now) {

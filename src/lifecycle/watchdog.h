@@ -58,6 +58,9 @@ void stw_watchdog_free(stw_watchdog *self);
 /* Says that the run saves, and about how long that takes. Thread-safe. */
 void stw_watchdog_expect_save(stw_watchdog *self, double seconds);
 
+/* How long a preempted run may go on trying to save. Thread-safe. */
+double stw_watchdog_secs_to_save(const stw_watchdog *self);
+
 /* These three are thread-safe. Each enter gets a leave, even if it refuses the step because of a
  * preemption. The others take an outcome, and replace it if the step was cancelled. */
 STW_MUST_USE stw_status *stw_watchdog_enter(stw_watchdog *self);

@@ -47,9 +47,26 @@ def test_a_run_that_stopped_early_goes_back_to_its_best(steward, tmp_path):
     assert steward.steps(run) == [2, 4, 5] and steward.inspect(run)["state"] == "stopped early"
 
 
+@pytest.mark.parametrize(("metric", "sign"), [("loss", 1), ("max:loss", -1)])
+def test_the_next_best_takes_the_place_of_a_deleted_one(steward, tmp_path, metric, sign):
+    """Step 1 is the best until step 6, and is then deleted. Training diverges after the rewind."""
+    run, data = tmp_path / "run", ["--data", column(tmp_path / "x.npy", [0])]
+    results = [20 + sign * value for value in (2, 9, 5, 4, 6, 1, 10, 11, 12, 13)]
+    data += ["--eval-data", column(tmp_path / "results.npy", results)]
+    command = ["train", "scripted", "--logdir", run, *data, "--keep-best", metric, "--keep", 4]
+    steward(*command, "--steps", 6, "--save-steps", 100)
+    assert steward.steps(run) == [3, 4, 5, 6]
+
+    assert "model.ckpt-4 takes its place" in steward("rewind", run, "--to", 5).stderr
+    assert steward.inspect(run)["best"] == "model.ckpt-4"
+    done = steward(*command, "--steps", 10, "--save-steps", 100, "--eval-steps", 7, "--keep", 1)
+    assert steward.inspect(run)["best"] == "model.ckpt-4" and "is gone" not in done.stderr
+    assert steward.steps(run) == [4, 10]
+
+
 @pytest.mark.parametrize(
     ("target", "cause"),
-    [(3, "no checkpoint of step 3, but of 4, 2, 0"), ("best", "none of its"), (2, "checksum")],
+    [(3, "no checkpoint of step 3, but of 0, 2, 4"), ("best", "none of its"), (2, "checksum")],
 )
 def test_a_missing_or_damaged_target_changes_nothing(steward, tmp_path, target, cause):
     steward("train", *CNN, "--logdir", tmp_path, "--steps", 4, "--save-steps", 2)

@@ -2,6 +2,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/process_age.h"
 #include "launch.h"
 #include "lifecycle/preemption.h"
 #include "support/events.h"
@@ -166,6 +167,21 @@ TEST(a_preempted_run_saves_if_room_returns_within_its_grace_period) {
     }
 }
 
+TEST(a_run_that_cannot_save_still_ends_within_its_time_limit) {
+    mount_disk();
+    stw_safety safety = STW_SAFETY_INIT;
+    safety.time_limit_secs = stw_process_age() + 100;
+    launch run = {.door = BY_LOOP, .last_step = 100, .safety = &safety};
+    start(&run);
+    train_to(&run, 3);
+    small_disk_fill();
+    stw_preempt(); /* its grace period would end after the limit */
+    assert_error(finish(&run), STW_RESOURCE_EXHAUSTED, "No space left on device");
+    assert_in_range(stw_now(), 90, 100);
+    assert_int_equal(logged("to need less, keep 1"), 1);
+    withdraw_preemption();
+}
+
 TEST(a_launch_on_a_full_disk_trains_and_saves_once_there_is_room) {
     mount_disk();
     EACH_DOOR (door) {
@@ -185,4 +201,5 @@ RUN_TESTS(SMALL_DISK_CASE(training_goes_on_while_the_disk_is_full_for_a_while),
           SMALL_DISK_CASE(the_best_checkpoint_is_the_same_after_an_outage),
           SMALL_DISK_CASE(a_preempted_run_gives_up_within_its_grace_period),
           SMALL_DISK_CASE(a_preempted_run_saves_if_room_returns_within_its_grace_period),
+          SMALL_DISK_CASE(a_run_that_cannot_save_still_ends_within_its_time_limit),
           SMALL_DISK_CASE(a_launch_on_a_full_disk_trains_and_saves_once_there_is_room))

@@ -21,6 +21,7 @@ typedef struct launch {
     int keep;
     double keep_every_hours;
     const stw_warm_start *warm_start;
+    const stw_safety *safety;          /* for the loop only */
     double (*error_at)(int64_t steps); /* the best metric, or NaN for none; not for a supervisor */
     size_t padding;                    /* more bytes of state, for the loop only */
 
@@ -43,6 +44,7 @@ static inline void start_loop(launch *self) {
     options.keep = self->keep;
     options.keep_every_hours = self->keep_every_hours;
     options.warm_start = self->warm_start;
+    options.safety = self->safety;
     options.best_metric = self->error_at ? "error" : NULL;
     self->weight = toy_weight(0);
     self->loop = stw_loop_create(&options);

@@ -48,10 +48,13 @@ TEST(a_lost_best_checkpoint_is_mentioned_once) {
         assert_int_equal(logged("is gone"), door);
 
         assert_ok(stw_checkpoint_remove("run", "model.ckpt-2"));
+        int next = 4;
+        while (next < 10 && !is_on_disk(next)) next += 2;
         assert_ok(run_whole((launch){.door = door, .last_step = 15, .error_at = lowest_at_2}));
         assert_int_equal(logged("model.ckpt-2, which was among the best with error 2, is gone"),
                          door + 1);
-        assert_int_equal(best_step(), 12);
+        assert_int_equal(logged(text("model.ckpt-%d takes its place", next)), door + 1);
+        assert_int_equal(best_step(), next);
         assert_trained_to(15);
     }
 }

@@ -1,0 +1,28 @@
+/* The best checkpoints of a run, among those that still exist. */
+#ifndef STW_CHECKPOINT_BEST_H
+#define STW_CHECKPOINT_BEST_H
+
+#include "checkpoint/catalog.h"
+#include "note.pb-c.h"
+
+/* It starts as {0}. The entries borrow their names from a note and from the catalog. */
+typedef struct stw_best_list {
+    STW_ARRAY(Stw__Note__Best) entries; /* the best first */
+    stw_catalog catalog;
+} stw_best_list;
+
+/* Takes the list from `note`. A checkpoint that is gone is warned of, and the best of the others up
+ * to the note's step takes its place. `listed` are those that retention will still decide on. */
+STW_MUST_USE stw_status *stw_best_list_inherit(stw_best_list *self, const char *directory,
+                                               const Stw__Note *note, const stw_names *listed);
+
+/* Packs `note` with this list, and appends it to `out`. */
+STW_MUST_USE stw_status *stw_best_list_pack(const stw_best_list *self, Stw__Note note,
+                                            stw_buffer *out);
+
+/* NULL if it has no such entry. */
+Stw__Note__Best *stw_best_list_find(const stw_best_list *self, const char *name);
+
+void stw_best_list_free(stw_best_list *self);
+
+#endif
