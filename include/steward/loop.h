@@ -110,6 +110,11 @@ STW_API void stw_loop_before_update(stw_loop *loop);
 
 #define STW_LOOP_SMALL_BUFFER 65536
 
+/* Asks for a checkpoint after the current step, if that completes. Retention treats it like any
+ * other. Outside a step, or with STW_NONE as the logdir, it does nothing. It is an error if saving
+ * is turned off. */
+STW_API void stw_loop_save(stw_loop *loop);
+
 /* Makes the current step the last, and finishes the run: a later launch takes no step, unless it
  * has a higher `last_step`. Once the step is complete, go on to stw_loop_next() or `break`. A step
  * that is left without this call may be half done, so it is an error and is not saved. */

@@ -34,4 +34,8 @@ STW_MUST_USE stw_status *stw_bundle_has_nan(const stw_bundle *bundle, const char
  * either is STW_DATA_LOSS, unless the indexes already tell them apart. */
 STW_MUST_USE stw_status *stw_bundle_equal(const stw_bundle *a, const stw_bundle *b, bool *out);
 
+/* The same for one entry that both have, and that is not partitioned. It verifies both. */
+STW_MUST_USE stw_status *stw_bundle_entry_equal(const stw_bundle *a, const stw_bundle *b,
+                                                const char *name, bool *out);
+
 #endif

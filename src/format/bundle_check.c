@@ -94,3 +94,22 @@ stw_status *stw_bundle_equal(const stw_bundle *a, const stw_bundle *b, bool *out
     *out = !status && with.equal;
     return status;
 }
+
+stw_status *stw_bundle_entry_equal(const stw_bundle *a, const stw_bundle *b, const char *name,
+                                   bool *out) {
+    *out = false;
+    const stw_entry *entry, *other;
+    STW_TRY(stw_bundle_require(a, name, &entry));
+    STW_TRY(stw_bundle_require(b, name, &other));
+    if (entry->slices || other->slices)
+        return stw_status_format(STW_UNIMPLEMENTED, "cannot compare the slices of '%s'", name);
+    STW_TRY(stw_entry_scan(other, NULL, NULL));
+    if (!look_alike(entry, other)) return stw_entry_scan(entry, NULL, NULL);
+
+    comparison with = {other, malloc(STW_CHUNK_SIZE), .equal = true};
+    if (!with.chunk) return stw_out_of_memory();
+    stw_status *status = stw_entry_scan(entry, compare_chunk, &with);
+    free(with.chunk);
+    *out = !status && with.equal;
+    return status;
+}

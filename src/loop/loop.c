@@ -12,9 +12,9 @@
 #include "loop/restore.h"
 
 /* Between two steps: saves, and shows the progress, if either is due. */
-static stw_status *rest(stw_loop *loop) {
+static stw_status *rest(stw_loop *loop, bool must_save) {
     stw_status *status =
-        loop->saves ? stw_lifecycle_checkpoint(&loop->life, &loop->checkpointer, false) : NULL;
+        loop->saves ? stw_lifecycle_checkpoint(&loop->life, &loop->checkpointer, must_save) : NULL;
     if (status || !stw_lifecycle_may_save(&loop->life)) return status;
     stw_loop_output_progress(&loop->output);
     return stw_adapter_rest(loop->adapter);
@@ -46,7 +46,7 @@ static stw_status *load_and_start(stw_loop *loop) {
     const stw_watched watched = {.heartbeats = stw_adapter_heartbeats(loop->adapter)};
     STW_TRY(stw_watchdog_start(&life->watchdog, watched));
     if (loop->saves) STW_TRY(start_saving(loop, origin.is_checkpoint ? &origin.ending : NULL));
-    STW_TRY(rest(loop));
+    STW_TRY(rest(loop, false));
     STW_TRY(stw_retry_resumed(&loop->retry, stw_adapter_session(loop->adapter), life->step));
     stw_adapter_follow_restore(loop->adapter);
     stw_lifecycle_check_last_step(life);
@@ -131,9 +131,10 @@ static stw_status *end_step(stw_loop *loop, stw_status *failure) {
     loop->is_in_step = false;
     loop->step_failure = NULL;
     failure = stw_watchdog_leave(&loop->life.watchdog, failure ? failure : complete_step(loop));
-    loop->is_last_step = loop->has_first_value = false;
+    bool wants_save = loop->wants_save;
+    loop->is_last_step = loop->wants_save = loop->has_first_value = false;
     stw_lifecycle_end_step(&loop->life, failure);
-    return failure ? failure : rest(loop);
+    return failure ? failure : rest(loop, wants_save);
 }
 
 static stw_status *begin_step(stw_loop *loop) {
@@ -161,7 +162,7 @@ static void leave(stw_loop *loop, stw_status *outcome) {
     outcome = stw_status_first(loop->error, outcome);
     stw_buffers_finish_copy(&loop->buffers, true);
     loop->error = stw_lifecycle_close(&loop->life, outcome, false);
-    stw_loop_stick(loop, rest(loop));
+    stw_loop_stick(loop, rest(loop, false));
     stw_lifecycle_move(&loop->life, STW_RELEASE);
 }
 
@@ -186,6 +187,17 @@ bool stw_loop_next(stw_loop *loop, int64_t *out_step) {
     loop->owes_mark = goes_on && loop->buffers.may_overlap;
     if (loop->owes_mark) stw_buffers_begin_step(&loop->buffers);
     return goes_on;
+}
+
+void stw_loop_save(stw_loop *loop) {
+    if (!loop || !loop->is_in_step) return;
+    loop->wants_save = true;
+    stw_lifecycle_wake(&loop->life);
+    if (loop->directory && !loop->saves)
+        stw_loop_stick(loop,
+                       stw_status_format(STW_FAILED_PRECONDITION,
+                                         "stw_loop_save() needs saving to be on: to save only when "
+                                         "you ask, set a very long interval in place of 0"));
 }
 
 void stw_loop_stop(stw_loop *loop) {

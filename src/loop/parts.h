@@ -18,6 +18,7 @@ struct stw_loop {
     bool is_in_step;
     stw_status *step_failure; /* the current step's state is not to be trusted */
     bool is_last_step;
+    bool wants_save;
     bool owes_mark; /* it has yet to call stw_loop_before_update() */
 
     stw_state *state;

@@ -62,7 +62,12 @@ stw_status *stw_entries_load(const stw_entries *entries, const stw_bundle *bundl
 
 /* ---- The note ---- */
 
-static const ProtobufCBinaryData *find_in_note(const Stw__Note *note, const char *name) {
+bool stw_is_own_state(const char *name) {
+    static const char own[] = "steward/";
+    return strncmp(name, own, strlen(own)) == 0;
+}
+
+const ProtobufCBinaryData *stw_note_find_state(const Stw__Note *note, const char *name) {
     for (size_t i = 0; note && i < note->n_state; i++)
         if (strcmp(note->state[i]->name, name) == 0) return &note->state[i]->value;
     return NULL;
@@ -72,7 +77,7 @@ stw_status *stw_state_check_note(const stw_state *state, const Stw__Note *note) 
     for (size_t i = state->tensor_count; i < state->tracked.count; i++) {
         const stw_tracked *tracked = state->tracked.items[i];
         const char *name = tracked->entry.info.name;
-        const ProtobufCBinaryData *saved = find_in_note(note, name);
+        const ProtobufCBinaryData *saved = stw_note_find_state(note, name);
         if (!saved && !tracked->is_optional)
             return stw_status_format(STW_NOT_FOUND,
                                      "it lacks the tracked state '%s': track that as optional to "
@@ -89,7 +94,7 @@ stw_status *stw_state_check_note(const stw_state *state, const Stw__Note *note) 
 void stw_state_load_note(const stw_state *state, const Stw__Note *note) {
     for (size_t i = state->tensor_count; i < state->tracked.count; i++) {
         const stw_tracked *tracked = state->tracked.items[i];
-        const ProtobufCBinaryData *saved = find_in_note(note, tracked->entry.info.name);
+        const ProtobufCBinaryData *saved = stw_note_find_state(note, tracked->entry.info.name);
         memcpy(tracked->entry.data, saved ? saved->data : tracked->initial, tracked->entry.size);
     }
 }
@@ -132,11 +137,10 @@ stw_status *stw_state_check_keeps_tensors(const stw_state *state, const stw_map 
 /* Steward's own entries come and go with its options. */
 stw_status *stw_state_check_keeps_note(const stw_state *state, const Stw__Note *note,
                                        const char *drop) {
-    static const char own[] = "steward/";
     losses lost = {0};
     for (size_t i = 0; i < note->n_state; i++) {
         const char *name = note->state[i]->name;
-        if (strncmp(name, own, strlen(own)) != 0 && !stw_state_find(state, STW_IN_NOTE, name))
+        if (!stw_is_own_state(name) && !stw_state_find(state, STW_IN_NOTE, name))
             count_unless_dropped(&lost, state, name);
     }
     return refuse(&lost, drop);

@@ -14,6 +14,12 @@ STW_MUST_USE stw_status *stw_check_stored(const stw_bundle *bundle, const stw_te
 /* Checks all of the entries, and then loads them. */
 STW_MUST_USE stw_status *stw_entries_load(const stw_entries *entries, const stw_bundle *bundle);
 
+/* Whether an entry of a note is Steward's bookkeeping, and not the program's state. */
+bool stw_is_own_state(const char *name);
+
+/* Lends the bytes, or NULL. `note` may be NULL. */
+const ProtobufCBinaryData *stw_note_find_state(const Stw__Note *note, const char *name);
+
 STW_MUST_USE stw_status *stw_state_check_note(const stw_state *state, const Stw__Note *note);
 
 /* An entry that `note` lacks gets its initial bytes, and so does each if `note` is NULL. */

@@ -24,7 +24,9 @@ def complete(steward, *words):
     return subprocess.check_output([*command, steward.program, *words], text=True).split()
 
 
-@pytest.mark.parametrize("command", ["train", "inspect", "verify", "export", "rewind", "serve", "launch"])
+@pytest.mark.parametrize(
+    "command", ["train", "inspect", "verify", "diff", "export", "rewind", "serve", "launch"]
+)
 def test_each_flag_is_in_the_man_page_the_docs_and_the_completion(steward, command):
     options, examples = steward(command, "--help").stdout.split("Examples:")
     assert f"steward {command} " in examples and f"  {command} " in steward("--help").stdout

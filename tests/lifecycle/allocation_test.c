@@ -114,7 +114,7 @@ static void check_directory(void) {
 
 /* Returns false once the launch needs fewer allocations than that. */
 static bool survives_failure(program *train, long allocation) {
-    double weight;
+    double weight = 0;
     assert_ok(stw_fs_remove_tree("run"));
     assert_ok(train(2, &weight));
 

@@ -50,6 +50,43 @@ static uint64_t next_random(uint64_t *state) {
     return *state >> 33;
 }
 
+/* ---- Saving on request ---- */
+
+TEST(a_save_on_request_follows_its_step_if_that_completes) {
+    stw_loop_options options = options_for(9, 1000);
+    options.summary_steps = 0; /* so that the steps are quiet */
+    int64_t count;
+    bool has_failed = false;
+    stw_loop *loop = counting_loop(options, &count);
+    stw_loop_save(loop);
+    for (int64_t step; stw_loop_next(loop, &step);) {
+        if (step == 3 || (step == 6 && !has_failed)) stw_loop_save(loop);
+        count++;
+        if (step == 6 && !has_failed) stw_loop_fail(loop, stw_status_create(STW_ABORTED, "lost"));
+        has_failed |= step == 6;
+    }
+    stw_loop_save(loop);
+    assert_ok(stw_loop_finish(loop));
+    for (int step = 0; step <= 9; step++) {
+        bool is_saved = step == 0 || step == 4 || step == 9;
+        assert_int_equal(file_exists(text("run/model.ckpt-%d.index", step)), is_saved);
+        if (is_saved) assert_int_equal(saved_count(step), step);
+    }
+}
+
+TEST(a_save_on_request_needs_saving_to_be_on_unless_there_is_no_directory) {
+    stw_loop_options options = options_for(3, 0);
+    int64_t count;
+    stw_loop *loop = counting_loop(options, &count);
+    while (stw_loop_next(loop, NULL)) stw_loop_save(loop);
+    assert_error(stw_loop_finish(loop), STW_FAILED_PRECONDITION, "needs saving to be on");
+
+    options.logdir = STW_NONE;
+    loop = counting_loop(options, &count);
+    while (stw_loop_next(loop, NULL)) stw_loop_save(loop);
+    assert_ok(stw_loop_finish(loop));
+}
+
 /* ---- Exact resumes ---- */
 
 enum { RECORDS = 100, BATCH = 10, ALL_STEPS = 48 };
@@ -603,6 +640,8 @@ RUN_TESTS(CASE(R09_a_resume_with_shuffling_and_dropout_is_exact),
           CASE(nan_in_the_last_element_is_refused_in_the_background_and_in_place),
           CASE(the_default_interval_follows_the_cost_of_a_save),
           CASE(bad_tracking_is_named_before_the_first_step),
+          CASE(a_save_on_request_follows_its_step_if_that_completes),
+          CASE(a_save_on_request_needs_saving_to_be_on_unless_there_is_no_directory),
           CASE(bad_options_stick_until_the_finish),
           CASE(misuse_in_a_step_ends_the_loop_with_that_step_saved),
           CASE(a_changed_shape_or_type_is_an_error_that_changes_nothing),

@@ -1,0 +1,39 @@
+/* Compares two checkpoints, entry by entry and bit for bit. */
+#ifndef STW_CHECKPOINT_DIFFERENCE_H
+#define STW_CHECKPOINT_DIFFERENCE_H
+
+#include <steward/tensor.h>
+
+#include "base/export.h"
+
+/* A tensor, or bytes that a session tracks, which count as an array of uint8. */
+typedef struct stw_difference {
+    const char *name;
+    const stw_tensor_info *infos[2]; /* NULL where a checkpoint lacks it */
+
+    /* The rest is 0 unless both have it in one type and shape. So is `count` for a type that only
+     * TensorFlow can decode. */
+    bool are_alike;
+    size_t count;
+    size_t differing;
+    bool is_numeric;
+    double largest;    /* absolute; NaN if an element is NaN in only one of them */
+    size_t largest_at; /* or the first that differs, if it is not numeric */
+} stw_difference;
+
+typedef struct stw_comparison {
+    void (*on_difference)(void *user, const stw_difference *difference);
+    void *user;
+
+    /* Results. */
+    int64_t steps[2]; /* -1 if unknown */
+    size_t entries;
+    size_t differing;
+} stw_comparison;
+
+/* It verifies what it reads, and holds one pair of tensors at a time. Steward's own bookkeeping in
+ * the notes is left out, since it records options and not results. */
+STW_SHARED STW_MUST_USE stw_status *stw_checkpoints_compare(const char *const prefixes[2],
+                                                            stw_comparison *comparison);
+
+#endif
