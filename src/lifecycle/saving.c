@@ -1,5 +1,6 @@
 #include "lifecycle/saving.h"
 
+#include "checkpoint/room.h"
 #include "lifecycle/preemption.h"
 
 static stw_moment moment_of(const stw_lifecycle *life) {
@@ -84,10 +85,16 @@ static stw_status *try_to_save(stw_lifecycle *life, stw_checkpointer *checkpoint
     return bring_up_to_date(life, checkpointer);
 }
 
+/* Memory, and the other limits of the process itself, do not come back while it waits. */
+static bool is_worth_waiting_out(const stw_status *failure) {
+    return stw_status_code(failure) != STW_RESOURCE_EXHAUSTED || stw_is_disk_full(failure);
+}
+
 /* A later state can stand in for a periodic save, so training goes on after a failure. It waits
  * only for a state that `is_needed`: the last, or one that is ranked. */
 static stw_status *save(stw_lifecycle *life, stw_checkpointer *checkpointer, bool is_needed) {
     for (stw_status *failure; (failure = try_to_save(life, checkpointer, is_needed));) {
+        if (is_needed && !is_worth_waiting_out(failure)) return failure;
         STW_TRY(tolerate(life, checkpointer, failure));
         if (!is_needed) break;
         double pause_secs = checkpointer->outage.retry_at - stw_now();

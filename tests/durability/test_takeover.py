@@ -71,7 +71,8 @@ def logged_steps(logdir):
 def test_takeover_and_hand_back(steward, python, uninterrupted, tmp_path, door):
     python(tmp_path, 20)
     assert f"restored {tmp_path}/model.ckpt-20" in steward(tmp_path, 30, door=door, keep=3)
-    assert steps(tmp_path) == [10, 20, 30]
+    # The supervisor has its default interval, so it keeps by age.
+    assert steps(tmp_path) == ([0, 20, 30] if door == SUPERVISOR else [10, 20, 30])
     assert python(tmp_path, 35, meta_graph=tmp_path / "model.ckpt-30.meta") == 30
     assert f"restored {tmp_path}/model.ckpt-35" in steward(tmp_path, 40, door=door, keep=2)
     assert steps(tmp_path) == [35, 40]
