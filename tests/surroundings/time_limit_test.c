@@ -95,6 +95,7 @@ TEST(a_save_that_was_never_timed_is_judged_by_its_size) {
     assert_true(life.watchdog.limit.save_secs == 40);
     assert_ok(stw_checkpointer_detach(&checkpointer));
     stw_checkpointer_free(&checkpointer);
+    free(claims.held.items);
     assert_ok(stw_lifecycle_finish(&life, NULL));
 }
 
