@@ -207,6 +207,7 @@ static void time_saves(const char *argument, bool marks_updates, bool has_batche
     time_step(&self);
     finish(&self);
 
+    options.last_step = INT32_MAX; /* which lets the stopped run go on */
     self.loop = supervise(&self.weights, TENSORS, &options);
     time_step(&self);
     for (int64_t round = 0; round <= SAVE_ROUNDS; round++) {
