@@ -102,6 +102,8 @@ void stw_checkpointer_start(stw_checkpointer *self, stw_moment moment, size_t si
     bool is_scored = self->is_scored;
     begin_interval(self, moment);
     self->owes_save = self->is_initial = !is_saved;
+    self->owes_warm_up = true;
+    self->started_changes = moment.changes;
     self->is_scored = is_scored && !is_saved; /* a hook may have measured the initial state */
 }
 
@@ -127,7 +129,7 @@ bool stw_checkpointer_is_due(const stw_checkpointer *self, stw_moment moment) {
 }
 
 stw_due stw_checkpointer_next_due(const stw_checkpointer *self) {
-    if (self->is_in_background || self->is_scored) return STW_DUE_NOW;
+    if (self->is_in_background || self->is_scored || self->owes_warm_up) return STW_DUE_NOW;
     if (self->outage.is_on) return (stw_due){INT64_MAX, self->outage.retry_at};
     return self->owes_save ? STW_DUE_NOW : stw_timer_next_due(&self->timer);
 }

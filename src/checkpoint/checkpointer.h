@@ -66,6 +66,8 @@ typedef struct stw_checkpointer {
     bool is_initial;   /* it is a new run's first, so whatever NaN it has is meant */
     double score;      /* a metric value that is yet to be ranked, if `is_scored` */
     bool is_scored;
+    bool owes_warm_up;
+    uint64_t started_changes;
     int64_t committed_step; /* of the newest checkpoint */
 
     /* The latest save. A thread of its own has it while `is_in_background`. */

@@ -118,10 +118,7 @@ static stw_status *start_saving(checkpoint_hook *self, stw_context *context) {
     if (!self->has_written_graph && self->options.save_graph && !was_finished)
         stw_write_graph(context->engine, checkpointer->directory.text);
     self->has_written_graph = true;
-    if (!stored) return stw_lifecycle_checkpoint(context->life, checkpointer, true);
-    if (was_finished) return NULL;
-    return stw_saver_expect_snapshot(saver, context->raw,
-                                     stw_checkpointer_copy_limit(checkpointer));
+    return stored ? NULL : stw_lifecycle_checkpoint(context->life, checkpointer, true);
 }
 
 static stw_status *at_rest(void *user, stw_context *context) {
@@ -135,6 +132,8 @@ static stw_status *at_rest(void *user, stw_context *context) {
     }
     self->listener_stops = false;
     STW_TRY(stw_lifecycle_checkpoint(life, &self->checkpointer, false));
+    STW_TRY(stw_saver_expect_snapshot(self->source.saver, context->raw,
+                                      stw_lifecycle_warm_up_limit(life, &self->checkpointer)));
     if (!self->listener_stops || life->is_closing) return NULL;
     stw_context_request_stop(context);
     return stw_lifecycle_checkpoint(life, &self->checkpointer, false); /* to record that */

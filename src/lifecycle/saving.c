@@ -125,6 +125,14 @@ stw_status *stw_lifecycle_checkpoint(stw_lifecycle *life, stw_checkpointer *chec
     return status;
 }
 
+size_t stw_lifecycle_warm_up_limit(const stw_lifecycle *life, stw_checkpointer *checkpointer) {
+    if (!checkpointer->owes_warm_up || life->changes == checkpointer->started_changes) return 0;
+    checkpointer->owes_warm_up = false;
+    bool has_saved = life->changes == checkpointer->latest.changes;
+    if (has_saved || !stw_lifecycle_may_save(life) || stw_lifecycle_is_stopping(life)) return 0;
+    return stw_checkpointer_copy_limit(checkpointer);
+}
+
 /* Since the step has changed nothing, this moves back to the moment before it for the save. A stop
  * that the step has already asked for belongs to the checkpoint after it. */
 stw_status *stw_lifecycle_rank_unchanged(stw_lifecycle *life, stw_checkpointer *checkpointer,

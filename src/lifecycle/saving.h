@@ -19,6 +19,10 @@ void stw_lifecycle_score(const stw_lifecycle *life, stw_checkpointer *checkpoint
 STW_MUST_USE stw_status *stw_lifecycle_checkpoint(stw_lifecycle *life,
                                                   stw_checkpointer *checkpointer, bool is_forced);
 
+/* The limit within which to ready the memory for a copy. It is 0 but for one call: the first after
+ * a step, which has shown how much memory the program needs. */
+size_t stw_lifecycle_warm_up_limit(const stw_lifecycle *life, stw_checkpointer *checkpointer);
+
 /* For a step that has changed nothing yet: ranks the state that it began with by `value`. */
 STW_MUST_USE stw_status *stw_lifecycle_rank_unchanged(stw_lifecycle *life,
                                                       stw_checkpointer *checkpointer,

@@ -11,24 +11,21 @@
 #include "loop/parts.h"
 #include "loop/restore.h"
 
+static stw_status *save_if_due(stw_loop *loop, bool must_save) {
+    STW_TRY(stw_lifecycle_checkpoint(&loop->life, &loop->checkpointer, must_save));
+    size_t limit = stw_lifecycle_warm_up_limit(&loop->life, &loop->checkpointer);
+    return limit > 0 ? stw_buffers_expect_capture(&loop->buffers, limit) : NULL;
+}
+
 /* Between two steps: saves, and shows the progress, if either is due. */
 static stw_status *rest(stw_loop *loop, bool must_save) {
-    stw_status *status =
-        loop->saves ? stw_lifecycle_checkpoint(&loop->life, &loop->checkpointer, must_save) : NULL;
+    stw_status *status = loop->saves ? save_if_due(loop, must_save) : NULL;
     if (status || !stw_lifecycle_may_save(&loop->life)) return status;
     stw_loop_output_progress(&loop->output);
     return stw_adapter_rest(loop->adapter);
 }
 
 /* ---- Loading ---- */
-
-static stw_status *start_saving(stw_loop *loop, const stw_ending *stored) {
-    stw_checkpointer *checkpointer = &loop->checkpointer;
-    STW_TRY(
-        stw_lifecycle_start_saving(&loop->life, checkpointer, stw_state_size(loop->state), stored));
-    if (!stored || stw_lifecycle_is_stopping(&loop->life)) return NULL;
-    return stw_buffers_expect_capture(&loop->buffers, stw_checkpointer_copy_limit(checkpointer));
-}
 
 static stw_status *load_and_start(stw_loop *loop) {
     stw_lifecycle *life = &loop->life;
@@ -45,7 +42,9 @@ static stw_status *load_and_start(stw_loop *loop) {
                              origin.ending));
     const stw_watched watched = {.heartbeats = stw_adapter_heartbeats(loop->adapter)};
     STW_TRY(stw_watchdog_start(&life->watchdog, watched));
-    if (loop->saves) STW_TRY(start_saving(loop, origin.is_checkpoint ? &origin.ending : NULL));
+    if (loop->saves)
+        STW_TRY(stw_lifecycle_start_saving(life, &loop->checkpointer, stw_state_size(loop->state),
+                                           origin.is_checkpoint ? &origin.ending : NULL));
     STW_TRY(rest(loop, false));
     STW_TRY(stw_retry_resumed(&loop->retry, stw_adapter_session(loop->adapter), life->step));
     stw_adapter_follow_restore(loop->adapter);

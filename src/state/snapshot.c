@@ -173,7 +173,8 @@ static void *fault_pages_in(void *argument) {
 }
 
 void stw_snapshot_warm_up(stw_snapshot *snapshot, size_t count, size_t size) {
-    if (snapshot->memory || size > find_share(0, false)) return;
+    enum { CAUTION = 4 }; /* a later step, such as an evaluation, may need more than the first */
+    if (snapshot->memory || size > find_share(0, true) / CAUTION) return;
     if (!stw_snapshot_reset(snapshot, count, size)) return;
     snapshot->is_warming = true;
     stw_status *status = stw_thread_spawn_aside(fault_pages_in, snapshot, &snapshot->warmer);

@@ -36,7 +36,7 @@ STW_SHARED bool stw_snapshot_admit(stw_snapshot *snapshot, size_t size, size_t l
 STW_SHARED bool stw_snapshot_reset(stw_snapshot *snapshot, size_t count, size_t size);
 
 /* A reset that also has the pages faulted in on another thread, ahead of the first copy. It is
- * for before the first step, and does nothing unless there is ample room. */
+ * for after the first step, and does nothing unless there is ample room. */
 STW_SHARED void stw_snapshot_warm_up(stw_snapshot *snapshot, size_t count, size_t size);
 
 /* These add a numeric tensor. The first copies it now. With the second a copy is due, and `from` is
