@@ -18,6 +18,7 @@
 #include <steward/hook.h>
 #include <steward/safety.h>
 #include <steward/saver.h>
+#include <steward/state.h>
 
 STW_BEGIN_DECLS
 
@@ -92,6 +93,44 @@ STW_API void stw_loop_track_device(stw_loop *loop, const char *name, stw_dtype d
                                    const int64_t *dims, stw_copy_out_fn *copy_out,
                                    stw_copy_in_fn *copy_in, void *user);
 
+/* The same for an array that moves: it is wherever `*data` points when a step ends. If that is NULL
+ * now, the program makes the array later with malloc(). A restore then allocates it, or frees it
+ * and sets NULL, to match the checkpoint. The program frees it after the finish. */
+STW_API void stw_loop_track_pointer(stw_loop *loop, const char *name, stw_dtype dtype, void **data,
+                                    int rank, const int64_t *dims);
+
+/* The same for `*count` elements, a number that changes, at `*data`, which is NULL or from
+ * malloc(). A restore that needs more than `*capacity`, or than `*count` if `capacity` is NULL,
+ * calls realloc() and updates them. The program frees the array after the finish. */
+STW_API void stw_loop_track_resizable(stw_loop *loop, const char *name, stw_dtype dtype,
+                                      void **data, size_t *count, size_t *capacity);
+
+/* The same for all entries whose names start with `prefix`, which may come, go, move and change
+ * their shapes. `prepare` may be NULL if they only move. `user` is borrowed until the finish. */
+STW_API void stw_loop_track_collection(stw_loop *loop, const char *prefix, stw_list_fn *list,
+                                       stw_prepare_fn *prepare, void *user);
+
+/* Gives the tracked state called `name`, which it borrows, its first value. */
+typedef stw_status *stw_init_fn(void *user, const char *name);
+
+/* Lets a checkpoint lack the tracked state called `name`, or any whose name starts so if `name`
+ * ends in a star. `init` is called for each that the checkpoint lacks, or in a new run, once the
+ * rest is loaded. With NULL, which state that moves cannot have, Steward keeps a copy of the value
+ * from before the first step instead. `user` is borrowed until the finish. */
+STW_API void stw_loop_optional(stw_loop *loop, const char *name, stw_init_fn *init, void *user);
+
+/* Promises that no step changes the tracked buffer `name`, which may end in a star. Checkpoints
+ * then share one copy, and a change ends the loop with an error. Saves read the buffer on another
+ * thread. A call after the first stw_loop_next() holds from then until the next restore. */
+STW_API void stw_loop_freeze(stw_loop *loop, const char *name);
+
+/* `step` is the number of steps that the state has behind it. */
+typedef stw_status *stw_restore_fn(void *user, int64_t step);
+
+/* Adds a callback for each time that the buffers have been filled: after a resume or a rollback,
+ * and at the start of a new run. `user` is borrowed until the finish. */
+STW_API void stw_loop_on_restore(stw_loop *loop, stw_restore_fn *callback, void *user);
+
 /* A loop that saves refuses to resume from a checkpoint with state that it does not track. This
  * lets go of the state called `name`, or of all whose names start so if `name` ends in a star. */
 STW_API void stw_loop_drop(stw_loop *loop, const char *name);
@@ -152,8 +191,13 @@ STW_API void stw_loop_image(stw_loop *loop, const char *tag, stw_dtype dtype, co
 
 STW_API void stw_loop_text(stw_loop *loop, const char *tag, const char *markdown);
 
-/* Give all of the run's hyperparameters in one call. */
+/* Give all of the run's hyperparameters in one call. Checkpoints store them too, and a resume warns
+ * of each that has changed. */
 STW_API void stw_loop_hparams(stw_loop *loop, const stw_hparam *hparams, size_t count);
+
+/* Makes a resume with another value of this hyperparameter an error. Call both this and
+ * stw_loop_hparams() before the first step. */
+STW_API void stw_loop_fix_hparam(stw_loop *loop, const char *name);
 
 STW_END_DECLS
 

@@ -268,7 +268,8 @@ static stw_status *copy_file(const char *from, const char *to) {
 
 stw_status *stw_fs_duplicate(const char *from, const char *to) {
     if (fs()->link(from, to) == 0) return NULL;
-    if (errno == EPERM || errno == ENOTSUP || errno == ENOSYS) return copy_file(from, to);
+    if (errno == EPERM || errno == ENOTSUP || errno == ENOSYS || errno == EMLINK)
+        return copy_file(from, to);
     return stw_status_from_errno(errno, "cannot link '%s' as '%s'", from, to);
 }
 

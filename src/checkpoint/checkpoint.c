@@ -41,7 +41,7 @@ static stw_status *read_step_and_time(stw_checkpoint *checkpoint) {
 stw_status *stw_checkpoint_open(const char *prefix, stw_checkpoint *out) {
     *out = (stw_checkpoint){.step = -1};
     STW_TRY(stw_path_format(&out->prefix, "%s", prefix));
-    STW_TRY(stw_bundle_open(prefix, &out->bundle));
+    STW_TRY(stw_bundle_open_leniently(prefix, &out->bundle));
     STW_TRY(read_note(out));
     const Stw__Note__End *end = out->note->end;
     if (end && end->reason <= STW_RUN_STOPPED)

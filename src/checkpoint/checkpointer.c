@@ -222,13 +222,17 @@ stw_status *stw_checkpointer_collect(stw_checkpointer *self, bool wait) {
  * training waits. */
 static stw_status *start_writing(stw_checkpointer *self, bool may_go_on) {
     stw_run_directory_take_turn(self->locked);
-    if (may_go_on && self->capture.is_copy) {
+    if (may_go_on && self->capture.is_copy &&
+        !stw_frozen_needs_training_thread(&self->capture.frozen)) {
         self->is_written = false;
+        self->save.is_in_background = true;
         stw_status *failure = stw_thread_spawn_aside(write_in_background, self, &self->thread);
         self->is_in_background = !failure;
         stw_status_free(failure);
     }
-    return self->is_in_background ? NULL : write_in_turn(self);
+    if (self->is_in_background) return NULL;
+    self->save.is_in_background = false;
+    return write_in_turn(self);
 }
 
 stw_status *stw_checkpointer_save(stw_checkpointer *self, stw_moment moment, bool may_go_on) {

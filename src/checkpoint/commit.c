@@ -80,6 +80,36 @@ static stw_status *recover(const layout *paths, bool is_synced) {
 
 /* ---- 1. Stage ---- */
 
+/* Leaves `out` closed if there is none to open. */
+static stw_status *open_newest(const stw_commit *commit, stw_checkpoint *out) {
+    const char *directory = commit->paths.directory;
+    stw_names listed = {0};
+    stw_status *status = stw_state_file_read(directory, commit->save.state_file, &listed);
+    if (!status) status = stw_checkpoint_open_in(directory, listed.items[listed.count - 1], out);
+    stw_names_free(&listed);
+    return stw_status_ignore(status, STW_BAD_STATE_CODES | STW_DAMAGE_CODES);
+}
+
+static stw_status *write_bundle(stw_commit *commit, const stw_bundle *shared) {
+    const char *prefix = commit->paths.prefix.text;
+    STW_TRY(stw_capture_write(commit->save.capture, prefix, shared, &commit->nan_entries));
+    return stw_bundle_open(prefix, &commit->staged);
+}
+
+static stw_status *write_with_frozen(stw_commit *commit, const stw_bundle *newest) {
+    const stw_save *save = &commit->save;
+    const stw_frozen *frozen = &save->capture->frozen;
+    bool shares;
+    STW_TRY(
+        stw_frozen_may_share(frozen, newest, save->ending.reason != STW_RUN_NOT_ENDED, &shares));
+    if (save->is_in_background && stw_frozen_needs_training_thread(frozen))
+        return stw_status_format(STW_UNKNOWN,
+                                 "the frozen tensors must be copied from their device");
+    STW_TRY(write_bundle(commit, shares ? newest : NULL));
+    return shares ? stw_frozen_check(frozen, !save->is_in_background)
+                  : stw_frozen_check_written(frozen, commit->staged);
+}
+
 /* A NaN that the checkpoint before had too goes back to the initial values, so it is meant. */
 static stw_status *refuse_new_nan(const stw_commit *commit) {
     const stw_bundle *before = commit->retention.newest.bundle;
@@ -241,9 +271,12 @@ stw_status *stw_commit_begin(const stw_owner *owner, const stw_save *save, stw_c
 
 stw_status *stw_commit_write_shard(stw_commit *commit) {
     if (!commit->save.capture) return NULL;
-    const char *prefix = commit->paths.prefix.text;
-    STW_TRY(stw_capture_write(commit->save.capture, prefix, &commit->nan_entries));
-    return stw_bundle_open(prefix, &commit->staged);
+    if (commit->save.capture->frozen.entries.count == 0) return write_bundle(commit, NULL);
+    stw_checkpoint newest = {0};
+    stw_status *status = open_newest(commit, &newest);
+    if (!status) status = write_with_frozen(commit, newest.bundle);
+    stw_checkpoint_close(&newest);
+    return status;
 }
 
 static stw_status *publish_new(stw_commit *commit) {
@@ -293,7 +326,10 @@ static stw_status *publish_amendment(stw_commit *commit) {
 }
 
 stw_status *stw_commit_publish(stw_commit *commit) {
-    return commit->save.capture ? publish_new(commit) : publish_amendment(commit);
+    if (!commit->save.capture) return publish_amendment(commit);
+    STW_TRY(publish_new(commit));
+    stw_frozen_committed(&commit->save.capture->frozen);
+    return NULL;
 }
 
 /* The index goes first, since a plan counts at once if the state file already ends so. */

@@ -95,7 +95,7 @@ stw_status *stw_checkpoint_add_size(const char *directory, const char *name, uin
     for (size_t i = 0; !status && i < files.count; i++) {
         struct stat about;
         status = stw_fs_stat(files.items[i], &about);
-        if (!status) *size += (uint64_t)about.st_size;
+        if (!status && about.st_nlink <= 1) *size += (uint64_t)about.st_size;
     }
     stw_names_free(&files);
     return status;

@@ -42,7 +42,7 @@ STW_MUST_USE stw_status *stw_checkpoint_transfer(const char *directory, const ch
                                                  stw_checkpoint_part parts, const char *to_prefix,
                                                  stw_status *(*apply)(const char *, const char *));
 
-/* Adds the bytes of its files to `size`. */
+/* Adds the bytes of its files to `size`, but not of those that have another link. */
 STW_MUST_USE stw_status *stw_checkpoint_add_size(const char *directory, const char *name,
                                                  uint64_t *size);
 

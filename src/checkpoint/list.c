@@ -28,6 +28,7 @@ static stw_status *add_info(stw_checkpoint_list *list, const char *directory, si
     const char *name = list->catalog.names.items[index];
     stw_checkpoint checkpoint;
     stw_status *damage = stw_checkpoint_open_in(directory, name, &checkpoint);
+    if (!damage) damage = stw_status_clone(stw_bundle_frozen_damage(checkpoint.bundle));
     stw_checkpoint_info *info = &list->infos.items[list->infos.count++];
     *info = (stw_checkpoint_info){.damage = damage,
                                   .listed = index < list->catalog.listed,

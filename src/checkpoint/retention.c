@@ -246,6 +246,10 @@ static stw_status *pack_state(planner *self) {
     Stw__Note kept = STW__NOTE__INIT;
     kept.n_state = old->n_state;
     kept.state = old->state;
+    kept.n_hparam = old->n_hparam;
+    kept.hparam = old->hparam;
+    kept.n_collection = old->n_collection;
+    kept.collection = old->collection;
     kept.has_engine = old->has_engine;
     kept.engine = old->engine;
     return stw_proto_pack(&kept.base, &self->plan->note);

@@ -23,6 +23,7 @@ typedef struct stw_save {
     /* NULL to amend the newest checkpoint, if it is of `step`: it keeps its name and its state, and
      * gets this save's metric value and ending. */
     const stw_capture *capture;
+    bool is_in_background;
     bool only_prunes; /* such an amendment has no step, and only applies the retention */
     const char *name;
     int64_t step;        /* -1 for none */

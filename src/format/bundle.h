@@ -26,6 +26,29 @@ STW_MUST_USE stw_status *stw_bundle_writer_add_bulk(stw_bundle_writer *writer, c
                                                     const stw_tensor *tensor, bool is_lent,
                                                     bool *out_has_nan);
 
+/* ---- Frozen entries, which are in a second shard that several bundles may share ---- */
+
+/* Either may come once. The first puts what is added after it into that shard. The second takes the
+ * one of `source`, by a link or else a copy, and only the finish may follow it. */
+STW_MUST_USE stw_status *stw_bundle_writer_begin_frozen(stw_bundle_writer *writer);
+STW_MUST_USE stw_status *stw_bundle_writer_share_frozen(stw_bundle_writer *writer,
+                                                        const stw_bundle *source);
+
+/* stw_bundle_open(), but a frozen shard that is missing or short fails only reads of its entries.
+ */
+STW_MUST_USE stw_status *stw_bundle_open_leniently(const char *prefix, stw_bundle **out);
+
+/* Lends that failure, or NULL. */
+const stw_status *stw_bundle_frozen_damage(const stw_bundle *bundle);
+
+size_t stw_bundle_frozen_count(const stw_bundle *bundle);
+
+/* Whether it has a frozen entry of this name, type, shape and unmasked checksum. */
+bool stw_bundle_has_frozen(const stw_bundle *bundle, const stw_tensor_info *info,
+                           uint32_t checksum);
+
+/* ---- Contents ---- */
+
 /* Whether a floating-point entry holds a NaN; false for other types. Verifies what it reads, in
  * little memory. */
 STW_MUST_USE stw_status *stw_bundle_has_nan(const stw_bundle *bundle, const char *name, bool *out);

@@ -3,7 +3,9 @@
 #include <string.h>
 
 #include "base/dtype.h"
+#include "base/tensor.h"
 #include "format/bundle_index.h"
+#include "format/crc32c.h"
 
 static stw_status *scan_parts(const stw_entry *entry, stw_chunk_visitor *visit, void *user) {
     for (size_t i = 0; i < stw_entry_part_count(entry); i++)
@@ -20,6 +22,23 @@ stw_status *stw_bundle_verify(const stw_bundle *bundle, const char *name) {
     for (size_t i = bundle->slice_count; i < bundle->entries.count; i++)
         STW_TRY(scan_parts(bundle->entries.items[i], NULL, NULL));
     return NULL;
+}
+
+/* ---- Frozen entries ---- */
+
+const stw_status *stw_bundle_frozen_damage(const stw_bundle *bundle) {
+    return bundle->frozen_damage;
+}
+
+size_t stw_bundle_frozen_count(const stw_bundle *bundle) {
+    return bundle->frozen_count;
+}
+
+bool stw_bundle_has_frozen(const stw_bundle *bundle, const stw_tensor_info *info,
+                           uint32_t checksum) {
+    const stw_entry *entry = (const stw_entry *)stw_bundle_find(bundle, info->name);
+    return entry && entry->is_frozen && entry->info.dtype == info->dtype &&
+           stw_shape_fits(info, &entry->info) && entry->proto->crc32c == stw_crc32c_mask(checksum);
 }
 
 /* ---- NaN ---- */
@@ -83,6 +102,7 @@ static stw_status *compare_bytes(const stw_bundle *a, const stw_bundle *b, compa
 
 stw_status *stw_bundle_equal(const stw_bundle *a, const stw_bundle *b, bool *out) {
     *out = false;
+    STW_TRY(stw_status_clone(b->frozen_damage));
     if (a->entries.count != b->entries.count) return NULL;
     for (size_t i = 0; i < a->entries.count; i++)
         if (!look_alike(a->entries.items[i], b->entries.items[i])) return NULL;

@@ -7,6 +7,8 @@
 #include "format/table.h"
 
 #define STW_BUNDLE_VERSION 1
+#define STW_FROZEN_SHARD 1
+#define STW_FROZEN_DAMAGE "the file of frozen tensors, which checkpoints share"
 
 /* Small enough to be still in the cache when it is checksummed, and whole elements of any type. */
 #define STW_CHUNK_SIZE ((size_t)256 << 10)
@@ -17,7 +19,9 @@ typedef struct stw_entry {
     stw_bytes key;
     uint64_t count; /* of elements */
     Stw__BundleEntry *proto;
-    const stw_file *shard;           /* NULL for a partitioned variable */
+    const stw_file *shard; /* NULL for a partitioned variable */
+    bool is_frozen;
+    const stw_status *damage;        /* of a frozen shard, in place of `shard` */
     const struct stw_entry **slices; /* [proto->n_slices] */
     const Stw__BundleSlice *place;   /* of a slice, in its variable */
     int64_t dims[];                  /* and after them the key, with a NUL */
@@ -29,6 +33,8 @@ struct stw_bundle {
     STW_ARRAY(stw_entry *) entries; /* in order of key, which puts the slices first */
     size_t slice_count;
     STW_ARRAY(stw_file *) shards; /* NULL where no entry needs one */
+    size_t frozen_count;
+    stw_status *frozen_damage;
 };
 
 /* The entries that hold an entry's bytes: its slices, or else itself. */

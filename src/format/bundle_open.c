@@ -74,17 +74,38 @@ static stw_status *open_shard(stw_bundle *bundle, const char *prefix, size_t id,
                              path.text, (intmax_t)about.st_size, needed);
 }
 
+static bool is_frozen_shard(const stw_bundle *bundle, size_t id) {
+    return bundle->header->is_split && id == STW_FROZEN_SHARD;
+}
+
+/* Takes the failure to open the frozen shard, and returns it unless it is damage. */
+static stw_status *keep_frozen_damage(stw_bundle *bundle, stw_status *failure) {
+    if (!stw_status_in(failure, STW_CODE_BIT(STW_DATA_LOSS) | STW_CODE_BIT(STW_NOT_FOUND)))
+        return failure;
+    bundle->frozen_damage =
+        stw_status_format(STW_DATA_LOSS, STW_FROZEN_DAMAGE ": %s", stw_status_message(failure));
+    stw_status_free(failure);
+    return NULL;
+}
+
+static void give_shard(stw_bundle *bundle, stw_entry *entry) {
+    entry->shard = bundle->shards.items[entry->proto->shard_id];
+    entry->is_frozen = is_frozen_shard(bundle, (size_t)entry->proto->shard_id);
+    entry->damage = entry->is_frozen ? bundle->frozen_damage : NULL;
+    bundle->frozen_count += entry->is_frozen;
+}
+
 static stw_status *open_claimed_shards(stw_bundle *bundle, const char *prefix, claim *claims) {
     for (size_t i = 0; i < bundle->entries.count; i++) {
         const stw_entry *entry = bundle->entries.items[i];
         if (!entry->slices) add_claim(&claims[entry->proto->shard_id], entry->proto);
     }
-    for (size_t id = 0; id < bundle->shards.count; id++)
-        if (claims[id].needed) STW_TRY(open_shard(bundle, prefix, id, claims[id]));
-    for (size_t i = 0; i < bundle->entries.count; i++) {
-        stw_entry *entry = bundle->entries.items[i];
-        if (!entry->slices) entry->shard = bundle->shards.items[entry->proto->shard_id];
+    for (size_t id = 0; id < bundle->shards.count; id++) {
+        stw_status *status = claims[id].needed ? open_shard(bundle, prefix, id, claims[id]) : NULL;
+        STW_TRY(is_frozen_shard(bundle, id) ? keep_frozen_damage(bundle, status) : status);
     }
+    for (size_t i = 0; i < bundle->entries.count; i++)
+        if (!bundle->entries.items[i]->slices) give_shard(bundle, bundle->entries.items[i]);
     return NULL;
 }
 
@@ -118,17 +139,26 @@ static stw_status *load(stw_bundle *bundle, const char *prefix) {
     return stw_file_close(index, status);
 }
 
-stw_status *stw_bundle_open(const char *prefix, stw_bundle **out) {
+static stw_status *open_bundle(const char *prefix, bool is_lenient, stw_bundle **out) {
     *out = NULL;
     STW_TRY(stw_path_check_local(prefix));
     stw_bundle *bundle = calloc(1, sizeof *bundle);
     if (!bundle) return stw_out_of_memory();
     stw_status *status = load(bundle, prefix);
+    if (!status && !is_lenient) status = stw_status_clone(bundle->frozen_damage);
     if (status)
         stw_bundle_close(bundle);
     else
         *out = bundle;
     return status;
+}
+
+stw_status *stw_bundle_open(const char *prefix, stw_bundle **out) {
+    return open_bundle(prefix, false, out);
+}
+
+stw_status *stw_bundle_open_leniently(const char *prefix, stw_bundle **out) {
+    return open_bundle(prefix, true, out);
 }
 
 void stw_bundle_close(stw_bundle *bundle) {
@@ -144,6 +174,7 @@ void stw_bundle_close(stw_bundle *bundle) {
     free(bundle->entries.items);
     free(bundle->shards.items);
     stw_proto_free(bundle->header);
+    stw_status_free(bundle->frozen_damage);
     free(bundle->index_path);
     free(bundle);
 }

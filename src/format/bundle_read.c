@@ -75,6 +75,7 @@ static stw_status *find_readable(const stw_bundle *bundle, const char *name,
                                  const stw_entry **out) {
     STW_TRY(stw_bundle_require(bundle, name, out));
     const stw_entry *entry = *out;
+    STW_TRY(stw_status_clone(entry->damage));
     if (stw_dtype_size(entry->info.dtype) == 0)
         return stw_status_format(
             STW_UNIMPLEMENTED, "'%s' in '%s' has type %d (%s), which only TensorFlow can decode",

@@ -78,6 +78,7 @@ static bool passed(const checker *check) {
 /* `memory` holds the whole entry, or one chunk at a time if it is `scratch`. */
 static stw_status *read_chunks(const stw_entry *entry, char *memory, bool scratch,
                                stw_chunk_visitor *visit, void *user) {
+    STW_TRY(stw_status_clone(entry->damage));
     checker check = start_checking(entry);
     uint64_t size = (uint64_t)entry->proto->size;
     for (uint64_t at = 0; at < size && !check.malformed; at += STW_CHUNK_SIZE) {
@@ -88,7 +89,9 @@ static stw_status *read_chunks(const stw_entry *entry, char *memory, bool scratc
         if (visit) STW_TRY(visit(user, at, chunk, count));
     }
     if (passed(&check)) return NULL;
-    return stw_damaged(entry->shard, "the tensor '%s' fails its checksum", entry->info.name);
+    stw_status *status =
+        stw_damaged(entry->shard, "the tensor '%s' fails its checksum", entry->info.name);
+    return entry->is_frozen ? stw_status_annotate(status, STW_FROZEN_DAMAGE) : status;
 }
 
 stw_status *stw_entry_load(const stw_entry *entry, void *data) {

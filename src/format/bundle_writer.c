@@ -20,10 +20,15 @@ typedef struct {
 struct stw_bundle_writer {
     stw_path index_path;
     stw_path data_path;
+    stw_path frozen_path; /* empty if there is one shard */
     stw_data_writer data;
     stw_status *failure; /* the first */
     stw_map rows;
 };
+
+static bool has_frozen(const stw_bundle_writer *writer) {
+    return writer->frozen_path.text[0] != '\0';
+}
 
 /* ---- The data file ---- */
 
@@ -77,7 +82,8 @@ static stw_status *add_stored_row(stw_bundle_writer *writer, stw_bytes key, Stw_
     proto.size = (int64_t)(writer->data.size - offset);
     proto.has_offset = proto.offset != 0;
     proto.has_size = proto.size != 0;
-    proto.has_shard_id = false;
+    proto.has_shard_id = has_frozen(writer);
+    proto.shard_id = STW_FROZEN_SHARD;
     return add_row(writer, key, &proto);
 }
 
@@ -161,6 +167,38 @@ stw_status *stw_bundle_writer_copy(stw_bundle_writer *writer, const stw_bundle *
     return stw_status_clone(writer->failure);
 }
 
+/* ---- The frozen shard ---- */
+
+/* A shard's name has the count of all, so the first gets a new one. */
+static stw_status *end_first_shard(stw_bundle_writer *writer) {
+    STW_TRY(stw_status_clone(writer->failure));
+    stw_status *status = stw_data_writer_close(&writer->data, NULL);
+    writer->data = (stw_data_writer){0};
+    if (status) return status;
+    const char *index = writer->index_path.text;
+    int length = (int)(strlen(index) - strlen(".index"));
+    stw_path first;
+    STW_TRY(stw_path_format(&first, "%.*s.data-00000-of-00002", length, index));
+    STW_TRY(stw_fs_rename(writer->data_path.text, first.text));
+    writer->data_path = first;
+    return stw_path_format(&writer->frozen_path, "%.*s.data-00001-of-00002", length, index);
+}
+
+stw_status *stw_bundle_writer_begin_frozen(stw_bundle_writer *writer) {
+    STW_TRY(end_first_shard(writer));
+    return stw_data_writer_open(&writer->data, writer->frozen_path.text);
+}
+
+stw_status *stw_bundle_writer_share_frozen(stw_bundle_writer *writer, const stw_bundle *source) {
+    STW_TRY(end_first_shard(writer));
+    for (size_t i = 0; i < source->entries.count; i++) {
+        const stw_entry *entry = source->entries.items[i];
+        if (entry->is_frozen) STW_TRY(add_row(writer, entry->key, entry->proto));
+    }
+    return stw_fs_duplicate(stw_file_path(source->shards.items[STW_FROZEN_SHARD]),
+                            writer->frozen_path.text);
+}
+
 /* ---- The index ---- */
 
 static stw_status *write_message(stw_table_writer *table, stw_bytes key,
@@ -182,7 +220,8 @@ static stw_status *write_index(const stw_bundle_writer *writer) {
     Stw__BundleHeader header = STW__BUNDLE_HEADER__INIT;
     version.has_producer = header.has_num_shards = true;
     version.producer = STW_BUNDLE_VERSION;
-    header.num_shards = 1;
+    header.has_is_split = header.is_split = has_frozen(writer);
+    header.num_shards = has_frozen(writer) ? 2 : 1;
     header.version = &version;
 
     stw_table_writer *table;
@@ -240,10 +279,12 @@ stw_status *stw_bundle_writer_create(const char *prefix, stw_bundle_writer **out
 
 stw_status *stw_bundle_writer_finish(stw_bundle_writer *writer, stw_status *outcome) {
     if (!writer) return outcome;
-    stw_status *status =
-        stw_data_writer_close(&writer->data, stw_status_first(outcome, writer->failure));
+    stw_status *status = stw_status_first(outcome, writer->failure);
+    if (writer->data.file) status = stw_data_writer_close(&writer->data, status);
     if (!status) status = write_index(writer);
     if (status) status = stw_status_first(status, stw_fs_remove(writer->data_path.text));
+    if (status && has_frozen(writer))
+        status = stw_status_first(status, stw_fs_remove(writer->frozen_path.text));
     stw_map_free_with_values(&writer->rows);
     free(writer);
     return status;

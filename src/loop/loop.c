@@ -27,11 +27,16 @@ static stw_status *rest(stw_loop *loop, bool must_save) {
 
 /* ---- Loading ---- */
 
+static stw_status *start_saving(stw_loop *loop, const stw_ending *stored) {
+    size_t size;
+    STW_TRY(stw_state_measure(loop->state, &size));
+    return stw_lifecycle_start_saving(&loop->life, &loop->checkpointer, size, stored);
+}
+
 static stw_status *load_and_start(stw_loop *loop) {
     stw_lifecycle *life = &loop->life;
     stw_loop_origin origin;
     STW_TRY(stw_loop_fill_buffers(loop, &origin));
-    loop->has_loaded = true;
     loop->valued_step = origin.has_value ? origin.step : -1;
     loop->checkpointer.is_scored = false;
     stw_lifecycle_loaded(life, origin.step);
@@ -42,9 +47,7 @@ static stw_status *load_and_start(stw_loop *loop) {
                              origin.ending));
     const stw_watched watched = {.heartbeats = stw_adapter_heartbeats(loop->adapter)};
     STW_TRY(stw_watchdog_start(&life->watchdog, watched));
-    if (loop->saves)
-        STW_TRY(stw_lifecycle_start_saving(life, &loop->checkpointer, stw_state_size(loop->state),
-                                           origin.is_checkpoint ? &origin.ending : NULL));
+    if (loop->saves) STW_TRY(start_saving(loop, origin.is_checkpoint ? &origin.ending : NULL));
     STW_TRY(rest(loop, false));
     STW_TRY(stw_retry_resumed(&loop->retry, stw_adapter_session(loop->adapter), life->step));
     stw_adapter_follow_restore(loop->adapter);
@@ -66,7 +69,7 @@ static stw_status *load(void *loop) {
 }
 
 static stw_status *start(stw_loop *loop) {
-    if (loop->directory && loop->state->tensor_count == 0)
+    if (loop->directory && !stw_state_has_tensors(loop->state))
         stw_log(STW_LOG_WARNING, "the loop tracks no state, so a restart begins at step 0");
     STW_TRY(stw_adapter_begin(loop->adapter));
     return stw_retry_restore(&loop->retry, load, loop);
@@ -156,11 +159,20 @@ static stw_status *go_on(stw_loop *loop) {
 
 /* ---- Leaving ---- */
 
+/* Each save checks the frozen buffers in host memory, but only some check those on a device. */
+static stw_status *check_frozen(stw_loop *loop) {
+    if (!stw_lifecycle_may_save(&loop->life) || loop->life.changes == 0) return NULL;
+    stw_status *status = stw_state_check_frozen(loop->state, !loop->saves);
+    if (status) stw_lifecycle_move(&loop->life, STW_REJECT);
+    return status;
+}
+
 /* Saves now rather than at the finish, since the program may use its state up in between. */
 static void leave(stw_loop *loop, stw_status *outcome) {
     outcome = stw_status_first(loop->error, outcome);
     stw_buffers_finish_copy(&loop->buffers, true);
     loop->error = stw_lifecycle_close(&loop->life, outcome, false);
+    stw_loop_stick(loop, check_frozen(loop));
     stw_loop_stick(loop, rest(loop, false));
     stw_lifecycle_move(&loop->life, STW_RELEASE);
 }
@@ -257,6 +269,8 @@ stw_status *stw_loop_finish(stw_loop *loop) {
     stw_buffers_free(&loop->buffers);
     if (loop->patience.limit > 0) stw_patience_untrack(&loop->patience, loop->state);
     stw_state_release(loop->state);
+    stw_hparams_free(&loop->hparams);
+    free(loop->on_restore.items);
     free(loop->best_metric);
     free(loop);
     return status;

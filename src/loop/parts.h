@@ -1,5 +1,5 @@
-/* What a loop is made of. loop.c takes it from step to step, setup.c makes it, and values.c takes
- * what the program reports. */
+/* What a loop is made of. loop.c takes it from step to step, setup.c makes it, track.c takes
+ * its state, and values.c takes what the program reports. */
 #ifndef STW_LOOP_PARTS_H
 #define STW_LOOP_PARTS_H
 
@@ -9,6 +9,12 @@
 #include "lifecycle/retry.h"
 #include "loop/output.h"
 #include "loop/session_adapter.h"
+#include "state/hparams.h"
+
+typedef struct stw_restore_callback {
+    stw_restore_fn *call;
+    void *user;
+} stw_restore_callback;
 
 struct stw_loop {
     stw_lifecycle life;
@@ -23,6 +29,8 @@ struct stw_loop {
 
     stw_state *state;
     stw_buffers buffers;
+    stw_hparams hparams;
+    STW_ARRAY(stw_restore_callback) on_restore;
     stw_claims claims;
     stw_run_directory *directory; /* NULL without one */
     stw_checkpointer checkpointer;

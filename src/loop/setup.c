@@ -1,15 +1,11 @@
-/* Makes a loop from its options, and takes the state that it is to track. */
+/* Makes a loop from its options. */
 #include <stdlib.h>
 
 #include "base/options.h"
 #include "loop/parts.h"
 #include "loop/values.h"
 
-_Static_assert(STW_LOOP_SMALL_BUFFER == STW_SMALL_BUFFER, "the header states the capture's limit");
-
 STW_DEFINE_INIT(stw_loop_options, STW_LOOP_OPTIONS_INIT)
-
-/* ---- Options ---- */
 
 static bool is_saving_on(const stw_loop_options *options) {
     return options->save_steps != 0 && options->save_secs != 0;
@@ -28,9 +24,12 @@ static stw_status *check_options(const stw_loop_options *options) {
                                       is_saving_on(options));
 }
 
-static stw_status *capture(void *buffers, int64_t step, size_t copy_limit, stw_capture *out) {
+static stw_status *capture(void *user, int64_t step, size_t copy_limit, stw_capture *out) {
     (void)step;
-    return stw_buffers_capture(buffers, copy_limit, out);
+    stw_loop *loop = user;
+    STW_TRY(stw_buffers_capture(&loop->buffers, copy_limit, out));
+    loop->checkpointer.size = stw_entries_size(&out->entries); /* collections grow and shrink */
+    return stw_hparams_pack(&loop->hparams, &out->note);
 }
 
 static stw_status *set_up_saving(stw_loop *loop, const stw_loop_options *options) {
@@ -54,8 +53,7 @@ static stw_status *set_up_saving(stw_loop *loop, const stw_loop_options *options
         .allows_nan = !loop->life.safety.check_nan,
     };
     STW_TRY(stw_checkpointer_init(&loop->checkpointer, &policy));
-    const stw_save_client client = {capture, NULL, &loop->buffers, &loop->life.events,
-                                    loop->output.writer};
+    const stw_save_client client = {capture, NULL, loop, &loop->life.events, loop->output.writer};
     STW_TRY(stw_checkpointer_attach(&loop->checkpointer, &loop->claims, client));
     loop->saves = true;
     return NULL;
@@ -103,41 +101,4 @@ stw_loop *stw_loop_create(const stw_loop_options *options) {
     stw_loop_stick(loop, stw_lifecycle_init(&loop->life, whole.safety, whole.stop_grace_secs));
     if (!loop->error) loop->error = set_up(loop, &whole);
     return loop;
-}
-
-/* ---- State ---- */
-
-static stw_status *check_is_tracking(const stw_loop *loop) {
-    if (stw_loop_is_tracking(loop)) return NULL;
-    return stw_status_format(STW_FAILED_PRECONDITION,
-                             "track all state before the first stw_loop_next(), which restores it");
-}
-
-static void track(stw_loop *loop, stw_state_entry entry) {
-    if (!loop || loop->error) return;
-    stw_status *status = check_is_tracking(loop);
-    if (!status) status = stw_state_track_tensor(loop->state, entry);
-    stw_loop_stick(loop, stw_status_annotate(status, "cannot track '%s'",
-                                             entry.info.name ? entry.info.name : ""));
-}
-
-void stw_loop_track(stw_loop *loop, const char *name, stw_dtype dtype, void *data, int rank,
-                    const int64_t *dims) {
-    track(loop, (stw_state_entry){{name, dtype, rank, dims}, .data = data});
-}
-
-void stw_loop_track_bytes(stw_loop *loop, const char *name, void *data, size_t size) {
-    stw_loop_track(loop, name, STW_UINT8, data, 1, (int64_t[]){(int64_t)size});
-}
-
-void stw_loop_track_device(stw_loop *loop, const char *name, stw_dtype dtype, int rank,
-                           const int64_t *dims, stw_copy_out_fn *copy_out, stw_copy_in_fn *copy_in,
-                           void *user) {
-    track(loop, (stw_state_entry){{name, dtype, rank, dims}, .copy_out = copy_out, copy_in, user});
-}
-
-void stw_loop_drop(stw_loop *loop, const char *name) {
-    if (!loop || loop->error) return;
-    stw_status *status = check_is_tracking(loop);
-    stw_loop_stick(loop, status ? status : stw_state_drop(loop->state, name));
 }

@@ -123,8 +123,3 @@ void stw_loop_text(stw_loop *loop, const char *tag, const char *markdown) {
         stw_loop_stick(loop,
                        stw_event_writer_text(loop->output.writer, tag, markdown, value_step(loop)));
 }
-
-void stw_loop_hparams(stw_loop *loop, const stw_hparam *hparams, size_t count) {
-    if (loop && loop->output.writer)
-        stw_loop_stick(loop, stw_event_writer_hparams(loop->output.writer, hparams, count));
-}

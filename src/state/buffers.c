@@ -13,9 +13,12 @@ void stw_buffers_free(stw_buffers *self) {
 
 stw_status *stw_buffers_expect_capture(stw_buffers *self, size_t copy_limit) {
     if (!self->snapshot) STW_TRY(stw_snapshot_create(&self->snapshot));
-    size_t size = stw_state_size(self->state);
-    if (size <= copy_limit) stw_snapshot_warm_up(self->snapshot, self->state->tensor_count, size);
-    return NULL;
+    stw_entries entries = {0};
+    stw_status *status = stw_state_list_changing(self->state, &entries);
+    size_t size = stw_entries_size(&entries);
+    if (!status && size <= copy_limit) stw_snapshot_warm_up(self->snapshot, entries.count, size);
+    stw_entries_free(&entries);
+    return status;
 }
 
 static stw_status *await_copy(void *snapshot) {
@@ -27,10 +30,14 @@ static stw_status *await_copy(void *snapshot) {
 stw_status *stw_buffers_capture(stw_buffers *self, size_t copy_limit, stw_capture *out) {
     if (!self->snapshot) STW_TRY(stw_snapshot_create(&self->snapshot));
     STW_TRY(stw_capture_note(out, self->state));
-    STW_TRY(stw_state_list(self->state, NULL, NULL, 0, &out->entries));
+    STW_TRY(stw_state_list_changing(self->state, &out->entries));
+    STW_TRY(stw_state_list_frozen(self->state, &out->frozen.entries));
+    out->frozen.shard = &self->state->frozen_shard;
+    out->is_of_collections = self->state->collections.count > 0;
     self->is_copying = false;
     const stw_tensor *const *copies;
-    STW_TRY(stw_entries_snapshot(&out->entries, self->snapshot, copy_limit, &copies));
+    STW_TRY(stw_entries_snapshot(&out->entries, self->snapshot, copy_limit, self->may_overlap,
+                                 &copies));
     if (!copies) return NULL;
 
     stw_capture_use_copy(out, copies);
@@ -52,25 +59,46 @@ void stw_buffers_finish_copy(stw_buffers *self, bool is_unchanged) {
 
 /* ---- Noticing a change ---- */
 
-static uint32_t checksum(const stw_state_entry *entry) {
+static uint32_t add_sample(uint32_t crc, const stw_state_entry *entry) {
     enum { SAMPLE_SIZE = 4096 };
-    if (!entry->data) return 0;
-    return stw_crc32c(0, entry->data, entry->size > STW_SMALL_BUFFER ? SAMPLE_SIZE : entry->size);
+    crc = stw_crc32c(crc, &entry->size, sizeof entry->size);
+    if (!entry->data) return crc;
+    return stw_crc32c(crc, entry->data, entry->size > STW_SMALL_BUFFER ? SAMPLE_SIZE : entry->size);
+}
+
+/* Of a tracked entry, or past those of a collection. The next save reports a list that fails. */
+static uint32_t checksum(const stw_state *state, size_t index, const char **out_name) {
+    if (index < state->tracked.count) {
+        *out_name = state->tracked.items[index]->entry.info.name;
+        return add_sample(0, &state->tracked.items[index]->entry);
+    }
+    const stw_state_collection *collection =
+        &state->collections.items[index - state->tracked.count];
+    *out_name = collection->name;
+    stw_entries entries = {0};
+    stw_status_free(stw_collection_list(collection, &entries));
+    uint32_t crc = 0;
+    for (size_t i = 0; i < entries.count; i++) crc = add_sample(crc, &entries.items[i]);
+    stw_entries_free(&entries);
+    return crc;
+}
+
+static size_t checksum_count(const stw_state *state) {
+    return state->tracked.count + state->collections.count;
 }
 
 stw_status *stw_buffers_remember(stw_buffers *self) {
+    const char *name;
     self->checksums.count = 0;
-    STW_TRY(STW_RESERVE(&self->checksums, self->state->tracked.count));
-    for (size_t i = 0; i < self->state->tracked.count; i++)
-        self->checksums.items[self->checksums.count++] =
-            checksum(&self->state->tracked.items[i]->entry);
+    STW_TRY(STW_RESERVE(&self->checksums, checksum_count(self->state)));
+    for (size_t i = 0; i < checksum_count(self->state); i++)
+        self->checksums.items[self->checksums.count++] = checksum(self->state, i, &name);
     return NULL;
 }
 
 const char *stw_buffers_find_change(const stw_buffers *self) {
-    for (size_t i = 0; i < self->checksums.count && i < self->state->tracked.count; i++) {
-        const stw_state_entry *entry = &self->state->tracked.items[i]->entry;
-        if (checksum(entry) != self->checksums.items[i]) return entry->info.name;
-    }
+    const char *name;
+    for (size_t i = 0; i < self->checksums.count && i < checksum_count(self->state); i++)
+        if (checksum(self->state, i, &name) != self->checksums.items[i]) return name;
     return NULL;
 }

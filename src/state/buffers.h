@@ -6,7 +6,7 @@
 
 /* Give it a `state`, which it borrows, and leave the rest zero. */
 typedef struct stw_buffers {
-    const stw_state *state;
+    stw_state *state;
     bool may_overlap; /* the copy may go on into the next step, until that updates the state */
     stw_snapshot *snapshot;
     bool is_copying; /* in that way */

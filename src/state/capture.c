@@ -1,21 +1,21 @@
 #include "state/capture.h"
 
-#include <stdlib.h>
-
 #include "base/proto.h"
 #include "format/bundle.h"
 #include "note.pb-c.h"
 
 void stw_capture_free(stw_capture *capture) {
     if (capture->release) capture->release(capture->user);
-    free(capture->entries.items);
+    stw_entries_free(&capture->entries);
+    stw_entries_free(&capture->frozen.entries);
     stw_buffer_free(&capture->note);
     stw_buffer_free(&capture->meta_graph);
     *capture = (stw_capture){0};
 }
 
 bool stw_capture_is_empty(const stw_capture *capture) {
-    return capture->entries.count == 0 && !capture->save_op;
+    return capture->entries.count == 0 && !capture->is_of_collections &&
+           capture->frozen.entries.count == 0 && !capture->save_op;
 }
 
 /* Encoded messages merge when they are joined, so each entry is packed as a note of its own. */
@@ -30,14 +30,21 @@ stw_status *stw_capture_note(stw_capture *capture, const stw_state *state) {
         note.state = (Stw__Note__State *[]){&field};
         STW_TRY(stw_proto_pack(&note.base, &capture->note));
     }
+    for (size_t i = 0; i < state->collections.count; i++) {
+        Stw__Note note = STW__NOTE__INIT;
+        note.n_collection = 1;
+        note.collection = &state->collections.items[i].name;
+        STW_TRY(stw_proto_pack(&note.base, &capture->note));
+    }
     return NULL;
 }
 
 /* ---- Copying ---- */
 
 /* Small buffers are copied at once, so that a step may change counters and generators freely. */
-static stw_status *add_to_snapshot(stw_snapshot *snapshot, const stw_state_entry *entry) {
-    if (entry->data && entry->size > STW_SMALL_BUFFER)
+static stw_status *add_to_snapshot(stw_snapshot *snapshot, const stw_state_entry *entry,
+                                   bool may_overlap) {
+    if (entry->data && entry->size > STW_SMALL_BUFFER && !(may_overlap && entry->may_move))
         return stw_snapshot_add_later(snapshot, &entry->info, entry->data);
     if (entry->data) return stw_snapshot_add_now(snapshot, &entry->info, entry->data);
     void *room;
@@ -46,14 +53,14 @@ static stw_status *add_to_snapshot(stw_snapshot *snapshot, const stw_state_entry
 }
 
 stw_status *stw_entries_snapshot(const stw_entries *entries, stw_snapshot *snapshot, size_t limit,
-                                 const stw_tensor *const **out) {
+                                 bool may_overlap, const stw_tensor *const **out) {
     *out = NULL;
     size_t size = stw_entries_size(entries);
     if (!stw_snapshot_admit(snapshot, size, limit) ||
         !stw_snapshot_reset(snapshot, entries->count, size))
         return NULL;
     for (size_t i = 0; i < entries->count; i++)
-        STW_TRY(add_to_snapshot(snapshot, &entries->items[i]));
+        STW_TRY(add_to_snapshot(snapshot, &entries->items[i], may_overlap));
     *out = stw_snapshot_tensors(snapshot);
     return NULL;
 }
@@ -83,13 +90,27 @@ static stw_status *write_entry(stw_bundle_writer *writer, const stw_state_entry 
     return !status && has_nan ? stw_names_add(out_nan, entry->info.name) : status;
 }
 
-stw_status *stw_capture_write(const stw_capture *capture, const char *prefix, stw_names *out_nan) {
+static stw_status *write_entries(stw_bundle_writer *writer, const stw_entries *entries,
+                                 stw_names *out_nan) {
+    for (size_t i = 0; i < entries->count; i++)
+        STW_TRY(write_entry(writer, &entries->items[i], out_nan));
+    return NULL;
+}
+
+static stw_status *write_shards(stw_bundle_writer *writer, const stw_capture *capture,
+                                const stw_bundle *shared, stw_names *out_nan) {
+    STW_TRY(write_entries(writer, &capture->entries, out_nan));
+    if (capture->frozen.entries.count == 0) return NULL;
+    if (shared) return stw_bundle_writer_share_frozen(writer, shared);
+    STW_TRY(stw_bundle_writer_begin_frozen(writer));
+    return write_entries(writer, &capture->frozen.entries, out_nan);
+}
+
+stw_status *stw_capture_write(const stw_capture *capture, const char *prefix,
+                              const stw_bundle *shared, stw_names *out_nan) {
     if (capture->save_op) return capture->save_op(capture->user, prefix);
     if (capture->await_copy) STW_TRY(capture->await_copy(capture->user));
     stw_bundle_writer *writer;
     STW_TRY(stw_bundle_writer_create(prefix, &writer));
-    stw_status *status = NULL;
-    for (size_t i = 0; !status && i < capture->entries.count; i++)
-        status = write_entry(writer, &capture->entries.items[i], out_nan);
-    return stw_bundle_writer_finish(writer, status);
+    return stw_bundle_writer_finish(writer, write_shards(writer, capture, shared, out_nan));
 }

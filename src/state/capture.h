@@ -2,15 +2,17 @@
 #ifndef STW_STATE_CAPTURE_H
 #define STW_STATE_CAPTURE_H
 
+#include "state/frozen.h"
 #include "state/snapshot.h"
-#include "state/state.h"
 
 /* It starts as {0}, and is made anew for each save. */
 typedef struct stw_capture {
     stw_entries entries;
-    bool is_copy;          /* it borrows nothing of the live state, so training may go on */
-    stw_buffer note;       /* encoded fields of the checkpoint's note */
-    stw_buffer meta_graph; /* empty for none */
+    stw_frozen frozen;
+    bool is_of_collections; /* so that having no entries is a state too */
+    bool is_copy;           /* it borrows nothing that a step changes, so training may go on */
+    stw_buffer note;        /* encoded fields of the checkpoint's note */
+    stw_buffer meta_graph;  /* empty for none */
 
     /* Each is optional. An engine's own save op writes the bundle in place of `entries`. */
     stw_status *(*save_op)(void *user, const char *prefix);
@@ -24,23 +26,25 @@ void stw_capture_free(stw_capture *capture);
 
 bool stw_capture_is_empty(const stw_capture *capture);
 
-/* Adds the current bytes of the entries that go into the note. */
+/* Adds the current bytes of the entries that go into the note, and the collections' names. */
 STW_MUST_USE stw_status *stw_capture_note(stw_capture *capture, const stw_state *state);
 
 /* Borrows one tensor for each entry, to write in its place. */
 void stw_capture_use_copy(stw_capture *capture, const stw_tensor *const *tensors);
 
-/* Writes the bundle, unsynced. Unless a save op does that, `out_nan` gets the names of the entries
- * that hold NaN. */
+/* Writes the bundle, unsynced, with the frozen shard of `shared` unless that is NULL. Unless a save
+ * op does the writing, `out_nan` gets the names of the entries that hold NaN. */
 STW_MUST_USE stw_status *stw_capture_write(const stw_capture *capture, const char *prefix,
-                                           stw_names *out_nan);
+                                           const stw_bundle *shared, stw_names *out_nan);
 
 /* Larger buffers in host memory are copied on several cores, or beside the next step. */
 enum { STW_SMALL_BUFFER = 65536 };
 
 /* Fills `snapshot`, and lends its tensors, unless that takes more than `limit` bytes or than there
- * are. The copies of the large buffers are then still due. */
+ * are. The copies of the large buffers are then still due, but for those that may move, if the
+ * copy `may_overlap` the next step. */
 STW_MUST_USE stw_status *stw_entries_snapshot(const stw_entries *entries, stw_snapshot *snapshot,
-                                              size_t limit, const stw_tensor *const **out);
+                                              size_t limit, bool may_overlap,
+                                              const stw_tensor *const **out);
 
 #endif

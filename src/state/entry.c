@@ -1,6 +1,16 @@
 #include "state/entry.h"
 
+#include <stdlib.h>
 #include <string.h>
+
+#include "base/tensor.h"
+
+void stw_entries_free(stw_entries *entries) {
+    for (size_t i = 0; i < entries->owned.count; i++) free(entries->owned.items[i]);
+    free(entries->owned.items);
+    free(entries->items);
+    *entries = (stw_entries){0};
+}
 
 stw_status *stw_entries_add(stw_entries *entries, stw_state_entry entry) {
     STW_TRY(STW_RESERVE(entries, 1));
@@ -8,10 +18,34 @@ stw_status *stw_entries_add(stw_entries *entries, stw_state_entry entry) {
     return NULL;
 }
 
+stw_status *stw_entries_allocate(stw_entries *entries, size_t size, void **out) {
+    STW_TRY(STW_RESERVE(&entries->owned, 1));
+    *out = malloc(size);
+    if (!*out) return stw_out_of_memory();
+    entries->owned.items[entries->owned.count++] = *out;
+    return NULL;
+}
+
+stw_status *stw_entries_index(const stw_entries *entries, stw_map *out) {
+    for (size_t i = 0; i < entries->count; i++)
+        STW_TRY(stw_map_put_text(out, entries->items[i].info.name, &entries->items[i]));
+    return NULL;
+}
+
 size_t stw_entries_size(const stw_entries *entries) {
     size_t size = 0;
     for (size_t i = 0; i < entries->count; i++) size += entries->items[i].size;
     return size;
+}
+
+stw_status *stw_state_entry_measure(stw_state_entry *entry) {
+    const stw_tensor_info *info = &entry->info;
+    if (info->dtype == STW_STRING)
+        return stw_status_format(STW_INVALID_ARGUMENT, "track text with stw_loop_track_bytes()");
+    STW_TRY(stw_shape_count(info->dtype, info->rank, info->dims, &entry->size));
+    entry->size *= stw_dtype_size(info->dtype);
+    if (entry->data || (entry->copy_out && entry->copy_in) || entry->size == 0) return NULL;
+    return stw_status_format(STW_INVALID_ARGUMENT, "its data, or one of its callbacks, is NULL");
 }
 
 stw_status *stw_state_entry_copy_out(const stw_state_entry *entry, void *host) {

@@ -2,6 +2,7 @@
 #ifndef STW_STATE_ENTRY_H
 #define STW_STATE_ENTRY_H
 
+#include "base/map.h"
 #include "base/memory.h"
 
 typedef struct stw_state_entry {
@@ -14,15 +15,40 @@ typedef struct stw_state_entry {
     stw_status *(*copy_in)(void *user, const void *host, size_t size);
     void *user;
 
+    bool may_move;          /* or be freed, as soon as the next step begins */
+    uint32_t checksum;      /* if it is frozen */
     const stw_tensor *copy; /* in a snapshot, once it is captured there */
 } stw_state_entry;
 
-/* It borrows what the entries point to. Free its `items`. */
-typedef STW_ARRAY(stw_state_entry) stw_entries;
+/* Where an optional entry gets its value when a checkpoint lacks it. */
+typedef struct stw_default {
+    stw_status *(*init)(void *user, const char *name);
+    void *user;
+    bool is_missing; /* from the checkpoint that is being restored */
+} stw_default;
+
+/* It starts as {0}, and borrows what the entries point to. */
+typedef struct stw_entries {
+    stw_state_entry *items;
+    size_t count;
+    size_t capacity;
+    STW_ARRAY(void *) owned;
+} stw_entries;
+
+void stw_entries_free(stw_entries *entries);
 
 STW_MUST_USE stw_status *stw_entries_add(stw_entries *entries, stw_state_entry entry);
 
+/* Lends memory that lasts as long as the list, for a name or a shape. */
+STW_MUST_USE stw_status *stw_entries_allocate(stw_entries *entries, size_t size, void **out);
+
+/* Maps the names to the entries, which it borrows. */
+STW_MUST_USE stw_status *stw_entries_index(const stw_entries *entries, stw_map *out);
+
 size_t stw_entries_size(const stw_entries *entries);
+
+/* Checks its type, its shape and that it has a place, and sets its `size`. */
+STW_MUST_USE stw_status *stw_state_entry_measure(stw_state_entry *entry);
 
 /* Copy a whole entry to or from `host`. */
 STW_MUST_USE stw_status *stw_state_entry_copy_out(const stw_state_entry *entry, void *host);

@@ -60,6 +60,24 @@ stw_status *stw_entries_load(const stw_entries *entries, const stw_bundle *bundl
     return NULL;
 }
 
+stw_status *stw_state_prepare(stw_state *state, const stw_bundle *bundle, const Stw__Note *note,
+                              stw_entries *out) {
+    for (size_t i = 0; i < state->tensor_count; i++) {
+        stw_tracked *tracked = state->tracked.items[i];
+        tracked->fill.is_missing =
+            tracked->is_optional && !stw_bundle_find(bundle, tracked->entry.info.name);
+        if (!tracked->fill.is_missing && !tracked->frozen)
+            STW_TRY(stw_entries_add(out, tracked->entry));
+    }
+    /* All before any is listed, since collections may share memory that moves as it grows. */
+    stw_state_collection *collections = state->collections.items;
+    for (size_t i = 0; i < state->collections.count; i++)
+        STW_TRY(stw_collection_prepare(&collections[i], bundle, note));
+    for (size_t i = 0; i < state->collections.count; i++)
+        if (!collections[i].fill.is_missing) STW_TRY(stw_collection_list(&collections[i], out));
+    return NULL;
+}
+
 /* ---- The note ---- */
 
 bool stw_is_own_state(const char *name) {

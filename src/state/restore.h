@@ -14,6 +14,11 @@ STW_MUST_USE stw_status *stw_check_stored(const stw_bundle *bundle, const stw_te
 /* Checks all of the entries, and then loads them. */
 STW_MUST_USE stw_status *stw_entries_load(const stw_entries *entries, const stw_bundle *bundle);
 
+/* Gets the state ready for `bundle`: marks the optional entries that it lacks, and has the
+ * collections make room. Appends what is then to be loaded, but for the frozen entries. */
+STW_MUST_USE stw_status *stw_state_prepare(stw_state *state, const stw_bundle *bundle,
+                                           const Stw__Note *note, stw_entries *out);
+
 /* Whether an entry of a note is Steward's bookkeeping, and not the program's state. */
 bool stw_is_own_state(const char *name);
 

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/options.h"
-#include "base/tensor.h"
 
 enum { NOTE_SIZE_LIMIT = 64 << 20 };
 
@@ -26,16 +25,41 @@ static void free_tracked(stw_tracked *tracked) {
     free(tracked);
 }
 
+static void free_collection(const stw_state_collection *collection) {
+    free(collection->name);
+    if (collection->owns_user) free(collection->user);
+}
+
 void stw_state_release(stw_state *state) {
     if (!state || --state->references > 0) return;
     for (size_t i = 0; i < state->tracked.count; i++) free_tracked(state->tracked.items[i]);
     free(state->tracked.items);
     stw_map_free(&state->tensors);
+    for (size_t i = 0; i < state->collections.count; i++)
+        free_collection(&state->collections.items[i]);
+    free(state->collections.items);
+    stw_map_free(&state->collection_names);
+    stw_names_free(&state->prefixes);
     stw_names_free(&state->droppable);
     free(state);
 }
 
 /* ---- Finding ---- */
+
+static bool starts_with(const char *name, const char *prefix) {
+    return strncmp(name, prefix, strlen(prefix)) == 0;
+}
+
+bool stw_name_matches(const char *name, const char *pattern) {
+    size_t last = strlen(pattern) - 1;
+    return strncmp(pattern, name, pattern[last] == '*' ? last : SIZE_MAX) == 0;
+}
+
+static bool is_in_collection(const stw_state *state, const char *name) {
+    for (size_t i = 0; i < state->prefixes.count; i++)
+        if (starts_with(name, state->prefixes.items[i])) return true;
+    return stw_map_get_text(&state->collection_names, name) != NULL;
+}
 
 const stw_tracked *stw_state_find(const stw_state *state, stw_place place, const char *name) {
     if (place == STW_IN_BUNDLE) return stw_map_get_text(&state->tensors, name);
@@ -48,6 +72,8 @@ const stw_tracked *stw_state_find(const stw_state *state, stw_place place, const
 stw_status *stw_state_require(const stw_state *state, const char *name, const stw_tracked **out) {
     *out = name ? stw_state_find(state, STW_IN_BUNDLE, name) : NULL;
     if (*out) return NULL;
+    if (name && is_in_collection(state, name))
+        return stw_status_format(STW_UNIMPLEMENTED, "'%s' may move, so no hook can reach it", name);
     return stw_status_format(STW_NOT_FOUND, "the loop tracks nothing called '%s'",
                              name ? name : "");
 }
@@ -70,10 +96,21 @@ const stw_state_entry *stw_state_tensor(const stw_state *state, size_t index) {
     return index < state->tensor_count ? &state->tracked.items[index]->entry : NULL;
 }
 
-size_t stw_state_size(const stw_state *state) {
-    size_t size = 0;
-    for (size_t i = 0; i < state->tensor_count; i++) size += stw_state_tensor(state, i)->size;
-    return size;
+stw_status *stw_state_list_changing(const stw_state *state, stw_entries *out) {
+    for (size_t i = 0; i < state->tensor_count; i++)
+        if (!state->tracked.items[i]->frozen)
+            STW_TRY(stw_entries_add(out, *stw_state_tensor(state, i)));
+    for (size_t i = 0; i < state->collections.count; i++)
+        STW_TRY(stw_collection_list(&state->collections.items[i], out));
+    return NULL;
+}
+
+stw_status *stw_state_measure(const stw_state *state, size_t *out) {
+    stw_entries entries = {0};
+    stw_status *status = stw_state_list_changing(state, &entries);
+    *out = stw_entries_size(&entries);
+    stw_entries_free(&entries);
+    return status;
 }
 
 bool stw_state_has_required(const stw_state *state) {
@@ -115,19 +152,45 @@ static stw_status *track(stw_state *state, stw_state_entry entry, stw_place plac
     return status;
 }
 
+static stw_status *check_is_new(const stw_state *state, const char *name) {
+    if (!stw_state_find(state, STW_IN_BUNDLE, name) && !is_in_collection(state, name)) return NULL;
+    return stw_status_format(STW_ALREADY_EXISTS, "that name is tracked twice");
+}
+
 stw_status *stw_state_track_tensor(stw_state *state, stw_state_entry entry) {
-    const stw_tensor_info *info = &entry.info;
-    if (!stw_is_given(info->name))
-        return stw_status_format(STW_INVALID_ARGUMENT, "it needs a name");
-    if (stw_state_find(state, STW_IN_BUNDLE, info->name))
-        return stw_status_format(STW_ALREADY_EXISTS, "that name is tracked twice");
-    if (info->dtype == STW_STRING)
-        return stw_status_format(STW_INVALID_ARGUMENT, "track text with stw_loop_track_bytes()");
-    STW_TRY(stw_shape_count(info->dtype, info->rank, info->dims, &entry.size));
-    entry.size *= stw_dtype_size(info->dtype);
-    if (entry.data || (entry.copy_out && entry.copy_in) || entry.size == 0)
-        return track(state, entry, STW_IN_BUNDLE, false);
-    return stw_status_format(STW_INVALID_ARGUMENT, "its data, or one of its callbacks, is NULL");
+    STW_TRY(check_is_new(state, entry.info.name));
+    STW_TRY(stw_state_entry_measure(&entry));
+    return track(state, entry, STW_IN_BUNDLE, false);
+}
+
+static stw_status *claim_prefix(stw_state *state, const char *prefix) {
+    for (size_t i = 0; i < state->tensor_count + state->collections.count; i++) {
+        const char *name = i < state->tensor_count
+                               ? stw_state_tensor(state, i)->info.name
+                               : state->collections.items[i - state->tensor_count].name;
+        if (starts_with(name, prefix))
+            return stw_status_format(STW_ALREADY_EXISTS, "'%s' is tracked, and starts so", name);
+    }
+    return stw_names_add(&state->prefixes, prefix);
+}
+
+static stw_status *make_room_for(stw_state *state, const char *name,
+                                 stw_state_collection *collection) {
+    STW_TRY(check_is_new(state, name));
+    STW_TRY(stw_copy_text(name, &collection->name));
+    STW_TRY(STW_RESERVE(&state->collections, 1));
+    if (collection->is_prefix) return claim_prefix(state, name);
+    return stw_map_put_text(&state->collection_names, name, collection->name);
+}
+
+stw_status *stw_state_track_collection(stw_state *state, const char *name,
+                                       stw_state_collection collection) {
+    stw_status *status = make_room_for(state, name, &collection);
+    if (status)
+        free_collection(&collection);
+    else
+        state->collections.items[state->collections.count++] = collection;
+    return status;
 }
 
 stw_status *stw_state_track_in_note(stw_state *state, const char *name, void *data, size_t size,
@@ -166,10 +229,7 @@ stw_status *stw_state_drop(stw_state *state, const char *name) {
 }
 
 bool stw_state_may_drop(const stw_state *state, const char *name) {
-    for (size_t i = 0; i < state->droppable.count; i++) {
-        const char *pattern = state->droppable.items[i];
-        size_t last = strlen(pattern) - 1;
-        if (strncmp(pattern, name, pattern[last] == '*' ? last : SIZE_MAX) == 0) return true;
-    }
+    for (size_t i = 0; i < state->droppable.count; i++)
+        if (stw_name_matches(name, state->droppable.items[i])) return true;
     return false;
 }

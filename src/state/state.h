@@ -5,27 +5,44 @@
 
 #include <stdatomic.h>
 
-#include "base/map.h"
-#include "state/entry.h"
+#include "state/collection.h"
 
 /* Where a checkpoint has an entry. TensorFlow's save op writes all of a bundle's tensors itself, so
  * what must go with any engine's state is in the note. Each place has its own names. */
 typedef enum stw_place { STW_IN_BUNDLE, STW_IN_NOTE } stw_place;
 
+typedef enum stw_freezing { STW_NOT_FROZEN, STW_FROZEN_FROM_START, STW_FROZEN_LATE } stw_freezing;
+
 typedef struct stw_tracked {
     stw_state_entry entry;
     bool is_optional; /* a checkpoint may lack it */
-    void *initial;    /* in the note: the bytes when tracking began */
+    stw_default fill;
+    void *initial; /* its first bytes, if it is in the note, or optional with no `fill.init` */
+    stw_freezing frozen;
     int64_t dims[];
 } stw_tracked;
+
+/* What is known of the newest checkpoint's shard of frozen entries. Saves update it. */
+typedef struct stw_frozen_shard {
+    atomic_bool is_stored; /* most likely, it has today's frozen entries */
+    atomic_bool is_damaged;
+    atomic_uint saves; /* that found it fit to share */
+} stw_frozen_shard;
 
 typedef struct stw_state {
     atomic_size_t references;
     STW_ARRAY(stw_tracked *) tracked; /* those in the bundle come first */
     size_t tensor_count;
-    stw_map tensors;     /* by name */
-    stw_names droppable; /* names, or the start of some and a star */
+    stw_map tensors; /* by name */
+    STW_ARRAY(stw_state_collection) collections;
+    stw_map collection_names;
+    stw_names prefixes;  /* of the collections that have one */
+    stw_names droppable; /* patterns */
+    stw_frozen_shard frozen_shard;
 } stw_state;
+
+/* A pattern is a name, or the start of some and a star. */
+bool stw_name_matches(const char *name, const char *pattern);
 
 STW_MUST_USE stw_status *stw_state_create(stw_state **out);
 stw_state *stw_state_retain(stw_state *state);
@@ -36,6 +53,10 @@ STW_MUST_USE stw_status *stw_state_track_tensor(stw_state *state, stw_state_entr
 STW_MUST_USE stw_status *stw_state_track_in_note(stw_state *state, const char *name, void *data,
                                                  size_t size, bool is_optional);
 void stw_state_untrack_in_note(stw_state *state, const char *name);
+
+/* Takes what `collection` owns. */
+STW_MUST_USE stw_status *stw_state_track_collection(stw_state *state, const char *name,
+                                                    stw_state_collection collection);
 
 /* Lets a resume leave behind what a checkpoint has under this name. */
 STW_MUST_USE stw_status *stw_state_drop(stw_state *state, const char *name);
@@ -53,8 +74,16 @@ STW_MUST_USE stw_status *stw_state_list(const stw_state *state, const char *cons
 /* Lends tensor `index`, or NULL past the last. */
 const stw_state_entry *stw_state_tensor(const stw_state *state, size_t index);
 
-/* The bytes of all tensors. */
-size_t stw_state_size(const stw_state *state);
+/* Appends what a save has to copy: the tensors that are not frozen, and those of the collections.
+ */
+STW_MUST_USE stw_status *stw_state_list_changing(const stw_state *state, stw_entries *out);
+
+/* Their bytes. */
+STW_MUST_USE stw_status *stw_state_measure(const stw_state *state, size_t *out);
+
+static inline bool stw_state_has_tensors(const stw_state *state) {
+    return state->tensor_count > 0 || state->collections.count > 0;
+}
 
 /* Whether the program's own progress is in it. Steward's bookkeeping is all optional. */
 bool stw_state_has_required(const stw_state *state);

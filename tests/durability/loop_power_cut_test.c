@@ -9,8 +9,15 @@
 
 enum { SAVE_STEPS = 2, LAST_STEP = 5 };
 
+static bool has_frozen;
+
 static uint64_t advance(uint64_t state) {
     return state * 6364136223846793005U + 1442695040888963407U;
+}
+
+static stw_status *make_base(void *base, int64_t step) {
+    if (step == 0) *(uint64_t *)base = 7;
+    return NULL;
 }
 
 /* Gives the step that it resumed at. The disk's promise is the step that must not be lost. */
@@ -24,12 +31,18 @@ static int64_t train(bool in_background, uint64_t *state) {
     if (!in_background) options.snapshot_limit = 0;
     stw_loop *loop = stw_loop_create(&options);
     stw_loop_track(loop, "state", STW_UINT64, state, 0, NULL);
+    uint64_t base = 0;
+    if (has_frozen) {
+        stw_loop_track(loop, "base", STW_UINT64, &base, 0, NULL);
+        stw_loop_freeze(loop, "base");
+        stw_loop_on_restore(loop, make_base, &base);
+    }
     int64_t resumed_at = LAST_STEP;
     for (int64_t step; stw_loop_next(loop, &step);) {
         if (step < resumed_at) resumed_at = step;
         /* A background save has ended once the next has begun. */
         if (step % SAVE_STEPS == 0) disk_promise((int)step - (in_background ? SAVE_STEPS : 0));
-        *state = advance(*state);
+        *state = advance(*state) + base;
         stw_loop_loss(loop, (double)step);
     }
     assert_ok(stw_loop_finish(loop));
@@ -53,8 +66,10 @@ static bool ends_the_same(void *expected, disk *left) {
     return true;
 }
 
-static void check(bool in_background) {
+static void check(bool in_background, bool is_frozen, bool has_links) {
+    has_frozen = is_frozen;
     disk fresh = disk_empty();
+    fresh.has_no_links = !has_links;
     disk_history history = {0};
     uint64_t state = 0;
     disk_mount(&fresh, (disk_faults){0}, &history);
@@ -68,11 +83,20 @@ static void check(bool in_background) {
 }
 
 TEST(with_saves_in_place) {
-    check(false);
+    check(false, false, true);
 }
 
 TEST(with_saves_in_the_background) {
-    check(true);
+    check(true, false, true);
 }
 
-RUN_TESTS(CASE(with_saves_in_place), CASE(with_saves_in_the_background))
+TEST(with_a_shared_frozen_shard) {
+    check(true, true, true);
+}
+
+TEST(with_a_copied_frozen_shard) {
+    check(false, true, false);
+}
+
+RUN_TESTS(CASE(with_saves_in_place), CASE(with_saves_in_the_background),
+          CASE(with_a_shared_frozen_shard), CASE(with_a_copied_frozen_shard))

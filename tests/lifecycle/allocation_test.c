@@ -41,7 +41,7 @@ REPLACE(calloc, (size_t count, size_t size), (count, size))
 REPLACE(realloc, (void *memory, size_t size), (memory, size))
 /* NOLINTEND */
 
-/* ---- Two programs, which give their weight ---- */
+/* ---- Programs, which give their weight ---- */
 
 typedef stw_status *program(int64_t last_step, double *out_weight);
 
@@ -62,6 +62,36 @@ static stw_status *train_loop(int64_t last_step, double *weight) {
     }
     stw_loop_scalar(loop, "score", -(double)last_step);
     return stw_loop_finish(loop);
+}
+
+/* The weight is in a lazy array, and needs a frozen one. */
+static stw_status *train_changing_loop(int64_t last_step, double *weight) {
+    stw_loop_options options = STW_LOOP_OPTIONS_INIT;
+    options.logdir = "run";
+    options.last_step = last_step;
+    options.save_steps = 1;
+    options.best_metric = "score";
+    double *lazy = NULL, base = 0, added = 0;
+    stw_loop *loop = stw_loop_create(&options);
+    stw_loop_track_pointer(loop, "w", STW_FLOAT64, (void **)&lazy, 0, NULL);
+    stw_loop_track(loop, "base", STW_FLOAT64, &base, 0, NULL);
+    if (last_step > 2) {
+        stw_loop_track(loop, "added", STW_FLOAT64, &added, 0, NULL);
+        stw_loop_optional(loop, "added", NULL, NULL);
+    }
+    stw_loop_hparams(loop, &(stw_hparam){"name", STW_HPARAM_STRING, .string = "toy"}, 1);
+    stw_loop_fix_hparam(loop, "name");
+    for (int64_t step; stw_loop_next(loop, &step);) {
+        if (step == 0) lazy = malloc(sizeof *lazy), base = 1;
+        assert_non_null(lazy);
+        stw_loop_freeze(loop, "base");
+        *lazy = step == 0 || *lazy == toy_weight(step) ? base * toy_weight(step + 1) : -1;
+    }
+    stw_loop_scalar(loop, "score", -(double)last_step);
+    stw_status *status = stw_loop_finish(loop);
+    if (!status) *weight = *lazy;
+    free(lazy);
+    return status;
 }
 
 static stw_engine *engine;
@@ -151,6 +181,10 @@ TEST(a_loop_without_memory_fails_and_loses_nothing) {
     fail_each_allocation(train_loop);
 }
 
+TEST(nor_does_a_loop_with_lazy_frozen_and_optional_state) {
+    fail_each_allocation(train_changing_loop);
+}
+
 TEST(a_session_without_memory_fails_and_loses_nothing) {
     engine = toy_engine();
     fail_each_allocation(train_session);
@@ -158,4 +192,5 @@ TEST(a_session_without_memory_fails_and_loses_nothing) {
 }
 
 RUN_TESTS(CASE(a_loop_without_memory_fails_and_loses_nothing),
+          CASE(nor_does_a_loop_with_lazy_frozen_and_optional_state),
           CASE(a_session_without_memory_fails_and_loses_nothing))

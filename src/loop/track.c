@@ -1,0 +1,138 @@
+/* Takes the state that a loop is to track, and what the program says about it. */
+#include "base/options.h"
+#include "loop/parts.h"
+#include "state/frozen.h"
+#include "state/optional.h"
+#include "state/pointers.h"
+
+_Static_assert(STW_LOOP_SMALL_BUFFER == STW_SMALL_BUFFER, "the header states the capture's limit");
+
+/* Takes `status`, the result of doing `verb` to the state called `name`. */
+static void conclude(stw_loop *loop, stw_status *status, const char *verb, const char *name) {
+    stw_loop_stick(loop, stw_status_annotate(status, "cannot %s '%s'", verb, name ? name : ""));
+}
+
+static bool is_named(stw_loop *loop, const char *verb, const char *name) {
+    if (!loop || loop->error) return false;
+    if (!stw_is_given(name))
+        conclude(loop, stw_status_format(STW_INVALID_ARGUMENT, "it needs a name"), verb, name);
+    return !loop->error;
+}
+
+static bool is_in_time(stw_loop *loop, const char *verb, const char *name) {
+    if (!is_named(loop, verb, name)) return false;
+    if (stw_loop_is_tracking(loop)) return true;
+    conclude(loop,
+             stw_status_format(STW_FAILED_PRECONDITION,
+                               "track all state before the first stw_loop_next(), which restores "
+                               "it; stw_loop_track_pointer() takes an array that is made later"),
+             verb, name);
+    return false;
+}
+
+/* ---- Buffers that stay in one place ---- */
+
+static void track(stw_loop *loop, stw_state_entry entry) {
+    if (is_in_time(loop, "track", entry.info.name))
+        conclude(loop, stw_state_track_tensor(loop->state, entry), "track", entry.info.name);
+}
+
+void stw_loop_track(stw_loop *loop, const char *name, stw_dtype dtype, void *data, int rank,
+                    const int64_t *dims) {
+    track(loop, (stw_state_entry){{name, dtype, rank, dims}, .data = data});
+}
+
+void stw_loop_track_bytes(stw_loop *loop, const char *name, void *data, size_t size) {
+    stw_loop_track(loop, name, STW_UINT8, data, 1, (int64_t[]){(int64_t)size});
+}
+
+void stw_loop_track_device(stw_loop *loop, const char *name, stw_dtype dtype, int rank,
+                           const int64_t *dims, stw_copy_out_fn *copy_out, stw_copy_in_fn *copy_in,
+                           void *user) {
+    track(loop, (stw_state_entry){{name, dtype, rank, dims}, .copy_out = copy_out, copy_in, user});
+}
+
+/* ---- State that moves ---- */
+
+/* Takes `status`, the result of making the collection. */
+static void track_collection(stw_loop *loop, const char *name,
+                             const stw_state_collection *collection, stw_status *status) {
+    if (!status) status = stw_state_track_collection(loop->state, name, *collection);
+    conclude(loop, status, "track", name);
+}
+
+void stw_loop_track_pointer(stw_loop *loop, const char *name, stw_dtype dtype, void **data,
+                            int rank, const int64_t *dims) {
+    if (!is_in_time(loop, "track", name)) return;
+    stw_state_collection made;
+    const stw_tensor_info info = {name, dtype, rank, dims};
+    track_collection(loop, name, &made, stw_pointer_collection(info, data, &made));
+}
+
+void stw_loop_track_resizable(stw_loop *loop, const char *name, stw_dtype dtype, void **data,
+                              size_t *count, size_t *capacity) {
+    if (!is_in_time(loop, "track", name)) return;
+    stw_state_collection made;
+    track_collection(loop, name, &made,
+                     stw_resizable_collection(dtype, data, count, capacity, &made));
+}
+
+void stw_loop_track_collection(stw_loop *loop, const char *prefix, stw_list_fn *list,
+                               stw_prepare_fn *prepare, void *user) {
+    if (!is_in_time(loop, "track", prefix)) return;
+    track_collection(loop, prefix,
+                     &(stw_state_collection){.is_prefix = true, list, prepare, .user = user},
+                     list ? NULL : stw_status_format(STW_INVALID_ARGUMENT, "`list` is NULL"));
+}
+
+/* ---- About tracked state ---- */
+
+void stw_loop_optional(stw_loop *loop, const char *name, stw_init_fn *init, void *user) {
+    const char *verb = "do without";
+    const stw_default fill = {init, .user = user};
+    if (is_in_time(loop, verb, name))
+        conclude(loop, stw_state_make_optional(loop->state, name, fill), verb, name);
+}
+
+void stw_loop_freeze(stw_loop *loop, const char *name) {
+    if (is_named(loop, "freeze", name))
+        conclude(loop, stw_state_freeze(loop->state, name, loop->has_loaded), "freeze", name);
+}
+
+void stw_loop_drop(stw_loop *loop, const char *name) {
+    if (is_in_time(loop, "drop", name))
+        conclude(loop, stw_state_drop(loop->state, name), "drop", name);
+}
+
+static stw_status *check_is_before_restore(const stw_loop *loop, const char *function) {
+    if (stw_loop_is_tracking(loop)) return NULL;
+    return stw_status_format(STW_FAILED_PRECONDITION, "call %s() before the first stw_loop_next()",
+                             function);
+}
+
+static stw_status *add_restore_callback(stw_loop *loop, stw_restore_callback added) {
+    STW_TRY(check_is_before_restore(loop, "stw_loop_on_restore"));
+    STW_TRY(STW_RESERVE(&loop->on_restore, 1));
+    loop->on_restore.items[loop->on_restore.count++] = added;
+    return NULL;
+}
+
+void stw_loop_on_restore(stw_loop *loop, stw_restore_fn *callback, void *user) {
+    if (loop && callback)
+        stw_loop_stick(loop, add_restore_callback(loop, (stw_restore_callback){callback, user}));
+}
+
+/* ---- Hyperparameters ---- */
+
+void stw_loop_hparams(stw_loop *loop, const stw_hparam *hparams, size_t count) {
+    if (!loop) return;
+    stw_event_writer *writer = loop->output.writer;
+    stw_status *status = writer ? stw_event_writer_hparams(writer, hparams, count) : NULL;
+    stw_loop_stick(loop, status ? status : stw_hparams_give(&loop->hparams, hparams, count));
+}
+
+void stw_loop_fix_hparam(stw_loop *loop, const char *name) {
+    if (!is_named(loop, "fix", name)) return;
+    stw_status *status = check_is_before_restore(loop, __func__);
+    stw_loop_stick(loop, status ? status : stw_names_add(&loop->hparams.fixed, name));
+}

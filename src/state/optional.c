@@ -1,0 +1,64 @@
+#include "state/optional.h"
+
+#include <stdlib.h>
+
+#include <steward/log.h>
+
+static stw_status *mark_collection(stw_state_collection *collection, stw_default fill) {
+    collection->fill = fill;
+    if (fill.init) return NULL;
+    return stw_status_format(STW_INVALID_ARGUMENT,
+                             "'%s' may move or change its size, so it needs an `init` function",
+                             collection->name);
+}
+
+stw_status *stw_state_make_optional(stw_state *state, const char *pattern, stw_default fill) {
+    size_t matches = 0;
+    for (size_t i = 0; i < state->tensor_count; i++) {
+        stw_tracked *tracked = state->tracked.items[i];
+        if (!stw_name_matches(tracked->entry.info.name, pattern)) continue;
+        tracked->is_optional = true;
+        tracked->fill = fill;
+        matches++;
+    }
+    for (size_t i = 0; i < state->collections.count; i++) {
+        if (!stw_name_matches(state->collections.items[i].name, pattern)) continue;
+        STW_TRY(mark_collection(&state->collections.items[i], fill));
+        matches++;
+    }
+    return matches > 0 ? NULL : stw_status_format(STW_NOT_FOUND, "track it first");
+}
+
+stw_status *stw_state_keep_first_values(stw_state *state) {
+    for (size_t i = 0; i < state->tensor_count; i++) {
+        stw_tracked *tracked = state->tracked.items[i];
+        if (!tracked->is_optional || tracked->fill.init || tracked->initial) continue;
+        tracked->initial = malloc(tracked->entry.size + 1);
+        if (!tracked->initial) return stw_out_of_memory();
+        STW_TRY(stw_state_entry_copy_out(&tracked->entry, tracked->initial));
+    }
+    return NULL;
+}
+
+static stw_status *fill(stw_default *self, const char *name, bool is_new_run) {
+    if (self->is_missing)
+        stw_log(STW_LOG_INFO, "the checkpoint lacks the optional '%s', which starts anew", name);
+    bool calls = self->init && (self->is_missing || is_new_run);
+    self->is_missing = false;
+    if (!calls) return NULL;
+    return stw_status_annotate(self->init(self->user, name), "initialising '%s'", name);
+}
+
+stw_status *stw_state_fill_missing(stw_state *state, bool is_new_run) {
+    for (size_t i = 0; i < state->tensor_count; i++) {
+        stw_tracked *tracked = state->tracked.items[i];
+        if (tracked->fill.is_missing && !tracked->fill.init)
+            STW_TRY(stw_state_entry_copy_in(&tracked->entry, tracked->initial));
+        STW_TRY(fill(&tracked->fill, tracked->entry.info.name, is_new_run));
+    }
+    for (size_t i = 0; i < state->collections.count; i++) {
+        stw_state_collection *collection = &state->collections.items[i];
+        STW_TRY(fill(&collection->fill, collection->name, is_new_run));
+    }
+    return NULL;
+}

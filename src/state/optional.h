@@ -1,0 +1,18 @@
+/* Tensors and collections that a checkpoint may lack. */
+#ifndef STW_STATE_OPTIONAL_H
+#define STW_STATE_OPTIONAL_H
+
+#include "state/state.h"
+
+/* Marks all that `pattern` matches. Without `fill.init`, an entry falls back on its first value. */
+STW_MUST_USE stw_status *stw_state_make_optional(stw_state *state, const char *pattern,
+                                                 stw_default fill);
+
+/* Copies those first values. Call it before the first restore. */
+STW_MUST_USE stw_status *stw_state_keep_first_values(stw_state *state);
+
+/* Gives each optional entry that `is_missing` its default, and then clears that flag. For a new
+ * run, all are missing and still have their first values. */
+STW_MUST_USE stw_status *stw_state_fill_missing(stw_state *state, bool is_new_run);
+
+#endif
