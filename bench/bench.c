@@ -48,6 +48,15 @@ double resident_mib(void) {
     return strtod(must_have(strchr(pages, ' ')), NULL) * (double)sysconf(_SC_PAGESIZE) / MIB;
 }
 
+double written_mib(void) {
+    char counts[512] = "";
+    FILE *file = must_have(fopen("/proc/self/io", "r"));
+    must_hold(fread(counts, 1, sizeof counts - 1, file) > 0, "read /proc/self/io");
+    (void)fclose(file);
+    const char *line = must_have(strstr(counts, "wchar:"));
+    return strtod(line + strlen("wchar:"), NULL) / MIB;
+}
+
 static bool exists(const char *pattern) {
     glob_t found;
     bool is_found = glob(pattern, 0, NULL, &found) == 0;

@@ -15,6 +15,7 @@ double now(void);
 void report(const char *name, double value);
 double peak_mib(void);
 double resident_mib(void);
+double written_mib(void); /* by all of the process's threads so far */
 
 /* Returns once a background save of `step` has been committed, and then once it has cleaned up. */
 void wait_for_commit(int64_t step);

@@ -232,6 +232,53 @@ static void marked_batch_saves(const char *argument) {
     time_saves(argument, true, true);
 }
 
+/* ---- Fine-tuning: a step reads 1 GiB, and changes the last 5% ---- */
+
+enum { PARTS = 60, BASE_PARTS = 57 };
+
+static double time_tuning_step(run *self) {
+    size_t part = self->weights.count / PARTS;
+    double start = now();
+    stw_loop_next(self->loop, NULL);
+    self->held_secs = now() - start;
+    stw_loop_loss(self->loop, apply_to_batch(&self->weights));
+    update(
+        &(model){self->weights.values + BASE_PARTS * part, .count = (PARTS - BASE_PARTS) * part});
+    return now() - start;
+}
+
+static void time_tuning_round(run *self, int64_t round) {
+    double usual = 0;
+    for (int i = 0; i < INTERVAL - 3; i++) time_tuning_step(self);
+    for (int i = 0; i < 2; i++) usual += time_tuning_step(self) / 2;
+    double before = written_mib();
+    report("stall", time_tuning_step(self) - usual);
+    report("held", self->held_secs);
+    wait_for_commit((round + 1) * INTERVAL);
+    wait_for_clean_up();
+    report("written_mib", written_mib() - before);
+}
+
+/* The argument says whether the base is "frozen". */
+static void tuning_saves(const char *argument) {
+    run self = {.weights = new_model((size_t)1024 * MIB)};
+    stw_loop_options options = options_for(STW_DEFAULT, INTERVAL);
+    self.loop = supervise(&self.weights, PARTS, &options);
+    for (int i = 0; i < BASE_PARTS && strcmp(argument, "frozen") == 0; i++) {
+        char name[32];
+        (void)snprintf(name, sizeof name, "weights/%d", i);
+        stw_loop_freeze(self.loop, name);
+    }
+    time_tuning_step(&self);
+    wait_for_commit(0);
+    wait_for_clean_up();
+    for (int64_t round = 0; round < SAVE_ROUNDS; round++) time_tuning_round(&self, round);
+    finish(&self);
+    free(self.weights.values);
+}
+
+/* ---- Restores, and whole runs ---- */
+
 /* The first run saves, and the others find it finished. */
 static void restore_often(const model *self, size_t tensors, int rounds) {
     for (int round = 0; round <= rounds; round++) {
@@ -341,6 +388,7 @@ int main(int argc, char **argv) {
         {"saves", saves},
         {"marked_saves", marked_saves},
         {"marked_batch_saves", marked_batch_saves},
+        {"tuning_saves", tuning_saves},
         {"restores", restores},
         {"whole_run", whole_run},
         {"whole_batch_run", whole_batch_run},

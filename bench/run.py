@@ -129,6 +129,14 @@ def marks(bench: Bench) -> None:
         stall_rows(f"Stall for 1 GiB with marks, {name}", bench.loop(job, 1024), 0.1)
 
 
+def frozen(bench: Bench) -> None:
+    ours, plain = bench.loop("tuning_saves", "frozen"), bench.loop("tuning_saves", "plain")
+    work, beside = "1 GiB with 95% frozen", "none frozen"
+    row(f"Written for {work}", ours["written_mib"], beside, plain["written_mib"], 0.06, "MiB")
+    row(f"Stall for {work}", ours["stall"], beside, plain["stall"], 0.1)
+    row("Of that, the wait", ours["held"], beside, plain["held"])
+
+
 def whole_run(bench: Bench) -> None:
     bench.peer("export_weights", 256)
     for name, program, job, most in [
@@ -179,7 +187,8 @@ def growth(bench: Bench) -> None:
 
 
 def main() -> None:
-    groups = {group.__name__: group for group in [steps, saves, marks, whole_run, keras, growth]}
+    order = [steps, saves, marks, frozen, whole_run, keras, growth]
+    groups = {group.__name__: group for group in order}
     build, wanted = Path(sys.argv[1]).resolve(), sys.argv[2:] or list(groups)
     if unknown := set(wanted) - set(groups):
         sys.exit(f"no group {unknown.pop()}; there are {', '.join(groups)}")
