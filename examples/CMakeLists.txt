@@ -9,6 +9,7 @@ function(steward_example name)
 endfunction()
 
 steward_example(perceptron fashion_mnist m)
+steward_example(language_model steward m)
 
 if(TARGET steward_tensorflow)
   steward_example(custom_hook steward_tensorflow fashion_mnist m)

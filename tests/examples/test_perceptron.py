@@ -1,13 +1,11 @@
 import gzip
 import random
-import re
-import signal
 import subprocess
-import time
 
 import numpy as np
 import pytest
 import tensorflow as tf
+from kills import kill_at
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
 STEPS = 9375
@@ -17,11 +15,6 @@ KILLS = 50
 def train(build, logdir):
     command = [build / "examples/perceptron", logdir]
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout
-
-
-def saved_step(logdir):
-    state = logdir / "checkpoint"
-    return int(re.search(r"ckpt-(\d+)", state.read_text())[1]) if state.exists() else -1
 
 
 def weights(logdir):
@@ -57,24 +50,10 @@ def test_tensorflow_reads_weights_that_reach_the_accuracy(straight):
     assert (classes == read("labels-idx1", 8)).mean() == pytest.approx(accuracy, abs=1e-3)
 
 
-def kill_at(build, logdir, step, jitter):
-    """Kills a launch soon after it has saved `step`, or resumed past it."""
-    command = [build / "examples/perceptron", logdir]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        if saved_step(logdir) >= 0:
-            assert "restored" in process.stderr.readline()
-        while saved_step(logdir) < step:
-            assert process.poll() is None
-            time.sleep(0.001)
-        time.sleep(jitter)  # only to vary the moment
-        process.kill()
-    assert process.returncode == -signal.SIGKILL
-
-
 def test_R05_fifty_kills_change_nothing(build, straight, tmp_path):
-    moments = random.Random(5)
+    command, moments = [build / "examples/perceptron", tmp_path], random.Random(5)
     for kill in range(KILLS):
-        kill_at(build, tmp_path, kill * 150, moments.uniform(0, 0.04))
+        kill_at(command, tmp_path, kill * 150, moments.uniform(0, 0.04))
         assert len(list(tmp_path.glob("*.index"))) <= 6
     assert train(build, tmp_path) == f"test accuracy: {straight[1]:.4f}\n"
 
