@@ -61,4 +61,8 @@ STW_MUST_USE stw_status *stw_bundle_equal(const stw_bundle *a, const stw_bundle 
 STW_MUST_USE stw_status *stw_bundle_entry_equal(const stw_bundle *a, const stw_bundle *b,
                                                 const char *name, bool *out);
 
+/* A checksum of an entry's type, shape and bytes, from the index alone. */
+STW_MUST_USE stw_status *stw_bundle_entry_checksum(const stw_bundle *bundle, const char *name,
+                                                   uint32_t *out);
+
 #endif

@@ -133,3 +133,12 @@ stw_status *stw_bundle_entry_equal(const stw_bundle *a, const stw_bundle *b, con
     *out = !status && with.equal;
     return status;
 }
+
+stw_status *stw_bundle_entry_checksum(const stw_bundle *bundle, const char *name, uint32_t *out) {
+    const stw_entry *entry;
+    STW_TRY(stw_bundle_require(bundle, name, &entry));
+    *out = stw_crc32c(entry->info.dtype, entry->dims, (size_t)entry->info.rank * sizeof(int64_t));
+    for (size_t i = 0; i < stw_entry_part_count(entry); i++)
+        *out = stw_crc32c(*out, &stw_entry_part(entry, i)->proto->crc32c, sizeof(uint32_t));
+    return NULL;
+}
