@@ -5,6 +5,7 @@
 
 #include "base/tensor.h"
 #include "checkpoint/checkpoint.h"
+#include "format/crc32c.h"
 #include "state/restore.h"
 
 /* ---- Elements ---- */
@@ -133,5 +134,31 @@ stw_status *stw_checkpoints_compare(const char *const prefixes[2], stw_compariso
     comparison->steps[1] = b.step;
     stw_checkpoint_close(&a);
     stw_checkpoint_close(&b);
+    return status;
+}
+
+/* ---- Checksums ---- */
+
+static stw_status *visit_checksums(const stw_checkpoint *checkpoint, stw_checksum_fn *visit,
+                                   void *user) {
+    const stw_tensor_info *info;
+    for (size_t i = 0; (info = stw_bundle_entry(checkpoint->bundle, i)); i++) {
+        uint32_t checksum = 0;
+        STW_TRY(stw_bundle_entry_checksum(checkpoint->bundle, info->name, &checksum));
+        STW_TRY(visit(user, info->name, checksum));
+    }
+    for (size_t i = 0; i < checkpoint->note->n_state; i++) {
+        const Stw__Note__State *entry = checkpoint->note->state[i];
+        if (!stw_is_own_state(entry->name))
+            STW_TRY(visit(user, entry->name, stw_crc32c(0, entry->value.data, entry->value.len)));
+    }
+    return NULL;
+}
+
+stw_status *stw_checkpoint_checksums(const char *prefix, stw_checksum_fn *visit, void *user) {
+    stw_checkpoint checkpoint;
+    stw_status *status = stw_checkpoint_open(prefix, &checkpoint);
+    if (!status) status = visit_checksums(&checkpoint, visit, user);
+    stw_checkpoint_close(&checkpoint);
     return status;
 }

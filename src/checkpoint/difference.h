@@ -36,4 +36,11 @@ typedef struct stw_comparison {
 STW_SHARED STW_MUST_USE stw_status *stw_checkpoints_compare(const char *const prefixes[2],
                                                             stw_comparison *comparison);
 
+typedef stw_status *stw_checksum_fn(void *user, const char *name, uint32_t checksum);
+
+/* Gives a checksum of each entry that the above compares, for a checkpoint that will be gone by the
+ * time of the comparison. It reads only the index. */
+STW_SHARED STW_MUST_USE stw_status *stw_checkpoint_checksums(const char *prefix,
+                                                             stw_checksum_fn *visit, void *user);
+
 #endif
