@@ -1,5 +1,6 @@
 #include "checkpoint/claims.h"
 
+#include "base/check_mode.h"
 #include "base/fs.h"
 
 typedef struct stw_held_directory {
@@ -47,6 +48,8 @@ stw_status *stw_claim_directory(stw_claims *claims, const char *path, stw_claim 
                                 stw_run_directory **out) {
     *out = NULL;
     STW_TRY(stw_path_check_local(path));
+    stw_path redirected;
+    STW_TRY(stw_check_mode_redirect(&path, &redirected));
     if (claim >= STW_CLAIM_SAVING)
         STW_TRY(stw_status_annotate(stw_fs_make_directories(path),
                                     "cannot use '%s' as a run directory", path));

@@ -3,8 +3,10 @@
 
 #include <stdlib.h>
 
+#include "base/check_mode.h"
 #include "checkpoint/catalog.h"
 #include "checkpoint/checkpoint.h"
+#include "checkpoint/files.h"
 #include "checkpoint/lock.h"
 
 struct stw_checkpoint_list {
@@ -54,6 +56,8 @@ static stw_status *look_for_lock(stw_checkpoint_list *list, const char *director
 
 stw_status *stw_checkpoint_list_read(const char *directory, stw_checkpoint_list **out) {
     *out = NULL;
+    stw_path redirected;
+    STW_TRY(stw_check_mode_find(&directory, "/" STW_STATE_FILE, &redirected));
     stw_checkpoint_list *list = calloc(1, sizeof *list);
     if (!list) return stw_out_of_memory();
     stw_status *status = stw_catalog_read(directory, false, &list->catalog);

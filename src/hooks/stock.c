@@ -1,5 +1,7 @@
 #include "hooks/stock.h"
 
+#include "base/check_mode.h"
+
 STW_DEFINE_INIT(stw_event_options, STW_EVENT_OPTIONS_INIT)
 
 stw_status *stw_stock_hook(const stw_hook_vtable *vtable, void *self, stw_status *outcome,
@@ -23,7 +25,7 @@ stw_status *stw_event_sink_init(stw_event_sink *sink, const stw_event_options *o
     sink->own_writer = whole.writer;
     if (stw_is_given(whole.directory)) {
         STW_TRY(stw_path_check_local(whole.directory));
-        return stw_path_absolute(whole.directory, &sink->directory);
+        return stw_output_path(whole.directory, &sink->directory);
     }
     if (whole.writer || !needs_writer) return NULL;
     return stw_status_format(STW_INVALID_ARGUMENT, "%s needs a directory or a writer", owner);

@@ -2,6 +2,8 @@
 
 #include <steward/log.h>
 
+#include "base/check_mode.h"
+#include "checkpoint/files.h"
 #include "session/engine.h"
 #include "session/saver.h"
 #include "session/session.h"
@@ -97,6 +99,8 @@ static stw_status *load_variables(void *user, const stw_checkpoint *checkpoint) 
 static stw_status *load_prefix(restorer self, const char *prefix, stw_load_fn *load) {
     STW_TRY(stw_path_check_local(prefix));
     if (self.saver->is_empty) return NULL;
+    stw_path redirected;
+    STW_TRY(stw_check_mode_find(&prefix, ".index", &redirected));
     stw_checkpoint checkpoint;
     stw_status *status = stw_checkpoint_open(prefix, &checkpoint);
     if (stw_status_code(status) == STW_NOT_FOUND) {
@@ -123,6 +127,8 @@ stw_status *stw_resume_from_directory(stw_saver *saver, stw_session *session, co
                                       bool *out_found) {
     *out_found = false;
     if (saver->is_empty) return NULL;
+    stw_path redirected;
+    STW_TRY(stw_check_mode_find(&directory, "/" STW_STATE_FILE, &redirected));
     stw_claims *claims = saver->engine->claims;
     stw_run_directory *locked;
     STW_TRY(stw_claim_directory(claims, directory, STW_CLAIM_IF_HELD, &locked));

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/check_mode.h"
 #include "base/fs.h"
 #include "base/options.h"
 #include "checkpoint/catalog.h"
@@ -82,7 +83,8 @@ stw_status *stw_saver_save(stw_saver *saver, stw_session *session, const char *p
     if (out_prefix) *out_prefix = NULL;
     stw_save_options whole = STW_SAVE_OPTIONS_INIT;
     STW_TRY(STW_READ_OPTIONS(&whole, options));
-    stw_path directory;
+    stw_path redirected, directory;
+    STW_TRY(stw_check_mode_redirect(&path, &redirected));
     STW_TRY(find_parent(path, &directory));
     if (saver->is_empty) return NULL;
 

@@ -1,7 +1,9 @@
 #include "session/session.h"
 
 #include <stdlib.h>
+#include <string.h>
 
+#include "base/check_mode.h"
 #include "base/options.h"
 #include "session/engine.h"
 
@@ -22,6 +24,8 @@ stw_status *stw_session_create(stw_engine *engine, const stw_session_config *con
     *out = NULL;
     stw_session_config whole = STW_SESSION_CONFIG_INIT;
     STW_TRY(STW_READ_OPTIONS(&whole, config));
+    if (whole.target && strstr(whole.target, "://"))
+        STW_TRY(stw_check_mode_refuse("use the server", whole.target));
     return engine->vtable.create_session(engine->self, engine, &whole, out);
 }
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/check_mode.h"
 #include "base/fs.h"
 #include "summary/writer.h"
 
@@ -59,7 +60,7 @@ stw_status *stw_event_logs_open(stw_event_logs *logs, const char *directory,
     *out = NULL;
     stw_path absolute;
     STW_TRY(stw_path_check_local(directory));
-    STW_TRY(stw_path_absolute(directory, &absolute));
+    STW_TRY(stw_output_path(directory, &absolute));
     pthread_mutex_lock(&logs->mutex);
     *out = find_ours(logs, absolute.text);
     stw_status *status = *out ? NULL : add_ours(logs, directory, false, out);

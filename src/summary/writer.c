@@ -11,6 +11,7 @@
 
 #include <steward/log.h>
 
+#include "base/check_mode.h"
 #include "base/clock.h"
 #include "base/options.h"
 #include "base/path.h"
@@ -462,7 +463,7 @@ static stw_status *start(stw_event_writer *writer, const char *logdir) {
     STW_TRY(STW_RESERVE(&writer->pending, BUFFER_SIZE));
     STW_TRY(STW_RESERVE(&writer->writing, BUFFER_SIZE));
     STW_TRY(stw_path_check_local(logdir));
-    STW_TRY(stw_path_absolute(logdir, &writer->stream.directory));
+    STW_TRY(stw_output_path(logdir, &writer->stream.directory));
     STW_TRY(make_directory(writer));
     STW_TRY(stw_event_writer_reopen(writer));
     return stw_thread_spawn(run_flusher, writer, &writer->flusher);

@@ -10,6 +10,7 @@
 
 #include <steward/log.h>
 
+#include "base/check_mode.h"
 #include "base/fs.h"
 #include "base/path.h"
 #include "base/tensor.h"
@@ -196,6 +197,8 @@ static stw_status *check_target(const char *target) {
 
 static stw_status *choose_paths(exporter *self, const char *directory) {
     STW_TRY(stw_path_check_local(directory));
+    stw_path redirected;
+    STW_TRY(stw_check_mode_redirect(&directory, &redirected));
     int length = (int)strlen(directory);
     while (length > 1 && directory[length - 1] == '/') length--;
     STW_TRY(stw_path_format(&self->target, "%.*s", length, directory));

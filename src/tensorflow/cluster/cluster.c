@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/check_mode.h"
 #include "base/options.h"
 #include "tensorflow/cluster/tf_config.h"
 
@@ -190,6 +191,8 @@ stw_status *stw_cluster_create(const stw_cluster_options *options, stw_cluster *
     if (!cluster) return stw_out_of_memory();
     *cluster = (stw_cluster){.options = STW_CLUSTER_OPTIONS_INIT};
     stw_status *status = fill(cluster, options);
+    if (!status && cluster->count > 0)
+        status = stw_check_mode_refuse("join the cluster of", "TF_CONFIG");
     if (status || cluster->count == 0)
         stw_cluster_destroy(cluster);
     else
