@@ -6,6 +6,7 @@
 
 #include <steward/log.h>
 
+#include "base/check_mode.h"
 #include "base/clock.h"
 #include "base/options.h"
 #include "base/thread.h"
@@ -24,7 +25,7 @@ stw_status *stw_checkpointer_init(stw_checkpointer *self, const stw_save_policy 
     if (retention->keep < 0 || !(retention->keep_every_secs >= 0) || retention->keep_best < 1)
         return stw_status_format(STW_INVALID_ARGUMENT, "`keep` and `keep_every_hours` must be 0 or "
                                                        "more, and `keep_best` 1 or more");
-    STW_TRY(stw_path_absolute(policy->directory, &self->directory));
+    STW_TRY(stw_output_path(policy->directory, &self->directory));
     STW_TRY(stw_path_format(&self->unsuffixed, "%s/%s", policy->directory, policy->basename));
     if (stw_is_given(retention->best_metric))
         STW_TRY(stw_copy_text(retention->best_metric, &self->best_metric));
