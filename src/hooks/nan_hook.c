@@ -1,6 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/check_mode.h"
 #include "hooks/stock.h"
 
 typedef struct {
@@ -59,7 +60,8 @@ static stw_status *after_run(void *user, stw_context *context, const stw_run *re
     if (!loss) return NULL;
     double mean = stw_mean_of(loss);
     STW_TRY(judge(self, context, mean, context->life->step));
-    return self->report ? stw_context_report(context, "loss", mean) : NULL;
+    if (self->report) return stw_context_report(context, "loss", mean);
+    return stw_check_mode_report_value(context->life, "loss", mean);
 }
 
 static stw_status *on_report(void *user, stw_context *context, const char *name, double value,

@@ -16,6 +16,7 @@
 
 #include <steward/log.h>
 
+#include "base/check_mode.h"
 #include "base/options.h"
 #include "lifecycle/preemption.h"
 #include "lifecycle/retry.h"
@@ -56,7 +57,20 @@ stw_status *stw_lifecycle_init(stw_lifecycle *life, const stw_safety *safety, do
     return stw_status_format(STW_INVALID_ARGUMENT, "stop_grace_secs must be 0 or more");
 }
 
+/* The end of the input comes before a step has changed anything. */
+static bool is_failure(const stw_lifecycle *life, const stw_status *outcome) {
+    return outcome && !stw_status_in(outcome, life->clean_stop_codes);
+}
+
+/* `steward check` kills the program here, before it goes on to use the result. */
+static stw_status *report_end(const stw_lifecycle *life, const stw_status *outcome) {
+    if (is_failure(life, outcome) && stw_status_code(outcome) != STW_PREEMPTED)
+        return stw_check_mode_report(life, STW_CHECK_FAILED, 0, stw_status_message(outcome));
+    return stw_check_mode_report(life, STW_CHECK_ENDED, 0, "");
+}
+
 stw_status *stw_lifecycle_close(stw_lifecycle *life, stw_status *outcome, bool may_be_ahead) {
+    outcome = stw_status_first(outcome, report_end(life, outcome));
     life->is_closing = true;
     stw_lifecycle_wake(life);
     bool is_finished = stw_lifecycle_is_finished(life);
@@ -90,6 +104,7 @@ void stw_lifecycle_loaded(stw_lifecycle *life, int64_t step) {
 
 static stw_status *admit_step(stw_lifecycle *life) {
     STW_TRY(stw_watchdog_enter(&life->watchdog));
+    STW_TRY(stw_check_mode_report(life, STW_CHECK_STEP, 0, ""));
     if (stw_lifecycle_is_finished(life))
         return stw_status_format(STW_FAILED_PRECONDITION,
                                  "Run called even after should_stop requested: leave the loop, or "
@@ -106,11 +121,6 @@ stw_status *stw_lifecycle_begin_step(stw_lifecycle *life) {
     life->changes++;
     stw_lifecycle_move(life, STW_BEGIN_STEP);
     return NULL;
-}
-
-/* The end of the input comes before a step has changed anything. */
-static bool is_failure(const stw_lifecycle *life, const stw_status *outcome) {
-    return outcome && !stw_status_in(outcome, life->clean_stop_codes);
 }
 
 void stw_lifecycle_end_run(stw_lifecycle *life, const stw_status *outcome) {
@@ -165,7 +175,8 @@ stw_status *stw_lifecycle_take_value(stw_lifecycle *life, const char *name, doub
         return stw_status_format(STW_INVALID_ARGUMENT, "a reported value needs a name");
     stw_lifecycle_wake(life);
     if (strcmp(name, "loss") == 0) stw_losses_add(&life->losses, value);
-    return NULL;
+    /* One that comes between two steps is lost by any kill, so it would never match. */
+    return life->phase == STW_STEPPING ? stw_check_mode_report_value(life, name, value) : NULL;
 }
 
 stw_status *stw_check_loss(double loss, int64_t step) {

@@ -1,5 +1,6 @@
 #include "lifecycle/saving.h"
 
+#include "base/check_mode.h"
 #include "checkpoint/room.h"
 #include "lifecycle/preemption.h"
 
@@ -18,12 +19,40 @@ static void expect_save(stw_lifecycle *life, const stw_checkpointer *checkpointe
     stw_watchdog_expect_save(&life->watchdog, checkpointer->stall_secs + rest);
 }
 
+/* ---- Under `steward check`, every step is saved, and the command reads each checkpoint. ---- */
+
+static stw_status *start_check(stw_lifecycle *life, stw_checkpointer *checkpointer,
+                               bool is_restored) {
+    stw_save_policy *policy = &checkpointer->policy;
+    checkpointer->timer = (stw_timer){.every_steps = 1, .every_secs = STW_DEFAULT};
+    policy->is_adaptive = policy->retention.is_by_age = false;
+    policy->snapshot_limit = 0;
+    policy->retention.keep = policy->retention.keep_best = 1;
+    policy->retention.keep_every_secs = 0;
+    life->safety.save_retry_secs = 0;
+    return stw_check_mode_report(life, is_restored ? STW_CHECK_RESTORED : STW_CHECK_STARTED,
+                                 life->step, policy->directory);
+}
+
+static stw_status *report_to_check(const stw_lifecycle *life, const stw_checkpointer *checkpointer,
+                                   bool was_saved) {
+    if (!was_saved && stw_checkpointer_has(checkpointer, moment_of(life)))
+        STW_TRY(stw_check_mode_report(life, STW_CHECK_SAVED, life->step,
+                                      checkpointer->policy.directory));
+    /* A session's program may go on for long before it closes. */
+    return stw_lifecycle_is_finished(life) ? stw_check_mode_report(life, STW_CHECK_ENDED, 0, "")
+                                           : NULL;
+}
+
+/* ---- Saving ---- */
+
 stw_status *stw_lifecycle_start_saving(stw_lifecycle *life, stw_checkpointer *checkpointer,
                                        size_t size, const stw_ending *stored) {
     /* A save that found NaN, or may yet work, was of steps that are now undone. */
     stw_status *earlier = stw_checkpointer_collect(checkpointer, true);
     if (earlier && !stw_status_is_nan(earlier) && !checkpointer->may_pass) return earlier;
     stw_status_free(earlier);
+    if (stw_is_in_check_mode()) STW_TRY(start_check(life, checkpointer, stored != NULL));
 
     stw_moment moment = moment_of(life);
     if (stored) moment.ending = *stored;
@@ -119,7 +148,9 @@ static stw_status *checkpoint(stw_lifecycle *life, stw_checkpointer *checkpointe
 stw_status *stw_lifecycle_checkpoint(stw_lifecycle *life, stw_checkpointer *checkpointer,
                                      bool is_forced) {
     if (!stw_lifecycle_is_at_rest(life)) return NULL;
+    bool was_saved = stw_checkpointer_has(checkpointer, moment_of(life));
     stw_status *status = checkpoint(life, checkpointer, is_forced);
+    if (!status && stw_is_in_check_mode()) status = report_to_check(life, checkpointer, was_saved);
     expect_save(life, checkpointer);
     if (stw_status_is_nan(status)) stw_lifecycle_move(life, STW_FAIL);
     return status;

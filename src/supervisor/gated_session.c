@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/check_mode.h"
 #include "base/clock.h"
 #include "hooks/stock.h"
 #include "session/coordinator.h"
@@ -133,6 +134,10 @@ static stw_status *leave(gated_session *self, int *count, stw_status *outcome, b
     pthread_mutex_lock(&self->mutex);
     --*count;
     if (!was_refused) tell_lifecycle(self, count == &self->brackets, outcome);
+    if (!outcome && stw_is_in_check_mode()) {
+        outcome = stw_check_mode_report(&self->life, STW_CHECK_STEP, 0, "");
+        self->owes_save = true;
+    }
     if (self->owes_save && is_idle(self)) outcome = stw_status_first(outcome, save_now(self));
     pthread_cond_broadcast(&self->changed);
     pthread_mutex_unlock(&self->mutex);
@@ -158,8 +163,10 @@ static stw_status *run_and_check(gated_session *self, stw_run *run) {
         stw_watchdog_after_run(&self->life.watchdog, stw_session_execute(self->base.inner, run)));
     for (size_t i = 0; self->loss && i < run->call.count; i++) {
         const stw_binding *binding = &run->call.bindings[i];
-        if (binding->endpoint == self->loss && binding->output)
-            STW_TRY(stw_check_loss(stw_mean_of(binding->output), -1));
+        if (binding->endpoint != self->loss || !binding->output) continue;
+        double loss = stw_mean_of(binding->output);
+        STW_TRY(stw_check_loss(loss, -1));
+        STW_TRY(stw_check_mode_report_value(&self->life, "loss", loss));
     }
     return NULL;
 }
