@@ -17,6 +17,7 @@ int stw_cli_train(int argc, char **argv);
 int stw_cli_inspect(int argc, char **argv);
 int stw_cli_verify(int argc, char **argv);
 int stw_cli_diff(int argc, char **argv);
+int stw_cli_check(int argc, char **argv);
 int stw_cli_export(int argc, char **argv);
 int stw_cli_rewind(int argc, char **argv);
 int stw_cli_serve(int argc, char **argv);

@@ -19,7 +19,7 @@ typedef struct {
 static const subcommand subcommands[] = {
     {"train", stw_cli_train}, {"inspect", stw_cli_inspect}, {"verify", stw_cli_verify},
     {"diff", stw_cli_diff},   {"export", stw_cli_export},   {"rewind", stw_cli_rewind},
-    {"serve", stw_cli_serve}, {"launch", stw_cli_launch},
+    {"serve", stw_cli_serve}, {"launch", stw_cli_launch},   {"check", stw_cli_check},
 };
 
 static const char help[] =
@@ -29,6 +29,7 @@ static const char help[] =
     "  inspect   Show a model, checkpoint, run directory or event file\n"
     "  verify    Check every checksum\n"
     "  diff      Name the tensors that differ between two checkpoints\n"
+    "  check     Find out whether a program resumes exactly\n"
     "  export    Write a SavedModel with a run's weights\n"
     "  rewind    Take a run back to one of its checkpoints\n"
     "  serve     Run one task's server in a cluster\n"

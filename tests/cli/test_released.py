@@ -247,6 +247,11 @@ def test_a_built_loop_resumes_its_killed_run_with_todays_libraries(here, release
     assert tensors("run") == tensors("unbroken")
 
 
+def test_a_check_kills_a_built_loop_whose_library_ignores_it(here, release):
+    done = here("check", "--", release.examples / "perceptron", "run", status=1)
+    assert "opened its real run" in done.stderr
+
+
 def test_a_run_whose_input_ended_stays_ended(here, release, build):
     command = [
         "train",
