@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorflow as tf
-from kills import kill_at
+from support.kills import kill_at
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -17,7 +17,7 @@ KILLS = 50
 
 def write_texts(folder, sizes):
     chance = random.Random(1)
-    words = "the a cat dog bird sees hears chases sleeps and then under over tree house".split()
+    words = ["the", "a", "cat", "dog", "sees", "hears", "sleeps", "and", "under", "tree", "house"]
     paths = [folder / f"part-{i}.txt" for i in range(len(sizes))]
     for path, size in zip(paths, sizes, strict=True):
         path.write_text(" ".join(chance.choices(words, k=size))[:size])

@@ -5,7 +5,7 @@ import subprocess
 import numpy as np
 import pytest
 import tensorflow as tf
-from kills import kill_at
+from support.kills import kill_at
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
 STEPS = 9375

@@ -243,7 +243,37 @@ TEST(a_change_to_moving_state_before_the_evaluation_is_noticed) {
     assert_error(stw_loop_finish(loop), STW_FAILED_PRECONDITION, "had changed 'w'");
 }
 
-RUN_TESTS(CASE(swapped_buffers_resume_and_warm_start),
+static stw_status *train_with_hook(stw_hook *hook) {
+    double weight = 0, *pointer = &weight;
+    stw_loop_options options = loop_options(2);
+    options.hooks = &hook;
+    options.hook_count = 1;
+    stw_loop *loop = stw_loop_create(&options);
+    stw_loop_track_pointer(loop, "w", STW_FLOAT64, (void **)&pointer, 0, NULL);
+    while (stw_loop_next(loop, NULL)) weight++;
+    stw_status *status = stw_loop_finish(loop);
+    stw_hook_destroy(hook);
+    return status;
+}
+
+TEST(a_hook_can_neither_fetch_nor_save_moving_state) {
+    stw_hook *hook;
+    stw_checkpoint_options saving = STW_CHECKPOINT_OPTIONS_INIT;
+    saving.directory = "other";
+    saving.every_steps = 1;
+    assert_ok(stw_checkpoint_hook(&saving, &hook));
+    assert_error(train_with_hook(hook), STW_UNIMPLEMENTED, "cannot reach state that moves");
+
+    stw_logging_options logging = STW_LOGGING_OPTIONS_INIT;
+    logging.tensors = (const char *[]){"w"};
+    logging.tensor_count = 1;
+    logging.every_secs = 1;
+    assert_ok(stw_logging_hook(&logging, &hook));
+    assert_error(train_with_hook(hook), STW_UNIMPLEMENTED, "'w' may move");
+}
+
+RUN_TESTS(CASE(a_hook_can_neither_fetch_nor_save_moving_state),
+          CASE(swapped_buffers_resume_and_warm_start),
           CASE(a_lazy_array_is_made_by_a_resume_only_if_it_was_there),
           CASE(going_back_to_before_a_lazy_array_frees_it),
           CASE(a_lazy_array_of_another_shape_is_refused),
