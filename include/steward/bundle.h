@@ -13,8 +13,14 @@ STW_BEGIN_DECLS
 typedef struct stw_bundle stw_bundle;
 
 /* Reads the index, and checks that every shard is there and long enough. The caller owns the
- * bundle, which stays readable if its files are deleted. Thread-safe. */
+ * bundle, which stays readable if its files are deleted. Thread-safe.
+ *
+ * `prefix` may also be safetensors: a file, the index of a sharded model, or a folder with
+ * model.safetensors or its index. A tensor there of a type that Steward lacks has STW_NO_DTYPE. */
 STW_API STW_MUST_USE stw_status *stw_bundle_open(const char *prefix, stw_bundle **out);
+
+/* If so it has no checksums, and the calls that verify a tensor only read it. Thread-safe. */
+STW_API bool stw_bundle_is_safetensors(const stw_bundle *bundle);
 
 /* Takes and frees the bundle, once no other thread uses it. */
 STW_API void stw_bundle_close(stw_bundle *bundle);

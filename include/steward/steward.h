@@ -13,6 +13,7 @@
 #include <steward/queue_runner.h>
 #include <steward/record_reader.h>
 #include <steward/run_directory.h>
+#include <steward/safetensors.h>
 #include <steward/state.h>
 #include <steward/supervisor.h>
 #include <steward/training_session.h>

@@ -73,8 +73,14 @@ typedef struct {
     bool equal;
 } comparison;
 
+/* Types that Steward lacks have one number, and are told apart by their names in safetensors. */
+static bool have_one_type(const stw_entry *a, const stw_entry *b) {
+    if (!a->safetensors_type || !b->safetensors_type) return a->info.dtype == b->info.dtype;
+    return strcmp(a->safetensors_type, b->safetensors_type) == 0;
+}
+
 static bool look_alike(const stw_entry *a, const stw_entry *b) {
-    return stw_key_compare(a->key, b->key) == 0 && a->info.dtype == b->info.dtype &&
+    return stw_key_compare(a->key, b->key) == 0 && have_one_type(a, b) &&
            a->info.rank == b->info.rank &&
            memcmp(a->dims, b->dims, (size_t)a->info.rank * sizeof *a->dims) == 0 &&
            a->proto->n_slices == b->proto->n_slices && a->proto->size == b->proto->size &&

@@ -24,6 +24,7 @@ typedef struct stw_entry {
     const stw_status *damage;        /* of a frozen shard, in place of `shard` */
     const struct stw_entry **slices; /* [proto->n_slices] */
     const Stw__BundleSlice *place;   /* of a slice, in its variable */
+    const char *safetensors_type;    /* as "F32", if it is from that format and has no checksum */
     int64_t dims[];                  /* and after them the key, with a NUL */
 } stw_entry;
 
@@ -35,6 +36,7 @@ struct stw_bundle {
     STW_ARRAY(stw_file *) shards; /* NULL where no entry needs one */
     size_t frozen_count;
     stw_status *frozen_damage;
+    bool is_safetensors;
 };
 
 /* The entries that hold an entry's bytes: its slices, or else itself. */

@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "base/proto.h"
 #include "format/bundle_index.h"
+#include "format/safetensors.h"
 
 /* ---- When there is no index ---- */
 
@@ -142,9 +143,12 @@ static stw_status *load(stw_bundle *bundle, const char *prefix) {
 static stw_status *open_bundle(const char *prefix, bool is_lenient, stw_bundle **out) {
     *out = NULL;
     STW_TRY(stw_path_check_local(prefix));
+    stw_path safetensors;
+    STW_TRY(stw_safetensors_find(prefix, &safetensors));
     stw_bundle *bundle = calloc(1, sizeof *bundle);
     if (!bundle) return stw_out_of_memory();
-    stw_status *status = load(bundle, prefix);
+    stw_status *status =
+        *safetensors.text ? stw_safetensors_load(bundle, safetensors.text) : load(bundle, prefix);
     if (!status && !is_lenient) status = stw_status_clone(bundle->frozen_damage);
     if (status)
         stw_bundle_close(bundle);

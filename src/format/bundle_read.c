@@ -76,6 +76,10 @@ static stw_status *find_readable(const stw_bundle *bundle, const char *name,
     STW_TRY(stw_bundle_require(bundle, name, out));
     const stw_entry *entry = *out;
     STW_TRY(stw_status_clone(entry->damage));
+    if (entry->safetensors_type && entry->info.dtype == STW_NO_DTYPE)
+        return stw_status_format(STW_UNIMPLEMENTED,
+                                 "'%s' in '%s' has the type %s, which Steward lacks", name,
+                                 bundle->index_path, entry->safetensors_type);
     if (stw_dtype_size(entry->info.dtype) == 0)
         return stw_status_format(
             STW_UNIMPLEMENTED, "'%s' in '%s' has type %d (%s), which only TensorFlow can decode",

@@ -85,10 +85,10 @@ static stw_status *read_chunks(const stw_entry *entry, char *memory, bool scratc
         size_t count = size - at < STW_CHUNK_SIZE ? (size_t)(size - at) : STW_CHUNK_SIZE;
         char *chunk = scratch ? memory : memory + at;
         STW_TRY(stw_file_read(entry->shard, (uint64_t)entry->proto->offset + at, chunk, count));
-        check_chunk(&check, chunk, count);
+        if (!entry->safetensors_type) check_chunk(&check, chunk, count);
         if (visit) STW_TRY(visit(user, at, chunk, count));
     }
-    if (passed(&check)) return NULL;
+    if (entry->safetensors_type || passed(&check)) return NULL;
     stw_status *status =
         stw_damaged(entry->shard, "the tensor '%s' fails its checksum", entry->info.name);
     return entry->is_frozen ? stw_status_annotate(status, STW_FROZEN_DAMAGE) : status;

@@ -132,8 +132,18 @@ static stw_status *put_chunk(void *data_writer, uint64_t at, const char *data, s
     return stw_data_writer_put(data_writer, data, size, NULL);
 }
 
+/* An entry of safetensors has no row or checksum to pass through. */
+static stw_status *add_anew(stw_bundle_writer *writer, const stw_bundle *source, const char *name) {
+    stw_tensor *tensor;
+    STW_TRY(stw_bundle_read(source, name, &tensor));
+    stw_status *status = add_tensor(writer, name, tensor, false, NULL);
+    stw_tensor_destroy(tensor);
+    return status;
+}
+
 static stw_status *copy_entry(stw_bundle_writer *writer, const stw_bundle *source,
                               const char *name) {
+    if (source->is_safetensors) return add_anew(writer, source, name);
     STW_TRY(check_name(writer, name));
     const stw_entry *entry;
     STW_TRY(stw_bundle_require(source, name, &entry));
