@@ -75,7 +75,7 @@ STW_API STW_MUST_USE stw_status *stw_saver_adopt(stw_saver *saver, const char *p
 /* Starts some variables from another run's values. */
 typedef struct stw_warm_start {
     size_t struct_size;
-    const char *path; /* a checkpoint's prefix, a run directory or a SavedModel */
+    const char *path; /* a checkpoint's prefix, a run directory, a SavedModel or safetensors */
     /* With NULL, a Keras model takes its weights, layer by layer. Another model takes every
      * variable that the checkpoint has, except the global step and any whose name is
      * "learning_rate" or ends in "/learning_rate". */
@@ -89,6 +89,14 @@ typedef struct stw_warm_start {
     size_t skip_count;
     const char *const *rename; /* [rename_count] each as "LAYER=ITS NAME IN THE SOURCE" */
     size_t rename_count;
+
+    /* Which of the source's tensors are on offer, and a prefix to take off their names, as in
+     * stw_safetensors_options. A Keras model takes these only with safetensors. */
+    const char *const *include; /* [include_count] */
+    size_t include_count;
+    const char *const *exclude; /* [exclude_count] */
+    size_t exclude_count;
+    const char *strip_prefix;
 } stw_warm_start;
 
 #define STW_WARM_START_INIT STW_INIT_EMPTY(stw_warm_start)

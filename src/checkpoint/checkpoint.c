@@ -38,15 +38,24 @@ static stw_status *read_step_and_time(stw_checkpoint *checkpoint) {
     return NULL;
 }
 
-stw_status *stw_checkpoint_open(const char *prefix, stw_checkpoint *out) {
+stw_status *stw_checkpoint_open_weights(const char *path, stw_checkpoint *out) {
     *out = (stw_checkpoint){.step = -1};
-    STW_TRY(stw_path_format(&out->prefix, "%s", prefix));
-    STW_TRY(stw_bundle_open_leniently(prefix, &out->bundle));
+    STW_TRY(stw_path_format(&out->prefix, "%s", path));
+    STW_TRY(stw_bundle_open_leniently(path, &out->bundle));
     STW_TRY(read_note(out));
+    if (stw_bundle_is_safetensors(out->bundle)) return NULL;
     const Stw__Note__End *end = out->note->end;
     if (end && end->reason <= STW_RUN_STOPPED)
         out->ending = (stw_ending){(stw_run_end)end->reason, end->last_step, .goal = end->goal};
     return read_step_and_time(out);
+}
+
+stw_status *stw_checkpoint_open(const char *prefix, stw_checkpoint *out) {
+    STW_TRY(stw_checkpoint_open_weights(prefix, out));
+    if (!stw_bundle_is_safetensors(out->bundle)) return NULL;
+    return stw_status_format(STW_INVALID_ARGUMENT,
+                             "'%s' is safetensors, and not a checkpoint: warm-start from it",
+                             prefix);
 }
 
 stw_status *stw_checkpoint_open_in(const char *directory, const char *name, stw_checkpoint *out) {

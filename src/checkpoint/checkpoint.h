@@ -34,7 +34,11 @@ typedef struct stw_checkpoint {
 /* Close `out` whether this fails or not. */
 STW_SHARED STW_MUST_USE stw_status *stw_checkpoint_open(const char *prefix, stw_checkpoint *out);
 
-/* The same by name. While a checkpoint is being replaced, this opens its previous generation. */
+/* The same, but `path` may also be safetensors, which have an empty note, no step and no time. */
+STW_MUST_USE stw_status *stw_checkpoint_open_weights(const char *path, stw_checkpoint *out);
+
+/* stw_checkpoint_open() by name. While a checkpoint is being replaced, this opens its previous
+ * generation. */
 STW_MUST_USE stw_status *stw_checkpoint_open_in(const char *directory, const char *name,
                                                 stw_checkpoint *out);
 

@@ -126,8 +126,8 @@ static void compare_notes(stw_comparison *self, const Stw__Note *a, const Stw__N
 
 stw_status *stw_checkpoints_compare(const char *const prefixes[2], stw_comparison *comparison) {
     stw_checkpoint a = {0}, b = {0};
-    stw_status *status = stw_checkpoint_open(prefixes[0], &a);
-    if (!status) status = stw_checkpoint_open(prefixes[1], &b);
+    stw_status *status = stw_checkpoint_open_weights(prefixes[0], &a);
+    if (!status) status = stw_checkpoint_open_weights(prefixes[1], &b);
     if (!status) status = compare_tensors(comparison, a.bundle, b.bundle);
     if (!status) compare_notes(comparison, a.note, b.note);
     comparison->steps[0] = a.step;

@@ -1,12 +1,13 @@
 #include "checkpoint/warm_start.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include <steward/log.h>
 
 #include "base/fs.h"
 #include "base/options.h"
-#include "checkpoint/fallback.h"
+#include "format/safetensors.h"
 
 STW_DEFINE_INIT(stw_warm_start, STW_WARM_START_INIT)
 
@@ -31,19 +32,41 @@ static stw_status *load_list(const warm_start *self, const stw_warm_start *list,
     return NULL;
 }
 
-static stw_status *match_variables(const stw_warm_target *target, const stw_bundle *bundle,
-                                   stw_names *out) {
+/* The variables to load, and their names in the source. */
+typedef struct {
+    stw_names variables, keys;
+} matches;
+
+/* Other programs do not add the ending that TensorFlow gives an object's key. */
+static stw_status *find_offer(const stw_selection *offers, bool is_safetensors, const char *key,
+                              const stw_tensor_info **out) {
+    const char *ending = is_safetensors ? strstr(key, "/.ATTRIBUTES/VARIABLE_VALUE") : NULL;
+    if ((*out = stw_selection_find(offers, key)) || !ending) return NULL;
+    char *plain = strndup(key, (size_t)(ending - key));
+    if (!plain) return stw_out_of_memory();
+    *out = stw_selection_find(offers, plain);
+    free(plain);
+    return NULL;
+}
+
+static stw_status *match_variables(const stw_warm_target *target, const stw_bundle *source,
+                                   const stw_selection *offers, matches *out) {
     const char *name, *key;
     for (size_t i = 0; (name = target->variable(target->user, i, &key)); i++) {
         if (!key || stw_is_learning_rate(name)) continue;
-        if (stw_bundle_find(bundle, key))
-            STW_TRY(stw_names_add(out, name));
-        else
+        const stw_tensor_info *offer;
+        STW_TRY(find_offer(offers, stw_bundle_is_safetensors(source), key, &offer));
+        if (!offer) {
             stw_log(STW_LOG_WARNING, "the warm start has no '%s', so '%s' starts cold", key, name);
+            continue;
+        }
+        STW_TRY(stw_names_add(&out->variables, name));
+        STW_TRY(stw_names_add(&out->keys, offer->name));
     }
-    if (out->count > 0) return NULL;
-    return stw_status_format(
-        STW_NOT_FOUND, "it has none of the model's variables: give their names in it as keys");
+    if (out->variables.count > 0) return NULL;
+    return stw_status_format(STW_NOT_FOUND,
+                             "it has none of the model's variables: give their names in it as "
+                             "keys, or a prefix to strip from its names");
 }
 
 static bool names_layers(const stw_warm_start *options) {
@@ -54,16 +77,22 @@ static stw_status *load_by_keys(const warm_start *self, const stw_checkpoint *ch
     if (names_layers(&self->options))
         return stw_status_format(STW_INVALID_ARGUMENT,
                                  "only a Keras model has layers to skip or rename");
-    stw_names names = {0};
-    stw_status *status = match_variables(&self->target, checkpoint->bundle, &names);
-    const stw_warm_start all = {.variables = (const char *const *)names.items,
-                                .variable_count = names.count};
+    stw_selection offers = {0};
+    matches found = {0};
+    stw_status *status = stw_selection_add_bundle(&offers, checkpoint->bundle);
+    if (!status) status = stw_selection_filter(&offers, STW_NAME_FILTER(&self->options));
+    if (!status) status = match_variables(&self->target, checkpoint->bundle, &offers, &found);
+    const stw_warm_start all = {.variables = (const char *const *)found.variables.items,
+                                .keys = (const char *const *)found.keys.items,
+                                .variable_count = found.variables.count};
     if (!status) status = load_list(self, &all, checkpoint);
-    stw_names_free(&names);
+    stw_names_free(&found.variables);
+    stw_names_free(&found.keys);
+    free(offers.items);
     return status;
 }
 
-static stw_status *load(void *user, const stw_checkpoint *checkpoint) {
+static stw_status *load_variables(void *user, const stw_checkpoint *checkpoint) {
     const warm_start *self = user;
     if (self->options.variables) return load_list(self, &self->options, checkpoint);
     bool is_done = false;
@@ -73,33 +102,42 @@ static stw_status *load(void *user, const stw_checkpoint *checkpoint) {
     return is_done ? NULL : load_by_keys(self, checkpoint);
 }
 
-static stw_status *load_if_there(warm_start *self, const char *suffix, bool *out_found) {
-    stw_path path;
-    STW_TRY(stw_path_format(&path, "%s%s.index", self->options.path, suffix));
-    STW_TRY(stw_fs_exists(path.text, out_found));
-    if (!*out_found) return NULL;
+/* Gives "" unless `path` stands for one checkpoint. */
+static stw_status *find_single(const char *path, stw_path *out) {
+    static const char *const suffixes[] = {"", "/variables/variables"};
+    for (size_t i = 0; i < STW_COUNT(suffixes); i++) {
+        bool exists;
+        STW_TRY(stw_path_format(out, "%s%s.index", path, suffixes[i]));
+        STW_TRY(stw_fs_exists(out->text, &exists));
+        if (exists) return stw_path_format(out, "%s%s", path, suffixes[i]);
+    }
+    return stw_safetensors_find(path, out);
+}
 
-    STW_TRY(stw_path_format(&path, "%s%s", self->options.path, suffix));
+static stw_status *load_single(const char *path, stw_load_fn *load, void *user) {
     stw_checkpoint checkpoint;
-    stw_status *status = stw_checkpoint_open(path.text, &checkpoint);
-    if (!status) status = load(self, &checkpoint);
+    stw_status *status = stw_checkpoint_open_weights(path, &checkpoint);
+    if (!status) status = load(user, &checkpoint);
     stw_checkpoint_close(&checkpoint);
     return status;
 }
 
-static stw_status *find_and_load(warm_start *self) {
+stw_status *stw_load_from_path(const char *path, stw_load_fn *load, void *user) {
+    stw_path single;
+    STW_TRY(stw_path_check_local(path));
+    STW_TRY(find_single(path, &single));
+    if (*single.text) return load_single(single.text, load, user);
+
     bool found = false;
-    STW_TRY(load_if_there(self, "", &found));
-    if (!found) STW_TRY(load_if_there(self, "/variables/variables", &found));
     struct stat about = {0};
-    stw_status_free(stw_fs_stat(self->options.path, &about));
-    if (!found && !S_ISREG(about.st_mode))
-        STW_TRY(
-            stw_restore_newest(self->options.path, NULL, (stw_search){load, .user = self}, &found));
+    stw_status_free(stw_fs_stat(path, &about));
+    if (!S_ISREG(about.st_mode))
+        STW_TRY(stw_restore_newest(path, NULL, (stw_search){load, .user = user}, &found));
     if (found) return NULL;
-    return stw_status_format(STW_NOT_FOUND, "it is not a checkpoint's prefix, a run directory with "
-                                            "a checkpoint, or a SavedModel. Load a .keras or .h5 "
-                                            "file in Python, before the export");
+    return stw_status_format(STW_NOT_FOUND,
+                             "it is not a checkpoint's prefix, a run directory with "
+                             "a checkpoint, a SavedModel or safetensors. Load a .keras or .h5 "
+                             "file in Python, before the export");
 }
 
 stw_status *stw_warm_start_apply(const stw_warm_start *options, stw_warm_target target) {
@@ -110,6 +148,10 @@ stw_status *stw_warm_start_apply(const stw_warm_start *options, stw_warm_target 
         return stw_status_format(STW_INVALID_ARGUMENT,
                                  "a warm start takes `variables` or layers to `skip` and `rename`, "
                                  "not both");
-    return stw_status_annotate(find_and_load(&self), "cannot warm-start from '%s'",
-                               self.options.path);
+    if (self.options.variables && stw_name_filter_is_given(STW_NAME_FILTER(&self.options)))
+        return stw_status_format(
+            STW_INVALID_ARGUMENT,
+            "a warm start takes `variables`, or patterns and a prefix to strip, not both");
+    return stw_status_annotate(stw_load_from_path(self.options.path, load_variables, &self),
+                               "cannot warm-start from '%s'", self.options.path);
 }

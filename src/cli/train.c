@@ -27,6 +27,9 @@ enum {
     WARM_OPTIMIZER,
     WARM_SKIP,
     WARM_RENAME,
+    WARM_INCLUDE,
+    WARM_EXCLUDE,
+    WARM_STRIP_PREFIX,
     SAVE_STEPS,
     SAVE_SECS,
     KEEP,
@@ -71,11 +74,15 @@ static const struct argp_option options[] = {
 
     {.doc = "Starting from other weights:", .group = 2},
     {"warm-start", WARM_START, "PATH",
-     .doc = "Start a new run from the weights of a run, checkpoint or SavedModel"},
+     .doc = "Start a new run from the weights of a run, checkpoint, SavedModel or safetensors"},
     {"warm-optimizer", WARM_OPTIMIZER, .doc = "Take a Keras optimizer's state along"},
     {"warm-skip", WARM_SKIP, "LAYER", .doc = "Leave a Keras layer as exported; repeatable"},
     {"warm-rename", WARM_RENAME, "LAYER=OLD",
      .doc = "Take a Keras layer from the source's layer OLD; repeatable"},
+    {"warm-include", WARM_INCLUDE, "PATTERN",
+     .doc = "Take only the source's tensors that match; repeatable"},
+    {"warm-exclude", WARM_EXCLUDE, "PATTERN", .doc = "Take none that match; repeatable"},
+    {"warm-strip-prefix", WARM_STRIP_PREFIX, "PREFIX", .doc = "Take it off the source's names"},
 
     {.doc = "Checkpoints:", .group = 3},
     {"save-steps", SAVE_STEPS, "N", .doc = "Save every N steps"},
@@ -168,6 +175,10 @@ static void check(struct argp_state *state, stw_train_flags *flags) {
     if (!flags->warm_start &&
         (flags->warm_optimizer || flags->warm_skip.count || flags->warm_rename.count))
         STW_CLI_REFUSE(state, "--warm-optimizer, --warm-skip and --warm-rename need --warm-start");
+    if (!flags->warm_start &&
+        (flags->warm_include.count || flags->warm_exclude.count || flags->warm_strip_prefix))
+        STW_CLI_REFUSE(state,
+                       "--warm-include, --warm-exclude and --warm-strip-prefix need --warm-start");
     if (flags->patience && !flags->keep_best) flags->keep_best = "loss";
 }
 
@@ -194,6 +205,9 @@ static error_t parse(int key, char *text, struct argp_state *state) {
     case DROP: flags->drop.items[flags->drop.count++] = text; break;
     case WARM_SKIP: flags->warm_skip.items[flags->warm_skip.count++] = text; break;
     case WARM_RENAME: add_pair(state, &flags->warm_rename, text, "LAYER=OLD"); break;
+    case WARM_INCLUDE: flags->warm_include.items[flags->warm_include.count++] = text; break;
+    case WARM_EXCLUDE: flags->warm_exclude.items[flags->warm_exclude.count++] = text; break;
+    case WARM_STRIP_PREFIX: flags->warm_strip_prefix = text; break;
     case SAVE_STEPS:
         flags->save_steps = stw_cli_integer(state, "--save-steps", text, 1, INT64_MAX);
         break;
@@ -254,6 +268,8 @@ int stw_cli_train(int argc, char **argv) {
                         .drop = empty_list("--drop", argc),
                         .warm_skip = empty_list("--warm-skip", argc),
                         .warm_rename = empty_list("--warm-rename", argc),
+                        .warm_include = empty_list("--warm-include", argc),
+                        .warm_exclude = empty_list("--warm-exclude", argc),
                         .batch_size = 32,
                         .steps = STW_DEFAULT,
                         .epochs = STW_DEFAULT,

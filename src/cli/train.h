@@ -26,6 +26,9 @@ typedef struct stw_train_flags {
     bool warm_optimizer;
     stw_flag_list warm_skip;
     stw_flag_list warm_rename;
+    stw_flag_list warm_include;
+    stw_flag_list warm_exclude;
+    const char *warm_strip_prefix;
 
     stw_flag_list data;  /* each is INPUT=FILE */
     stw_flag_list feeds; /* each is INPUT=VALUE */

@@ -4,9 +4,13 @@
 
 #include <steward/log.h>
 
+#include "format/safetensors.h"
 #include "tensorflow/cluster/save_review.h"
 #include "tensorflow/loader.h"
 #include "tensorflow/snapshot.h"
+#include "tensorflow/values.h"
+
+typedef STW_ARRAY(stw_tf_saved) selection;
 
 typedef struct store {
     stw_tf_model *model;
@@ -14,15 +18,15 @@ typedef struct store {
     bool is_whole; /* it has the whole state, so restoring it resumes a run */
     stw_tf_snapshot snapshot;
     stw_tf_loader loader;
+    selection selected; /* the variables that the model's own saver does not cover */
 } store;
-
-typedef STW_ARRAY(stw_tf_saved) selection;
 
 static void destroy(void *self) {
     store *s = self;
     stw_tf_saver_free(&s->saver);
     stw_tf_snapshot_free(&s->snapshot);
     stw_tf_loader_free(&s->loader);
+    free(s->selected.items);
     free(s);
 }
 
@@ -72,9 +76,36 @@ static stw_status *warn_of_obstacles(stw_tf_model *model) {
     return status;
 }
 
+static stw_status *feed_variable(stw_tf_assigner *assigner, const stw_bundle *bundle,
+                                 const stw_tf_saved *saved) {
+    const stw_tf_variable *variable = saved->variable;
+    if (*variable->slice)
+        return stw_status_format(STW_UNIMPLEMENTED,
+                                 "'%s' is partitioned, and cannot be loaded from safetensors: "
+                                 "exclude it",
+                                 saved->key);
+    return stw_tf_assign(assigner, variable->base.info.name, (stw_tf_value){bundle, saved->key});
+}
+
+/* The restore op cannot read safetensors. Feeds also reach a server that cannot see the file. */
+static stw_status *feed_safetensors(const store *s, stw_session *session, const char *path) {
+    stw_bundle *bundle;
+    STW_TRY(stw_bundle_open(path, &bundle));
+    stw_tf_assigner assigner = {.session = session};
+    stw_status *status = NULL;
+    for (size_t i = 0; !status && i < s->selected.count; i++)
+        status = feed_variable(&assigner, bundle, &s->selected.items[i]);
+    status = stw_tf_assigner_finish(&assigner, status);
+    stw_bundle_close(bundle);
+    return status;
+}
+
 static stw_status *restore(void *self, stw_session *session, const char *prefix) {
     const store *s = self;
     if (!s->saver.save) return NULL;
+    stw_path safetensors;
+    STW_TRY(stw_safetensors_find(prefix, &safetensors));
+    if (*safetensors.text) return feed_safetensors(s, session, safetensors.text);
     transfer first = {s, session, s->model->split.procedure};
     if (s->is_whole && first.op) STW_TRY(stw_tf_restore(prefix, run_transfer, &first));
     bool is_done;
@@ -225,11 +256,9 @@ stw_status *stw_tf_create_store(void *self, const stw_store_options *options,
     if (!s) return stw_out_of_memory();
     *s = (store){.model = self, .saver.def = STW__SAVER_DEF__INIT};
 
-    selection selected = {0};
     pthread_mutex_lock(&s->model->mutex);
-    stw_status *status = fill(s, options ? options : &(stw_store_options){0}, &selected);
+    stw_status *status = fill(s, options ? options : &(stw_store_options){0}, &s->selected);
     pthread_mutex_unlock(&s->model->mutex);
-    free(selected.items);
     if (status) {
         destroy(s);
         *out_self = NULL;

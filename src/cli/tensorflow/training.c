@@ -123,8 +123,7 @@ static stw_status *check_input(void *user, stw_context *context) {
     return NULL;
 }
 
-static stw_status *supervise(trainer *self) {
-    const stw_train_flags *flags = self->flags;
+static stw_warm_start warm_start_of(const stw_train_flags *flags) {
     stw_warm_start warm_start = STW_WARM_START_INIT;
     warm_start.path = flags->warm_start;
     warm_start.with_optimizer = flags->warm_optimizer;
@@ -132,6 +131,17 @@ static stw_status *supervise(trainer *self) {
     warm_start.skip_count = flags->warm_skip.count;
     warm_start.rename = flags->warm_rename.items;
     warm_start.rename_count = flags->warm_rename.count;
+    warm_start.include = flags->warm_include.items;
+    warm_start.include_count = flags->warm_include.count;
+    warm_start.exclude = flags->warm_exclude.items;
+    warm_start.exclude_count = flags->warm_exclude.count;
+    warm_start.strip_prefix = flags->warm_strip_prefix;
+    return warm_start;
+}
+
+static stw_status *supervise(trainer *self) {
+    const stw_train_flags *flags = self->flags;
+    const stw_warm_start warm_start = warm_start_of(flags);
     stw_scaffold scaffold = STW_SCAFFOLD_INIT;
     scaffold.init_op = flags->init_op;
     scaffold.warm_start = flags->warm_start ? &warm_start : NULL;

@@ -33,6 +33,34 @@ const stw_keras_entry *stw_keras_entry_at(const stw_keras_identity *identity, co
     return NULL;
 }
 
+stw_status *stw_keras_count_steps(const stw_keras_identity *identity, const stw_keras_entry *entry,
+                                  double *out) {
+    *out = 0;
+    if (entry->role != STW_KERAS_OPTIMIZER || strcmp(entry->name, "iteration") != 0) return NULL;
+    stw_tensor *count;
+    STW_TRY(stw_bundle_read(identity->bundle, entry->key, &count));
+    *out = stw_tensor_number(count, 0);
+    stw_tensor_destroy(count);
+    return NULL;
+}
+
+stw_status *stw_keras_count_main_steps(const stw_keras_identity *identity, double *out) {
+    *out = 0;
+    STW_KERAS_FOR_EACH (entry, identity) {
+        if (*out == 0 && strcmp(entry->optimizer, "optimizer") == 0)
+            STW_TRY(stw_keras_count_steps(identity, entry, out));
+    }
+    return NULL;
+}
+
+const stw_keras_entry *stw_keras_average_of(const stw_keras_identity *identity,
+                                            const stw_keras_entry *weight) {
+    STW_KERAS_FOR_EACH (slot, identity) {
+        if (slot->is_final && slot->weight == weight) return slot;
+    }
+    return NULL;
+}
+
 /* ---- The object graph ---- */
 
 static const object *object_at(const stw_keras_identity *self, uint32_t id) {

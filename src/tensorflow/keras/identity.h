@@ -7,6 +7,7 @@
 
 #include <steward/bundle.h>
 
+#include "format/selection.h"
 #include "meta_graph.pb-c.h"
 #include "tensorflow/keras/names.h"
 #include "tensorflow/pool.h"
@@ -66,10 +67,27 @@ const stw_keras_entry *stw_keras_entry_at(const stw_keras_identity *identity, co
 /* Such as "momentum of dense/kernel", from `pool`, or NULL without memory. */
 const char *stw_keras_entry_title(const stw_keras_entry *entry, stw_tf_pool *pool);
 
+/* The value of an optimizer's count of steps, and 0 for any other entry. */
+STW_MUST_USE stw_status *stw_keras_count_steps(const stw_keras_identity *identity,
+                                               const stw_keras_entry *entry, double *out);
+
+/* The count of the main optimizer, which keeps the moving averages; 0 if there is none. */
+STW_MUST_USE stw_status *stw_keras_count_main_steps(const stw_keras_identity *identity,
+                                                    double *out);
+
+/* The slot that replaces the weight at the end of fit, or NULL. */
+const stw_keras_entry *stw_keras_average_of(const stw_keras_identity *identity,
+                                            const stw_keras_entry *weight);
+
 /* ---- infer.c ---- */
 
 /* Fills in the entries, of which only the keys and the full names are set. */
 STW_MUST_USE stw_status *stw_keras_infer(stw_keras_identity *identity);
+
+/* Fills in an identity that has no entries from the tensors of its bundle, which are safetensors
+ * named as "LAYER/WEIGHT" once they have passed the filter. */
+STW_MUST_USE stw_status *stw_keras_infer_from_tensors(stw_keras_identity *identity,
+                                                      stw_name_filter filter);
 
 /* Whether the key is in that list of the saved object, as "weights/3/..." is in "weights". */
 bool stw_keras_is_in_list(const stw_keras_entry *entry, const char *list);

@@ -1,6 +1,7 @@
 /* Tells what variables are from their names alone. Keras calls a weight "model/dense/kernel", and a
  * slot "adam/model_dense_kernel_momentum". How much of the path a name has depends on how the model
  * was built. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "tensorflow/keras/identity.h"
@@ -62,4 +63,36 @@ stw_status *stw_keras_infer(stw_keras_identity *identity) {
         }
     }
     return NULL;
+}
+
+/* ---- Safetensors ---- */
+
+static int by_layer(const void *left, const void *right) {
+    const stw_keras_entry *a = left, *b = right;
+    int order = strcmp(a->layer, b->layer);
+    return order ? order : strcmp(a->name, b->name);
+}
+
+static stw_status *list_weights(stw_keras_identity *identity, const stw_selection *tensors) {
+    identity->entries = STW_TF_NEW(&identity->pool, stw_keras_entry, tensors->count);
+    if (!identity->entries) return stw_out_of_memory();
+    for (; identity->count < tensors->count; identity->count++) {
+        const stw_selected *tensor = &tensors->items[identity->count];
+        stw_keras_entry *entry = &identity->entries[identity->count];
+        *entry = (stw_keras_entry){.key = tensor->info->name, .full_name = tensor->name};
+        entry->optimizer = entry->kind = entry->digest = "";
+        STW_TRY(infer_weight(entry, &identity->pool));
+    }
+    qsort(identity->entries, identity->count, sizeof(stw_keras_entry), by_layer);
+    identity->is_described = true; /* the names have whole paths of layers */
+    return NULL;
+}
+
+stw_status *stw_keras_infer_from_tensors(stw_keras_identity *identity, stw_name_filter filter) {
+    stw_selection tensors = {0};
+    stw_status *status = stw_selection_add_bundle(&tensors, identity->bundle);
+    if (!status) status = stw_selection_filter(&tensors, filter);
+    if (!status) status = list_weights(identity, &tensors);
+    free(tensors.items);
+    return status;
 }

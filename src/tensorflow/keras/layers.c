@@ -124,6 +124,11 @@ static int in_order(const void *left, const void *right) {
     return (a->layer > b->layer) - (a->layer < b->layer);
 }
 
+static int by_number(const void *left, const void *right) {
+    return strverscmp(((const candidate *)left)->path, ((const candidate *)right)->path);
+}
+
+/* Safetensors keep no list of layers, so there the numbers alone give the order. */
 static void gather_group(pairer *p, candidate *first) {
     first->is_placed = true;
     p->our_group.items[0] = *first;
@@ -131,8 +136,11 @@ static void gather_group(pairer *p, candidate *first) {
     p->their_group.count = 0;
     while (add_relatives(&p->theirs, &p->our_group, &p->their_group))
         add_relatives(&p->ours, &p->their_group, &p->our_group);
-    qsort(p->our_group.items, p->our_group.count, sizeof(candidate), in_order);
-    qsort(p->their_group.items, p->their_group.count, sizeof(candidate), in_order);
+    bool is_listed = !stw_bundle_is_safetensors(p->source->bundle);
+    qsort(p->our_group.items, p->our_group.count, sizeof(candidate),
+          is_listed ? in_order : by_number);
+    qsort(p->their_group.items, p->their_group.count, sizeof(candidate),
+          is_listed ? in_order : by_number);
 }
 
 static void drop_skipped(candidates *group) {

@@ -40,8 +40,9 @@ static stw_status *match_by_layers(stw_keras_transfer *self, const stw_warm_star
 stw_status *stw_keras_match_weights(stw_keras_transfer *self, const stw_warm_start *options) {
     STW_TRY(stw_keras_list_layers(self->model, &self->source, options, &self->pool, &self->layers));
     bool are_described = self->model->is_described && self->source.is_described;
+    bool has_order = !stw_bundle_is_safetensors(self->source.bundle);
     self->is_in_order =
-        !are_described && options->rename_count == 0 && stw_keras_match_in_order(self);
+        !are_described && has_order && options->rename_count == 0 && stw_keras_match_in_order(self);
     if (!self->is_in_order) STW_TRY(match_by_layers(self, options));
     for (size_t i = 0; i < self->layers.model.count; i++) {
         const stw_keras_layer *layer = &self->layers.model.items[i];

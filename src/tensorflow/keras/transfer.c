@@ -63,27 +63,13 @@ stw_status *stw_keras_values(stw_keras_transfer *self, stw_tf_value **out) {
     return NULL;
 }
 
-stw_status *stw_keras_count_steps(const stw_keras_identity *identity, const stw_keras_entry *entry,
-                                  double *out) {
-    *out = 0;
-    if (entry->role != STW_KERAS_OPTIMIZER || strcmp(entry->name, "iteration") != 0) return NULL;
-    stw_tensor *count;
-    STW_TRY(stw_bundle_read(identity->bundle, entry->key, &count));
-    *out = stw_tensor_number(count, 0);
-    stw_tensor_destroy(count);
-    return NULL;
-}
-
 /* The model may know which slot is an average where the source's names do not tell. */
 static const stw_keras_entry *find_average(const stw_keras_transfer *self,
                                            const stw_keras_entry *weight) {
-    STW_KERAS_FOR_EACH (slot, &self->source) {
-        if (slot->is_final && slot->weight == *stw_keras_from(self, weight)) return slot;
-    }
-    STW_KERAS_FOR_EACH (slot, self->model) {
-        if (slot->is_final && slot->weight == weight) return *stw_keras_from(self, slot);
-    }
-    return NULL;
+    const stw_keras_entry *theirs =
+        stw_keras_average_of(&self->source, *stw_keras_from(self, weight));
+    const stw_keras_entry *ours = theirs ? NULL : stw_keras_average_of(self->model, weight);
+    return ours ? *stw_keras_from(self, ours) : theirs;
 }
 
 static bool has_unknown_averages(const stw_keras_identity *source) {
@@ -97,11 +83,8 @@ static bool has_unknown_averages(const stw_keras_identity *source) {
 /* Before the first step, the averages are zeros. */
 stw_status *stw_keras_take_averages(stw_keras_transfer *self, bool *out_has_any) {
     *out_has_any = false;
-    double steps = 0;
-    STW_KERAS_FOR_EACH (entry, &self->source) {
-        if (steps == 0 && strcmp(entry->optimizer, "optimizer") == 0)
-            STW_TRY(stw_keras_count_steps(&self->source, entry, &steps));
-    }
+    double steps;
+    STW_TRY(stw_keras_count_main_steps(&self->source, &steps));
     STW_KERAS_FOR_EACH (own, self->model) {
         if (steps == 0 || own->role != STW_KERAS_WEIGHT || !*stw_keras_from(self, own)) continue;
         const stw_keras_entry *average = find_average(self, own);

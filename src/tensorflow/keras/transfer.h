@@ -30,10 +30,6 @@ void stw_keras_transfer_close(stw_keras_transfer *self);
 /* Gives the value of each of the model's entries, from the transfer's pool. */
 STW_MUST_USE stw_status *stw_keras_values(stw_keras_transfer *self, stw_tf_value **out);
 
-/* The value of an optimizer's count of steps, and 0 for any other entry. */
-STW_MUST_USE stw_status *stw_keras_count_steps(const stw_keras_identity *identity,
-                                               const stw_keras_entry *entry, double *out);
-
 /* Has each weight take the source's moving average of it, as at the end of fit. */
 STW_MUST_USE stw_status *stw_keras_take_averages(stw_keras_transfer *self, bool *out_has_any);
 

@@ -22,6 +22,12 @@ static stw_status *check_built_in(const stw_keras_transfer *self, const stw_kera
 }
 
 static stw_status *take_weights(stw_keras_transfer *self, const stw_warm_start *options) {
+    if (stw_bundle_is_safetensors(self->source.bundle))
+        STW_TRY(stw_keras_infer_from_tensors(&self->source, STW_NAME_FILTER(options)));
+    else if (stw_name_filter_is_given(STW_NAME_FILTER(options)))
+        return stw_status_format(STW_INVALID_ARGUMENT,
+                                 "a Keras model takes patterns and a prefix only with safetensors: "
+                                 "choose its layers with --warm-skip and --warm-rename");
     if (self->source.count == 0)
         return stw_status_format(STW_INVALID_ARGUMENT,
                                  "it is not a Keras model's; name a run, an export of "
@@ -33,6 +39,13 @@ static stw_status *take_weights(stw_keras_transfer *self, const stw_warm_start *
         has_any |= self->from[i] && self->from[i]->role == STW_KERAS_WEIGHT;
     }
     if (has_any) return NULL;
+    if (stw_bundle_is_safetensors(self->source.bundle))
+        return stw_status_format(
+            STW_NOT_FOUND,
+            "it has none of the model's weights, which go by names such as "
+            "'dense/kernel'; one of its own is '%s'. Rename its tensors, or use "
+            "--warm-strip-prefix or --warm-rename",
+            self->source.entries[0].full_name);
     const stw_keras_layers *ours = &self->layers.model, *theirs = &self->layers.source;
     return stw_status_format(
         STW_NOT_FOUND,
