@@ -1,11 +1,14 @@
 # Both programs have every subcommand; command.h says how they share the work.
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/hand_over\\.c$")
+# These tell a Keras checkpoint's weights apart, and need no TensorFlow.
+list(APPEND sources ../tensorflow/pool.c ../tensorflow/keras/identity.c ../tensorflow/keras/infer.c
+  ../tensorflow/keras/names.c)
 add_library(steward_subcommands OBJECT ${sources})
 target_include_directories(steward_subcommands PUBLIC ..)
 target_compile_definitions(steward_subcommands PUBLIC _GNU_SOURCE _FILE_OFFSET_BITS=64)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
-target_link_libraries(steward_subcommands PUBLIC steward PkgConfig::JANSSON m)
+target_link_libraries(steward_subcommands PUBLIC steward steward_protos PkgConfig::JANSSON m)
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_executable(steward_command hand_over.c)

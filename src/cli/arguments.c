@@ -38,6 +38,22 @@ int64_t stw_cli_integer(struct argp_state *state, const char *flag, const char *
     return value;
 }
 
+uint64_t stw_cli_bytes(struct argp_state *state, const char *flag, const char *text) {
+    static const struct {
+        const char *name;
+        double bytes;
+    } units[] = {{"", 1},         {"KB", 1e3},     {"MB", 1e6},    {"GB", 1e9},
+                 {"KiB", 0x1p10}, {"MiB", 0x1p20}, {"GiB", 0x1p30}};
+    char *unit;
+    double number = strtod(text, &unit);
+    for (size_t i = 0; i < STW_CLI_COUNT(units); i++) {
+        double bytes = round(number * units[i].bytes);
+        if (strcasecmp(unit, units[i].name) == 0 && bytes >= 1 && bytes < 0x1p63)
+            return (uint64_t)bytes;
+    }
+    STW_CLI_REFUSE(state, "%s takes a size such as 4096, 500MB or 2GiB, not '%s'", flag, text);
+}
+
 double stw_cli_seconds(struct argp_state *state, const char *flag, const char *text) {
     char *end;
     double value = strtod(text, &end);

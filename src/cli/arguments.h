@@ -24,6 +24,9 @@ error_t stw_cli_parse_operand(int key, const char *argument, struct argp_state *
 int64_t stw_cli_integer(struct argp_state *state, const char *flag, const char *text, int64_t least,
                         int64_t most);
 
+/* Above 0, with or without a unit such as MB or GiB. */
+uint64_t stw_cli_bytes(struct argp_state *state, const char *flag, const char *text);
+
 /* Above 0. */
 double stw_cli_seconds(struct argp_state *state, const char *flag, const char *text);
 

@@ -12,7 +12,7 @@
 static const char help[] =
     "Compares two checkpoints bit for bit. It names each tensor that differs and by how much, and "
     "then exits with status 1. A run stands for its latest checkpoint, and a SavedModel for its "
-    "weights."
+    "weights. Either may be safetensors."
     "\vExamples:\n"
     "  steward diff runs/straight runs/resumed\n"
     "  steward diff runs/a/model.ckpt-500 runs/a";

@@ -34,13 +34,14 @@ static const struct argp_option options[] = {
     {0},
 };
 
-static const char help[] = "Shows a model, a checkpoint, a run directory or an event file. It "
-                           "changes nothing, and works on a live run."
-                           "\vExamples:\n"
-                           "  steward inspect model\n"
-                           "  steward inspect runs/a --curve eval/accuracy\n"
-                           "  steward inspect runs/a/model.ckpt-500 --tensor slope\n"
-                           "  steward inspect runs/a --json | jq .step";
+static const char help[] =
+    "Shows a model, a checkpoint, safetensors, a run directory or an event file. It "
+    "changes nothing, and works on a live run."
+    "\vExamples:\n"
+    "  steward inspect model\n"
+    "  steward inspect runs/a --curve eval/accuracy\n"
+    "  steward inspect runs/a/model.ckpt-500 --tensor slope\n"
+    "  steward inspect runs/a --json | jq .step";
 
 static error_t parse(int key, char *text, struct argp_state *state) {
     inspect_flags *flags = state->input;
@@ -130,6 +131,7 @@ static stw_status *describe(const inspect_flags *flags, stw_shown_curve *shown, 
     } kinds[] = {
         [STW_PATH_CHECKPOINT] = {"checkpoint", stw_cli_print_checkpoint},
         [STW_PATH_SAVED_MODEL] = {"model", print_model},
+        [STW_PATH_SAFETENSORS] = {"safetensors", stw_cli_print_checkpoint},
         [STW_PATH_GRAPH] = {"model", print_model},
         [STW_PATH_EVENTS] = {"events", stw_cli_print_curves},
         [STW_PATH_RUN] = {"run", stw_cli_print_run},
@@ -142,6 +144,7 @@ static stw_status *describe(const inspect_flags *flags, stw_shown_curve *shown, 
 
     if (flags->tensor) return describe_tensor(flags, &place, out);
     switch (place.kind) {
+    case STW_PATH_SAFETENSORS:
     case STW_PATH_CHECKPOINT: return stw_cli_describe_checkpoint(place.path, out);
     case STW_PATH_EVENTS: return stw_cli_describe_curves(place.path, "", shown, out);
     case STW_PATH_RUN: return describe_run(place.path, shown, out);

@@ -7,14 +7,18 @@
 #include "cli/inspect.h"
 #include "cli/memory.h"
 #include "cli/text.h"
+#include "format/safetensors.h"
 
 stw_status *stw_cli_describe_checkpoint(const char *prefix, json_t *out) {
     stw_bundle *bundle;
     STW_TRY(stw_bundle_open(prefix, &bundle));
     json_t *tensors = stw_document_set(out, "tensors", json_array());
     const stw_tensor_info *entry;
-    for (size_t i = 0; (entry = stw_bundle_entry(bundle, i)); i++)
-        stw_document_add(tensors, stw_document_tensor_info(entry));
+    for (size_t i = 0; (entry = stw_bundle_entry(bundle, i)); i++) {
+        json_t *row = stw_document_add(tensors, stw_document_tensor_info(entry));
+        const char *foreign_type = stw_safetensors_foreign_type(bundle, entry->name);
+        if (foreign_type) stw_document_set(row, "dtype", stw_document_text(foreign_type));
+    }
     stw_bundle_close(bundle);
     return NULL;
 }

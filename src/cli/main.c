@@ -30,7 +30,7 @@ static const char help[] =
     "  verify    Check every checksum\n"
     "  diff      Name the tensors that differ between two checkpoints\n"
     "  check     Find out whether a program resumes exactly\n"
-    "  export    Write a SavedModel with a run's weights\n"
+    "  export    Write a run's weights as a SavedModel or safetensors\n"
     "  rewind    Take a run back to one of its checkpoints\n"
     "  serve     Run one task's server in a cluster\n"
     "  launch    Run a whole cluster on this machine"

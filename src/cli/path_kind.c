@@ -10,6 +10,7 @@
 #include <steward/event_reader.h>
 
 #include "cli/memory.h"
+#include "format/safetensors.h"
 
 #define SAVED_MODEL_FILE "saved_model.pb"
 
@@ -24,6 +25,10 @@ const char *stw_cli_base_name(const char *path) {
 
 static stw_located checkpoint(const char *prefix) {
     return (stw_located){STW_PATH_CHECKPOINT, prefix, prefix};
+}
+
+static stw_located safetensors(const char *file) {
+    return (stw_located){STW_PATH_SAFETENSORS, file, file};
 }
 
 static stw_located saved_model(const char *directory) {
@@ -42,8 +47,12 @@ static stw_located locate_file(const char *path) {
 
 stw_status *stw_cli_locate(const char *path, stw_located *out) {
     struct stat about;
+    stw_path found;
+    STW_TRY(stw_safetensors_find(path, &found));
     if (stw_cli_exists(stw_cli_format("%s.index", path)))
         *out = checkpoint(path);
+    else if (*found.text)
+        *out = safetensors(stw_cli_format("%s", found.text));
     else if (stat(path, &about) != 0)
         return stw_status_format(
             STW_NOT_FOUND,

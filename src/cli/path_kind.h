@@ -7,6 +7,7 @@
 typedef enum stw_path_kind {
     STW_PATH_CHECKPOINT,  /* a prefix, or its index or a data file */
     STW_PATH_SAVED_MODEL, /* its directory or its saved_model.pb */
+    STW_PATH_SAFETENSORS, /* a file, an index or their folder */
     STW_PATH_GRAPH,       /* any other file */
     STW_PATH_EVENTS,
     STW_PATH_RUN, /* any other directory */
@@ -15,7 +16,7 @@ typedef enum stw_path_kind {
 typedef struct stw_located {
     stw_path_kind kind;
     const char *path;   /* of a checkpoint its prefix, and of a SavedModel its directory */
-    const char *bundle; /* the prefix of the tensors of those two; otherwise NULL */
+    const char *bundle; /* what stw_bundle_open() takes for the first three; otherwise NULL */
 } stw_located;
 
 STW_MUST_USE stw_status *stw_cli_locate(const char *path, stw_located *out);

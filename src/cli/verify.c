@@ -17,7 +17,7 @@
 static const char help[] =
     "Checks every checksum of a checkpoint, of a SavedModel's weights, of an event file, or of all "
     "that a run directory holds. It names each damaged file and tensor, and then exits with status "
-    "1."
+    "1. Of safetensors, which has no checksums, it checks the layout."
     "\vExamples:\n"
     "  steward verify runs/a\n"
     "  steward verify runs/a/model.ckpt-500\n"
@@ -161,6 +161,8 @@ static stw_status *verify(const char *path) {
     if (place.bundle) verify_bundle(&self, place.bundle);
     if (place.kind == STW_PATH_EVENTS) verify_events(&self, path);
     if (place.kind == STW_PATH_RUN) STW_TRY(verify_run(&self, path));
+    if (place.kind == STW_PATH_SAFETENSORS && self.damaged == 0)
+        stw_cli_print("not checked: the values, since safetensors has no checksums");
     if (place.kind == STW_PATH_SAVED_MODEL)
         stw_cli_print("not checked: saved_model.pb and the assets, which have no checksums");
 
