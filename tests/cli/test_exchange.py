@@ -236,6 +236,9 @@ def test_a_keras_model_takes_only_what_fits_by_name(here):
     assert "only with safetensors" in start(*flags, source="model")
     assert "starting cold: a/bias, head" in start(*flags, "--warm-exclude", "*head*", status=0)
     assert_close(weights(model, "run"), [kernel, *model.get_weights()[1:]], 0)
+    for choice in ["--warm-include", "net.old/*"], ["--warm-skip", "head"]:
+        shutil.rmtree("run")
+        assert "starting cold: a/bias, head" in start(*flags, *choice, status=0)
 
 
 def test_a_vocabulary_is_named_as_left_out(here):
