@@ -24,6 +24,30 @@ typedef stw_status *stw_list_fn(void *user, stw_listing *listing);
  * Steward then lists it, and fills them. */
 typedef stw_status *stw_prepare_fn(void *user, const stw_tensor_info *stored, size_t count);
 
+/* ---- Loading ---- */
+
+/* The tensor `name`, and the caller's row-major array for it. */
+typedef struct stw_load_target {
+    const char *name;
+    stw_dtype dtype;
+    void *data;
+    int rank;
+    const int64_t *dims;
+} stw_load_target;
+
+typedef enum stw_load_choice {
+    STW_LOAD_LATEST = 0, /* of a run, the newest that is whole; or whatever else the path names */
+    STW_LOAD_BEST = 1,   /* of a run */
+} stw_load_choice;
+
+/* Fills all of the targets, which it borrows, from one checkpoint, and checks their types, shapes
+ * and checksums. `path` is a run directory, a checkpoint's prefix, a SavedModel or safetensors. It
+ * takes no lock and changes no file. After a failure the arrays hold anything. `out_step` may be
+ * NULL, and gets -1 if the step is unknown. Thread-safe. */
+STW_API STW_MUST_USE stw_status *stw_load(const char *path, stw_load_choice choice,
+                                          const stw_load_target *targets, size_t count,
+                                          int64_t *out_step);
+
 STW_END_DECLS
 
 #endif

@@ -19,7 +19,8 @@ static uint64_t available_memory(const char *root) {
 /* `used` is 0 if it is not known, and then no room can be promised. */
 static uint64_t room_under(int resource, uint64_t used) {
     struct rlimit limit;
-    if (getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return STW_UNLIMITED;
+    if (getrlimit((unsigned)resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
+        return STW_UNLIMITED;
     return used > 0 ? stw_bytes_left(limit.rlim_cur, used) : 0;
 }
 
@@ -33,8 +34,9 @@ static uint64_t room_to_map(const stw_kernel_size *own) {
 
 stw_memory_room stw_find_memory_room(const char *root) {
     stw_kernel_size own[SIZES] = {
-        [MAPPED] = {"VmSize:"},  [MAPPED_PEAK] = {"VmPeak:"},  [DATA] = {"VmData:"},
-        [RESIDENT] = {"VmRSS:"}, [RESIDENT_PEAK] = {"VmHWM:"},
+        [MAPPED] = {.key = "VmSize:"},       [MAPPED_PEAK] = {.key = "VmPeak:"},
+        [DATA] = {.key = "VmData:"},         [RESIDENT] = {.key = "VmRSS:"},
+        [RESIDENT_PEAK] = {.key = "VmHWM:"},
     };
     stw_kernel_file_sizes(root, "proc/self/status", own, SIZES);
     uint64_t freed = stw_bytes_left(own[RESIDENT_PEAK].bytes, own[RESIDENT].bytes);

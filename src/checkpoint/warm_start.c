@@ -5,8 +5,8 @@
 
 #include <steward/log.h>
 
-#include "base/fs.h"
 #include "base/options.h"
+#include "checkpoint/load.h"
 #include "format/safetensors.h"
 
 STW_DEFINE_INIT(stw_warm_start, STW_WARM_START_INIT)
@@ -100,44 +100,6 @@ static stw_status *load_variables(void *user, const stw_checkpoint *checkpoint) 
         STW_TRY(
             self->target.load_by_layers(self->target.user, checkpoint, &self->options, &is_done));
     return is_done ? NULL : load_by_keys(self, checkpoint);
-}
-
-/* Gives "" unless `path` stands for one checkpoint. */
-static stw_status *find_single(const char *path, stw_path *out) {
-    static const char *const suffixes[] = {"", "/variables/variables"};
-    for (size_t i = 0; i < STW_COUNT(suffixes); i++) {
-        bool exists;
-        STW_TRY(stw_path_format(out, "%s%s.index", path, suffixes[i]));
-        STW_TRY(stw_fs_exists(out->text, &exists));
-        if (exists) return stw_path_format(out, "%s%s", path, suffixes[i]);
-    }
-    return stw_safetensors_find(path, out);
-}
-
-static stw_status *load_single(const char *path, stw_load_fn *load, void *user) {
-    stw_checkpoint checkpoint;
-    stw_status *status = stw_checkpoint_open_weights(path, &checkpoint);
-    if (!status) status = load(user, &checkpoint);
-    stw_checkpoint_close(&checkpoint);
-    return status;
-}
-
-stw_status *stw_load_from_path(const char *path, stw_load_fn *load, void *user) {
-    stw_path single;
-    STW_TRY(stw_path_check_local(path));
-    STW_TRY(find_single(path, &single));
-    if (*single.text) return load_single(single.text, load, user);
-
-    bool found = false;
-    struct stat about = {0};
-    stw_status_free(stw_fs_stat(path, &about));
-    if (!S_ISREG(about.st_mode))
-        STW_TRY(stw_restore_newest(path, NULL, (stw_search){load, .user = user}, &found));
-    if (found) return NULL;
-    return stw_status_format(STW_NOT_FOUND,
-                             "it is not a checkpoint's prefix, a run directory with "
-                             "a checkpoint, a SavedModel or safetensors. Load a .keras or .h5 "
-                             "file in Python, before the export");
 }
 
 stw_status *stw_warm_start_apply(const stw_warm_start *options, stw_warm_target target) {

@@ -4,12 +4,7 @@
 
 #include <steward/saver.h>
 
-#include "checkpoint/fallback.h"
-
-/* Calls `load` on the checkpoint that `path` stands for: a prefix, a SavedModel, safetensors, or a
- * run directory, of which it tries the newest that is whole. STW_NOT_FOUND if it is none of them.
- */
-STW_MUST_USE stw_status *stw_load_from_path(const char *path, stw_load_fn *load, void *user);
+#include "checkpoint/checkpoint.h"
 
 /* What is to be started. */
 typedef struct stw_warm_target {

@@ -37,22 +37,12 @@ static stw_status *check_keeps_all(const stw_state *state, const stw_entries *lo
     return status ? status : stw_state_check_keeps_note(state, checkpoint->note, HOW_TO_DROP);
 }
 
-static stw_status *check_has_all(const stw_entries *entries, const stw_bundle *bundle) {
-    for (size_t i = 0; i < entries->count; i++)
-        if (!stw_bundle_find(bundle, entries->items[i].info.name))
-            return stw_status_format(STW_NOT_FOUND,
-                                     "it lacks '%s'. To add that to the run, mark it with "
-                                     "stw_loop_optional(). If the model has changed, use a new run "
-                                     "directory and warm-start from this one",
-                                     entries->items[i].info.name);
-    return NULL;
-}
-
 static stw_status *load_tensors(stw_loop *loop, const stw_checkpoint *checkpoint,
                                 stw_entries *entries) {
     STW_TRY(stw_state_prepare(loop->state, checkpoint->bundle, checkpoint->note, entries));
-    STW_TRY(check_has_all(entries, checkpoint->bundle));
-    STW_TRY(stw_entries_load(entries, checkpoint->bundle));
+    STW_TRY(stw_entries_load(entries, checkpoint->bundle,
+                             STW_CHANGED_MODEL_CURE
+                             ". To add state to a run, mark it with stw_loop_optional()"));
     STW_TRY(load_frozen(loop, checkpoint->bundle));
     if (!stw_is_claimed_for_saving(&loop->claims, loop->directory)) return NULL;
     STW_TRY(stw_state_list_frozen(loop->state, entries));

@@ -29,14 +29,7 @@ typedef struct {
     stw_capture capture;
     stw_names keys;
     stw_snapshot *snapshot;
-    bool is_incomplete; /* it is for all of the state, some of which moves */
 } store;
-
-static stw_status *check_is_complete(const store *self) {
-    if (!self->is_incomplete) return NULL;
-    return stw_status_format(STW_UNIMPLEMENTED,
-                             "a hook's saver cannot reach state that moves: name its variables");
-}
 
 static void destroy_store(void *user) {
     store *self = user;
@@ -53,7 +46,6 @@ static const stw_tensor_info *entry_at(void *user, size_t index) {
 
 static stw_status *save(void *user, stw_session *session, const char *prefix) {
     (void)session;
-    STW_TRY(check_is_complete(user));
     stw_names with_nan = {0};
     stw_status *status = stw_capture_write(&((store *)user)->capture, prefix, NULL, &with_nan);
     stw_names_free(&with_nan);
@@ -64,7 +56,6 @@ static stw_status *snapshot(void *user, stw_session *session, size_t limit,
                             const stw_tensor *const **out) {
     (void)session;
     store *self = user;
-    STW_TRY(check_is_complete(self));
     STW_TRY(stw_entries_snapshot(&self->capture.entries, self->snapshot, limit, false, out));
     if (*out) stw_snapshot_copy(self->snapshot);
     return NULL;
@@ -72,10 +63,10 @@ static stw_status *snapshot(void *user, stw_session *session, size_t limit,
 
 static stw_status *restore(void *user, stw_session *session, const char *prefix) {
     (void)session;
-    STW_TRY(check_is_complete(user));
     stw_bundle *bundle;
     STW_TRY(stw_bundle_open(prefix, &bundle));
-    stw_status *status = stw_entries_load(&((store *)user)->capture.entries, bundle);
+    stw_status *status =
+        stw_entries_load(&((store *)user)->capture.entries, bundle, STW_CHANGED_MODEL_CURE);
     stw_bundle_close(bundle);
     return status;
 }
@@ -83,7 +74,9 @@ static stw_status *restore(void *user, stw_session *session, const char *prefix)
 static stw_status *fill_store(store *self, const stw_state *state,
                               const stw_store_options *options) {
     stw_entries *entries = &self->capture.entries;
-    self->is_incomplete = !options->variables && state->collections.count > 0;
+    if (!options->variables && state->collections.count > 0)
+        return stw_status_format(STW_UNIMPLEMENTED,
+                                 "a saver cannot reach state that moves: name its variables");
     STW_TRY(stw_state_list(state, options->variables, options->keys, options->count, entries));
     for (size_t i = 0; options->keys && i < entries->count; i++) {
         STW_TRY(stw_names_add(&self->keys, entries->items[i].info.name));
@@ -212,6 +205,7 @@ stw_status *stw_adapter_begin(stw_adapter *self) {
     for (size_t i = 0; (entry = stw_state_tensor(engine->state, i)); i++)
         engine->variables.items[engine->variables.count++] =
             (stw_variable){entry->info, entry->info.name, ""};
+    self->scaffold.no_saver = engine->state->collections.count > 0;
     STW_TRY(stw_context_begin(&self->context));
     return stw_scaffold_finalize(&self->scaffold, self->context.engine);
 }

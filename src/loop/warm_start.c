@@ -47,7 +47,9 @@ static stw_status *choose(const target *self, const stw_warm_start *list, stw_en
 static stw_status *load(void *self, const stw_checkpoint *checkpoint, const stw_warm_start *list) {
     stw_entries chosen = {0};
     stw_status *status = choose(self, list, &chosen);
-    if (!status) status = stw_entries_load(&chosen, checkpoint->bundle);
+    if (!status)
+        status = stw_entries_load(&chosen, checkpoint->bundle,
+                                  "Track it as it is there, or leave it out of the warm start");
     stw_entries_free(&chosen);
     return status;
 }

@@ -117,7 +117,7 @@ stw_status *stw_state_load_frozen(stw_state *state, const stw_bundle *bundle) {
         if (tracked->frozen && !tracked->fill.is_missing)
             status = list_unless_right(state, &tracked->entry, bundle, &wrong);
     }
-    if (!status) status = stw_entries_load(&wrong, bundle);
+    if (!status) status = stw_entries_load(&wrong, bundle, STW_CHANGED_MODEL_CURE);
     stw_entries_free(&wrong);
     return status;
 }

@@ -15,19 +15,19 @@ static bool have_as_many_elements(const stw_tensor_info *a, const stw_tensor_inf
     return counts[0] == counts[1];
 }
 
-stw_status *stw_check_stored(const stw_bundle *bundle, const stw_tensor_info *wanted,
-                             bool may_reshape) {
+static stw_status *check_fit(const stw_bundle *bundle, const stw_tensor_info *wanted,
+                             bool may_reshape, const char *cure) {
     const stw_tensor_info *saved = stw_bundle_find(bundle, wanted->name);
-    if (!saved)
-        return stw_status_format(STW_NOT_FOUND,
-                                 "it lacks '%s'. If the model has changed, use a new run directory "
-                                 "and warm-start from this one",
-                                 wanted->name);
+    if (!saved) return stw_status_format(STW_NOT_FOUND, "it lacks '%s'. %s", wanted->name, cure);
     bool has_type = wanted->dtype == STW_NO_DTYPE || wanted->dtype == saved->dtype;
     bool has_shape =
         stw_shape_fits(wanted, saved) || (may_reshape && have_as_many_elements(wanted, saved));
-    if (has_type && has_shape) return NULL;
-    return stw_saved_misfit(saved, wanted, "If the model has changed, use a new run directory");
+    return has_type && has_shape ? NULL : stw_saved_misfit(saved, wanted, cure);
+}
+
+stw_status *stw_check_stored(const stw_bundle *bundle, const stw_tensor_info *wanted,
+                             bool may_reshape) {
+    return check_fit(bundle, wanted, may_reshape, STW_CHANGED_MODEL_CURE);
 }
 
 typedef struct {
@@ -50,9 +50,10 @@ static stw_status *load_by_callback(const stw_state_entry *entry, const stw_bund
     return status;
 }
 
-stw_status *stw_entries_load(const stw_entries *entries, const stw_bundle *bundle) {
+stw_status *stw_entries_load(const stw_entries *entries, const stw_bundle *bundle,
+                             const char *cure) {
     for (size_t i = 0; i < entries->count; i++)
-        STW_TRY(stw_check_stored(bundle, &entries->items[i].info, false));
+        STW_TRY(check_fit(bundle, &entries->items[i].info, false, cure));
     STW_TRY(stw_for_each_on_cores(entries->count, stw_entries_size(entries), load_if_on_host,
                                   &(loader){entries, bundle}));
     for (size_t i = 0; i < entries->count; i++)

@@ -7,12 +7,17 @@
 #include "note.pb-c.h"
 #include "state/state.h"
 
+#define STW_CHANGED_MODEL_CURE                                                                     \
+    "If the model has changed, use a new run directory and warm-start from this one"
+
 /* With `may_reshape`, any shape with as many elements fits. */
 STW_MUST_USE stw_status *stw_check_stored(const stw_bundle *bundle, const stw_tensor_info *wanted,
                                           bool may_reshape);
 
-/* Checks all of the entries, and then loads them. */
-STW_MUST_USE stw_status *stw_entries_load(const stw_entries *entries, const stw_bundle *bundle);
+/* Checks all of the entries, and then loads them. `cure` ends the message about one that is missing
+ * or does not fit. */
+STW_MUST_USE stw_status *stw_entries_load(const stw_entries *entries, const stw_bundle *bundle,
+                                          const char *cure);
 
 /* Gets the state ready for `bundle`: marks the optional entries that it lacks, and has the
  * collections make room. Appends what is then to be loaded, but for the frozen entries. */

@@ -262,7 +262,7 @@ TEST(a_hook_can_neither_fetch_nor_save_moving_state) {
     saving.directory = "other";
     saving.every_steps = 1;
     assert_ok(stw_checkpoint_hook(&saving, &hook));
-    assert_error(train_with_hook(hook), STW_UNIMPLEMENTED, "cannot reach state that moves");
+    assert_error(train_with_hook(hook), STW_FAILED_PRECONDITION, "needs a saver");
 
     stw_logging_options logging = STW_LOGGING_OPTIONS_INIT;
     logging.tensors = (const char *[]){"w"};

@@ -1,0 +1,111 @@
+#include "checkpoint/load.h"
+
+#include <steward/state.h>
+
+#include "base/fs.h"
+#include "base/options.h"
+#include "format/safetensors.h"
+#include "state/restore.h"
+
+/* ---- Finding it ---- */
+
+/* Gives "" unless `path` stands for one checkpoint. */
+static stw_status *find_single(const char *path, stw_path *out) {
+    static const char *const suffixes[] = {"", "/variables/variables"};
+    for (size_t i = 0; i < STW_COUNT(suffixes); i++) {
+        bool exists;
+        STW_TRY(stw_path_format(out, "%s%s.index", path, suffixes[i]));
+        STW_TRY(stw_fs_exists(out->text, &exists));
+        if (exists) return stw_path_format(out, "%s%s", path, suffixes[i]);
+    }
+    return stw_safetensors_find(path, out);
+}
+
+static stw_status *load_single(const char *path, stw_load_fn *load, void *user) {
+    stw_checkpoint checkpoint;
+    stw_status *status = stw_checkpoint_open_weights(path, &checkpoint);
+    if (!status) status = load(user, &checkpoint);
+    stw_checkpoint_close(&checkpoint);
+    return status;
+}
+
+stw_status *stw_load_from_path(const char *path, stw_load_fn *load, void *user) {
+    stw_path single;
+    STW_TRY(stw_path_check_local(path));
+    STW_TRY(find_single(path, &single));
+    if (*single.text) return load_single(single.text, load, user);
+
+    bool found = false;
+    struct stat about = {0};
+    stw_status_free(stw_fs_stat(path, &about));
+    if (!S_ISREG(about.st_mode))
+        STW_TRY(stw_restore_newest(path, NULL, (stw_search){load, .user = user}, &found));
+    if (found) return NULL;
+    return stw_status_format(STW_NOT_FOUND,
+                             "it is not a checkpoint's prefix, a run directory with "
+                             "a checkpoint, a SavedModel or safetensors. Load a .keras or .h5 "
+                             "file in Python, before the export");
+}
+
+/* ---- Into a program's buffers ---- */
+
+typedef struct {
+    stw_entries entries;
+    int64_t step;
+} loader;
+
+static stw_status *load_entries(void *user, const stw_checkpoint *checkpoint) {
+    loader *self = user;
+    self->step = checkpoint->step;
+    return stw_entries_load(&self->entries, checkpoint->bundle,
+                            "`steward inspect` lists its tensors");
+}
+
+static stw_status *load_best_once(const char *run, loader *self, bool *out_was_listed) {
+    stw_checkpoint_list *list;
+    STW_TRY(stw_checkpoint_list_read(run, &list));
+    const stw_checkpoint_info *best = stw_checkpoint_list_best(list);
+    *out_was_listed = best != NULL;
+    stw_status *status =
+        best ? load_single(best->prefix, load_entries, self)
+             : stw_status_format(STW_NOT_FOUND, "it is not a run with a best checkpoint, which "
+                                                "takes a value of its `best_metric`");
+    stw_checkpoint_list_destroy(list);
+    return status;
+}
+
+/* A live run deletes its best checkpoint when it has a better one. */
+static stw_status *load_best(const char *run, loader *self) {
+    for (int tries_left = 2;; tries_left--) {
+        bool was_listed = false;
+        stw_status *status = load_best_once(run, self, &was_listed);
+        if (!was_listed || tries_left == 0 || stw_status_code(status) != STW_NOT_FOUND)
+            return status;
+        stw_status_free(status);
+    }
+}
+
+static stw_status *list_targets(const stw_load_target *targets, size_t count, stw_entries *out) {
+    for (size_t i = 0; i < count; i++) {
+        if (!targets || !stw_is_given(targets[i].name))
+            return stw_status_format(STW_INVALID_ARGUMENT, "target %zu needs a name", i);
+        const stw_load_target *target = &targets[i];
+        stw_state_entry entry = {{target->name, target->dtype, target->rank, target->dims},
+                                 .data = target->data};
+        STW_TRY(stw_status_annotate(stw_state_entry_measure(&entry), "'%s'", target->name));
+        STW_TRY(stw_entries_add(out, entry));
+    }
+    return NULL;
+}
+
+stw_status *stw_load(const char *path, stw_load_choice choice, const stw_load_target *targets,
+                     size_t count, int64_t *out_step) {
+    loader self = {0};
+    stw_status *status = list_targets(targets, count, &self.entries);
+    if (!status)
+        status = choice == STW_LOAD_BEST ? load_best(path, &self)
+                                         : stw_load_from_path(path, load_entries, &self);
+    stw_entries_free(&self.entries);
+    if (out_step) *out_step = status ? -1 : self.step;
+    return stw_status_annotate(status, "cannot load '%s'", path ? path : "");
+}
