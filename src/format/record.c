@@ -7,8 +7,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include <steward/record_reader.h>
-
 #include "base/fs.h"
 #include "base/path.h"
 #include "format/crc32c.h"
@@ -183,6 +181,18 @@ stw_status *stw_record_reader_read_at(stw_record_reader *reader, uint64_t offset
     reader->read_ahead = READ_AHEAD_AT_RANDOM;
     STW_TRY(read_record(reader, offset, out));
     return *out ? NULL : cut_short(reader, offset);
+}
+
+bool stw_record_reader_seek(stw_record_reader *reader, uint64_t offset, size_t within) {
+    reader->read_ahead = READ_AHEAD_IN_ORDER;
+    for (uint64_t end = offset + within; offset < end; offset++) {
+        const uint8_t *header;
+        stw_status_free(view(reader, offset, HEADER_SIZE, &header));
+        if (!header) return false;
+        reader->next_offset = offset;
+        if (has_checksum_after(header, LENGTH_SIZE)) return true;
+    }
+    return false;
 }
 
 bool stw_record_reader_torn(const stw_record_reader *reader) {

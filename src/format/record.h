@@ -3,6 +3,8 @@
 #ifndef STW_FORMAT_RECORD_H
 #define STW_FORMAT_RECORD_H
 
+#include <steward/record_reader.h>
+
 #include "base/memory.h"
 
 /* The most that a protocol buffer can hold. */
@@ -13,5 +15,9 @@ STW_MUST_USE stw_status *stw_record_begin(stw_buffer *buffer, size_t size, uint8
 
 /* Frames the `size` bytes that were put there, and adds the record to `buffer`. */
 void stw_record_end(stw_buffer *buffer, size_t size);
+
+/* Moves to the first record that starts in the `within` bytes from `offset`. Returns false if there
+ * is none, or the file cannot be read. */
+bool stw_record_reader_seek(stw_record_reader *reader, uint64_t offset, size_t within);
 
 #endif

@@ -1,4 +1,4 @@
-#include <steward/event_reader.h>
+#include "summary/reader.h"
 
 #include <inttypes.h>
 #include <jansson.h>
@@ -6,12 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include <steward/record_reader.h>
-
 #include "base/dtype.h"
 #include "base/options.h"
 #include "base/proto.h"
 #include "event.pb-c.h"
+#include "format/record.h"
 #include "summary.pb-c.h"
 
 struct stw_event_reader {
@@ -193,6 +192,10 @@ stw_status *stw_event_reader_next(stw_event_reader *reader, const stw_event **ou
     }
     *out = &reader->event;
     return NULL;
+}
+
+bool stw_event_reader_seek(stw_event_reader *reader, uint64_t offset, size_t within) {
+    return stw_record_reader_seek(reader->records, offset, within);
 }
 
 bool stw_event_reader_torn(const stw_event_reader *reader) {

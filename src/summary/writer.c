@@ -425,6 +425,13 @@ const char *stw_event_writer_directory(const stw_event_writer *writer) {
     return writer->stream.directory.text;
 }
 
+bool stw_event_writer_has_file(stw_event_writer *writer, const char *name) {
+    pthread_mutex_lock(&writer->file_mutex);
+    bool has_file = strcmp(stw_path_base(writer->stream.path.text), name) == 0;
+    pthread_mutex_unlock(&writer->file_mutex);
+    return has_file;
+}
+
 /* ---- Creating and finishing ---- */
 
 static stw_status *configure(stw_event_writer *writer, const stw_event_writer_options *given) {

@@ -26,6 +26,9 @@ void stw_event_writer_require(stw_event_writer *writer, const stw_path *marker);
 /* An absolute path, lent for the writer's life. */
 const char *stw_event_writer_directory(const stw_event_writer *writer);
 
+/* Whether `name` is that of its latest file. */
+bool stw_event_writer_has_file(stw_event_writer *writer, const char *name);
+
 /* ---- Messages that are built and checked already ---- */
 
 /* Refuses run metadata under a tag that the writer has used. */

@@ -1,0 +1,28 @@
+/* The losses that an earlier launch logged around the step of a checkpoint. */
+#ifndef STW_SUMMARY_EARLIER_LOSSES_H
+#define STW_SUMMARY_EARLIER_LOSSES_H
+
+#include <steward/event_writer.h>
+
+enum { STW_MOST_LOSSES_BEFORE = 16, STW_MOST_LOSSES_AFTER = 100 };
+
+typedef struct stw_logged_loss {
+    int64_t step;
+    float value;
+} stw_logged_loss;
+
+typedef struct stw_earlier_losses {
+    size_t count;  /* 0 if none came after the checkpoint */
+    size_t before; /* how many of them lead up to it */
+    stw_logged_loss items[STW_MOST_LOSSES_BEFORE + STW_MOST_LOSSES_AFTER]; /* by rising step */
+    bool is_of_resume; /* that launch had restored the checkpoint too */
+    double initial;    /* the first loss in the directory, or NaN */
+} stw_earlier_losses;
+
+/* Looks in the directory of `writer`, which has yet to log its START. It finds none where events
+ * are unreadable or leave a doubt. With `may_roll_back`, events that are not read are such a doubt.
+ */
+void stw_earlier_losses_read(stw_event_writer *writer, int64_t checkpoint_step, bool may_roll_back,
+                             stw_earlier_losses *out);
+
+#endif
