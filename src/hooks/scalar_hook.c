@@ -10,16 +10,22 @@ typedef struct {
     int64_t loss_step; /* of the latest loss, written or not */
 } scalar_hook;
 
+static bool writes_loss(const scalar_hook *self, const stw_context *context) {
+    if (self->never_writes_loss) return false;
+    return !self->defers_to_graph || !stw_is_given(context->scaffold->summary_op);
+}
+
 static stw_status *after_create_session(void *user, stw_context *context) {
     scalar_hook *self = user;
+    stw_replay *replay = &context->life->replay;
+    if (!replay->writer && writes_loss(self, context)) replay->writer = self->sink.writer;
     self->loss_step = context->life->step;
     return stw_event_sink_restart(&self->sink, context);
 }
 
 /* At the multiples of the interval, so that a resumed run's curve has the same points. */
 static bool is_loss_due(scalar_hook *self, const stw_context *context, int64_t step) {
-    if (self->never_writes_loss) return false;
-    if (self->defers_to_graph && stw_is_given(context->scaffold->summary_op)) return false;
+    if (!writes_loss(self, context)) return false;
     stw_timer *timer = &self->sink.timer;
     int64_t before = self->loss_step;
     self->loss_step = step;
@@ -32,7 +38,10 @@ static bool is_loss_due(scalar_hook *self, const stw_context *context, int64_t s
 static stw_status *on_report(void *user, stw_context *context, const char *name, double value,
                              int64_t step) {
     scalar_hook *self = user;
-    if (strcmp(name, "loss") == 0 && !is_loss_due(self, context, step)) return NULL;
+    if (strcmp(name, "loss") == 0) {
+        stw_replay_take(&context->life->replay, step, value);
+        if (!is_loss_due(self, context, step)) return NULL;
+    }
     return stw_event_writer_scalar(self->sink.writer, name, value, step);
 }
 

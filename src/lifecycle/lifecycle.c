@@ -87,6 +87,7 @@ stw_status *stw_lifecycle_close(stw_lifecycle *life, stw_status *outcome, bool m
 }
 
 stw_status *stw_lifecycle_finish(stw_lifecycle *life, stw_status *status) {
+    stw_replay_end(&life->replay);
     status = stw_status_first(status, stw_event_logs_close(&life->events));
     status = stw_status_first(status, life->preempted);
     life->preempted = NULL;
@@ -99,6 +100,7 @@ void stw_lifecycle_loaded(stw_lifecycle *life, int64_t step) {
     life->step = step;
     life->ending.reason = STW_RUN_NOT_ENDED;
     life->has_logged_restart = false;
+    stw_replay_end(&life->replay); /* after a rollback or a recovery, the steps may differ */
     stw_lifecycle_move(life, STW_LOAD);
 }
 
@@ -115,6 +117,9 @@ static stw_status *admit_step(stw_lifecycle *life) {
 }
 
 stw_status *stw_lifecycle_begin_step(stw_lifecycle *life) {
+    if (life->changes == 0)
+        stw_replay_begin(&life->replay, life->step, life->safety.max_rollbacks > 0);
+    if (life->replay.is_on) stw_replay_reach(&life->replay, life->step);
     stw_status *refusal = admit_step(life);
     if (stw_status_code(refusal) == STW_PREEMPTED) stw_lifecycle_end(life, STW_RUN_PREEMPTED);
     if (refusal) return stw_watchdog_leave(&life->watchdog, refusal);

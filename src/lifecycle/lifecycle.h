@@ -10,6 +10,7 @@
 #include "base/thread.h"
 #include "checkpoint/checkpointer.h"
 #include "lifecycle/progress.h"
+#include "lifecycle/replay.h"
 #include "lifecycle/watchdog.h"
 
 /* lifecycle.c has the table of which move leads where. */
@@ -55,6 +56,8 @@ typedef struct stw_lifecycle {
 
     bool is_closing;
     stw_status *preempted; /* the result, unless something fails after all */
+
+    stw_replay replay;
 } stw_lifecycle;
 
 /* ---- Life ---- */
@@ -93,6 +96,12 @@ void stw_lifecycle_check_last_step(stw_lifecycle *life);
 
 /* Ends the run if the checkpoint that it resumed from did so for good. */
 void stw_lifecycle_heed(stw_lifecycle *life, stw_ending stored);
+
+/* This launch is not meant to repeat the losses of the one before, so they are not compared. Call
+ * it at any time before the first loss. */
+static inline void stw_lifecycle_skip_replay_check(stw_lifecycle *life) {
+    stw_replay_skip(&life->replay);
+}
 
 /* ---- Questions ---- */
 

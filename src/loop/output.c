@@ -17,7 +17,9 @@ stw_status *stw_loop_output_init(stw_loop_output *self, stw_lifecycle *life,
     if (self->shows_progress)
         STW_TRY(stw_progress_init(&self->progress, options->last_step, options->progress_secs));
     if (!stw_is_given(options->logdir)) return NULL;
-    return stw_event_logs_open(&life->events, options->logdir, &self->writer);
+    STW_TRY(stw_event_logs_open(&life->events, options->logdir, &self->writer));
+    life->replay.writer = self->writer;
+    return NULL;
 }
 
 void stw_loop_output_restart(stw_loop_output *self) {
@@ -35,7 +37,11 @@ static bool is_loss_due(stw_loop_output *self, int64_t step) {
 
 stw_status *stw_loop_output_value(stw_loop_output *self, const char *tag, double value,
                                   int64_t step) {
-    if (!self->writer || (strcmp(tag, "loss") == 0 && !is_loss_due(self, step))) return NULL;
+    if (!self->writer) return NULL;
+    if (strcmp(tag, "loss") == 0) {
+        if (self->life->replay.is_on) stw_replay_take(&self->life->replay, step, value);
+        if (!is_loss_due(self, step)) return NULL;
+    }
     return stw_event_writer_scalar(self->writer, tag, value, step);
 }
 
@@ -59,6 +65,8 @@ stw_due stw_loop_output_next_due(const stw_loop_output *self) {
     stw_due due = self->shows_progress ? stw_progress_next_due(&self->progress) : STW_DUE_NEVER;
     if (!self->writer) return due;
     due = stw_due_sooner(due, stw_timer_next_due(&self->rate_timer));
+    if (self->life->replay.is_on)
+        due = stw_due_sooner(due, stw_replay_next_due(&self->life->replay));
     int64_t every = self->loss_steps;
     if (every == 0) return due;
     return stw_due_sooner(due, (stw_due){(self->loss_step / every + 1) * every, STW_FOREVER});

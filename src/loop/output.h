@@ -7,7 +7,7 @@
 #include "lifecycle/lifecycle.h"
 
 typedef struct stw_loop_output {
-    const stw_lifecycle *life;
+    stw_lifecycle *life;
     stw_event_writer *writer; /* NULL without a run directory */
     int64_t loss_steps;       /* 0 for never */
     int64_t loss_step;        /* of the latest loss that was not quiet, written or not */

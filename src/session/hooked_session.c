@@ -1,3 +1,4 @@
+#include "base/options.h"
 #include "session/context.h"
 #include "session/engine.h"
 #include "session/wrappers.h"
@@ -158,6 +159,9 @@ stw_status *stw_hooked_session_wrap(stw_session **session, stw_context *context)
     }
     STW_TRY(read_step(self));
     stw_lifecycle_loaded(self->life, self->life->step);
+    /* On a server, other workers' steps come between these in no fixed order. */
+    if (context->raw->has_changed_model || stw_is_given(stw_session_target(context->raw)))
+        stw_lifecycle_skip_replay_check(self->life);
     const stw_watched watched = {&context->raw->heartbeats,
                                  context->raw->can_cancel ? cancel_step : NULL, .user = context};
     return stw_watchdog_start(&self->life->watchdog, watched);

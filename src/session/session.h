@@ -46,6 +46,7 @@ struct stw_session {
     bool can_cancel;
     const struct stw_run_directory *restored_from; /* of a raw session, if it holds that lock */
     stw_ending restored_ending;
+    bool has_changed_model; /* since that checkpoint, as the user has accepted */
 };
 
 /* Allocates a zeroed session of `size` bytes, with nothing inside it. */

@@ -93,6 +93,7 @@ def test_a_killed_chief(cluster):
     run.worker.says("waiting for the chief, .* to finish")  # all steps are done, but not saved
     run.recovers(lambda: run.start("chief:0"))
     run.finishes()
+    assert "the resume " not in run.chief.log()  # the workers' steps come in no fixed order
 
 
 def test_a_frozen_chief_costs_no_step(cluster):

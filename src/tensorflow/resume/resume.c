@@ -8,6 +8,7 @@
 
 #include "base/options.h"
 #include "base/proto.h"
+#include "session/session.h"
 #include "tensorflow/resume/fingerprint.h"
 #include "tensorflow/resume/graph_hash.h"
 #include "tensorflow/resume/parts.h"
@@ -233,7 +234,7 @@ static stw_status *restore_compared(comparison *c, const stw_restore *restore) {
     STW_TRY(restore->is_resume ? compare(c, launch->fingerprint) : compare_without_settings(c));
     if (restore->is_resume && c->changes) {
         STW_TRY(check_accepted(c));
-        *restore->may_drop = true;
+        *restore->may_drop = restore->session->has_changed_model = true;
         STW_TRY(
             stw_keras_restore(c->model, restore, bundle,
                               c->has_same_graph ? STW_KERAS_SAME_MODEL : STW_KERAS_CHANGED_MODEL));
