@@ -40,6 +40,7 @@ static stw_status *load_and_start(stw_loop *loop) {
     loop->valued_step = origin.has_value ? origin.step : -1;
     loop->checkpointer.is_scored = false;
     stw_lifecycle_loaded(life, origin.step);
+    if (loop->hparams.has_changed) stw_lifecycle_skip_replay_check(life);
     stw_lifecycle_check_last_step(life);
     stw_patience_check(&loop->patience, life);
     stw_loop_output_restart(&loop->output);

@@ -129,6 +129,7 @@ void stw_loop_hparams(stw_loop *loop, const stw_hparam *hparams, size_t count) {
     stw_event_writer *writer = loop->output.writer;
     stw_status *status = writer ? stw_event_writer_hparams(writer, hparams, count) : NULL;
     stw_loop_stick(loop, status ? status : stw_hparams_give(&loop->hparams, hparams, count));
+    if (loop->hparams.has_changed) stw_lifecycle_skip_replay_check(&loop->life);
 }
 
 void stw_loop_fix_hparam(stw_loop *loop, const char *name) {

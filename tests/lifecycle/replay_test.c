@@ -52,7 +52,7 @@ struct launch {
     int sum_order;
     double offset; /* is added to the loss from the step `offset_from` on */
     int64_t offset_from;
-    bool skips_check;
+    double setting; /* a hyperparameter */
     bool is_session;
 };
 
@@ -143,7 +143,7 @@ static stw_status *run_loop(launch *self, const stw_safety *safety) {
     options.safety = safety;
     stw_loop *loop = stw_loop_create(&options);
     track_network(self, loop);
-    if (self->skips_check) stw_lifecycle_skip_replay_check(&loop->life);
+    stw_loop_hparams(loop, &(stw_hparam){"setting", STW_HPARAM_NUMBER, .number = self->setting}, 1);
     quiet_steps = 0;
     for (int64_t done; stw_loop_next(loop, &done);) {
         quiet_steps += done + 1 < loop->life.due.step;
@@ -379,8 +379,8 @@ TEST(two_resumes_that_agree_are_not_taken_for_proof) {
 
 /* ---- Differences that are meant ---- */
 
-TEST(a_client_may_turn_the_comparison_off) {
-    assert_string_equal(kill_and_resume((launch){.offset = 1, .skips_check = true}), "");
+TEST(a_changed_hyperparameter_turns_the_comparison_off) {
+    assert_string_equal(kill_and_resume((launch){.offset = 1, .setting = 1}), "");
 }
 
 TEST(a_rollback_ends_the_comparison) {
@@ -548,7 +548,8 @@ RUN_TESTS(CASE(a_complete_checkpoint_resumes_exactly), CASE(sums_in_another_orde
           CASE(after_several_kills_the_launch_that_wrote_the_checkpoint_counts),
           CASE(steps_that_a_later_launch_replaced_do_not_count),
           CASE(two_resumes_that_agree_are_not_taken_for_proof),
-          CASE(a_client_may_turn_the_comparison_off), CASE(a_rollback_ends_the_comparison),
+          CASE(a_changed_hyperparameter_turns_the_comparison_off),
+          CASE(a_rollback_ends_the_comparison),
           CASE(steps_that_the_earlier_launch_rolled_back_are_not_compared),
           CASE(a_rewind_is_no_replay),
           CASE(a_new_run_is_not_compared_with_the_events_of_an_old_one),
