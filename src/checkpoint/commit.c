@@ -87,7 +87,7 @@ static stw_status *open_newest(const stw_commit *commit, stw_checkpoint *out) {
     stw_status *status = stw_state_file_read(directory, commit->save.state_file, &listed);
     if (!status) status = stw_checkpoint_open_in(directory, listed.items[listed.count - 1], out);
     stw_names_free(&listed);
-    return stw_status_ignore(status, STW_BAD_STATE_CODES | STW_DAMAGE_CODES);
+    return stw_status_ignore(status, STW_BAD_STATE_CODES); /* which include those of damage */
 }
 
 static stw_status *write_bundle(stw_commit *commit, const stw_bundle *shared) {
