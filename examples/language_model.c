@@ -191,8 +191,9 @@ static stw_status *train(stw_loop *loop, loader *data, int64_t step) {
 /* ---- Supervision ---- */
 
 /* Only a new run reads all of the text for its base. */
-static stw_status *after_restore(void *data, int64_t step) {
-    return step == 0 ? make_base(data) : reopen(data);
+static stw_status *after_restore(void *data, int64_t step, bool is_new_run) {
+    (void)step;
+    return is_new_run ? make_base(data) : reopen(data);
 }
 
 static void track_queue(stw_loop *loop, const char *name, queue *self) {

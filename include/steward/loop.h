@@ -114,21 +114,24 @@ STW_API void stw_loop_track_collection(stw_loop *loop, const char *prefix, stw_l
 typedef stw_status *stw_init_fn(void *user, const char *name);
 
 /* Lets a checkpoint lack the tracked state called `name`, or any whose name starts so if `name`
- * ends in a star. `init` is called for each that the checkpoint lacks, or in a new run, once the
- * rest is loaded. With NULL, which state that moves cannot have, Steward keeps a copy of the value
- * from before the first step instead. `user` is borrowed until the finish. */
+ * ends in a star. `init` is called for each that the checkpoint lacks, or in a new run that no
+ * warm start gives it to, once the rest is loaded. With NULL, which state that moves cannot have,
+ * Steward keeps a copy of the value from before the first step instead. `user` is borrowed until
+ * the finish. */
 STW_API void stw_loop_optional(stw_loop *loop, const char *name, stw_init_fn *init, void *user);
 
 /* Promises that no step changes the tracked buffer `name`, which may end in a star. Checkpoints
- * then share one copy, and a change ends the loop with an error. Saves read the buffer on another
- * thread. A call after the first stw_loop_next() holds from then until the next restore. */
+ * then share one copy, and a save that finds a change ends the loop with an error. Saves read the
+ * buffer on another thread. A call after the first stw_loop_next() holds from then until the next
+ * restore. */
 STW_API void stw_loop_freeze(stw_loop *loop, const char *name);
 
-/* `step` is the number of steps that the state has behind it. */
-typedef stw_status *stw_restore_fn(void *user, int64_t step);
+/* `step` is the number of steps that are done. Only if it `is_new_run` may it change tracked state.
+ */
+typedef stw_status *stw_restore_fn(void *user, int64_t step, bool is_new_run);
 
-/* Adds a callback for each time that the buffers have been filled: after a resume or a rollback,
- * and at the start of a new run. `user` is borrowed until the finish. */
+/* Adds a callback for each time that the tracked state has been set: at the start of a new run, by
+ * a restore, and by `on_rollback` after that. `user` is borrowed until the finish. */
 STW_API void stw_loop_on_restore(stw_loop *loop, stw_restore_fn *callback, void *user);
 
 /* A loop that saves refuses to resume from a checkpoint with state that it does not track. This

@@ -36,8 +36,9 @@ typedef struct stw_load_target {
 } stw_load_target;
 
 typedef enum stw_load_choice {
-    STW_LOAD_LATEST = 0, /* of a run, the newest that is whole; or whatever else the path names */
-    STW_LOAD_BEST = 1,   /* of a run */
+    STW_LOAD_LATEST =
+        0,             /* of a run, the one that it would resume; or whatever else the path names */
+    STW_LOAD_BEST = 1, /* of a run */
 } stw_load_choice;
 
 /* Fills all of the targets, which it borrows, from one checkpoint, and checks their types, shapes

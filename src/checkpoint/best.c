@@ -82,13 +82,24 @@ static stw_status *replace(stw_best_list *self, const char *directory, const Stw
 
 /* ---- The list ---- */
 
+/* A lost frozen shard does not count, since a launch mends that. */
+static stw_status *has_index_and_data(const char *directory, const char *name, bool *out) {
+    STW_TRY(stw_checkpoint_exists(directory, name, out));
+    if (!*out) return NULL;
+    stw_checkpoint checkpoint;
+    stw_status *status = stw_checkpoint_open_in(directory, name, &checkpoint);
+    stw_checkpoint_close(&checkpoint);
+    *out = !status;
+    return stw_status_ignore(status, STW_DAMAGE_CODES);
+}
+
 stw_status *stw_best_list_inherit(stw_best_list *self, const char *directory, const Stw__Note *note,
                                   const stw_names *listed) {
     if (!note->metric) return NULL;
     STW_TRY(STW_RESERVE(&self->entries, note->n_best));
     for (size_t i = 0; i < note->n_best; i++) {
         bool exists = false;
-        STW_TRY(stw_checkpoint_exists(directory, note->best[i]->checkpoint, &exists));
+        STW_TRY(has_index_and_data(directory, note->best[i]->checkpoint, &exists));
         if (exists) self->entries.items[self->entries.count++] = *note->best[i];
     }
     for (size_t i = 0; i < note->n_best; i++) {

@@ -101,3 +101,13 @@ void stw_catalog_free(stw_catalog *catalog) {
     stw_names_free(&catalog->names);
     stw_status_free(catalog->state_error);
 }
+
+stw_status *stw_open_newest_listed(const char *directory, const char *state_file,
+                                   stw_checkpoint *out) {
+    *out = (stw_checkpoint){.step = -1};
+    stw_names listed = {0};
+    stw_status *status = stw_state_file_read(directory, state_file, &listed);
+    if (!status) status = stw_checkpoint_open_in(directory, listed.items[listed.count - 1], out);
+    stw_names_free(&listed);
+    return stw_status_ignore(status, STW_BAD_STATE_CODES); /* which include those of damage */
+}

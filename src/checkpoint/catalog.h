@@ -3,6 +3,7 @@
 #define STW_CHECKPOINT_CATALOG_H
 
 #include "base/memory.h"
+#include "checkpoint/checkpoint.h"
 
 /* What stw_state_file_read() gives for a state file that is missing, empty or garbled. */
 #define STW_BAD_STATE_CODES                                                                        \
@@ -12,6 +13,11 @@
  * whatever path the file gives: a copied run must not reach back into the original. */
 STW_MUST_USE stw_status *stw_state_file_read(const char *directory, const char *state_file,
                                              stw_names *out);
+
+/* Opens the last that it lists. If that is damaged or there is none, `out->bundle` is NULL. Close
+ * `out` whether this fails or not. */
+STW_MUST_USE stw_status *stw_open_newest_listed(const char *directory, const char *state_file,
+                                                stw_checkpoint *out);
 
 typedef struct stw_catalog {
     stw_names names; /* the listed checkpoints and then the others, each from the newest */

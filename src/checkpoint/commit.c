@@ -80,34 +80,39 @@ static stw_status *recover(const layout *paths, bool is_synced) {
 
 /* ---- 1. Stage ---- */
 
-/* Leaves `out` closed if there is none to open. */
-static stw_status *open_newest(const stw_commit *commit, stw_checkpoint *out) {
-    const char *directory = commit->paths.directory;
-    stw_names listed = {0};
-    stw_status *status = stw_state_file_read(directory, commit->save.state_file, &listed);
-    if (!status) status = stw_checkpoint_open_in(directory, listed.items[listed.count - 1], out);
-    stw_names_free(&listed);
-    return stw_status_ignore(status, STW_BAD_STATE_CODES); /* which include those of damage */
-}
-
 static stw_status *write_bundle(stw_commit *commit, const stw_bundle *shared) {
     const char *prefix = commit->paths.prefix.text;
     STW_TRY(stw_capture_write(commit->save.capture, prefix, shared, &commit->nan_entries));
     return stw_bundle_open(prefix, &commit->staged);
 }
 
+/* A shard that is shared for long is read now and then, while memory can still replace it. */
 static stw_status *write_with_frozen(stw_commit *commit, const stw_bundle *newest) {
-    const stw_save *save = &commit->save;
-    const stw_frozen *frozen = &save->capture->frozen;
-    bool shares;
-    STW_TRY(
-        stw_frozen_may_share(frozen, newest, save->ending.reason != STW_RUN_NOT_ENDED, &shares));
-    if (save->is_in_background && stw_frozen_needs_training_thread(frozen))
+    enum { SAVES_PER_READ = 10 };
+    const stw_frozen *frozen = &commit->save.capture->frozen;
+    stw_frozen_shard *shard = frozen->shard;
+    bool matches = stw_frozen_matches(frozen, newest);
+    if (matches)
+        STW_TRY(
+            stw_frozen_look_for_damage(shard, newest, ++shard->times_shared % SAVES_PER_READ == 0));
+    bool shares = matches && !shard->is_damaged;
+    stw_frozen_set_stored(frozen, shares);
+    if (commit->save.is_in_background && stw_frozen_needs_training_thread(frozen))
         return stw_status_format(STW_UNKNOWN,
                                  "the frozen tensors must be copied from their device");
     STW_TRY(write_bundle(commit, shares ? newest : NULL));
-    return shares ? stw_frozen_check(frozen, !save->is_in_background)
+    return shares ? stw_frozen_check_host(frozen)
                   : stw_frozen_check_written(frozen, commit->staged);
+}
+
+/* Without reading a tensor that has not changed, whose shard may be damaged. */
+static stw_status *has_nan_too(const stw_bundle *before, const stw_bundle *staged, const char *name,
+                               bool *out) {
+    uint32_t checksums[2];
+    STW_TRY(stw_bundle_entry_checksum(before, name, &checksums[0]));
+    STW_TRY(stw_bundle_entry_checksum(staged, name, &checksums[1]));
+    *out = checksums[0] == checksums[1];
+    return *out ? NULL : stw_bundle_has_nan(before, name, out);
 }
 
 /* A NaN that the checkpoint before had too goes back to the initial values, so it is meant. */
@@ -120,7 +125,7 @@ static stw_status *refuse_new_nan(const stw_commit *commit) {
         if (commit->save.capture->save_op)
             STW_TRY(stw_bundle_has_nan(commit->staged, entry->name, &has_nan));
         if (has_nan && before && stw_bundle_find(before, entry->name))
-            STW_TRY(stw_bundle_has_nan(before, entry->name, &had_nan));
+            STW_TRY(has_nan_too(before, commit->staged, entry->name, &had_nan));
         if (has_nan && !had_nan) return stw_nan_error("'%s' has become NaN", entry->name);
     }
     return NULL;
@@ -269,11 +274,16 @@ stw_status *stw_commit_begin(const stw_owner *owner, const stw_save *save, stw_c
     return stw_fs_make_directory(paths.staging.text);
 }
 
+const char *stw_commit_staging(const stw_commit *commit) {
+    return commit->paths.staging.text;
+}
+
 stw_status *stw_commit_write_shard(stw_commit *commit) {
     if (!commit->save.capture) return NULL;
     if (commit->save.capture->frozen.entries.count == 0) return write_bundle(commit, NULL);
-    stw_checkpoint newest = {0};
-    stw_status *status = open_newest(commit, &newest);
+    stw_checkpoint newest;
+    stw_status *status = stw_open_newest_listed(commit->paths.owner->directory.text,
+                                                commit->save.state_file, &newest);
     if (!status) status = write_with_frozen(commit, newest.bundle);
     stw_checkpoint_close(&newest);
     return status;
@@ -328,7 +338,7 @@ static stw_status *publish_amendment(stw_commit *commit) {
 stw_status *stw_commit_publish(stw_commit *commit) {
     if (!commit->save.capture) return publish_amendment(commit);
     STW_TRY(publish_new(commit));
-    stw_frozen_committed(&commit->save.capture->frozen);
+    stw_frozen_set_stored(&commit->save.capture->frozen, true);
     return NULL;
 }
 

@@ -12,6 +12,9 @@ typedef struct stw_commit stw_commit;
 STW_MUST_USE stw_status *stw_commit_begin(const stw_owner *owner, const stw_save *save,
                                           stw_commit **out);
 
+/* Lends the path of a directory whose contents go with the commit's end. */
+const char *stw_commit_staging(const stw_commit *commit);
+
 /* Writes the save's capture where no reader looks. An amendment has none. */
 STW_MUST_USE stw_status *stw_commit_write_shard(stw_commit *commit);
 

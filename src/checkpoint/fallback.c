@@ -151,19 +151,32 @@ static stw_status *try_all(const searcher *self, bool *out_found) {
     return status;
 }
 
+/* Returns whether the newest checkpoint is another by now. */
+static bool read_newer_catalog(searcher *self) {
+    stw_catalog old = self->catalog;
+    stw_status *status = stw_catalog_read(self->directory, false, &self->catalog);
+    const stw_names *names = &self->catalog.names;
+    bool is_newer = !status && names->count > 0 &&
+                    (old.names.count == 0 || strcmp(old.names.items[0], names->items[0]) != 0);
+    stw_status_free(status);
+    stw_catalog_free(&old);
+    return is_newer;
+}
+
 stw_status *stw_restore_newest(const char *directory, const stw_owner *owner, stw_search search,
                                bool *out_found) {
     searcher self = {directory, owner, .search = search};
     *out_found = false;
-    stw_status *status = NULL;
+    stw_status *status = stw_catalog_read(directory, owner != NULL, &self.catalog);
+    if (!status) status = try_all(&self, out_found);
     /* A fast writer can prune all that a reader has just listed. */
-    for (int tries = owner ? 1 : 3; tries > 0; tries--) {
+    for (int tries = owner ? 0 : 2; tries > 0 && stw_status_code(status) == STW_DATA_LOSS;
+         tries--) {
+        if (!read_newer_catalog(&self)) break;
         stw_status_free(status);
-        status = stw_catalog_read(directory, owner != NULL, &self.catalog);
-        if (!status) status = try_all(&self, out_found);
-        stw_catalog_free(&self.catalog);
-        if (stw_status_code(status) != STW_DATA_LOSS) break;
+        status = try_all(&self, out_found);
     }
+    stw_catalog_free(&self.catalog);
     return status;
 }
 

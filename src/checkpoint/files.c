@@ -89,14 +89,12 @@ stw_status *stw_checkpoint_transfer(const char *directory, const char *name,
     return status;
 }
 
-stw_status *stw_checkpoint_add_size(const char *directory, const char *name, uint64_t *size) {
+stw_status *stw_checkpoint_stat(const char *directory, const char *name, stw_file_stats *out) {
     stw_names files = {0};
     stw_status *status = find_files(directory, name, STW_PART_ALL, &files);
-    for (size_t i = 0; !status && i < files.count; i++) {
-        struct stat about;
-        status = stw_fs_stat(files.items[i], &about);
-        if (!status && about.st_nlink <= 1) *size += (uint64_t)about.st_size;
-    }
+    if (!status) status = STW_RESERVE(out, files.count);
+    for (size_t i = 0; !status && i < files.count; i++)
+        status = stw_fs_stat(files.items[i], &out->items[out->count++]);
     stw_names_free(&files);
     return status;
 }

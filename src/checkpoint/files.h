@@ -2,6 +2,8 @@
 #ifndef STW_CHECKPOINT_FILES_H
 #define STW_CHECKPOINT_FILES_H
 
+#include <sys/stat.h>
+
 #include "base/memory.h"
 
 #define STW_STATE_FILE "checkpoint"
@@ -42,9 +44,11 @@ STW_MUST_USE stw_status *stw_checkpoint_transfer(const char *directory, const ch
                                                  stw_checkpoint_part parts, const char *to_prefix,
                                                  stw_status *(*apply)(const char *, const char *));
 
-/* Adds the bytes of its files to `size`, but not of those that have another link. */
-STW_MUST_USE stw_status *stw_checkpoint_add_size(const char *directory, const char *name,
-                                                 uint64_t *size);
+typedef STW_ARRAY(struct stat) stw_file_stats;
+
+/* Appends what stat() says of each of its files. */
+STW_MUST_USE stw_status *stw_checkpoint_stat(const char *directory, const char *name,
+                                             stw_file_stats *out);
 
 /* Removes whichever of a checkpoint's files there are, and nothing else. */
 STW_MUST_USE stw_status *stw_checkpoint_remove(const char *directory, const char *name);

@@ -30,6 +30,7 @@ static stw_status *add_info(stw_checkpoint_list *list, const char *directory, si
     const char *name = list->catalog.names.items[index];
     stw_checkpoint checkpoint;
     stw_status *damage = stw_checkpoint_open_in(directory, name, &checkpoint);
+    bool has_note = !damage;
     if (!damage) damage = stw_status_clone(stw_bundle_frozen_damage(checkpoint.bundle));
     stw_checkpoint_info *info = &list->infos.items[list->infos.count++];
     *info = (stw_checkpoint_info){.damage = damage,
@@ -37,7 +38,7 @@ static stw_status *add_info(stw_checkpoint_list *list, const char *directory, si
                                   .step = checkpoint.step,
                                   .wall_time = checkpoint.wall_time,
                                   .end = checkpoint.ending.reason};
-    if (!damage && !list->latest.note)
+    if (has_note && !list->latest.note)
         list->latest = checkpoint;
     else
         stw_checkpoint_close(&checkpoint);

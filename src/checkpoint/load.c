@@ -2,8 +2,10 @@
 
 #include <steward/state.h>
 
+#include "base/check_mode.h"
 #include "base/fs.h"
 #include "base/options.h"
+#include "checkpoint/files.h"
 #include "format/safetensors.h"
 #include "state/restore.h"
 
@@ -61,26 +63,25 @@ static stw_status *load_entries(void *user, const stw_checkpoint *checkpoint) {
                             "`steward inspect` lists its tensors");
 }
 
-static stw_status *load_best_once(const char *run, loader *self, bool *out_was_listed) {
-    stw_checkpoint_list *list;
-    STW_TRY(stw_checkpoint_list_read(run, &list));
-    const stw_checkpoint_info *best = stw_checkpoint_list_best(list);
-    *out_was_listed = best != NULL;
-    stw_status *status =
-        best ? load_single(best->prefix, load_entries, self)
-             : stw_status_format(STW_NOT_FOUND, "it is not a run with a best checkpoint, which "
-                                                "takes a value of its `best_metric`");
-    stw_checkpoint_list_destroy(list);
-    return status;
+/* Even if it is damaged: the second best is not what was asked for. */
+static stw_status *load_first_ranked(const stw_checkpoint_list *list, loader *self) {
+    const stw_checkpoint_info *info;
+    for (size_t i = 0; (info = stw_checkpoint_list_at(list, i)); i++)
+        if (info->best_rank == 1) return load_single(info->prefix, load_entries, self);
+    return stw_status_format(STW_NOT_FOUND, "it has no best checkpoint: either the run has "
+                                            "reported no value of a `best_metric`, or that "
+                                            "checkpoint has been deleted");
 }
 
 /* A live run deletes its best checkpoint when it has a better one. */
 static stw_status *load_best(const char *run, loader *self) {
-    for (int tries_left = 2;; tries_left--) {
-        bool was_listed = false;
-        stw_status *status = load_best_once(run, self, &was_listed);
-        if (!was_listed || tries_left == 0 || stw_status_code(status) != STW_NOT_FOUND)
-            return status;
+    for (int tries_left = 9;; tries_left--) {
+        stw_checkpoint_list *list;
+        STW_TRY(stw_checkpoint_list_read(run, &list));
+        stw_status *status = load_first_ranked(list, self);
+        bool is_live = stw_checkpoint_list_is_claimed(list);
+        stw_checkpoint_list_destroy(list);
+        if (!is_live || tries_left == 0 || !stw_status_in(status, STW_DAMAGE_CODES)) return status;
         stw_status_free(status);
     }
 }
@@ -98,13 +99,19 @@ static stw_status *list_targets(const stw_load_target *targets, size_t count, st
     return NULL;
 }
 
+static stw_status *load_chosen(const char *path, stw_load_choice choice, loader *self) {
+    if (choice == STW_LOAD_BEST) return load_best(path, self);
+    stw_path run, prefix;
+    STW_TRY(stw_check_mode_find(&path, "/" STW_STATE_FILE, &run));
+    STW_TRY(stw_check_mode_find(&path, ".index", &prefix));
+    return stw_load_from_path(path, load_entries, self);
+}
+
 stw_status *stw_load(const char *path, stw_load_choice choice, const stw_load_target *targets,
                      size_t count, int64_t *out_step) {
     loader self = {0};
     stw_status *status = list_targets(targets, count, &self.entries);
-    if (!status)
-        status = choice == STW_LOAD_BEST ? load_best(path, &self)
-                                         : stw_load_from_path(path, load_entries, &self);
+    if (!status) status = load_chosen(path, choice, &self);
     stw_entries_free(&self.entries);
     if (out_step) *out_step = status ? -1 : self.step;
     return stw_status_annotate(status, "cannot load '%s'", path ? path : "");

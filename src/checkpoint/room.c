@@ -1,6 +1,7 @@
 #include "checkpoint/room.h"
 
 #include <errno.h>
+#include <stdlib.h>
 
 #include "base/fs.h"
 #include "checkpoint/catalog.h"
@@ -12,29 +13,46 @@ bool stw_is_disk_full(const stw_status *status) {
     return stw_status_has_errno(status, ENOSPC) || stw_status_has_errno(status, EDQUOT);
 }
 
+/* What deleting the files would free. One with several links counts once, if it loses them all. */
+static uint64_t take_size(stw_file_stats *files) {
+    uint64_t size = 0;
+    for (size_t i = 0; i < files->count; i++) {
+        const struct stat *file = &files->items[i];
+        nlink_t links = 1;
+        for (size_t j = 0; file->st_nlink > 1 && j < i; j++)
+            links += files->items[j].st_ino == file->st_ino;
+        if (links >= file->st_nlink) size += (uint64_t)file->st_size;
+    }
+    free(files->items);
+    *files = (stw_file_stats){0};
+    return size;
+}
+
 static stw_status *count_spare(const char *directory, const stw_save *save, const stw_names *listed,
-                               const stw_checkpoint *newest, uint64_t *spare, int *count) {
+                               const stw_checkpoint *newest, stw_file_stats *spare, int *count) {
     for (size_t i = listed->count; i-- > 0;) {
         const char *name = listed->items[i];
         if (!stw_checkpoint_names_match(name, save->name)) continue;
         if (++*count > FEWEST_KEPT && !stw_note_find_best(newest->note, name))
-            STW_TRY(stw_checkpoint_add_size(directory, name, spare));
+            STW_TRY(stw_checkpoint_stat(directory, name, spare));
     }
     return NULL;
 }
 
-/* The next checkpoint is taken to be as large as the newest. */
+/* The next checkpoint is taken to be as large as the newest, less what that shares. */
 static stw_status *choose(const char *directory, const stw_save *save, const stw_names *listed,
                           bool has_refused, int *out_keep) {
     const char *name = listed->items[listed->count - 1];
-    uint64_t free_space = stw_fs_free_space(directory), needed = 0, spare = 0;
-    STW_TRY(stw_checkpoint_add_size(directory, name, &needed));
-    if (free_space >= needed && !has_refused) return NULL;
+    stw_file_stats files = {0};
+    stw_status *status = stw_checkpoint_stat(directory, name, &files);
+    uint64_t free_space = stw_fs_free_space(directory), needed = take_size(&files);
+    if (status || (free_space >= needed && !has_refused)) return status;
 
     stw_checkpoint newest;
     int count = 0;
-    stw_status *status = stw_checkpoint_open_in(directory, name, &newest);
-    if (!status) status = count_spare(directory, save, listed, &newest, &spare, &count);
+    status = stw_checkpoint_open_in(directory, name, &newest);
+    if (!status) status = count_spare(directory, save, listed, &newest, &files, &count);
+    uint64_t spare = take_size(&files);
     stw_checkpoint_close(&newest);
     if (!status && spare > 0 && (free_space >= needed || spare >= needed - free_space))
         *out_keep = count - 1;

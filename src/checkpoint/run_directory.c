@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "checkpoint/commit.h"
 #include "checkpoint/files.h"
+#include "checkpoint/mend.h"
 #include "checkpoint/recovery.h"
 #include "checkpoint/rewind.h"
 #include "checkpoint/room.h"
@@ -166,6 +167,17 @@ stw_status *stw_run_directory_save(stw_run_directory *directory, const stw_save 
 stw_status *stw_run_directory_prune(stw_run_directory *directory, const stw_retention *retention) {
     stw_run_directory_take_turn(directory);
     return end_turn(directory, prune(directory, *retention));
+}
+
+stw_status *stw_run_directory_mend(stw_run_directory *directory, stw_state *state,
+                                   bool reads_first) {
+    stw_run_directory_take_turn(directory);
+    if (directory->unwritable) state->frozen_shard.is_damaged = false;
+    const stw_owner *owner = &directory->owner;
+    return end_turn(directory,
+                    directory->unwritable
+                        ? NULL
+                        : stw_owner_confirm(owner, stw_mend_frozen(owner, state, reads_first)));
 }
 
 /* ---- Restoring ---- */

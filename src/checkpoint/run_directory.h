@@ -34,6 +34,10 @@ STW_MUST_USE stw_status *stw_run_directory_save(stw_run_directory *directory, co
 STW_MUST_USE stw_status *stw_run_directory_prune(stw_run_directory *directory,
                                                  const stw_retention *retention);
 
+/* stw_mend_frozen(), once any save under way has ended. */
+STW_MUST_USE stw_status *stw_run_directory_mend(stw_run_directory *directory, stw_state *state,
+                                                bool reads_first);
+
 /* Says that its checkpoints are saved with a `keep` of 0, or not. */
 void stw_run_directory_set_keeps_all(stw_run_directory *directory, bool keeps_all);
 

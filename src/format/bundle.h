@@ -28,6 +28,8 @@ STW_MUST_USE stw_status *stw_bundle_writer_add_bulk(stw_bundle_writer *writer, c
 
 /* ---- Frozen entries, which are in a second shard that several bundles may share ---- */
 
+#define STW_FROZEN_SUFFIX ".data-00001-of-00002"
+
 /* Either may come once. The first puts what is added after it into that shard. The second takes the
  * one of `source`, by a link or else a copy, and only the finish may follow it. */
 STW_MUST_USE stw_status *stw_bundle_writer_begin_frozen(stw_bundle_writer *writer);
@@ -42,6 +44,9 @@ STW_MUST_USE stw_status *stw_bundle_open_leniently(const char *prefix, stw_bundl
 const stw_status *stw_bundle_frozen_damage(const stw_bundle *bundle);
 
 size_t stw_bundle_frozen_count(const stw_bundle *bundle);
+
+/* `stored` is what a bundle has lent, or NULL. */
+bool stw_bundle_is_frozen(const stw_tensor_info *stored);
 
 /* Whether it has a frozen entry of this name, type, shape and unmasked checksum. */
 bool stw_bundle_has_frozen(const stw_bundle *bundle, const stw_tensor_info *info,

@@ -34,6 +34,10 @@ size_t stw_bundle_frozen_count(const stw_bundle *bundle) {
     return bundle->frozen_count;
 }
 
+bool stw_bundle_is_frozen(const stw_tensor_info *stored) {
+    return stored && ((const stw_entry *)stored)->is_frozen;
+}
+
 bool stw_bundle_has_frozen(const stw_bundle *bundle, const stw_tensor_info *info,
                            uint32_t checksum) {
     const stw_entry *entry = (const stw_entry *)stw_bundle_find(bundle, info->name);

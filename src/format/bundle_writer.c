@@ -191,7 +191,7 @@ static stw_status *end_first_shard(stw_bundle_writer *writer) {
     STW_TRY(stw_path_format(&first, "%.*s.data-00000-of-00002", length, index));
     STW_TRY(stw_fs_rename(writer->data_path.text, first.text));
     writer->data_path = first;
-    return stw_path_format(&writer->frozen_path, "%.*s.data-00001-of-00002", length, index);
+    return stw_path_format(&writer->frozen_path, "%.*s" STW_FROZEN_SUFFIX, length, index);
 }
 
 stw_status *stw_bundle_writer_begin_frozen(stw_bundle_writer *writer) {

@@ -13,6 +13,7 @@
 
 static stw_status *save_if_due(stw_loop *loop, bool must_save) {
     STW_TRY(stw_lifecycle_checkpoint(&loop->life, &loop->checkpointer, must_save));
+    if (!stw_lifecycle_is_stopping(&loop->life)) stw_loop_mend_if_damaged(loop);
     size_t limit = stw_lifecycle_warm_up_limit(&loop->life, &loop->checkpointer);
     return limit > 0 ? stw_buffers_expect_capture(&loop->buffers, limit) : NULL;
 }
@@ -33,6 +34,14 @@ static stw_status *start_saving(stw_loop *loop, const stw_ending *stored) {
     return stw_lifecycle_start_saving(&loop->life, &loop->checkpointer, size, stored);
 }
 
+/* It may change tracked state, and a resume would show the changed state to the callbacks. */
+static stw_status *call_on_rollback(stw_loop *loop) {
+    bool is_called = loop->retry.is_rolling_back && loop->life.safety.on_rollback;
+    STW_TRY(stw_retry_resumed(&loop->retry, stw_adapter_session(loop->adapter), loop->life.step));
+    stw_adapter_follow_restore(loop->adapter);
+    return is_called ? stw_loop_call_on_restore(loop, loop->life.step, false) : NULL;
+}
+
 static stw_status *load_and_start(stw_loop *loop) {
     stw_lifecycle *life = &loop->life;
     stw_loop_origin origin;
@@ -50,8 +59,7 @@ static stw_status *load_and_start(stw_loop *loop) {
     STW_TRY(stw_watchdog_start(&life->watchdog, watched));
     if (loop->saves) STW_TRY(start_saving(loop, origin.is_checkpoint ? &origin.ending : NULL));
     STW_TRY(rest(loop, false));
-    STW_TRY(stw_retry_resumed(&loop->retry, stw_adapter_session(loop->adapter), life->step));
-    stw_adapter_follow_restore(loop->adapter);
+    STW_TRY(call_on_rollback(loop));
     stw_lifecycle_check_last_step(life);
     return NULL;
 }
@@ -160,11 +168,21 @@ static stw_status *go_on(stw_loop *loop) {
 
 /* ---- Leaving ---- */
 
-/* Each save checks the frozen buffers in host memory, but only some check those on a device. */
-static stw_status *check_frozen(stw_loop *loop) {
-    if (!stw_lifecycle_may_save(&loop->life) || loop->life.changes == 0) return NULL;
-    stw_status *status = stw_state_check_frozen(loop->state, !loop->saves);
-    if (status) stw_lifecycle_move(&loop->life, STW_REJECT);
+static stw_status *check_frozen(const stw_frozen *frozen) {
+    STW_TRY(stw_frozen_check_host(frozen));
+    return stw_frozen_check_devices(frozen);
+}
+
+/* While the program still has the frozen values, makes sure that the last checkpoint does too.
+ * Without saves, nothing else would notice a change. */
+static stw_status *finish_frozen(stw_loop *loop) {
+    if (loop->error || loop->life.changes == 0) return NULL;
+    stw_frozen frozen = {0};
+    stw_status *status = stw_state_list_frozen(loop->state, &frozen);
+    if (!status && frozen.entries.count > 0)
+        status = loop->saves ? stw_run_directory_mend(loop->directory, loop->state, true)
+                             : check_frozen(&frozen);
+    stw_entries_free(&frozen.entries);
     return status;
 }
 
@@ -173,8 +191,10 @@ static void leave(stw_loop *loop, stw_status *outcome) {
     outcome = stw_status_first(loop->error, outcome);
     stw_buffers_finish_copy(&loop->buffers, true);
     loop->error = stw_lifecycle_close(&loop->life, outcome, false);
-    stw_loop_stick(loop, check_frozen(loop));
     stw_loop_stick(loop, rest(loop, false));
+    /* After a failed step too, since a save in the background reads the frozen buffers. */
+    stw_loop_stick(loop, stw_checkpointer_collect(&loop->checkpointer, true));
+    stw_loop_stick(loop, finish_frozen(loop));
     stw_lifecycle_move(&loop->life, STW_RELEASE);
 }
 

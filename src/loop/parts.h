@@ -37,6 +37,7 @@ struct stw_loop {
     bool saves;
     bool has_warm_start;
     stw_warm_start warm_start;
+    bool has_first_values;
     bool has_loaded; /* once, so the buffers no longer hold the initial state */
 
     char *best_metric; /* or NULL */

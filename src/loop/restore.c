@@ -14,17 +14,18 @@
 /* ---- One checkpoint ---- */
 
 /* If their shard is damaged, the warm start may still have the same values. */
-static stw_status *load_frozen(const stw_loop *loop, const stw_bundle *bundle) {
-    stw_status *status = stw_state_load_frozen(loop->state, bundle);
+static stw_status *load_frozen(const stw_loop *loop, const stw_frozen *frozen,
+                               const stw_bundle *bundle) {
+    stw_status *status = stw_frozen_load(frozen, bundle);
     if (stw_status_code(status) != STW_DATA_LOSS) return status;
-    if (loop->has_warm_start) {
-        stw_status *again = stw_warm_start_state(&loop->warm_start, loop->state, true);
-        if (!again) again = stw_state_load_frozen(loop->state, bundle);
-        if (!again) return stw_status_ignore(status, STW_CODE_BIT(STW_DATA_LOSS));
-        stw_status_free(again);
-    }
-    return stw_status_annotate(status, "neither the program nor a warm start has supplied the "
-                                       "frozen values, which would make up for this");
+    if (!loop->has_warm_start) return status;
+    stw_log(STW_LOG_INFO, "the frozen tensors are damaged; looking for them in the warm start");
+    stw_status *failure = stw_warm_start_entries(&loop->warm_start, &frozen->entries);
+    bool has_loaded = !failure;
+    stw_status_warn(failure);
+    if (!has_loaded) return status;
+    stw_status_free(status);
+    return stw_status_annotate(stw_frozen_load(frozen, bundle), "the warm start has other values");
 }
 
 static stw_status *check_keeps_all(const stw_state *state, const stw_entries *loaded,
@@ -43,9 +44,14 @@ static stw_status *load_tensors(stw_loop *loop, const stw_checkpoint *checkpoint
     STW_TRY(stw_entries_load(entries, checkpoint->bundle,
                              STW_CHANGED_MODEL_CURE
                              ". To add state to a run, mark it with stw_loop_optional()"));
-    STW_TRY(load_frozen(loop, checkpoint->bundle));
+    size_t first = entries->count;
+    STW_TRY(stw_state_list_stored_frozen(loop->state, checkpoint->bundle, entries));
+    if (entries->count > first) {
+        const stw_frozen frozen = {{entries->items + first, .count = entries->count - first},
+                                   &loop->state->frozen_shard};
+        STW_TRY(load_frozen(loop, &frozen, checkpoint->bundle));
+    }
     if (!stw_is_claimed_for_saving(&loop->claims, loop->directory)) return NULL;
-    STW_TRY(stw_state_list_frozen(loop->state, entries));
     return check_keeps_all(loop->state, entries, checkpoint);
 }
 
@@ -80,27 +86,41 @@ static stw_status *restore_or_warm_start(stw_loop *loop, stw_loop_origin *out) {
                                .before_step = stw_retry_before_step(&loop->retry)};
     if (loop->directory && stw_state_has_tensors(loop->state))
         STW_TRY(stw_run_directory_restore(loop->directory, search, &out->is_checkpoint));
-    if (out->is_checkpoint && loop->has_warm_start && !loop->has_loaded) stw_warm_start_skip();
+    bool is_damaged = loop->state->frozen_shard.is_damaged;
+    if (out->is_checkpoint && loop->has_warm_start && !loop->has_loaded && !is_damaged)
+        stw_warm_start_skip();
     if (out->is_checkpoint) return NULL;
     if (loop->has_loaded)
         return stw_status_format(STW_FAILED_PRECONDITION,
                                  "there is no checkpoint to go back to, since the loop saves none");
-    return loop->has_warm_start ? stw_warm_start_state(&loop->warm_start, loop->state, false)
-                                : NULL;
+    return loop->has_warm_start ? stw_warm_start_state(&loop->warm_start, loop->state) : NULL;
+}
+
+void stw_loop_mend_if_damaged(stw_loop *loop) {
+    if (loop->state->frozen_shard.is_damaged)
+        stw_status_warn(stw_run_directory_mend(loop->directory, loop->state, false));
+}
+
+stw_status *stw_loop_call_on_restore(const stw_loop *loop, int64_t step, bool is_new_run) {
+    for (size_t i = 0; i < loop->on_restore.count; i++) {
+        const stw_restore_callback *callback = &loop->on_restore.items[i];
+        STW_TRY(stw_status_annotate(callback->call(callback->user, step, is_new_run),
+                                    "the callback after a restore"));
+    }
+    return NULL;
 }
 
 stw_status *stw_loop_fill_buffers(stw_loop *loop, stw_loop_origin *out) {
     *out = (stw_loop_origin){0};
     STW_TRY(stw_hparams_check_given(&loop->hparams));
-    STW_TRY(stw_state_keep_first_values(loop->state));
+    if (!loop->has_first_values) STW_TRY(stw_state_keep_first_values(loop->state));
+    loop->has_first_values = true;
     stw_state_undo_late_freezes(loop->state);
     STW_TRY(restore_or_warm_start(loop, out));
     loop->has_loaded = true;
+    loop->state->frozen_shard.stored = 0;
+    stw_loop_mend_if_damaged(loop);
     STW_TRY(stw_state_fill_missing(loop->state, !out->is_checkpoint));
-    for (size_t i = 0; i < loop->on_restore.count; i++) {
-        const stw_restore_callback *callback = &loop->on_restore.items[i];
-        STW_TRY(stw_status_annotate(callback->call(callback->user, out->step),
-                                    "the callback after a restore"));
-    }
-    return stw_state_seal_frozen(loop->state);
+    STW_TRY(stw_loop_call_on_restore(loop, out->step, !out->is_checkpoint));
+    return stw_state_take_frozen_checksums(loop->state);
 }

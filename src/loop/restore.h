@@ -15,4 +15,11 @@ typedef struct stw_loop_origin {
 
 STW_MUST_USE stw_status *stw_loop_fill_buffers(stw_loop *loop, stw_loop_origin *out);
 
+STW_MUST_USE stw_status *stw_loop_call_on_restore(const stw_loop *loop, int64_t step,
+                                                  bool is_new_run);
+
+/* Writes the frozen shard again if a restore or a save has found it damaged. A failure is only
+ * warned of, since a later save finds the damage again. */
+void stw_loop_mend_if_damaged(stw_loop *loop);
+
 #endif

@@ -88,8 +88,8 @@ void stw_loop_track_collection(stw_loop *loop, const char *prefix, stw_list_fn *
 /* ---- About tracked state ---- */
 
 void stw_loop_optional(stw_loop *loop, const char *name, stw_init_fn *init, void *user) {
-    const char *verb = "do without";
-    const stw_default fill = {init, .user = user};
+    const char *verb = "mark as optional";
+    const stw_fallback fill = {init, .user = user};
     if (is_in_time(loop, verb, name))
         conclude(loop, stw_state_make_optional(loop->state, name, fill), verb, name);
 }

@@ -6,8 +6,11 @@
 
 #include "state/state.h"
 
-/* It takes the entries that exist now, in their present shapes, or only the frozen ones. */
-STW_MUST_USE stw_status *stw_warm_start_state(const stw_warm_start *options, const stw_state *state,
-                                              bool is_only_frozen);
+/* It takes the entries that exist now, in their present shapes. */
+STW_MUST_USE stw_status *stw_warm_start_state(const stw_warm_start *options, stw_state *state);
+
+/* The same for these entries alone, whichever others the options name. */
+STW_MUST_USE stw_status *stw_warm_start_entries(const stw_warm_start *options,
+                                                const stw_entries *entries);
 
 #endif

@@ -31,9 +31,9 @@ stw_status *stw_buffers_capture(stw_buffers *self, size_t copy_limit, stw_captur
     if (!self->snapshot) STW_TRY(stw_snapshot_create(&self->snapshot));
     STW_TRY(stw_capture_note(out, self->state));
     STW_TRY(stw_state_list_changing(self->state, &out->entries));
-    STW_TRY(stw_state_list_frozen(self->state, &out->frozen.entries));
-    out->frozen.shard = &self->state->frozen_shard;
-    out->is_of_collections = self->state->collections.count > 0;
+    STW_TRY(stw_state_list_frozen(self->state, &out->frozen));
+    STW_TRY(stw_frozen_check_devices(&out->frozen));
+    out->may_be_empty = self->state->collections.count > 0;
     self->is_copying = false;
     const stw_tensor *const *copies;
     STW_TRY(stw_entries_snapshot(&out->entries, self->snapshot, copy_limit, self->may_overlap,

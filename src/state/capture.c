@@ -14,7 +14,7 @@ void stw_capture_free(stw_capture *capture) {
 }
 
 bool stw_capture_is_empty(const stw_capture *capture) {
-    return capture->entries.count == 0 && !capture->is_of_collections &&
+    return capture->entries.count == 0 && !capture->may_be_empty &&
            capture->frozen.entries.count == 0 && !capture->save_op;
 }
 

@@ -9,10 +9,10 @@
 typedef struct stw_capture {
     stw_entries entries;
     stw_frozen frozen;
-    bool is_of_collections; /* so that having no entries is a state too */
-    bool is_copy;           /* it borrows nothing that a step changes, so training may go on */
-    stw_buffer note;        /* encoded fields of the checkpoint's note */
-    stw_buffer meta_graph;  /* empty for none */
+    bool may_be_empty;     /* a collection with no entries is a state to save too */
+    bool is_copy;          /* it borrows nothing that a step changes, so training may go on */
+    stw_buffer note;       /* encoded fields of the checkpoint's note */
+    stw_buffer meta_graph; /* empty for none */
 
     /* Each is optional. An engine's own save op writes the bundle in place of `entries`. */
     stw_status *(*save_op)(void *user, const char *prefix);
@@ -41,8 +41,8 @@ STW_MUST_USE stw_status *stw_capture_write(const stw_capture *capture, const cha
 enum { STW_SMALL_BUFFER = 65536 };
 
 /* Fills `snapshot`, and lends its tensors, unless that takes more than `limit` bytes or than there
- * are. The copies of the large buffers are then still due, but for those that may move, if the
- * copy `may_overlap` the next step. */
+ * are. The large buffers are left for stw_snapshot_copy(). If that `may_overlap` the next step,
+ * those that may move are copied now instead. */
 STW_MUST_USE stw_status *stw_entries_snapshot(const stw_entries *entries, stw_snapshot *snapshot,
                                               size_t limit, bool may_overlap,
                                               const stw_tensor *const **out);

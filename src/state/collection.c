@@ -69,8 +69,11 @@ stw_status *stw_collection_prepare(stw_state_collection *self, const stw_bundle 
                                    const Stw__Note *note) {
     info_list stored = {0};
     stw_status *status = find_stored(self, bundle, &stored);
-    self->fill.is_missing = self->fill.init && stored.count == 0 && !is_in_note(self, note);
-    if (!status && !self->fill.is_missing && self->prepare)
+    bool is_unknown = stored.count == 0 && !is_in_note(self, note);
+    self->fill.is_missing = is_unknown && self->fill.init;
+    /* Entries that are left as they are make the restore fail, with their names. */
+    bool is_left = is_unknown && (self->fill.init || !self->starts_empty);
+    if (!status && !is_left && self->prepare)
         status = self->prepare(self->user, stored.items, stored.count);
     free(stored.items);
     return stw_status_annotate(status, "making room for '%s'", self->name);

@@ -21,11 +21,11 @@ typedef struct stw_state_entry {
 } stw_state_entry;
 
 /* Where an optional entry gets its value when a checkpoint lacks it. */
-typedef struct stw_default {
+typedef struct stw_fallback {
     stw_status *(*init)(void *user, const char *name);
     void *user;
     bool is_missing; /* from the checkpoint that is being restored */
-} stw_default;
+} stw_fallback;
 
 /* It starts as {0}, and borrows what the entries point to. */
 typedef struct stw_entries {

@@ -1,12 +1,13 @@
 #include "state/frozen.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 #include <steward/log.h>
 
 #include "format/bundle.h"
 #include "format/crc32c.h"
 #include "state/restore.h"
-
-enum { SAVES_PER_READ = 10 };
 
 static stw_status *find_checksum(const stw_state_entry *entry, uint32_t *out) {
     stw_tensor *copy = NULL;
@@ -16,38 +17,22 @@ static stw_status *find_checksum(const stw_state_entry *entry, uint32_t *out) {
     return NULL;
 }
 
-static stw_status *changed(const stw_state_entry *entry) {
-    return stw_status_format(STW_FAILED_PRECONDITION,
-                             "the frozen '%s' has changed: freeze only what no step writes to%s",
-                             entry->info.name,
-                             entry->copy_out ? ". It is on a device, so this launch's checkpoints "
-                                               "may have its old value: `steward rewind` goes back"
-                                             : "");
-}
-
-static stw_status *check_unchanged(const stw_state_entry *entry) {
-    uint32_t checksum;
-    STW_TRY(find_checksum(entry, &checksum));
-    return checksum == entry->checksum ? NULL : changed(entry);
-}
-
 /* ---- Freezing ---- */
 
-static stw_status *freeze(stw_state *state, stw_tracked *tracked, bool is_late) {
+static stw_status *freeze(stw_tracked *tracked, bool is_late) {
     if (tracked->frozen != STW_NOT_FROZEN) return NULL;
     if (is_late) STW_TRY(find_checksum(&tracked->entry, &tracked->entry.checksum));
     tracked->frozen = is_late ? STW_FROZEN_LATE : STW_FROZEN_FROM_START;
-    state->frozen_shard.is_stored = false;
     return NULL;
 }
 
 stw_status *stw_state_freeze(stw_state *state, const char *pattern, bool is_late) {
     stw_tracked *named = stw_map_get_text(&state->tensors, pattern);
-    if (named) return freeze(state, named, is_late);
+    if (named) return freeze(named, is_late);
     size_t matches = 0;
     for (size_t i = 0; i < state->tensor_count; i++) {
         if (!stw_name_matches(stw_state_tensor(state, i)->info.name, pattern)) continue;
-        STW_TRY(freeze(state, state->tracked.items[i], is_late));
+        STW_TRY(freeze(state->tracked.items[i], is_late));
         matches++;
     }
     if (matches > 0) return NULL;
@@ -60,7 +45,7 @@ void stw_state_undo_late_freezes(stw_state *state) {
             state->tracked.items[i]->frozen = STW_NOT_FROZEN;
 }
 
-stw_status *stw_state_seal_frozen(stw_state *state) {
+stw_status *stw_state_take_frozen_checksums(stw_state *state) {
     for (size_t i = 0; i < state->tensor_count; i++) {
         stw_tracked *tracked = state->tracked.items[i];
         if (tracked->frozen == STW_FROZEN_FROM_START)
@@ -69,69 +54,68 @@ stw_status *stw_state_seal_frozen(stw_state *state) {
     return NULL;
 }
 
-stw_status *stw_state_list_frozen(const stw_state *state, stw_entries *out) {
+/* ---- Lists ---- */
+
+static int compare_names(const void *a, const void *b) {
+    return strcmp(((const stw_state_entry *)a)->info.name, ((const stw_state_entry *)b)->info.name);
+}
+
+stw_status *stw_state_list_frozen(stw_state *state, stw_frozen *out) {
+    stw_entries *entries = &out->entries;
+    out->shard = &state->frozen_shard;
     for (size_t i = 0; i < state->tensor_count; i++)
         if (state->tracked.items[i]->frozen)
-            STW_TRY(stw_entries_add(out, *stw_state_tensor(state, i)));
+            STW_TRY(stw_entries_add(entries, *stw_state_tensor(state, i)));
+    if (entries->count > 1)
+        qsort(entries->items, entries->count, sizeof *entries->items, compare_names);
     return NULL;
 }
 
-stw_status *stw_state_check_frozen(const stw_state *state, bool with_host) {
-    for (size_t i = 0; i < state->tensor_count; i++) {
-        const stw_tracked *tracked = state->tracked.items[i];
-        if (tracked->frozen && (with_host || tracked->entry.copy_out))
-            STW_TRY(check_unchanged(&tracked->entry));
+stw_status *stw_state_list_stored_frozen(const stw_state *state, const stw_bundle *bundle,
+                                         stw_entries *out) {
+    const stw_tensor_info *stored;
+    for (size_t i = 0; (stored = stw_bundle_entry(bundle, i)); i++) {
+        if (!stw_bundle_is_frozen(stored)) continue;
+        const stw_tracked *tracked = stw_state_find(state, STW_IN_BUNDLE, stored->name);
+        if (tracked) STW_TRY(stw_entries_add(out, tracked->entry));
     }
     return NULL;
 }
 
-/* ---- Damage ---- */
-
-/* Takes `status`, and returns it unless it is damage that the next write mends. */
-static stw_status *note_damage(stw_frozen_shard *shard, stw_status *status) {
-    if (stw_status_code(status) != STW_DATA_LOSS) return status;
-    if (!atomic_exchange(&shard->is_damaged, true))
-        stw_log(STW_LOG_WARNING,
-                "%s. The program still has those values, so the next checkpoint gets a new file; "
-                "copy that over the damaged one to mend an older checkpoint",
-                stw_status_message(status));
-    stw_status_free(status);
-    return NULL;
-}
-
-static stw_status *list_unless_right(stw_state *state, const stw_state_entry *entry,
-                                     const stw_bundle *bundle, stw_entries *out) {
-    uint32_t checksum;
-    STW_TRY(stw_check_stored(bundle, &entry->info, false));
-    STW_TRY(find_checksum(entry, &checksum));
-    if (!stw_bundle_has_frozen(bundle, &entry->info, checksum)) return stw_entries_add(out, *entry);
-    return note_damage(&state->frozen_shard, stw_bundle_verify(bundle, entry->info.name));
-}
-
-stw_status *stw_state_load_frozen(stw_state *state, const stw_bundle *bundle) {
-    state->frozen_shard.is_stored = stw_bundle_frozen_count(bundle) > 0;
-    stw_entries wrong = {0};
-    stw_status *status = NULL;
-    for (size_t i = 0; !status && i < state->tensor_count; i++) {
-        const stw_tracked *tracked = state->tracked.items[i];
-        if (tracked->frozen && !tracked->fill.is_missing)
-            status = list_unless_right(state, &tracked->entry, bundle, &wrong);
-    }
-    if (!status) status = stw_entries_load(&wrong, bundle, STW_CHANGED_MODEL_CURE);
-    stw_entries_free(&wrong);
-    return status;
-}
-
-/* ---- Saving ---- */
-
-bool stw_frozen_needs_training_thread(const stw_frozen *self) {
+stw_status *stw_frozen_take_checksums(stw_frozen *self) {
     for (size_t i = 0; i < self->entries.count; i++)
-        if (self->entries.items[i].copy_out)
-            return !self->shard->is_stored || self->shard->is_damaged;
-    return false;
+        STW_TRY(find_checksum(&self->entries.items[i], &self->entries.items[i].checksum));
+    return NULL;
 }
 
-static const stw_state_entry *find_other(const stw_frozen *self, const stw_bundle *bundle) {
+/* ---- Changes ---- */
+
+static stw_status *changed(const stw_state_entry *entry) {
+    return stw_status_format(STW_FAILED_PRECONDITION,
+                             "the frozen '%s' has changed: freeze only what no step writes to",
+                             entry->info.name);
+}
+
+static stw_status *check_unchanged(const stw_frozen *self, bool on_device) {
+    for (size_t i = 0; i < self->entries.count; i++) {
+        const stw_state_entry *entry = &self->entries.items[i];
+        if (on_device != (entry->copy_out != NULL)) continue;
+        uint32_t checksum;
+        STW_TRY(find_checksum(entry, &checksum));
+        if (checksum != entry->checksum) return changed(entry);
+    }
+    return NULL;
+}
+
+stw_status *stw_frozen_check_devices(const stw_frozen *self) {
+    return check_unchanged(self, true);
+}
+
+stw_status *stw_frozen_check_host(const stw_frozen *self) {
+    return check_unchanged(self, false);
+}
+
+static const stw_state_entry *first_mismatch(const stw_frozen *self, const stw_bundle *bundle) {
     for (size_t i = 0; i < self->entries.count; i++) {
         const stw_state_entry *entry = &self->entries.items[i];
         if (!stw_bundle_has_frozen(bundle, &entry->info, entry->checksum)) return entry;
@@ -139,33 +123,83 @@ static const stw_state_entry *find_other(const stw_frozen *self, const stw_bundl
     return NULL;
 }
 
-stw_status *stw_frozen_may_share(const stw_frozen *self, const stw_bundle *newest, bool is_last,
-                                 bool *out) {
-    stw_frozen_shard *shard = self->shard;
-    bool fits = newest && stw_bundle_frozen_count(newest) == self->entries.count &&
-                !find_other(self, newest);
-    if (fits) STW_TRY(note_damage(shard, stw_status_clone(stw_bundle_frozen_damage(newest))));
-    bool reads = fits && (++shard->saves % SAVES_PER_READ == 0 || is_last);
-    for (size_t i = 0; reads && !shard->is_damaged && i < self->entries.count; i++)
-        STW_TRY(note_damage(shard, stw_bundle_verify(newest, self->entries.items[i].info.name)));
-    shard->is_stored = *out = fits && !shard->is_damaged;
-    return NULL;
-}
-
-stw_status *stw_frozen_check(const stw_frozen *self, bool with_devices) {
-    for (size_t i = 0; i < self->entries.count; i++)
-        if (with_devices || !self->entries.items[i].copy_out)
-            STW_TRY(check_unchanged(&self->entries.items[i]));
-    return NULL;
-}
-
 stw_status *stw_frozen_check_written(const stw_frozen *self, const stw_bundle *bundle) {
-    const stw_state_entry *other = find_other(self, bundle);
-    return other ? changed(other) : NULL;
+    const stw_state_entry *mismatch = first_mismatch(self, bundle);
+    return mismatch ? changed(mismatch) : NULL;
 }
 
-void stw_frozen_committed(const stw_frozen *self) {
-    if (self->entries.count == 0) return;
-    self->shard->is_stored = true;
-    self->shard->is_damaged = false;
+bool stw_frozen_matches(const stw_frozen *self, const stw_bundle *bundle) {
+    return bundle && stw_bundle_frozen_count(bundle) == self->entries.count &&
+           !first_mismatch(self, bundle);
+}
+
+/* ---- Damage ---- */
+
+/* Takes `status`, and returns it unless it is damage. */
+static stw_status *note_damage(stw_frozen_shard *shard, stw_status *status) {
+    if (stw_status_code(status) != STW_DATA_LOSS) return status;
+    if (!atomic_exchange(&shard->is_damaged, true))
+        stw_log(STW_LOG_WARNING, "%s; the program still has those values",
+                stw_status_message(status));
+    stw_status_free(status);
+    return NULL;
+}
+
+stw_status *stw_frozen_look_for_damage(stw_frozen_shard *shard, const stw_bundle *bundle,
+                                       bool reads_all) {
+    STW_TRY(note_damage(shard, stw_status_clone(stw_bundle_frozen_damage(bundle))));
+    const stw_tensor_info *stored;
+    for (size_t i = 0; reads_all && !shard->is_damaged && (stored = stw_bundle_entry(bundle, i));
+         i++)
+        if (stw_bundle_is_frozen(stored))
+            STW_TRY(note_damage(shard, stw_bundle_verify(bundle, stored->name)));
+    return NULL;
+}
+
+/* ---- Loading ---- */
+
+/* Appends each entry either to those that are `right` already, or to the `wrong` ones. */
+static stw_status *sort_out(const stw_frozen *self, const stw_bundle *bundle, stw_entries *right,
+                            stw_entries *wrong) {
+    for (size_t i = 0; i < self->entries.count; i++) {
+        const stw_state_entry *entry = &self->entries.items[i];
+        uint32_t checksum;
+        STW_TRY(find_checksum(entry, &checksum));
+        bool is_right = stw_bundle_has_frozen(bundle, &entry->info, checksum);
+        STW_TRY(stw_entries_add(is_right ? right : wrong, *entry));
+    }
+    return NULL;
+}
+
+stw_status *stw_frozen_load(const stw_frozen *self, const stw_bundle *bundle) {
+    stw_entries right = {0}, wrong = {0};
+    stw_status *status = sort_out(self, bundle, &right, &wrong);
+    if (!status) status = stw_entries_load(&wrong, bundle, STW_CHANGED_MODEL_CURE);
+    for (size_t i = 0; !status && i < right.count; i++)
+        status = note_damage(self->shard, stw_bundle_verify(bundle, right.items[i].info.name));
+    stw_entries_free(&right);
+    stw_entries_free(&wrong);
+    return status;
+}
+
+/* ---- Which thread saves ---- */
+
+static uint32_t fingerprint(const stw_frozen *self) {
+    uint32_t crc = 0;
+    for (size_t i = 0; i < self->entries.count; i++) {
+        const stw_state_entry *entry = &self->entries.items[i];
+        crc = stw_crc32c(crc, entry->info.name, strlen(entry->info.name));
+        crc = stw_crc32c(crc, &entry->checksum, sizeof entry->checksum);
+    }
+    return crc | 1;
+}
+
+bool stw_frozen_needs_training_thread(const stw_frozen *self) {
+    for (size_t i = 0; i < self->entries.count; i++)
+        if (self->entries.items[i].copy_out) return self->shard->stored != fingerprint(self);
+    return false;
+}
+
+void stw_frozen_set_stored(const stw_frozen *self, bool is_stored) {
+    if (self->shard) self->shard->stored = is_stored ? fingerprint(self) : 0;
 }

@@ -1,10 +1,11 @@
 #include "state/optional.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include <steward/log.h>
 
-static stw_status *mark_collection(stw_state_collection *collection, stw_default fill) {
+static stw_status *mark_collection(stw_state_collection *collection, stw_fallback fill) {
     collection->fill = fill;
     if (fill.init) return NULL;
     return stw_status_format(STW_INVALID_ARGUMENT,
@@ -12,7 +13,7 @@ static stw_status *mark_collection(stw_state_collection *collection, stw_default
                              collection->name);
 }
 
-stw_status *stw_state_make_optional(stw_state *state, const char *pattern, stw_default fill) {
+stw_status *stw_state_make_optional(stw_state *state, const char *pattern, stw_fallback fill) {
     size_t matches = 0;
     for (size_t i = 0; i < state->tensor_count; i++) {
         stw_tracked *tracked = state->tracked.items[i];
@@ -29,9 +30,21 @@ stw_status *stw_state_make_optional(stw_state *state, const char *pattern, stw_d
     return matches > 0 ? NULL : stw_status_format(STW_NOT_FOUND, "track it first");
 }
 
+static stw_status *note_if_empty(stw_state_collection *collection) {
+    stw_entries entries = {0};
+    stw_status *status = stw_collection_list(collection, &entries);
+    collection->starts_empty = entries.count == 0;
+    collection->fill.is_missing = collection->fill.init != NULL;
+    stw_entries_free(&entries);
+    return status;
+}
+
 stw_status *stw_state_keep_first_values(stw_state *state) {
+    for (size_t i = 0; i < state->collections.count; i++)
+        STW_TRY(note_if_empty(&state->collections.items[i]));
     for (size_t i = 0; i < state->tensor_count; i++) {
         stw_tracked *tracked = state->tracked.items[i];
+        tracked->fill.is_missing = tracked->is_optional;
         if (!tracked->is_optional || tracked->fill.init || tracked->initial) continue;
         tracked->initial = malloc(tracked->entry.size + 1);
         if (!tracked->initial) return stw_out_of_memory();
@@ -40,10 +53,20 @@ stw_status *stw_state_keep_first_values(stw_state *state) {
     return NULL;
 }
 
-static stw_status *fill(stw_default *self, const char *name, bool is_new_run) {
-    if (self->is_missing)
+void stw_state_set_supplied(stw_state *state, const char *name) {
+    stw_tracked *tracked = stw_map_get_text(&state->tensors, name);
+    if (tracked) tracked->fill.is_missing = false;
+    for (size_t i = 0; !tracked && i < state->collections.count; i++) {
+        stw_state_collection *collection = &state->collections.items[i];
+        size_t length = collection->is_prefix ? strlen(collection->name) : SIZE_MAX;
+        if (strncmp(name, collection->name, length) == 0) collection->fill.is_missing = false;
+    }
+}
+
+static stw_status *fill(stw_fallback *self, const char *name, bool is_new_run) {
+    if (self->is_missing && !is_new_run)
         stw_log(STW_LOG_INFO, "the checkpoint lacks the optional '%s', which starts anew", name);
-    bool calls = self->init && (self->is_missing || is_new_run);
+    bool calls = self->init && self->is_missing;
     self->is_missing = false;
     if (!calls) return NULL;
     return stw_status_annotate(self->init(self->user, name), "initialising '%s'", name);

@@ -6,13 +6,16 @@
 
 /* Marks all that `pattern` matches. Without `fill.init`, an entry falls back on its first value. */
 STW_MUST_USE stw_status *stw_state_make_optional(stw_state *state, const char *pattern,
-                                                 stw_default fill);
+                                                 stw_fallback fill);
 
-/* Copies those first values. Call it before the first restore. */
+/* Copies those first values, and marks all optional entries as missing until something supplies
+ * them. Call it before the first restore. */
 STW_MUST_USE stw_status *stw_state_keep_first_values(stw_state *state);
 
-/* Gives each optional entry that `is_missing` its default, and then clears that flag. For a new
- * run, all are missing and still have their first values. */
+/* For an entry that a warm start has loaded. */
+void stw_state_set_supplied(stw_state *state, const char *name);
+
+/* Gives each optional entry that `is_missing` its default, and then clears that flag. */
 STW_MUST_USE stw_status *stw_state_fill_missing(stw_state *state, bool is_new_run);
 
 #endif

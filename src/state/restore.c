@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/tensor.h"
 #include "base/thread.h"
+#include "format/bundle.h"
 
 /* ---- Tensors ---- */
 
@@ -65,9 +66,9 @@ stw_status *stw_state_prepare(stw_state *state, const stw_bundle *bundle, const 
                               stw_entries *out) {
     for (size_t i = 0; i < state->tensor_count; i++) {
         stw_tracked *tracked = state->tracked.items[i];
-        tracked->fill.is_missing =
-            tracked->is_optional && !stw_bundle_find(bundle, tracked->entry.info.name);
-        if (!tracked->fill.is_missing && !tracked->frozen)
+        const stw_tensor_info *stored = stw_bundle_find(bundle, tracked->entry.info.name);
+        tracked->fill.is_missing = tracked->is_optional && !stored;
+        if (!tracked->fill.is_missing && !stw_bundle_is_frozen(stored))
             STW_TRY(stw_entries_add(out, tracked->entry));
     }
     /* All before any is listed, since collections may share memory that moves as it grows. */

@@ -20,7 +20,7 @@ STW_MUST_USE stw_status *stw_entries_load(const stw_entries *entries, const stw_
                                           const char *cure);
 
 /* Gets the state ready for `bundle`: marks the optional entries that it lacks, and has the
- * collections make room. Appends what is then to be loaded, but for the frozen entries. */
+ * collections make room. Appends what is then to be loaded, except for the frozen shard. */
 STW_MUST_USE stw_status *stw_state_prepare(stw_state *state, const stw_bundle *bundle,
                                            const Stw__Note *note, stw_entries *out);
 

@@ -169,7 +169,8 @@ static stw_status *claim_prefix(stw_state *state, const char *prefix) {
                                ? stw_state_tensor(state, i)->info.name
                                : state->collections.items[i - state->tensor_count].name;
         if (starts_with(name, prefix))
-            return stw_status_format(STW_ALREADY_EXISTS, "'%s' is tracked, and starts so", name);
+            return stw_status_format(STW_ALREADY_EXISTS,
+                                     "'%s' is tracked already, and has that prefix", name);
     }
     return stw_names_add(&state->prefixes, prefix);
 }

@@ -16,7 +16,7 @@ typedef enum stw_freezing { STW_NOT_FROZEN, STW_FROZEN_FROM_START, STW_FROZEN_LA
 typedef struct stw_tracked {
     stw_state_entry entry;
     bool is_optional; /* a checkpoint may lack it */
-    stw_default fill;
+    stw_fallback fill;
     void *initial; /* its first bytes, if it is in the note, or optional with no `fill.init` */
     stw_freezing frozen;
     int64_t dims[];
@@ -24,9 +24,9 @@ typedef struct stw_tracked {
 
 /* What is known of the newest checkpoint's shard of frozen entries. Saves update it. */
 typedef struct stw_frozen_shard {
-    atomic_bool is_stored; /* most likely, it has today's frozen entries */
+    _Atomic uint32_t stored; /* a fingerprint of its entries, or 0 if they are not known */
     atomic_bool is_damaged;
-    atomic_uint saves; /* that found it fit to share */
+    atomic_uint times_shared;
 } stw_frozen_shard;
 
 typedef struct stw_state {
@@ -78,7 +78,7 @@ const stw_state_entry *stw_state_tensor(const stw_state *state, size_t index);
  */
 STW_MUST_USE stw_status *stw_state_list_changing(const stw_state *state, stw_entries *out);
 
-/* Their bytes. */
+/* Gives the size of those entries, in bytes. */
 STW_MUST_USE stw_status *stw_state_measure(const stw_state *state, size_t *out);
 
 static inline bool stw_state_has_tensors(const stw_state *state) {

@@ -1,3 +1,4 @@
+import shutil
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -71,9 +72,11 @@ def test_the_position_of_an_iterator_counts(steward, tmp_path):
     iterator = iter(tf.data.Dataset.range(9))
     next(iterator)
     checkpoint = tf.train.Checkpoint(iterator=iterator)
-    a, same = (checkpoint.write(tmp_path / name) for name in ("a", "same"))
+    a = checkpoint.write(tmp_path / "a")
+    for path in tmp_path.glob("a.*"):  # a second write might find more prefetched
+        shutil.copy(path, path.with_stem("same"))
     next(iterator)
-    assert "identical" in lines(steward, a, same, 0)[0]
+    assert "identical" in lines(steward, a, tmp_path / "same", 0)[0]
     assert lines(steward, a, checkpoint.write(tmp_path / "b"))[0].endswith("its bytes differ")
 
 

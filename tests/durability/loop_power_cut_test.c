@@ -1,22 +1,26 @@
 /* Cuts the power at every moment of a whole run, and then runs the same program again. */
 #include <stdlib.h>
 
+#include <steward/bundle.h>
 #include <steward/event_reader.h>
 #include <steward/loop.h>
 
+#include "base/fs.h"
 #include "support/disk.h"
 #include "support/test.h"
 
 enum { SAVE_STEPS = 2, LAST_STEP = 5 };
 
 static bool has_frozen;
+static uint64_t first_base; /* before the restore */
 
 static uint64_t advance(uint64_t state) {
     return state * 6364136223846793005U + 1442695040888963407U;
 }
 
-static stw_status *make_base(void *base, int64_t step) {
-    if (step == 0) *(uint64_t *)base = 7;
+static stw_status *make_base(void *base, int64_t step, bool is_new_run) {
+    (void)step;
+    if (is_new_run) *(uint64_t *)base = 7;
     return NULL;
 }
 
@@ -31,7 +35,7 @@ static int64_t train(bool in_background, uint64_t *state) {
     if (!in_background) options.snapshot_limit = 0;
     stw_loop *loop = stw_loop_create(&options);
     stw_loop_track(loop, "state", STW_UINT64, state, 0, NULL);
-    uint64_t base = 0;
+    uint64_t base = first_base;
     if (has_frozen) {
         stw_loop_track(loop, "base", STW_UINT64, &base, 0, NULL);
         stw_loop_freeze(loop, "base");
@@ -56,6 +60,10 @@ static bool ends_the_same(void *expected, disk *left) {
     disk_mount(left, (disk_faults){0}, NULL);
     assert_true(train(false, &state) >= promised);
     assert_int_equal(state, *(uint64_t *)expected);
+    stw_bundle *last;
+    assert_ok(stw_bundle_open("/runs/a/model.ckpt-5", &last));
+    assert_ok(stw_bundle_verify(last, NULL));
+    stw_bundle_close(last);
 
     stw_curves *curves;
     assert_ok(stw_curves_read("/runs/a", &curves));
@@ -66,6 +74,14 @@ static bool ends_the_same(void *expected, disk *left) {
     return true;
 }
 
+static void cut_throughout(disk_history *history, uint64_t *state) {
+    assert_true(history->count > 0);
+    for (size_t i = 0; i < history->count; i++)
+        assert_true(disk_each_power_cut(&history->items[i], 2, ends_the_same, state));
+    free(history->items);
+    disk_free_all();
+}
+
 static void check(bool in_background, bool is_frozen, bool has_links) {
     has_frozen = is_frozen;
     disk fresh = disk_empty();
@@ -74,12 +90,8 @@ static void check(bool in_background, bool is_frozen, bool has_links) {
     uint64_t state = 0;
     disk_mount(&fresh, (disk_faults){0}, &history);
     train(in_background, &state);
-    assert_true(history.count > 0);
-    for (size_t i = 0; i < history.count; i++)
-        assert_true(disk_each_power_cut(&history.items[i], 2, ends_the_same, &state));
+    cut_throughout(&history, &state);
     assert_int_equal(logged("damaged"), 0);
-    free(history.items);
-    disk_free_all();
 }
 
 TEST(with_saves_in_place) {
@@ -98,5 +110,21 @@ TEST(with_a_copied_frozen_shard) {
     check(false, true, false);
 }
 
+TEST(while_a_lost_frozen_shard_is_written_again) {
+    has_frozen = true;
+    first_base = 7;
+    disk used = disk_empty();
+    disk_history history = {0};
+    uint64_t result = 0;
+    disk_mount(&used, (disk_faults){0}, NULL);
+    train(false, &result);
+    assert_ok(stw_fs_remove("/runs/a/model.ckpt-5.data-00001-of-00002"));
+    disk_mount(&used, (disk_faults){0}, &history);
+    train(false, &result);
+    assert_int_equal(logged("wrote the frozen tensors again"), 1);
+    cut_throughout(&history, &result);
+}
+
 RUN_TESTS(CASE(with_saves_in_place), CASE(with_saves_in_the_background),
-          CASE(with_a_shared_frozen_shard), CASE(with_a_copied_frozen_shard))
+          CASE(with_a_shared_frozen_shard), CASE(with_a_copied_frozen_shard),
+          CASE(while_a_lost_frozen_shard_is_written_again))

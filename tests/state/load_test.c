@@ -1,4 +1,5 @@
 /* Loading a run's state with no loop. */
+#include "base/fs.h"
 #include "support/loops.h"
 #include "support/test.h"
 
@@ -50,6 +51,16 @@ TEST(damage_is_passed_over_and_left_where_it_is) {
     assert_string_equal(files_in("run"), before);
 }
 
+TEST(a_best_checkpoint_that_lost_its_data_is_named_and_then_replaced) {
+    double count = 0;
+    stw_loop *loop = live_run(&count);
+    assert_ok(stw_fs_remove("run/model.ckpt-2.data-00000-of-00001"));
+    assert_error(stw_load("run", STW_LOAD_BEST, &target, 1, NULL), STW_NOT_FOUND, "ckpt-2.data");
+    finish(loop);
+    assert_int_equal(logged("takes its place"), 1);
+    assert_loads("run", STW_LOAD_BEST, 1);
+}
+
 TEST(what_is_missing_or_does_not_fit_is_named) {
     assert_error(stw_load("run", STW_LOAD_LATEST, &target, 1, NULL), STW_NOT_FOUND, "'run'");
     assert_error(stw_load("run", STW_LOAD_BEST, &target, 1, NULL), STW_NOT_FOUND, "best");
@@ -68,4 +79,5 @@ TEST(what_is_missing_or_does_not_fit_is_named) {
 
 RUN_TESTS(CASE(a_live_run_gives_its_latest_its_best_or_a_named_checkpoint),
           CASE(damage_is_passed_over_and_left_where_it_is),
+          CASE(a_best_checkpoint_that_lost_its_data_is_named_and_then_replaced),
           CASE(what_is_missing_or_does_not_fit_is_named))

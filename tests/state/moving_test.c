@@ -211,6 +211,16 @@ TEST(an_optional_collection_that_was_empty_stays_so) {
     assert_false(is_filled_on_resume());
 }
 
+TEST(a_new_collection_with_entries_is_not_emptied) {
+    swap_buffers(create(1, 1));
+    table slots = {{1}, {true}};
+    stw_loop *loop = create(2, 1);
+    stw_loop_track_collection(loop, "slots/", list_slots, prepare_slots, &slots);
+    stw_loop_drop(loop, "w");
+    assert_false(stw_loop_next(loop, NULL));
+    assert_error(stw_loop_finish(loop), STW_NOT_FOUND, "lacks 'slots/0'");
+}
+
 TEST(names_that_overlap_are_refused) {
     table slots = {0};
     stw_loop *loop = create(1, 1);
@@ -272,8 +282,7 @@ TEST(a_hook_can_neither_fetch_nor_save_moving_state) {
     assert_error(train_with_hook(hook), STW_UNIMPLEMENTED, "'w' may move");
 }
 
-RUN_TESTS(CASE(a_hook_can_neither_fetch_nor_save_moving_state),
-          CASE(swapped_buffers_resume_and_warm_start),
+RUN_TESTS(CASE(swapped_buffers_resume_and_warm_start),
           CASE(a_lazy_array_is_made_by_a_resume_only_if_it_was_there),
           CASE(going_back_to_before_a_lazy_array_frees_it),
           CASE(a_lazy_array_of_another_shape_is_refused),
@@ -283,5 +292,7 @@ RUN_TESTS(CASE(a_hook_can_neither_fetch_nor_save_moving_state),
           CASE(a_collection_that_makes_no_room_loses_nothing),
           CASE(an_optional_collection_starts_anew_if_it_is_missing),
           CASE(an_optional_collection_that_was_empty_stays_so),
-          CASE(names_that_overlap_are_refused), CASE(a_moving_array_that_becomes_null_is_an_error),
-          CASE(a_change_to_moving_state_before_the_evaluation_is_noticed))
+          CASE(a_new_collection_with_entries_is_not_emptied), CASE(names_that_overlap_are_refused),
+          CASE(a_moving_array_that_becomes_null_is_an_error),
+          CASE(a_change_to_moving_state_before_the_evaluation_is_noticed),
+          CASE(a_hook_can_neither_fetch_nor_save_moving_state))

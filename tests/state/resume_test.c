@@ -1,4 +1,7 @@
 /* What a resume does besides loading: optional state, callbacks, and hyperparameters. */
+#include <math.h>
+#include <stdio.h>
+
 #include "support/loops.h"
 #include "support/test.h"
 #include "support/test_clock.h"
@@ -61,6 +64,35 @@ TEST(going_back_to_a_checkpoint_without_it_starts_it_anew) {
     assert_int_equal(logged("lacks the optional"), 2);
 }
 
+static void warm_start_with_average(stw_init_fn *init) {
+    stw_warm_start warm_start = STW_WARM_START_INIT;
+    warm_start.path = "run";
+    stw_loop_options options = loop_options(0);
+    options.logdir = STW_NONE;
+    options.warm_start = &warm_start;
+    stw_loop *loop = stw_loop_create(&options);
+    stw_loop_track(loop, "w", STW_FLOAT64, &weight, 0, NULL);
+    if (init) with_average(loop, init);
+    if (!init) average = 100, stw_loop_track(loop, "average/w", STW_FLOAT64, &average, 0, NULL);
+    assert_ok(train(loop, -1));
+}
+
+TEST(what_a_warm_start_supplies_is_not_initialised_again) {
+    assert_ok(train(with_average(create(1), copy_weight), -1));
+    warm_start_with_average(copy_weight);
+    assert_true(weight == 1 && average == 0.5);
+}
+
+TEST(a_warm_start_that_falls_back_keeps_nothing_of_the_damaged_checkpoint) {
+    assert_ok(train(create(4), -1));
+    assert_ok(train(with_average(create(5), copy_weight), -1));
+    FILE *file = fopen("run/model.ckpt-5.data-00000-of-00001", "r+");
+    assert_true(file && fseek(file, 15, SEEK_SET) == 0 && fputc('x', file) == 'x');
+    assert_int_equal(fclose(file), 0);
+    warm_start_with_average(NULL);
+    assert_true(weight == 4 && average == 100);
+}
+
 TEST(optional_state_must_be_tracked_and_fit) {
     stw_loop *loop = create(1);
     stw_loop_optional(loop, "average/*", NULL, NULL);
@@ -76,9 +108,9 @@ TEST(optional_state_must_be_tracked_and_fit) {
 
 /* ---- The callback ---- */
 
-static stw_status *note_restore(void *user, int64_t step) {
+static stw_status *note_restore(void *user, int64_t step, bool is_new_run) {
     const char **notes = user;
-    *notes = text("%s %g@%d", *notes, weight, (int)step);
+    *notes = text("%s %g@%d%s", *notes, weight, (int)step, is_new_run ? "(new)" : "");
     return NULL;
 }
 
@@ -90,11 +122,33 @@ TEST(the_callback_follows_a_start_a_resume_and_a_retry) {
         stw_loop_on_restore(loop, note_restore, (void *)&notes);
         assert_ok(train(loop, 4));
     }
-    assert_string_equal(notes, " 0@0 3@3 3@3");
+    assert_string_equal(notes, " 0@0(new) 3@3 3@3");
 }
 
-static stw_status *refuse_restore(void *user, int64_t step) {
-    (void)user, (void)step;
+static stw_status *change_weight(void *user, stw_session *session, int64_t bad_step, int attempt) {
+    (void)user, (void)session, (void)bad_step, (void)attempt;
+    weight = 7;
+    return NULL;
+}
+
+TEST(it_sees_what_a_rollback_has_changed) {
+    stw_safety safety = STW_SAFETY_INIT;
+    safety.max_rollbacks = 1;
+    safety.on_rollback = change_weight;
+    stw_loop_options options = loop_options(1);
+    options.safety = &safety;
+    stw_loop *loop = stw_loop_create(&options);
+    weight = 0;
+    stw_loop_track(loop, "w", STW_FLOAT64, &weight, 0, NULL);
+    const char *notes = "";
+    stw_loop_on_restore(loop, note_restore, (void *)&notes);
+    while (stw_loop_next(loop, NULL)) stw_loop_loss(loop, weight == 0 ? NAN : 1);
+    assert_ok(stw_loop_finish(loop));
+    assert_string_equal(notes, " 0@0(new) 0@0 7@0");
+}
+
+static stw_status *refuse_restore(void *user, int64_t step, bool is_new_run) {
+    (void)user, (void)step, (void)is_new_run;
     return stw_status_format(STW_DATA_LOSS, "the data file is gone");
 }
 
@@ -171,8 +225,11 @@ TEST(an_amended_checkpoint_keeps_them) {
 RUN_TESTS(CASE(an_average_added_later_starts_from_the_restored_weights),
           CASE(a_new_run_initialises_optional_state_too),
           CASE(going_back_to_a_checkpoint_without_it_starts_it_anew),
+          CASE(what_a_warm_start_supplies_is_not_initialised_again),
+          CASE(a_warm_start_that_falls_back_keeps_nothing_of_the_damaged_checkpoint),
           CASE(optional_state_must_be_tracked_and_fit),
           CASE(the_callback_follows_a_start_a_resume_and_a_retry),
+          CASE(it_sees_what_a_rollback_has_changed),
           CASE(its_error_ends_the_loop_and_blames_no_checkpoint),
           CASE(a_resume_says_once_which_hyperparameters_changed),
           CASE(values_that_differ_only_in_their_last_digits_are_shown_so),
