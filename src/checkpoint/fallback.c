@@ -122,6 +122,18 @@ static stw_status *try_checkpoint(const searcher *self, size_t index, bool *out_
     return stw_status_annotate(status, "cannot restore '%s/%s'", self->directory, name);
 }
 
+static stw_status *none_is_good(const char *directory, const stw_status *cause) {
+    const char *message = stw_status_message(cause);
+    return stw_status_format(STW_DATA_LOSS,
+                             "'%s' has no good checkpoint left (%s): %sput one back from a backup, "
+                             "or use an empty directory to start over",
+                             directory, message,
+                             strstr(message, STW_FROZEN_DAMAGE)
+                                 ? "launch the run with the same frozen values in its buffers or "
+                                   "its warm start, which mends that file. Otherwise "
+                                 : "");
+}
+
 static stw_status *try_all(const searcher *self, bool *out_found) {
     const stw_catalog *catalog = &self->catalog;
     bool was_never_used = stw_status_code(catalog->state_error) == STW_NOT_FOUND;
@@ -142,11 +154,7 @@ static stw_status *try_all(const searcher *self, bool *out_found) {
         stw_log(STW_LOG_WARNING, "%s; falling back to an older one", stw_status_message(status));
         cause = stw_status_first(cause, status);
     }
-    stw_status *status = stw_status_format(
-        STW_DATA_LOSS,
-        "'%s' has no good checkpoint left (%s): put one back from a backup, or use an empty "
-        "directory to start over",
-        self->directory, stw_status_message(cause ? cause : catalog->state_error));
+    stw_status *status = none_is_good(self->directory, cause ? cause : catalog->state_error);
     stw_status_free(cause);
     return status;
 }

@@ -28,6 +28,9 @@ STW_MUST_USE stw_status *stw_bundle_writer_add_bulk(stw_bundle_writer *writer, c
 
 /* ---- Frozen entries, which are in a second shard that several bundles may share ---- */
 
+/* Each error about damage to that shard says this. */
+#define STW_FROZEN_DAMAGE "the file of frozen tensors, which checkpoints share"
+
 #define STW_FROZEN_SUFFIX ".data-00001-of-00002"
 
 /* Either may come once. The first puts what is added after it into that shard. The second takes the

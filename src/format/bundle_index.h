@@ -8,9 +8,6 @@
 
 #define STW_BUNDLE_VERSION 1
 #define STW_FROZEN_SHARD 1
-#define STW_FROZEN_DAMAGE                                                                          \
-    "the file of frozen tensors, which checkpoints share, and which a launch with the same "       \
-    "frozen values mends"
 
 /* Small enough to be still in the cache when it is checksummed, and whole elements of any type. */
 #define STW_CHUNK_SIZE ((size_t)256 << 10)

@@ -201,6 +201,9 @@ TEST(damage_to_the_shared_shard_is_named_and_nothing_is_moved) {
     assert_error(train(create(9, UNKNOWN)), STW_DATA_LOSS,
                  "frozen tensors, which checkpoints share");
     assert_string_equal(files_in("run"), before);
+    const stw_load_target target = {"base/0", STW_FLOAT64, base, 1, (int64_t[]){COUNT / 2}};
+    assert_error(stw_load("run", STW_LOAD_LATEST, &target, 1, NULL), STW_DATA_LOSS, "mends that");
+    assert_int_equal(logged("falling back"), 2 * 5);
 }
 
 static void assert_mended(double first_base) {
