@@ -110,6 +110,7 @@ void stw_loop_before_update(stw_loop *loop) {
     if (!loop || !loop->owes_mark) return;
     loop->owes_mark = false;
     stw_buffers_finish_copy(&loop->buffers, true);
+    stw_loop_stick(loop, stw_buffers_check_unchanged(&loop->buffers));
 }
 
 /* A step that failed, or found no input, may have had no update to mark. */
@@ -218,6 +219,7 @@ bool stw_loop_next(stw_loop *loop, int64_t *out_step) {
     if (out_step) *out_step = loop->life.step < 0 ? 0 : loop->life.step;
     loop->owes_mark = goes_on && loop->buffers.may_overlap;
     if (loop->owes_mark) stw_buffers_begin_step(&loop->buffers);
+    if (loop->owes_mark) stw_loop_stick(loop, stw_buffers_watch(&loop->buffers));
     return goes_on;
 }
 

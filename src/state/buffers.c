@@ -2,11 +2,13 @@
 
 #include <stdlib.h>
 
+#include "base/check_mode.h"
 #include "format/crc32c.h"
 
 void stw_buffers_free(stw_buffers *self) {
     stw_snapshot_destroy(self->snapshot);
     free(self->checksums.items);
+    stw_entries_free(&self->watched);
 }
 
 /* ---- Capturing ---- */
@@ -100,5 +102,36 @@ const char *stw_buffers_find_change(const stw_buffers *self) {
     const char *name;
     for (size_t i = 0; i < self->checksums.count && i < checksum_count(self->state); i++)
         if (checksum(self->state, i, &name) != self->checksums.items[i]) return name;
+    return NULL;
+}
+
+/* ---- Noticing a change that comes before stw_loop_before_update() ---- */
+
+/* Covers only what a save copies beside the next step. Any other entry gives 0. */
+static uint32_t checksum_if_copied_late(const stw_state_entry *entry) {
+    bool is_copied_late = entry->data && entry->size > STW_SMALL_BUFFER && !entry->may_move;
+    return is_copied_late ? stw_crc32c(0, entry->data, entry->size) : 0;
+}
+
+stw_status *stw_buffers_watch(stw_buffers *self) {
+    if (!stw_is_in_check_mode()) return NULL;
+    stw_entries_free(&self->watched);
+    self->watched = (stw_entries){0};
+    stw_status *status = stw_state_list_changing(self->state, &self->watched);
+    for (size_t i = 0; i < self->watched.count; i++)
+        self->watched.items[i].checksum = checksum_if_copied_late(&self->watched.items[i]);
+    return status;
+}
+
+stw_status *stw_buffers_check_unchanged(const stw_buffers *self) {
+    for (size_t i = 0; i < self->watched.count; i++) {
+        const stw_state_entry *entry = &self->watched.items[i];
+        if (checksum_if_copied_late(entry) != entry->checksum)
+            return stw_status_format(STW_FAILED_PRECONDITION,
+                                     "'%s' changed before stw_loop_before_update(), so a "
+                                     "checkpoint could mix two steps: make that call before the "
+                                     "step first changes it",
+                                     entry->info.name);
+    }
     return NULL;
 }

@@ -11,6 +11,7 @@ typedef struct stw_buffers {
     stw_snapshot *snapshot;
     bool is_copying; /* in that way */
     STW_ARRAY(uint32_t) checksums;
+    stw_entries watched; /* in a check: the large buffers, with checksums from the step's start */
 } stw_buffers;
 
 /* No capture may be left. */
@@ -27,6 +28,11 @@ STW_MUST_USE stw_status *stw_buffers_capture(stw_buffers *self, size_t copy_limi
  * `is_unchanged` is false, the copy is not written. */
 void stw_buffers_begin_step(stw_buffers *self);
 void stw_buffers_finish_copy(stw_buffers *self, bool is_unchanged);
+
+/* Under `steward check`, the second fails if a large buffer has changed since the first. A check's
+ * saves do not overlap a step, so they would not show the harm that this does to a real run's. */
+STW_MUST_USE stw_status *stw_buffers_watch(stw_buffers *self);
+STW_MUST_USE stw_status *stw_buffers_check_unchanged(const stw_buffers *self);
 
 /* These notice a change to a small buffer in host memory, or to the start of a large one. The
  * second lends the name of one that has changed since the first, or gives NULL. */

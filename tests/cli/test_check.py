@@ -69,6 +69,7 @@ def check(steward, build, tmp_path):
     ("kind", "trait", "compared"),
     [
         ("loop", "schedule", "2 tensors, loss"),
+        ("loop", "mark", "3 tensors, loss"),
         ("session", "by-hand", "4 tensors, loss"),
         ("monitored", "", "4 tensors, loss"),
         ("supervisor", "", "4 tensors"),
@@ -123,6 +124,11 @@ def test_a_value_that_differs_between_straight_runs_is_left_out(check):
 def test_a_program_that_saves_nothing_is_not_exact(check, kind, trait, cause):
     (verdict,) = check.lines(kind, trait, status=1)
     assert verdict.startswith("state is missing: ") and cause in verdict
+
+
+def test_a_large_buffer_that_changes_before_the_mark_is_named(check):
+    error = check.error(check.trainer, "loop", "runs/a", "late-mark")
+    assert "'large' changed before stw_loop_before_update()" in error
 
 
 def test_of_several_runs_the_first_is_checked(check):

@@ -54,6 +54,15 @@ static void report(stw_loop *loop) {
     if (has("stops") && calls == 5) stw_loop_stop(loop);
 }
 
+static float large[STW_LOOP_SMALL_BUFFER];
+
+/* A small buffer, such as `weight`, may change before the mark. */
+static void update_large(stw_loop *loop) {
+    if (!has("late-mark")) stw_loop_before_update(loop);
+    large[STW_LOOP_SMALL_BUFFER - 1]++;
+    stw_loop_before_update(loop);
+}
+
 static stw_status *run_loop(void) {
     stw_warm_start warm_start = STW_WARM_START_INIT;
     warm_start.path = "other";
@@ -62,15 +71,18 @@ static stw_status *run_loop(void) {
     options.last_step = last_step;
     options.keep = 0;
     options.warm_start = has("warm") ? &warm_start : NULL;
+    options.marks_updates = has("mark") || has("late-mark");
     if (has("no-saving")) options.save_steps = 0;
 
     stw_loop *loop = stw_loop_create(&options);
     if (!has("nothing")) stw_loop_track(loop, "weight", STW_FLOAT64, &weight, 0, NULL);
     if (!has("nothing") && !has("untracked"))
         stw_loop_track(loop, "generator", STW_UINT64, &generator, 0, NULL);
+    if (options.marks_updates) stw_loop_track_bytes(loop, "large", large, sizeof large);
     for (int64_t step; stw_loop_next(loop, &step);) {
         if (has("warm") && weight == 0) abort();
         stw_loop_fail(loop, update(step));
+        if (options.marks_updates) update_large(loop);
         report(loop);
     }
     mark("after");
