@@ -1,12 +1,12 @@
 /* Sums in another order, as on a GPU, change the last bits, and training then amplifies that step
  * by step. State that the checkpoint lacks makes the loss jump instead: at once, or when that state
- * is first used. So a difference is real if it is both too large for rounding this soon after the
- * checkpoint, and far above all before it. The constants come from experiments on small models. */
+ * is first used. So only a tiny difference is called rounding, and only a jump is warned of. What
+ * lies between is shown with both explanations. The constants come from trials on small models. */
 #include "lifecycle/replay.h"
 
-#include <float.h>
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,11 +18,15 @@
 /* ---- The rule, which docs/durability.md gives in words ---- */
 
 enum {
-    FIRST_STEPS = 3,  /* in which rounding has had no time to grow */
-    MOST_GROWTH = 30, /* of rounding, over the largest difference so far */
-    LONGEST_GAP = 10, /* between two losses, in which it cannot have grown unseen */
+    FIRST_STEPS = 3,   /* in which rounding has had no time to grow */
+    MOST_GROWTH = 30,  /* of rounding, over the largest difference so far */
+    LONGEST_GAP = 10,  /* in steps between two losses, in which rounding cannot grow unseen */
+    ENOUGH_STEPS = 10, /* past the checkpoint, for lost optimizer state to show in the loss */
 };
-static const double most_sudden_share = 0.05; /* of the loss, that rounding may jump to */
+
+/* As shares of the loss's size. */
+static const double rounding_share = 2e-5;
+static const double most_sudden_share = 0.05; /* that amplified rounding may jump to */
 
 static int compare_numbers(const void *a, const void *b) {
     double x = *(const double *)a, y = *(const double *)b;
@@ -50,62 +54,77 @@ static double resolution_of(float a, float b) {
     return epsilon * fmaxf(fabsf(a), fabsf(b));
 }
 
-/* What rounding explains at any step. Near 0, a loss is left with the rounding errors of its terms,
- * whose size the run's initial loss gives. */
-static double noise_floor(const stw_replay *self, float earlier) {
-    double of_terms = 2 * FLT_EPSILON * fmin(fabs(self->earlier.initial), 1);
-    return fmax(of_terms, resolution_of(earlier, self->loss));
+/* A loss that swings through 0 is as large as its swings. One that has fallen to 0 keeps the
+ * rounding errors of its terms, whose size the run's initial loss gives. */
+static double size_of(const stw_replay *self, float loss) {
+    double of_terms = 0.01 * fmin(fabs(self->earlier.initial), 1);
+    return fmax(fmax(fabsf(loss), self->variation), of_terms);
 }
 
-/* What it may have grown to by this step. `size` is that of the loss. */
-static double grown_noise(const stw_replay *self, int64_t step, double size) {
+/* What training may have amplified rounding to, `steps` past the checkpoint. */
+static double grown_noise(const stw_replay *self, int64_t steps, double size) {
     double at_first = fmax(fmin(0.2 * self->variation, 2e-3 * size), 3e-4 * size);
-    double growth = fmax((double)(step - self->checkpoint_step) / FIRST_STEPS, 1);
+    double growth = fmax((double)steps / FIRST_STEPS, 1);
     return at_first * growth * growth;
 }
 
-typedef enum { ROUNDING, UNCLEAR, REAL } finding;
+/* The first loss comes before any update, so lost optimizer state first shows in the second. If
+ * the first was identical, one update cannot have amplified rounding much. */
+static bool is_jump(const stw_replay *self, int64_t step, double difference, double size) {
+    int64_t steps = step - self->checkpoint_step;
+    if (steps == 2 && self->compared == 1 && self->largest_difference == 0) return true;
+    if (steps > FIRST_STEPS && difference <= MOST_GROWTH * self->largest_difference) return false;
+    if (difference > grown_noise(self, steps, size)) return true;
+    return difference > most_sudden_share * size && step - self->compared_step <= LONGEST_GAP;
+}
 
-/* A loss that swings through 0 is as large as its swings. */
+typedef enum { ROUNDING, UNCLEAR, JUMP } finding;
+
 static finding classify(const stw_replay *self, stw_logged_loss earlier, double difference) {
-    if (!isfinite(difference)) return REAL;
-    if (difference <= noise_floor(self, earlier.value)) return ROUNDING;
-    bool is_late = earlier.step - self->checkpoint_step > FIRST_STEPS;
-    if (is_late && difference <= MOST_GROWTH * self->largest_difference) return ROUNDING;
-    double size = fmax(fabsf(earlier.value), self->variation);
-    if (difference > grown_noise(self, earlier.step, size)) return REAL;
-    if (difference <= most_sudden_share * size) return ROUNDING;
-    return earlier.step - self->compared_step > LONGEST_GAP ? UNCLEAR : REAL;
+    if (!isfinite(difference)) return JUMP;
+    double size = size_of(self, earlier.value);
+    if (difference <= rounding_share * size) return ROUNDING;
+    if (difference <= resolution_of(earlier.value, self->loss)) return UNCLEAR;
+    return is_jump(self, earlier.step, difference, size) ? JUMP : UNCLEAR;
 }
 
 /* ---- The verdict ---- */
 
-static void report_difference(finding found, stw_logged_loss earlier, float loss) {
+static void report_difference(finding found, stw_loss_pair pair) {
     const char *meaning =
-        found == REAL
+        found == JUMP
             ? "Unless the program or its data changed, some state is not saved, such as a "
               "generator, the data position or the optimizer's"
-            : "Losses are logged too seldom to tell that from rounding";
-    stw_log(found == REAL ? STW_LOG_WARNING : STW_LOG_INFO,
+            : "If the program is deterministic, some state is not saved. If not, as on a GPU, "
+              "training may have amplified rounding";
+    stw_log(found == JUMP ? STW_LOG_WARNING : STW_LOG_INFO,
             "the resume differs: the loss of step %" PRId64 " was %.9g and is now %.9g. %s; "
             "`steward check -- COMMAND` finds the cause",
-            earlier.step, earlier.value, loss, meaning);
+            pair.step, pair.earlier, pair.now, meaning);
 }
 
-/* To agree with another resume is less than to agree with a run that went straight on. */
-static void report_agreement(const stw_replay *self) {
-    bool is_of_resume = self->earlier.is_of_resume;
-    const char *plural = self->compared == 1 ? "" : "s";
+/* Two resumes from one checkpoint lack the same state, so their agreement is not called exact. */
+static const char *agreement_of(const stw_replay *self) {
     if (self->largest_difference == 0)
-        stw_log(STW_LOG_INFO, "the resume %s: the loss is identical over %zu replayed step%s",
-                is_of_resume ? "exactly repeats the one before" : "is exact", self->compared,
-                plural);
-    else
-        stw_log(STW_LOG_INFO,
-                "the resume matches%s but for rounding: the loss is within %.2g over %zu replayed "
-                "step%s",
-                is_of_resume ? " the one before" : "", self->largest_difference, self->compared,
-                plural);
+        return self->earlier.is_of_resume ? "exactly repeats the one before" : "is exact";
+    return self->earlier.is_of_resume ? "matches the one before but for rounding"
+                                      : "matches but for rounding";
+}
+
+static void report_agreement(const stw_replay *self) {
+    int64_t steps = self->compared_step - self->checkpoint_step;
+    bool is_enough = steps >= ENOUGH_STEPS;
+    char closeness[32] = "identical";
+    if (self->largest_difference > 0)
+        (void)snprintf(closeness, sizeof closeness, "within %.2g", self->largest_difference);
+    stw_log(STW_LOG_INFO,
+            "the resume %s: the loss is %s at %zu logged step%s, up to %" PRId64
+            " past the checkpoint%s",
+            is_enough ? agreement_of(self) : "cannot be judged", closeness, self->compared,
+            self->compared == 1 ? "" : "s", steps,
+            is_enough ? ""
+                      : ". That is too little to tell whether all state was saved; "
+                        "`steward check -- COMMAND` finds out");
 }
 
 /* ---- Comparing ---- */
@@ -114,21 +133,31 @@ static stw_logged_loss expected(const stw_replay *self) {
     return self->earlier.items[self->next];
 }
 
-/* A loss that is not finite says nothing by being so again. */
+static double distance_of(stw_loss_pair pair) {
+    return fabs((double)pair.now - pair.earlier);
+}
+
+/* Two losses that are both NaN or infinite are no evidence. An unclear difference waits for the
+ * end, since a jump may still follow. */
 static void judge(stw_replay *self) {
     stw_logged_loss earlier = expected(self);
     if (!isfinite(earlier.value) && !isfinite(self->loss)) return;
-    double difference = fabs((double)self->loss - earlier.value);
+    stw_loss_pair pair = {earlier.step, earlier.value, self->loss};
+    double difference = distance_of(pair);
     finding found = classify(self, earlier, difference);
-    if (found != ROUNDING) report_difference(found, earlier, self->loss);
-    self->is_on = found == ROUNDING;
+    if (found == JUMP) report_difference(found, pair);
+    if (found == UNCLEAR && difference > distance_of(self->unclear)) self->unclear = pair;
+    self->is_on = found != JUMP;
     self->compared_step = earlier.step;
     self->largest_difference = fmax(self->largest_difference, difference);
     self->compared++;
 }
 
 static void conclude(stw_replay *self) {
-    if (self->is_on && self->compared > 0) report_agreement(self);
+    if (self->is_on && distance_of(self->unclear) > 0)
+        report_difference(UNCLEAR, self->unclear);
+    else if (self->is_on && self->compared > 0)
+        report_agreement(self);
     self->is_on = false;
 }
 
@@ -139,10 +168,15 @@ static void move_on(stw_replay *self) {
 }
 
 void stw_replay_begin(stw_replay *self, int64_t checkpoint_step, bool may_roll_back) {
-    if (!self->writer || !self->is_resume || self->is_skipped) return;
+    if (!self->writer || !self->is_resume) return;
+    self->has_begun = true;
+    self->checkpoint_step = self->compared_step = checkpoint_step;
+    if (self->is_skipped) {
+        stw_earlier_losses_exclude(self->writer, checkpoint_step);
+        return;
+    }
     stw_earlier_losses_read(self->writer, checkpoint_step, may_roll_back, &self->earlier);
     self->is_on = self->earlier.count > 0;
-    self->checkpoint_step = self->compared_step = checkpoint_step;
     self->next = self->earlier.before;
     self->variation = variation_of(&self->earlier);
 }
@@ -155,7 +189,7 @@ void stw_replay_reach(stw_replay *self, int64_t step) {
 void stw_replay_take(stw_replay *self, int64_t step, double loss) {
     stw_replay_reach(self, step);
     if (!self->is_on || step != expected(self).step) return;
-    float earlier = expected(self).value, now = (float)loss; /* as in an event */
+    float earlier = expected(self).value, now = (float)loss; /* events hold float32 */
     if (!self->has_loss || fabsf(now - earlier) < fabsf(self->loss - earlier)) self->loss = now;
     self->has_loss = true;
     if (now == earlier) move_on(self);
@@ -167,6 +201,8 @@ void stw_replay_end(stw_replay *self) {
 }
 
 void stw_replay_skip(stw_replay *self) {
+    if (self->has_begun && !self->is_skipped)
+        stw_earlier_losses_exclude(self->writer, self->checkpoint_step);
     self->is_skipped = true;
     self->is_on = false;
 }

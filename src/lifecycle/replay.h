@@ -6,11 +6,17 @@
 #include "base/timer.h"
 #include "summary/earlier_losses.h"
 
+typedef struct stw_loss_pair {
+    int64_t step;
+    float earlier, now;
+} stw_loss_pair;
+
 typedef struct stw_replay {
     /* The launch sets these before its first step. */
     stw_event_writer *writer; /* that gets its losses, or NULL */
     bool is_resume;           /* it has restored a checkpoint of the directory that it saves in */
 
+    bool has_begun;
     bool is_skipped;
     bool is_on;
     int64_t checkpoint_step;
@@ -21,10 +27,11 @@ typedef struct stw_replay {
     size_t compared;
     int64_t compared_step; /* the latest, or else the checkpoint's */
     double largest_difference;
+    stw_loss_pair unclear; /* the furthest apart of those that are neither rounding nor a jump */
     stw_earlier_losses earlier;
 } stw_replay;
 
-/* Before the launch's first step, and its START. */
+/* Before the launch's first step, and before it logs its START event. */
 void stw_replay_begin(stw_replay *self, int64_t checkpoint_step, bool may_roll_back);
 
 /* The steps before `step` have no more losses to come. */
@@ -36,7 +43,7 @@ void stw_replay_take(stw_replay *self, int64_t step, double loss);
 /* Reports on what has been compared so far, and compares no more. */
 void stw_replay_end(stw_replay *self);
 
-/* Compares no more, and says nothing. */
+/* Compares no more, and says nothing. No later launch compares with this one's replayed steps. */
 void stw_replay_skip(stw_replay *self);
 
 stw_due stw_replay_next_due(const stw_replay *self);

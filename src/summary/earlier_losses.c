@@ -1,4 +1,5 @@
-/* A launch's file has a START before its first loss, which tells it from another writer's.
+/* Each launch of a run writes its own event file, with a START event before its first loss. Files
+ * without one are from other writers, and are ignored.
  *
  * Two launches that resume from one checkpoint lack the same state, so they agree even if the
  * checkpoint is incomplete. The search therefore goes back past them, to the launch that wrote the
@@ -29,7 +30,7 @@ typedef struct {
     bool is_at_end; /* and not at damage, or at the end of the budget */
 } cursor;
 
-/* NULL if there is no more to read. A graph is free, since a launch logs it only once. */
+/* NULL if there is no more to read. A graph takes none of the budget: a launch logs only one. */
 static const stw_event *next_event(cursor *self) {
     if (self->budget <= 0) return NULL;
     const stw_event *event;
@@ -85,6 +86,7 @@ typedef struct {
     bool has_started;
     bool has_loss;
     bool is_closed;        /* later losses do not follow on from the checkpoint */
+    bool is_excluded;      /* by stw_earlier_losses_exclude() */
     bool wrote_checkpoint; /* as far as its events tell */
 } launch_file;
 
@@ -103,8 +105,8 @@ static void add_loss(launch_file *self, stw_logged_loss loss, int64_t checkpoint
     losses->before += is_before;
 }
 
-/* A rollback to the checkpoint leaves nothing to go by: the first attempt went wrong, and the
- * second had a change that the checkpoint lacks. */
+/* Takes a START event. A second one in a file is a rollback. After a rollback to the checkpoint, no
+ * losses count: the first attempt went wrong, and `on_rollback` may have changed the second. */
 static void restart(launch_file *self, int64_t restored_step, int64_t checkpoint_step) {
     bool is_rollback = self->has_started;
     self->has_started = true;
@@ -123,6 +125,8 @@ static void take_event(launch_file *self, const stw_event *event, int64_t checkp
         restart(self, event->step - 1, checkpoint_step);
     if (event->session_log == STW_SESSION_CHECKPOINT && event->step == checkpoint_step)
         self->wrote_checkpoint = true;
+    if (event->session_log == STW_SESSION_STOP && event->step == checkpoint_step + 1)
+        self->is_excluded = true;
 }
 
 static void search_launch(search *self, stw_event_reader *reader, uint64_t size, int64_t start) {
@@ -133,11 +137,14 @@ static void search_launch(search *self, stw_event_reader *reader, uint64_t size,
 
     bool is_in_doubt = self->may_roll_back && !at.is_at_end;
     bool may_be_rewind = !file.has_loss && start <= self->step + 1;
-    if (file.losses.count > file.losses.before && !is_in_doubt) *self->found = file.losses;
+    bool has_later_losses = file.losses.count > file.losses.before;
+    if (has_later_losses && !is_in_doubt && !file.is_excluded) *self->found = file.losses;
     self->is_over = file.wrote_checkpoint || may_be_rewind || is_in_doubt || self->step == 0;
 }
 
-/* Before step 0 there may be another run, and a new one that is killed early leaves an empty file.
+/* A file without a START event is passed over, unless it may be that of the launch that is sought:
+ * if it is damaged, or if it is empty and the checkpoint is of step 0. A new run that is killed
+ * early leaves such an empty file, and older files are then from another run in the same directory.
  */
 static void search_file(search *self, stw_event_reader *reader, uint64_t size) {
     cursor at = {reader, .budget = SCAN_BYTES};
@@ -202,4 +209,9 @@ void stw_earlier_losses_read(stw_event_writer *writer, int64_t checkpoint_step, 
     if (out->count > 0) out->initial = initial_loss(directory, &names);
     stw_status_free(status);
     stw_names_free(&names);
+}
+
+void stw_earlier_losses_exclude(stw_event_writer *writer, int64_t checkpoint_step) {
+    stw_status_free(
+        stw_event_writer_session_log(writer, STW_SESSION_STOP, NULL, checkpoint_step + 1));
 }

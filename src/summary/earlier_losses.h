@@ -19,10 +19,14 @@ typedef struct stw_earlier_losses {
     double initial;    /* the first loss in the directory, or NaN */
 } stw_earlier_losses;
 
-/* Looks in the directory of `writer`, which has yet to log its START. It finds none where events
- * are unreadable or leave a doubt. With `may_roll_back`, events that are not read are such a doubt.
- */
+/* Looks in the directory of `writer`, which has yet to log its START event. It finds none where
+ * events are unreadable or ambiguous. With `may_roll_back`, a file that is too long to read to its
+ * end is ambiguous, since a rollback in the rest would have replaced the losses. */
 void stw_earlier_losses_read(stw_event_writer *writer, int64_t checkpoint_step, bool may_roll_back,
                              stw_earlier_losses *out);
+
+/* Logs that this launch goes on from the checkpoint in a changed way, so that a later one does not
+ * find its losses. The event is a STOP at the step after the checkpoint. */
+void stw_earlier_losses_exclude(stw_event_writer *writer, int64_t checkpoint_step);
 
 #endif

@@ -18,13 +18,15 @@ def test_a_resume_is_found_exact_and_an_accepted_change_is_not_compared(here):
     )
     here.wait_for(process, Path("run/checkpoint").exists)
     here.wait_for(process, lambda: here.inspect("run").get("curve"))
+    here.wait_for(process, lambda: len(here.curve("run", "loss")) >= 10)
     process.kill()
     here.finish(process, -signal.SIGKILL)
     shutil.copytree("run", "copy")
 
     steps = min(len(here.curve("run", "loss")), 100)
     said = re.findall(r"the resume .*", train(here, "first", "run", 200))
-    assert said == [f"the resume is exact: the loss is identical over {steps} replayed steps"]
+    compared = f"{steps} logged steps, up to {steps} past the checkpoint"
+    assert said == [f"the resume is exact: the loss is identical at {compared}"]
 
     refusal = train(here, "faster", "copy", 200, status=1)
     log = train(here, "faster", "copy", 200, *re.search(r"--accept-model \w+", refusal)[0].split())

@@ -26,14 +26,28 @@ static void listen(void *user, stw_log_level level, const char *message) {
         said = text("%s%s%s", said, level == STW_LOG_INFO ? "" : "warning: ", message);
 }
 
+static const char *exact_at(int losses, int steps) {
+    return text("the resume is exact: the loss is identical at %d logged steps, up to %d past the "
+                "checkpoint",
+                losses, steps);
+}
+
 static const char *exact_over(int steps) {
-    return text("the resume is exact: the loss is identical over %d replayed steps", steps);
+    return exact_at(steps, steps);
+}
+
+static const char *too_little_over(int steps) {
+    return text("the resume cannot be judged: the loss is identical at %d logged step%s, up to %d "
+                "past the checkpoint. That is too little to tell whether all state was saved; "
+                "`steward check -- COMMAND` finds out",
+                steps, steps == 1 ? "" : "s", steps);
 }
 
 static const char *warning_at(int step) {
     return text("warning: the resume differs: the loss of step %d was ", step);
 }
 
+#define UNCLEAR "the resume differs: the loss of step "
 #define ROUNDING "the resume matches but for rounding"
 #define assert_starts(whole, start)                                                                \
     assert_string_equal(text("%.*s", (int)strlen(start), (whole)), (start))
@@ -53,6 +67,8 @@ struct launch {
     double offset; /* is added to the loss from the step `offset_from` on */
     int64_t offset_from;
     double setting; /* a hyperparameter */
+    bool sets_late; /* gives it in the steps, and not before them */
+    float rate;     /* by default 0.05 */
     bool is_session;
 };
 
@@ -94,7 +110,8 @@ static double train_network(const launch *self, int64_t step) {
             float *v = &net.moments[1][layer][i];
             *m = 0.9F * *m + 0.1F * g;
             *v = 0.99F * *v + 0.01F * g * g;
-            net.weights[layer][i] -= 0.05F * *m / (sqrtf(*v) + 1e-8F);
+            net.weights[layer][i] -=
+                (self->rate > 0 ? self->rate : 0.05F) * *m / (sqrtf(*v) + 1e-8F);
         }
     return loss;
 }
@@ -143,9 +160,11 @@ static stw_status *run_loop(launch *self, const stw_safety *safety) {
     options.safety = safety;
     stw_loop *loop = stw_loop_create(&options);
     track_network(self, loop);
-    stw_loop_hparams(loop, &(stw_hparam){"setting", STW_HPARAM_NUMBER, .number = self->setting}, 1);
+    const stw_hparam setting = {"setting", STW_HPARAM_NUMBER, .number = self->setting};
+    if (!self->sets_late) stw_loop_hparams(loop, &setting, 1);
     quiet_steps = 0;
     for (int64_t done; stw_loop_next(loop, &done);) {
+        if (self->sets_late) stw_loop_hparams(loop, &setting, 1);
         quiet_steps += done + 1 < loop->life.due.step;
         stw_loop_loss(loop, loss_of(self, done + 1));
         if (done + 1 == self->save_at && !(self->saves_after_nan && self->nan_at))
@@ -216,12 +235,13 @@ static const char *kill_and_resume(launch self) {
     start_and_kill((launch){.loss = self.loss,
                             .kill_at = self.kill_at,
                             .summary_steps = self.summary_steps,
+                            .rate = self.rate,
                             .forgets = self.forgets});
     self.kill_at = 0;
     return resume(self);
 }
 
-/* ---- The three outcomes ---- */
+/* ---- The outcomes ---- */
 
 TEST(a_complete_checkpoint_resumes_exactly) {
     assert_string_equal(kill_and_resume((launch){0}), exact_over(20));
@@ -239,6 +259,19 @@ TEST(state_that_is_not_saved_is_warned_of_where_it_first_shows) {
     assert_starts(kill_and_resume((launch){.forgets = "position"}), warning_at(11));
     assert_starts(kill_and_resume((launch){.forgets = "moments"}), warning_at(12));
     assert_starts(kill_and_resume((launch){.forgets = "moments", .sum_order = 3}), warning_at(12));
+}
+
+TEST(lost_moments_are_not_called_rounding_at_a_low_learning_rate) {
+    assert_starts(kill_and_resume((launch){.forgets = "moments", .rate = 3e-4F}), warning_at(12));
+    assert_starts(kill_and_resume((launch){.forgets = "moments", .rate = 3e-5F}), UNCLEAR);
+}
+
+TEST(a_few_steps_are_too_little_to_tell) {
+    assert_string_equal(kill_and_resume((launch){.kill_at = 11, .forgets = "moments"}),
+                        too_little_over(1));
+    assert_starts(kill_and_resume((launch){.kill_at = 19, .sum_order = 3}),
+                  "the resume cannot be judged: the loss is within ");
+    assert_string_equal(kill_and_resume((launch){.kill_at = 20}), exact_over(10));
 }
 
 static double falling(const launch *self, int64_t step) {
@@ -282,12 +315,18 @@ static double smooth(const launch *self, int64_t step) {
     return exp(-1e-3 * (double)step);
 }
 
-TEST(rounding_may_grow_step_by_step) {
-    assert_starts(kill_and_resume((launch){.loss = diverging, .sum_order = 1}), ROUNDING);
+TEST(a_difference_that_grows_step_by_step_is_neither_warned_of_nor_called_rounding) {
+    assert_starts(kill_and_resume((launch){.loss = diverging, .sum_order = 1}), UNCLEAR);
 }
 
-TEST(a_loss_of_16_bits_may_differ_in_its_last) {
-    assert_starts(kill_and_resume((launch){.loss = in_bfloat16, .sum_order = 1}), ROUNDING);
+TEST(a_jump_after_an_unclear_difference_is_still_warned_of) {
+    assert_starts(kill_and_resume(
+                      (launch){.loss = diverging, .sum_order = 1, .offset = 1, .offset_from = 20}),
+                  warning_at(20));
+}
+
+TEST(the_last_bit_of_a_16_bit_loss_is_unclear) {
+    assert_starts(kill_and_resume((launch){.loss = in_bfloat16, .sum_order = 1}), UNCLEAR);
 }
 
 TEST(a_loss_that_has_fallen_to_zero_is_all_rounding_but_one_that_began_small_is_not) {
@@ -304,9 +343,13 @@ TEST(rounding_may_have_grown_unseen_between_rare_losses) {
     assert_string_equal(
         kill_and_resume((launch){
             .loss = falling, .kill_at = 60, .last_step = 60, .summary_steps = 50, .offset = 7.5}),
-        "the resume differs: the loss of step 50 was 50 and is now 57.5. Losses are logged too "
-        "seldom "
-        "to tell that from rounding; `steward check -- COMMAND` finds the cause");
+        "the resume differs: the loss of step 50 was 50 and is now 57.5. If the program is "
+        "deterministic, some state is not saved. If not, as on a GPU, training may have amplified "
+        "rounding; `steward check -- COMMAND` finds the cause");
+    assert_starts(
+        kill_and_resume((launch){
+            .loss = noisy, .kill_at = 200, .last_step = 200, .summary_steps = 20, .offset = 0.02}),
+        UNCLEAR);
 }
 
 static double not_a_number(const launch *self, int64_t step) {
@@ -322,7 +365,7 @@ TEST(nan_proves_nothing_by_coming_again) {
 
 TEST(the_logged_steps_are_compared_whatever_this_launch_logs) {
     start_and_kill((launch){.summary_steps = 4});
-    assert_string_equal(resume((launch){.summary_steps = 7}), exact_over(5));
+    assert_string_equal(resume((launch){.summary_steps = 7}), exact_at(5, 18));
     start_and_kill((launch){.summary_steps = 4, .forgets = "position"});
     assert_starts(resume((launch){.summary_steps = 1000, .forgets = "position"}), warning_at(12));
 }
@@ -336,9 +379,9 @@ TEST(steps_are_quiet_again_after_a_hundred) {
 
 TEST(a_replay_that_is_cut_short_reports_on_its_part) {
     start_and_kill((launch){0});
-    assert_string_equal(resume((launch){.preempt_at = 14}), exact_over(4));
+    assert_string_equal(resume((launch){.preempt_at = 14}), too_little_over(4));
     assert_string_equal(resume((launch){0}), "");
-    assert_string_equal(kill_and_resume((launch){.last_step = 13}), exact_over(3));
+    assert_string_equal(kill_and_resume((launch){.last_step = 13}), too_little_over(3));
     assert_starts(kill_and_resume((launch){.loss = noisy, .last_step = 11, .offset = 1}),
                   warning_at(11));
 }
@@ -347,7 +390,7 @@ TEST(a_session_is_compared_too) {
     for (int offset = 0; offset <= 1; offset++) {
         start_and_kill((launch){.loss = noisy, .kill_at = 19, .is_session = true});
         assert_starts(resume((launch){.loss = noisy, .offset = offset, .is_session = true}),
-                      offset ? warning_at(11) : exact_over(9));
+                      offset ? warning_at(11) : too_little_over(9));
     }
 }
 
@@ -367,7 +410,7 @@ TEST(after_several_kills_the_launch_that_wrote_the_checkpoint_counts) {
 TEST(steps_that_a_later_launch_replaced_do_not_count) {
     start_and_kill((launch){.loss = noisy, .offset = 1});
     run_to_kill((launch){.loss = noisy, .save_at = 15, .kill_at = 18});
-    assert_string_equal(resume((launch){.loss = noisy}), exact_over(3));
+    assert_string_equal(resume((launch){.loss = noisy}), too_little_over(3));
 }
 
 TEST(two_resumes_that_agree_are_not_taken_for_proof) {
@@ -383,8 +426,26 @@ TEST(a_changed_hyperparameter_turns_the_comparison_off) {
     assert_string_equal(kill_and_resume((launch){.offset = 1, .setting = 1}), "");
 }
 
+TEST(a_launch_with_a_changed_hyperparameter_is_not_compared_with) {
+    for (int is_late = 0; is_late <= 1; is_late++) {
+        assert_ok(stw_fs_remove_tree("run"));
+        assert_string_equal(resume((launch){.preempt_at = 10}), "");
+        run_to_kill((launch){.kill_at = 30, .offset = 1, .setting = 1, .sets_late = is_late});
+        assert_string_equal(resume((launch){0}), "");
+    }
+    start_and_kill((launch){0});
+    run_to_kill((launch){.kill_at = 35, .offset = 1, .setting = 1});
+    assert_string_equal(resume((launch){0}), exact_over(20));
+
+    /* Its losses do follow on from a checkpoint that it wrote itself. */
+    start_and_kill((launch){0});
+    run_to_kill((launch){.save_at = 15, .kill_at = 35, .offset = 1, .setting = 1});
+    assert_string_equal(resume((launch){.offset = 1, .setting = 1}), exact_over(20));
+}
+
 TEST(a_rollback_ends_the_comparison) {
-    assert_string_equal(kill_and_resume((launch){.nan_at = 15, .rollbacks = 1}), exact_over(4));
+    assert_string_equal(kill_and_resume((launch){.nan_at = 15, .rollbacks = 1}),
+                        too_little_over(4));
 }
 
 TEST(steps_that_the_earlier_launch_rolled_back_are_not_compared) {
@@ -419,7 +480,7 @@ TEST(a_new_run_is_not_compared_with_the_events_of_an_old_one) {
 
     remove_checkpoints();
     run_to_kill((launch){.offset = 2, .kill_at = 5});
-    assert_string_equal(resume((launch){.offset = 2}), exact_over(5));
+    assert_string_equal(resume((launch){.offset = 2}), too_little_over(5));
 
     /* Killed before any event but the version reached its file. */
     remove_checkpoints();
@@ -537,7 +598,11 @@ TEST(little_of_a_long_file_is_read) {
 RUN_TESTS(CASE(a_complete_checkpoint_resumes_exactly), CASE(sums_in_another_order_are_rounding),
           CASE(state_that_is_not_saved_is_warned_of_where_it_first_shows),
           CASE(the_warning_is_one_line_with_both_values_and_the_way_on),
-          CASE(rounding_may_grow_step_by_step), CASE(a_loss_of_16_bits_may_differ_in_its_last),
+          CASE(lost_moments_are_not_called_rounding_at_a_low_learning_rate),
+          CASE(a_few_steps_are_too_little_to_tell),
+          CASE(a_difference_that_grows_step_by_step_is_neither_warned_of_nor_called_rounding),
+          CASE(a_jump_after_an_unclear_difference_is_still_warned_of),
+          CASE(the_last_bit_of_a_16_bit_loss_is_unclear),
           CASE(a_loss_that_has_fallen_to_zero_is_all_rounding_but_one_that_began_small_is_not),
           CASE(a_smooth_loss_is_held_to_its_own_small_changes),
           CASE(rounding_may_have_grown_unseen_between_rare_losses),
@@ -549,6 +614,7 @@ RUN_TESTS(CASE(a_complete_checkpoint_resumes_exactly), CASE(sums_in_another_orde
           CASE(steps_that_a_later_launch_replaced_do_not_count),
           CASE(two_resumes_that_agree_are_not_taken_for_proof),
           CASE(a_changed_hyperparameter_turns_the_comparison_off),
+          CASE(a_launch_with_a_changed_hyperparameter_is_not_compared_with),
           CASE(a_rollback_ends_the_comparison),
           CASE(steps_that_the_earlier_launch_rolled_back_are_not_compared),
           CASE(a_rewind_is_no_replay),
