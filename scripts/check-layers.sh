@@ -4,7 +4,7 @@ set -euo pipefail
 cd "${1:-$(dirname "$0")/..}/src"
 
 # Lowest first. A folder need not exist.
-layers=(base format state summary checkpoint lifecycle session hooks monitored supervisor loop
+layers=(base format state summary group checkpoint lifecycle session hooks monitored supervisor loop
     tensorflow data cli)
 failed=0
 

@@ -9,6 +9,7 @@ declare -A groups=(
     [tensorflow]="python3 python3-venv"
     [demo]="dataset-fashion-mnist"
     [test]="git iproute2 util-linux shellcheck libcmocka-dev"
+    [mpi]="openmpi-bin libopenmpi-dev"
     [package]="dpkg-dev file"
     [clang]="clang"
     [fuzz]="clang libclang-rt-dev"

@@ -13,7 +13,8 @@ STW_BEGIN_DECLS
 typedef struct stw_bundle stw_bundle;
 
 /* Reads the index, and checks that every shard is there and long enough. The caller owns the
- * bundle, which stays readable if its files are deleted. Thread-safe.
+ * bundle, which stays readable if its files are deleted, unless it has over 128 shards.
+ * Thread-safe.
  *
  * `prefix` may also be safetensors: a file, the index of a sharded model, or a folder with
  * model.safetensors or its index. A tensor there of a type that Steward lacks has STW_NO_DTYPE. */

@@ -15,6 +15,7 @@
 #ifndef STEWARD_LOOP_H
 #define STEWARD_LOOP_H
 
+#include <steward/group.h>
 #include <steward/hook.h>
 #include <steward/safety.h>
 #include <steward/saver.h>
@@ -60,6 +61,10 @@ typedef struct stw_loop_options {
     /* A step reports `best_metric` before it changes any tracked state, so the value belongs to the
      * state that the step began with. */
     bool evaluates_first;
+
+    /* The processes that train together, which is copied. All make their loops with the same
+     * options, and call stw_loop_next() and stw_loop_finish() together. */
+    const stw_group *group;
 } stw_loop_options;
 
 #define STW_LOOP_OPTIONS_INIT                                                                      \
@@ -79,6 +84,17 @@ STW_API stw_loop *stw_loop_create(const stw_loop_options *options);
 /* Saves and restores the row-major array at `data`, which is borrowed until the finish. */
 STW_API void stw_loop_track(stw_loop *loop, const char *name, stw_dtype dtype, void *data, int rank,
                             const int64_t *dims);
+
+/* The same for an array that is equal on all ranks of the group. They write it once, and any number
+ * of ranks can resume from it. State that is tracked in another way is each rank's own. */
+STW_API void stw_loop_track_replica(stw_loop *loop, const char *name, stw_dtype dtype, void *data,
+                                    int rank, const int64_t *dims);
+
+/* The same for this rank's box of a tensor: `dims` elements from `offsets` on, along each axis of
+ * `whole_dims`. The ranks' boxes must hold each element once, and may be empty. */
+STW_API void stw_loop_track_shard(stw_loop *loop, const char *name, stw_dtype dtype, void *data,
+                                  int rank, const int64_t *whole_dims, const int64_t *offsets,
+                                  const int64_t *dims);
 
 /* The same for bytes with no pointers in them, such as a struct or a generator's state. */
 STW_API void stw_loop_track_bytes(stw_loop *loop, const char *name, void *data, size_t size);

@@ -61,7 +61,16 @@ static void mask_controls(char *message) {
     }
 }
 
+static _Thread_local bool is_thread_muted;
+
+bool stw_log_mute(bool is_muted) {
+    bool was_muted = is_thread_muted;
+    is_thread_muted = is_muted;
+    return was_muted;
+}
+
 void stw_log(stw_log_level level, const char *format, ...) {
+    if (is_thread_muted && level != STW_LOG_ERROR) return;
     char *message = NULL;
     va_list arguments;
     va_start(arguments, format);

@@ -3,6 +3,9 @@
 
 #include <steward/log.h>
 
+/* While it is set, the calling thread logs only errors. Returns the setting before. */
+bool stw_log_mute(bool is_muted);
+
 /* Whether messages go to a terminal, where a line can be redrawn. */
 bool stw_log_is_terminal(void);
 

@@ -45,6 +45,7 @@ stw_status *stw_checkpointer_attach(stw_checkpointer *self, stw_claims *claims,
                                     stw_save_client client) {
     self->claims = claims;
     self->client = client;
+    if (stw_peers_rank(client.peers) > 0) return NULL;
     STW_TRY(stw_claim_directory(claims, self->directory.text, STW_CLAIM_SAVING, &self->locked));
     return stw_event_logs_require(client.events, stw_run_directory_marker(self->locked));
 }
@@ -96,7 +97,8 @@ static void begin_interval(stw_checkpointer *self, stw_moment moment) {
 }
 
 void stw_checkpointer_start(stw_checkpointer *self, stw_moment moment, size_t size, bool is_saved) {
-    stw_run_directory_set_keeps_all(self->locked, self->policy.retention.keep == 0);
+    if (self->locked)
+        stw_run_directory_set_keeps_all(self->locked, self->policy.retention.keep == 0);
     drop_capture(self);
     self->size = size;
     self->committed_step = is_saved ? moment.step : -1;
@@ -120,6 +122,20 @@ bool stw_checkpointer_has(const stw_checkpointer *self, stw_moment moment) {
 }
 
 bool stw_checkpointer_is_due(const stw_checkpointer *self, stw_moment moment) {
+    if (!self->client.peers) return stw_checkpointer_is_due_here(self, moment);
+    return self->is_scored || (self->owes_save && !self->outage.is_on);
+}
+
+bool stw_checkpointer_is_writing(const stw_checkpointer *self) {
+    return self->is_in_background &&
+           (!self->parts.is_written || (self->has_thread && !self->is_written));
+}
+
+bool stw_checkpointer_has_failed_part(const stw_checkpointer *self) {
+    return self->is_in_background && self->parts.has_failed;
+}
+
+bool stw_checkpointer_is_due_here(const stw_checkpointer *self, stw_moment moment) {
     if (self->is_scored) return true;
     if (self->outage.is_on) return !self->is_in_background && stw_now() >= self->outage.retry_at;
     if (self->owes_save) return true;
@@ -138,7 +154,9 @@ stw_due stw_checkpointer_next_due(const stw_checkpointer *self) {
 size_t stw_checkpointer_copy_limit(const stw_checkpointer *self) {
     /* A save that is owed from the start of a launch may come before any step. */
     bool has_stepped = !self->owes_save || self->latest.changes > 0;
-    return stw_snapshot_limit(self->policy.snapshot_limit, self->size, has_stepped);
+    const stw_peers *peers = self->client.peers;
+    return stw_snapshot_limit(self->policy.snapshot_limit, self->size, has_stepped,
+                              peers ? peers->on_this_host : 1);
 }
 
 /* ---- One save ---- */
@@ -188,8 +206,17 @@ static void end_outage(stw_checkpointer *self) {
     self->outage.is_on = false;
 }
 
+/* Takes this rank's `result`, and returns the group's. Only rank 0 knows whether it may pass. */
+static stw_status *agree(stw_checkpointer *self, stw_status *result) {
+    result = stw_peers_agree(self->client.peers, result);
+    stw_status *lost = result ? stw_peers_any(self->client.peers, &self->may_pass) : NULL;
+    if (lost) self->may_pass = false;
+    return stw_status_first(lost, result);
+}
+
 /* Takes and returns the result of the latest save. */
 static stw_status *conclude(stw_checkpointer *self, stw_status *result) {
+    result = agree(self, result);
     self->holds_copy = self->may_pass && self->capture.is_copy && !isnan(self->save.metric_value);
     if (!self->holds_copy) drop_capture(self);
     stw_status_set_refused_save(result, (stw_refused_save){self->save.step, self->committed_step});
@@ -210,30 +237,63 @@ static void *write_in_background(void *argument) {
     return NULL;
 }
 
-stw_status *stw_checkpointer_collect(stw_checkpointer *self, bool wait) {
-    if (!self->is_in_background || !(wait || self->is_written)) return NULL;
-    pthread_join(self->thread, NULL);
-    self->is_in_background = false;
-    self->write_secs = self->thread_secs;
-    adapt_interval(self);
-    return conclude(self, self->result);
+/* The turn is taken here, so that a restore which follows finds this save done. */
+static void start_commit(stw_checkpointer *self, bool in_background) {
+    stw_run_directory_take_turn(self->locked);
+    self->is_written = false;
+    self->save.is_in_background = in_background;
+    stw_status *failure =
+        in_background ? stw_thread_spawn_aside(write_in_background, self, &self->thread) : NULL;
+    self->has_thread = in_background && !failure;
+    if (failure) self->save.is_in_background = false;
+    stw_status_free(failure);
 }
 
-/* The turn is taken here, so that a restore which follows finds this save done. Without a thread,
- * training waits. */
+/* Without a thread, the commit is made now. */
+static stw_status *end_commit(stw_checkpointer *self) {
+    if (!self->has_thread) return write_in_turn(self);
+    pthread_join(self->thread, NULL);
+    self->has_thread = false;
+    self->write_secs = self->thread_secs;
+    return self->result;
+}
+
+static stw_status *end_writing(stw_checkpointer *self) {
+    if (!self->client.peers) return end_commit(self);
+    stw_parts_join(&self->parts);
+    stw_status *result = self->locked ? end_commit(self) : NULL;
+    stw_parts_end(&self->parts);
+    return result;
+}
+
+stw_status *stw_checkpointer_collect(stw_checkpointer *self, bool wait) {
+    bool has_ended = self->client.peers ? self->may_collect : self->is_written;
+    if (!self->is_in_background || !(wait || has_ended)) return NULL;
+    self->is_in_background = false;
+    stw_status *result = end_writing(self);
+    adapt_interval(self);
+    return conclude(self, result);
+}
+
+static stw_status *start_writing_parts(stw_checkpointer *self, bool may_go_on) {
+    bool lacks_copy = !self->capture.is_copy;
+    STW_TRY(stw_peers_any(self->client.peers, &lacks_copy));
+    self->capture.is_copy = !lacks_copy;
+    self->save.merge = stw_parts_merge;
+    self->save.merge_user = &self->parts;
+    self->may_collect = false;
+    self->is_in_background = may_go_on && !lacks_copy;
+    stw_parts_write(&self->parts, &self->capture, self->is_in_background);
+    if (self->locked) start_commit(self, self->is_in_background);
+    return self->is_in_background ? NULL : end_writing(self);
+}
+
 static stw_status *start_writing(stw_checkpointer *self, bool may_go_on) {
-    stw_run_directory_take_turn(self->locked);
-    if (may_go_on && self->capture.is_copy &&
-        !stw_frozen_needs_training_thread(&self->capture.frozen)) {
-        self->is_written = false;
-        self->save.is_in_background = true;
-        stw_status *failure = stw_thread_spawn_aside(write_in_background, self, &self->thread);
-        self->is_in_background = !failure;
-        stw_status_free(failure);
-    }
-    if (self->is_in_background) return NULL;
-    self->save.is_in_background = false;
-    return write_in_turn(self);
+    if (self->client.peers) return start_writing_parts(self, may_go_on);
+    start_commit(self, may_go_on && self->capture.is_copy &&
+                           !stw_frozen_needs_training_thread(&self->capture.frozen));
+    self->is_in_background = self->has_thread;
+    return self->is_in_background ? NULL : end_writing(self);
 }
 
 stw_status *stw_checkpointer_save(stw_checkpointer *self, stw_moment moment, bool may_go_on) {
@@ -243,6 +303,7 @@ stw_status *stw_checkpointer_save(stw_checkpointer *self, stw_moment moment, boo
     stw_status *status = describe_save(self, moment, &self->capture);
     if (!status)
         status = self->client.capture(self->client.user, moment.step, copy_limit, &self->capture);
+    status = stw_peers_agree(self->client.peers, status);
     if (!status && !stw_capture_is_empty(&self->capture)) status = start_writing(self, may_go_on);
     self->stall_secs = stw_now() - start;
     if (!self->is_in_background) status = conclude(self, status ? status : announce(self));
@@ -259,9 +320,10 @@ stw_status *stw_checkpointer_write_again(stw_checkpointer *self, bool may_go_on)
 stw_status *stw_checkpointer_amend(stw_checkpointer *self, stw_moment moment) {
     self->may_pass = false;
     STW_TRY(describe_save(self, moment, NULL));
-    stw_run_directory_take_turn(self->locked);
+    if (self->locked) stw_run_directory_take_turn(self->locked);
+    stw_status *status = self->locked ? write_in_turn(self) : NULL;
     /* A run with no state has no state file. */
-    STW_TRY(stw_status_ignore(write_in_turn(self), STW_CODE_BIT(STW_NOT_FOUND)));
+    STW_TRY(agree(self, stw_status_ignore(status, STW_CODE_BIT(STW_NOT_FOUND))));
     self->may_pass = self->is_scored = false;
     self->latest = moment;
     end_outage(self);
@@ -273,14 +335,17 @@ stw_status *stw_checkpointer_amend(stw_checkpointer *self, stw_moment moment) {
 stw_status *stw_checkpointer_tolerate(stw_checkpointer *self, stw_status *failure,
                                       double limit_secs, double left_secs) {
     const double first_pause_secs = 0.25, longest_pause_secs = 30;
-    if (!failure || !self->may_pass || limit_secs == 0 || left_secs == 0) return failure;
+    if (!failure || !self->may_pass || limit_secs == 0) return failure;
     stw_outage *outage = &self->outage;
     double now = stw_now();
     if (!outage->is_on)
         *outage = (stw_outage){true, now, now + limit_secs, .pause_secs = first_pause_secs};
     outage->give_up_at = fmin(outage->give_up_at, now + left_secs);
     double left = outage->give_up_at - now;
-    if (left <= 0)
+    bool gives_up = left <= 0;
+    stw_status *lost = stw_peers_any(self->client.peers, &gives_up);
+    if (lost || (gives_up && left_secs == 0)) return stw_status_first(failure, lost);
+    if (gives_up)
         return stw_status_annotate(failure, "gave up after %.0f s in which no save worked",
                                    now - outage->since);
     stw_log(STW_LOG_WARNING, "%s; trying again for up to %.0f s", stw_status_message(failure),

@@ -1,11 +1,15 @@
 /* Saves one run again and again: how often, in the background or not, and what to keep. Whether a
  * state is fit to be saved is for its caller to say. One thread at a time uses it, and it must stay
- * where it is. */
+ * where it is.
+ *
+ * In a group each rank has one, and only that of rank 0 has the directory. The calls that return a
+ * status about a save are then collective, and return the same on all. */
 #ifndef STW_CHECKPOINT_CHECKPOINTER_H
 #define STW_CHECKPOINT_CHECKPOINTER_H
 
 #include "base/timer.h"
 #include "checkpoint/claims.h"
+#include "checkpoint/parts.h"
 
 /* The default interval is never longer than this. */
 enum { STW_LONGEST_SAVE_SECS = 600 };
@@ -32,6 +36,7 @@ typedef struct stw_save_client {
     void *user;
     stw_event_logs *events;   /* synced before each commit */
     stw_event_writer *writer; /* gets a CHECKPOINT event after each */
+    stw_peers *peers;
 } stw_save_client;
 
 /* Tells one state of a run from another. */
@@ -75,6 +80,7 @@ typedef struct stw_checkpointer {
     stw_capture capture;
     stw_save save;
     pthread_t thread;
+    bool has_thread;
     bool is_in_background;
     atomic_bool is_written;
     stw_status *result;
@@ -82,6 +88,9 @@ typedef struct stw_checkpointer {
     bool may_pass;   /* it failed in writing, as on a full disk */
     bool holds_copy; /* of a ranked state, which no later save can stand in for */
     stw_outage outage;
+
+    stw_parts parts;
+    bool may_collect; /* the group has found that its save will not keep it waiting */
 
     double stall_secs; /* what saving costs, as last measured */
     double write_secs;
@@ -110,6 +119,12 @@ bool stw_checkpointer_score(stw_checkpointer *self, const char *name, double val
 
 bool stw_checkpointer_has(const stw_checkpointer *self, stw_moment moment);
 bool stw_checkpointer_is_due(const stw_checkpointer *self, stw_moment moment);
+/* In a group, that leaves out what depends on a clock. Rank 0 asks this instead, and the ranks put
+ * these three to each other. */
+bool stw_checkpointer_is_due_here(const stw_checkpointer *self, stw_moment moment);
+bool stw_checkpointer_is_writing(const stw_checkpointer *self);
+bool stw_checkpointer_has_failed_part(const stw_checkpointer *self);
+
 stw_due stw_checkpointer_next_due(const stw_checkpointer *self);
 
 /* Returns the result of a background save that has ended, or with `wait` of one that is going. */

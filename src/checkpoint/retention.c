@@ -250,6 +250,8 @@ static stw_status *pack_state(planner *self) {
     kept.hparam = old->hparam;
     kept.n_collection = old->n_collection;
     kept.collection = old->collection;
+    kept.has_ranks = old->has_ranks;
+    kept.ranks = old->ranks;
     kept.has_engine = old->has_engine;
     kept.engine = old->engine;
     return stw_proto_pack(&kept.base, &self->plan->note);

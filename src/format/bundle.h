@@ -26,6 +26,28 @@ STW_MUST_USE stw_status *stw_bundle_writer_add_bulk(stw_bundle_writer *writer, c
                                                     const stw_tensor *tensor, bool is_lent,
                                                     bool *out_has_nan);
 
+/* ---- Bundles that several processes write and read ---- */
+
+/* stw_bundle_writer_add_bulk() for the box at `starts` in a tensor of the shape `whole_dims`. */
+STW_MUST_USE stw_status *stw_bundle_writer_add_box(stw_bundle_writer *writer, const char *name,
+                                                   const stw_tensor *box, const int64_t *whole_dims,
+                                                   const int64_t *starts, bool is_lent,
+                                                   bool *out_has_nan);
+
+/* Makes the bundle `prefix` of the bundles "0", "1" and so on in `directory`, whose data it moves.
+ * Does not sync. */
+STW_MUST_USE stw_status *stw_bundle_merge(const char *directory, int count, const char *prefix);
+
+/* Reads and verifies a box that lies inside a numeric tensor. */
+STW_MUST_USE stw_status *stw_bundle_read_box(const stw_bundle *bundle, const char *name,
+                                             const int64_t *starts, const int64_t *lengths,
+                                             void *data);
+
+/* Gives each entry the end of its name that `rename` returns, or hides it for NULL. The files stay
+ * as they are. No other thread may be using the bundle. */
+void stw_bundle_rename(stw_bundle *bundle, const char *(*rename)(void *user, const char *name),
+                       void *user);
+
 /* ---- Frozen entries, which are in a second shard that several bundles may share ---- */
 
 /* Each error about damage to that shard says this. */

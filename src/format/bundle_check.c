@@ -93,8 +93,7 @@ static bool look_alike(const stw_entry *a, const stw_entry *b) {
 
 static stw_status *compare_chunk(void *user, uint64_t at, const char *data, size_t size) {
     comparison *with = user;
-    uint64_t offset = (uint64_t)with->other->proto->offset + at;
-    STW_TRY(stw_file_read(with->other->shard, offset, with->chunk, size));
+    STW_TRY(stw_entry_read(with->other, at, with->chunk, size));
     with->equal = with->equal && memcmp(data, with->chunk, size) == 0;
     return NULL;
 }

@@ -50,6 +50,38 @@ stw_bytes stw_bundle_note(const stw_bundle *bundle) {
     return note.len > 0 ? (stw_bytes){(const char *)note.data, note.len} : (stw_bytes){"", 0};
 }
 
+/* ---- Renaming ---- */
+
+void stw_entry_free(stw_entry *entry) {
+    stw_proto_free(entry->proto);
+    free((void *)entry->slices);
+    free(entry);
+}
+
+static int compare_entries(const void *a, const void *b) {
+    return compare_to_entry(&(*(stw_entry *const *)a)->key, b);
+}
+
+/* A hidden variable's slices stay, and nothing leads to them. */
+void stw_bundle_rename(stw_bundle *bundle, const char *(*rename)(void *user, const char *name),
+                       void *user) {
+    stw_entry **entries = bundle->entries.items;
+    size_t kept = bundle->slice_count;
+    for (size_t i = kept; i < bundle->entries.count; i++) {
+        stw_entry *entry = entries[i];
+        const char *name = rename(user, entry->info.name);
+        if (!name) {
+            stw_entry_free(entry);
+            continue;
+        }
+        entry->info.name = name;
+        entry->key = (stw_bytes){name, strlen(name)};
+        entries[kept++] = entry;
+    }
+    bundle->entries.count = kept;
+    if (kept > 1) qsort((void *)entries, kept, sizeof(stw_entry *), compare_entries);
+}
+
 /* ---- Decoding rows ---- */
 
 /* protobuf-c lets a padded field number 0 through, and then writes what it cannot read.

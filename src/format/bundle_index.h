@@ -18,7 +18,8 @@ typedef struct stw_entry {
     stw_bytes key;
     uint64_t count; /* of elements */
     Stw__BundleEntry *proto;
-    const stw_file *shard; /* NULL for a partitioned variable */
+    const stw_file *shard;  /* NULL for a partitioned variable */
+    const char *shard_path; /* in its place, if the bundle has too many to hold open */
     bool is_frozen;
     const stw_status *damage;        /* of a frozen shard, in place of `shard` */
     const struct stw_entry **slices; /* [proto->n_slices] */
@@ -32,7 +33,8 @@ struct stw_bundle {
     Stw__BundleHeader *header;
     STW_ARRAY(stw_entry *) entries; /* in order of key, which puts the slices first */
     size_t slice_count;
-    STW_ARRAY(stw_file *) shards; /* NULL where no entry needs one */
+    STW_ARRAY(stw_file *) shards;  /* NULL where no entry needs one */
+    STW_ARRAY(char *) shard_paths; /* of those that are not held open */
     size_t frozen_count;
     stw_status *frozen_damage;
     bool is_safetensors;
@@ -56,7 +58,24 @@ STW_MUST_USE stw_status *stw_bundle_load_index(stw_bundle *bundle, const stw_fil
 STW_MUST_USE stw_status *stw_bundle_require(const stw_bundle *bundle, const char *name,
                                             const stw_entry **out);
 
+void stw_entry_free(stw_entry *entry);
+
+/* ---- bundle_read.c ---- */
+
+/* stw_bundle_require() for an entry that Steward can decode, and whose slices are all there. */
+STW_MUST_USE stw_status *stw_bundle_require_readable(const stw_bundle *bundle, const char *name,
+                                                     const stw_entry **out);
+
+/* ---- bundle_writer.c ---- */
+
+STW_MUST_USE stw_status *stw_bundle_write_header(stw_table_writer *table, int shards,
+                                                 bool is_split);
+
 /* ---- bundle_scan.c ---- */
+
+/* Reads some of an entry's bytes, unverified. */
+STW_MUST_USE stw_status *stw_entry_read(const stw_entry *entry, uint64_t at, void *data,
+                                        size_t size);
 
 /* Borrows the chunk that starts `at` bytes into an entry. */
 typedef stw_status *stw_chunk_visitor(void *user, uint64_t at, const char *data, size_t size);

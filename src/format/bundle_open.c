@@ -61,12 +61,22 @@ static void add_claim(claim *to, const Stw__BundleEntry *proto) {
     to->needed = true;
 }
 
+/* A process may have only so many files open, and a large group writes more. */
+static stw_status *hold_shard(stw_bundle *bundle, size_t id, const char *path, struct stat *out) {
+    enum { MOST_OPEN = 128 };
+    if (bundle->shards.count > MOST_OPEN) {
+        STW_TRY(stw_copy_text(path, &bundle->shard_paths.items[id]));
+        return stw_fs_stat(path, out);
+    }
+    STW_TRY(stw_file_open(path, O_RDONLY, &bundle->shards.items[id]));
+    return stw_file_stat(bundle->shards.items[id], out);
+}
+
 static stw_status *open_shard(stw_bundle *bundle, const char *prefix, size_t id, claim wanted) {
     stw_path path;
     struct stat about;
     STW_TRY(stw_path_format(&path, "%s.data-%05zu-of-%05zu", prefix, id, bundle->shards.count));
-    STW_TRY(stw_file_open(path.text, O_RDONLY, &bundle->shards.items[id]));
-    STW_TRY(stw_file_stat(bundle->shards.items[id], &about));
+    STW_TRY(hold_shard(bundle, id, path.text, &about));
     /* Entries never share bytes. If they could, a small file could stand for any amount. */
     uint64_t needed = wanted.end > wanted.total ? wanted.end : wanted.total;
     if (needed <= (uint64_t)about.st_size) return NULL;
@@ -91,6 +101,7 @@ static stw_status *keep_frozen_damage(stw_bundle *bundle, stw_status *failure) {
 
 static void give_shard(stw_bundle *bundle, stw_entry *entry) {
     entry->shard = bundle->shards.items[entry->proto->shard_id];
+    entry->shard_path = bundle->shard_paths.items[entry->proto->shard_id];
     entry->is_frozen = is_frozen_shard(bundle, (size_t)entry->proto->shard_id);
     entry->damage = entry->is_frozen ? bundle->frozen_damage : NULL;
     bundle->frozen_count += entry->is_frozen;
@@ -111,14 +122,14 @@ static stw_status *open_claimed_shards(stw_bundle *bundle, const char *prefix, c
 }
 
 static stw_status *open_shards(stw_bundle *bundle, const char *prefix, const stw_file *index) {
-    /* TensorFlow leaves no file for a shard without entries, and seldom counts one. */
-    const size_t most_empty_shards = 1024;
+    const int most_shards = 99999; /* as many as their names have digits for */
     int count = bundle->header->num_shards;
-    if (count < 0 || (size_t)count > bundle->entries.count + most_empty_shards)
+    if (count < 0 || count > most_shards || (bundle->header->is_split && count != 2))
         return stw_damaged(index, "it claims %d shards for %zu entries", count,
                            bundle->entries.count);
     STW_TRY(STW_RESERVE(&bundle->shards, (size_t)count));
-    bundle->shards.count = (size_t)count;
+    STW_TRY(STW_RESERVE(&bundle->shard_paths, (size_t)count));
+    bundle->shards.count = bundle->shard_paths.count = (size_t)count;
 
     claim *claims = calloc((size_t)count + 1, sizeof *claims);
     if (!claims) return stw_out_of_memory();
@@ -167,12 +178,9 @@ stw_status *stw_bundle_open_leniently(const char *prefix, stw_bundle **out) {
 
 void stw_bundle_close(stw_bundle *bundle) {
     if (!bundle) return;
-    for (size_t i = 0; i < bundle->entries.count; i++) {
-        stw_entry *entry = bundle->entries.items[i];
-        stw_proto_free(entry->proto);
-        free(entry->slices);
-        free(entry);
-    }
+    for (size_t i = 0; i < bundle->entries.count; i++) stw_entry_free(bundle->entries.items[i]);
+    for (size_t i = 0; i < bundle->shard_paths.count; i++) free(bundle->shard_paths.items[i]);
+    free(bundle->shard_paths.items);
     for (size_t i = 0; i < bundle->shards.count; i++)
         stw_status_warn(stw_file_close(bundle->shards.items[i], NULL));
     free(bundle->entries.items);

@@ -71,8 +71,8 @@ static stw_status *read_strings(const stw_entry *entry, stw_tensor *tensor) {
 
 /* ---- Tensors ---- */
 
-static stw_status *find_readable(const stw_bundle *bundle, const char *name,
-                                 const stw_entry **out) {
+stw_status *stw_bundle_require_readable(const stw_bundle *bundle, const char *name,
+                                        const stw_entry **out) {
     STW_TRY(stw_bundle_require(bundle, name, out));
     const stw_entry *entry = *out;
     STW_TRY(stw_status_clone(entry->damage));
@@ -95,7 +95,7 @@ static stw_status *find_readable(const stw_bundle *bundle, const char *name,
 stw_status *stw_bundle_read(const stw_bundle *bundle, const char *name, stw_tensor **out) {
     *out = NULL;
     const stw_entry *entry;
-    STW_TRY(find_readable(bundle, name, &entry));
+    STW_TRY(stw_bundle_require_readable(bundle, name, &entry));
     stw_tensor *tensor;
     STW_TRY(stw_tensor_create(entry->info.dtype, entry->info.rank, entry->dims, &tensor));
     stw_status *status = entry->info.dtype == STW_STRING
@@ -111,7 +111,7 @@ stw_status *stw_bundle_read(const stw_bundle *bundle, const char *name, stw_tens
 stw_status *stw_bundle_read_into(const stw_bundle *bundle, const char *name, void *data,
                                  size_t size) {
     const stw_entry *entry;
-    STW_TRY(find_readable(bundle, name, &entry));
+    STW_TRY(stw_bundle_require_readable(bundle, name, &entry));
     if (entry->info.dtype == STW_STRING)
         return stw_status_format(STW_INVALID_ARGUMENT,
                                  "'%s' in '%s' holds strings; read it with stw_bundle_read()", name,

@@ -5,6 +5,7 @@
  *   variants   for each, its length (varint), its encoding, a checksum so far (4 bytes)
  *
  * The entry's checksum covers all of it, but takes each length as a fixed-width number. */
+#include <fcntl.h>
 #include <stdlib.h>
 
 #include "format/bundle_index.h"
@@ -76,22 +77,43 @@ static bool passed(const checker *check) {
 }
 
 /* `memory` holds the whole entry, or one chunk at a time if it is `scratch`. */
-static stw_status *read_chunks(const stw_entry *entry, char *memory, bool scratch,
-                               stw_chunk_visitor *visit, void *user) {
-    STW_TRY(stw_status_clone(entry->damage));
+static stw_status *read_from(const stw_file *shard, const stw_entry *entry, char *memory,
+                             bool scratch, stw_chunk_visitor *visit, void *user) {
     checker check = start_checking(entry);
     uint64_t size = (uint64_t)entry->proto->size;
     for (uint64_t at = 0; at < size && !check.malformed; at += STW_CHUNK_SIZE) {
         size_t count = size - at < STW_CHUNK_SIZE ? (size_t)(size - at) : STW_CHUNK_SIZE;
         char *chunk = scratch ? memory : memory + at;
-        STW_TRY(stw_file_read(entry->shard, (uint64_t)entry->proto->offset + at, chunk, count));
+        STW_TRY(stw_file_read(shard, (uint64_t)entry->proto->offset + at, chunk, count));
         if (!entry->safetensors_type) check_chunk(&check, chunk, count);
         if (visit) STW_TRY(visit(user, at, chunk, count));
     }
     if (entry->safetensors_type || passed(&check)) return NULL;
-    stw_status *status =
-        stw_damaged(entry->shard, "the tensor '%s' fails its checksum", entry->info.name);
+    stw_status *status = stw_damaged(shard, "the tensor '%s' fails its checksum", entry->info.name);
     return entry->is_frozen ? stw_status_annotate(status, STW_FROZEN_DAMAGE) : status;
+}
+
+/* Gives NULL if the bundle holds the shard open. */
+static stw_status *open_shard(const stw_entry *entry, stw_file **out) {
+    *out = NULL;
+    STW_TRY(stw_status_clone(entry->damage));
+    return entry->shard ? NULL : stw_file_open(entry->shard_path, O_RDONLY, out);
+}
+
+static stw_status *read_chunks(const stw_entry *entry, char *memory, bool scratch,
+                               stw_chunk_visitor *visit, void *user) {
+    stw_file *opened;
+    STW_TRY(open_shard(entry, &opened));
+    const stw_file *shard = opened ? opened : entry->shard;
+    return stw_file_close(opened, read_from(shard, entry, memory, scratch, visit, user));
+}
+
+stw_status *stw_entry_read(const stw_entry *entry, uint64_t at, void *data, size_t size) {
+    stw_file *opened;
+    STW_TRY(open_shard(entry, &opened));
+    uint64_t offset = (uint64_t)entry->proto->offset + at;
+    return stw_file_close(opened,
+                          stw_file_read(opened ? opened : entry->shard, offset, data, size));
 }
 
 stw_status *stw_entry_load(const stw_entry *entry, void *data) {

@@ -99,32 +99,72 @@ static stw_status *check_name(const stw_bundle_writer *writer, const char *name)
 
 /* ---- Entries ---- */
 
-static stw_status *add_tensor(stw_bundle_writer *writer, const char *name, const stw_tensor *tensor,
-                              bool is_lent, bool *out_has_nan) {
-    STW_TRY(check_name(writer, name));
+/* A shape as a message, with the memory that it points to. */
+typedef struct {
+    Stw__TensorShape message;
+    Stw__TensorShape__Dim dims[STW_MAX_RANK];
+    Stw__TensorShape__Dim *pointers[STW_MAX_RANK];
+} shape;
+
+static Stw__BundleEntry describe(const stw_tensor *tensor, const int64_t *dims, shape *out) {
+    stw__tensor_shape__init(&out->message);
+    out->message.n_dim = (size_t)stw_tensor_rank(tensor);
+    out->message.dim = out->pointers;
+    for (size_t i = 0; i < out->message.n_dim; i++) {
+        stw__tensor_shape__dim__init(out->pointers[i] = &out->dims[i]);
+        out->dims[i].size = dims[i];
+        out->dims[i].has_size = dims[i] != 0;
+    }
+    Stw__BundleEntry proto = STW__BUNDLE_ENTRY__INIT;
+    proto.has_dtype = true;
+    proto.dtype = (int32_t)stw_tensor_dtype(tensor);
+    proto.shape = &out->message;
+    return proto;
+}
+
+static stw_status *store(stw_bundle_writer *writer, stw_bytes key, const stw_tensor *tensor,
+                         bool is_lent, bool *out_has_nan) {
     uint64_t offset = writer->data.size;
     uint32_t crc = 0;
     if (stw_tensor_dtype(tensor) == STW_STRING)
         STW_TRY(put_strings(writer, stw_tensor_data(tensor), stw_tensor_count(tensor), &crc));
     else
         STW_TRY(put_numbers(writer, tensor, is_lent, &crc, out_has_nan));
-
-    Stw__TensorShape__Dim dims[STW_MAX_RANK];
-    Stw__TensorShape__Dim *dim_pointers[STW_MAX_RANK];
-    Stw__TensorShape shape = STW__TENSOR_SHAPE__INIT;
-    shape.n_dim = (size_t)stw_tensor_rank(tensor);
-    shape.dim = dim_pointers;
-    for (size_t i = 0; i < shape.n_dim; i++) {
-        stw__tensor_shape__dim__init(dim_pointers[i] = &dims[i]);
-        dims[i].size = stw_tensor_dims(tensor)[i];
-        dims[i].has_size = dims[i].size != 0;
-    }
-    Stw__BundleEntry proto = STW__BUNDLE_ENTRY__INIT;
-    proto.has_dtype = proto.has_crc32c = true;
-    proto.dtype = (int32_t)stw_tensor_dtype(tensor);
-    proto.shape = &shape;
+    shape storage;
+    Stw__BundleEntry proto = describe(tensor, stw_tensor_dims(tensor), &storage);
+    proto.has_crc32c = true;
     proto.crc32c = stw_crc32c_mask(crc);
-    return add_stored_row(writer, (stw_bytes){name, strlen(name)}, proto, offset);
+    return add_stored_row(writer, key, proto, offset);
+}
+
+static stw_status *add_tensor(stw_bundle_writer *writer, const char *name, const stw_tensor *tensor,
+                              bool is_lent, bool *out_has_nan) {
+    STW_TRY(check_name(writer, name));
+    return store(writer, (stw_bytes){name, strlen(name)}, tensor, is_lent, out_has_nan);
+}
+
+/* Adds the row of the whole variable, and gives the key of its one slice. */
+static stw_status *add_variable(stw_bundle_writer *writer, const char *name, const stw_tensor *box,
+                                const int64_t *whole_dims, const int64_t *starts,
+                                stw_buffer *out_key) {
+    STW_TRY(check_name(writer, name));
+    Stw__BundleExtent extents[STW_MAX_RANK], *pointers[STW_MAX_RANK];
+    Stw__BundleSlice place = STW__BUNDLE_SLICE__INIT;
+    place.n_extent = (size_t)stw_tensor_rank(box);
+    place.extent = pointers;
+    for (size_t i = 0; i < place.n_extent; i++) {
+        stw__bundle_extent__init(pointers[i] = &extents[i]);
+        extents[i].start = starts[i];
+        extents[i].length = stw_tensor_dims(box)[i];
+        extents[i].has_start = starts[i] != 0;
+        extents[i].has_length = true;
+    }
+    shape storage;
+    Stw__BundleEntry proto = describe(box, whole_dims, &storage);
+    proto.n_slices = 1;
+    proto.slices = (Stw__BundleSlice *[]){&place};
+    STW_TRY(add_row(writer, (stw_bytes){name, strlen(name)}, &proto));
+    return stw_slice_key(name, &place, out_key);
 }
 
 static stw_status *put_chunk(void *data_writer, uint64_t at, const char *data, size_t size) {
@@ -168,6 +208,24 @@ stw_status *stw_bundle_writer_add_bulk(stw_bundle_writer *writer, const char *na
     *out_has_nan = false;
     writer->data.bypasses_cache = true;
     if (!writer->failure) writer->failure = add_tensor(writer, name, tensor, is_lent, out_has_nan);
+    return stw_status_clone(writer->failure);
+}
+
+stw_status *stw_bundle_writer_add_box(stw_bundle_writer *writer, const char *name,
+                                      const stw_tensor *box, const int64_t *whole_dims,
+                                      const int64_t *starts, bool is_lent, bool *out_has_nan) {
+    bool is_whole = true;
+    for (int axis = 0; axis < stw_tensor_rank(box); axis++)
+        is_whole &= stw_tensor_dims(box)[axis] == whole_dims[axis];
+    if (is_whole) return stw_bundle_writer_add_bulk(writer, name, box, is_lent, out_has_nan);
+    *out_has_nan = false;
+    writer->data.bypasses_cache = true;
+    stw_buffer key = {0};
+    if (!writer->failure)
+        writer->failure = add_variable(writer, name, box, whole_dims, starts, &key);
+    if (!writer->failure)
+        writer->failure = store(writer, stw_buffer_bytes(&key), box, is_lent, out_has_nan);
+    stw_buffer_free(&key);
     return stw_status_clone(writer->failure);
 }
 
@@ -225,18 +283,22 @@ static stw_status *write_row(void *table, stw_bytes key, void *value) {
     return stw_table_writer_add(table, key, (stw_bytes){next->bytes, next->size});
 }
 
-static stw_status *write_index(const stw_bundle_writer *writer) {
+stw_status *stw_bundle_write_header(stw_table_writer *table, int shards, bool is_split) {
     Stw__BundleVersion version = STW__BUNDLE_VERSION__INIT;
     Stw__BundleHeader header = STW__BUNDLE_HEADER__INIT;
     version.has_producer = header.has_num_shards = true;
     version.producer = STW_BUNDLE_VERSION;
-    header.has_is_split = header.is_split = has_frozen(writer);
-    header.num_shards = has_frozen(writer) ? 2 : 1;
+    header.has_is_split = header.is_split = is_split;
+    header.num_shards = shards;
     header.version = &version;
+    return write_message(table, (stw_bytes){"", 0}, &header.base);
+}
 
+static stw_status *write_index(const stw_bundle_writer *writer) {
     stw_table_writer *table;
     STW_TRY(stw_table_writer_create(writer->index_path.text, &table));
-    stw_status *status = write_message(table, (stw_bytes){"", 0}, &header.base);
+    stw_status *status =
+        stw_bundle_write_header(table, has_frozen(writer) ? 2 : 1, has_frozen(writer));
     if (!status) status = stw_map_each(&writer->rows, write_row, table);
     return stw_table_writer_finish(table, status);
 }

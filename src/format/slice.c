@@ -1,5 +1,6 @@
 /* Partitioned variables. Each slice is a box in the variable, stored under a key of its own:
  * 0, the name, the rank, and each dimension's start and length, in an order-preserving code. */
+#include "base/box.h"
 #include "format/bundle_index.h"
 
 #define WHOLE_DIMENSION (-1)
@@ -68,23 +69,17 @@ bool stw_slice_fits(const stw_entry *variable, const Stw__BundleSlice *place,
     return true;
 }
 
-static bool overlap(const stw_entry *a, const stw_entry *b) {
-    if (a->count == 0 || b->count == 0) return false;
-    for (int axis = 0; axis < a->info.rank; axis++)
-        if (start_of(a, axis) >= start_of(b, axis) + b->dims[axis] ||
-            start_of(b, axis) >= start_of(a, axis) + a->dims[axis])
-            return false;
-    return true;
-}
-
 bool stw_slices_cover(const stw_entry *variable) {
-    uint64_t covered = 0;
+    int rank = variable->info.rank;
+    uint64_t covered = 0, signature = 0;
     for (size_t i = 0; i < variable->proto->n_slices; i++) {
-        for (size_t j = 0; j < i; j++)
-            if (overlap(variable->slices[i], variable->slices[j])) return false;
-        covered += variable->slices[i]->count;
+        const stw_entry *slice = variable->slices[i];
+        int64_t starts[STW_MAX_RANK];
+        for (int axis = 0; axis < rank; axis++) starts[axis] = start_of(slice, axis);
+        signature = stw_box_signature_add(signature, stw_box_signature(rank, starts, slice->dims));
+        covered += slice->count;
     }
-    return covered == variable->count;
+    return covered == variable->count && signature == stw_box_signature(rank, NULL, variable->dims);
 }
 
 uint64_t stw_slice_locate(const stw_entry *whole, const stw_entry *part, uint64_t index,

@@ -79,7 +79,9 @@ stw_status *stw_lifecycle_close(stw_lifecycle *life, stw_status *outcome, bool m
         return stw_status_ignore(outcome, life->clean_stop_codes);
     }
     if (outcome && may_be_ahead) stw_lifecycle_move(life, STW_REJECT);
-    if (!outcome && !is_finished && stw_is_preempted()) outcome = stw_preempted_status();
+    if (!outcome && !is_finished && stw_lifecycle_is_preempted(life))
+        outcome =
+            life->is_in_group ? stw_status_clone(life->group_preemption) : stw_preempted_status();
     if (stw_status_code(outcome) != STW_PREEMPTED) return outcome;
     life->preempted = outcome;
     if (!is_finished) life->ending.reason = STW_RUN_PREEMPTED;
@@ -90,7 +92,8 @@ stw_status *stw_lifecycle_finish(stw_lifecycle *life, stw_status *status) {
     stw_replay_end(&life->replay);
     status = stw_status_first(status, stw_event_logs_close(&life->events));
     status = stw_status_first(status, life->preempted);
-    life->preempted = NULL;
+    stw_status_free(life->group_preemption);
+    life->preempted = life->group_preemption = NULL;
     return stw_preemption_leave(life->safety.handle_signals, status);
 }
 

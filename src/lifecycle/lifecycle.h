@@ -54,6 +54,10 @@ typedef struct stw_lifecycle {
     bool has_logged_restart;
     stw_losses losses;
 
+    /* A rank of a group heeds a preemption only once all know of it. */
+    bool is_in_group;
+    stw_status *group_preemption;
+
     bool is_closing;
     stw_status *preempted; /* the result, unless something fails after all */
 
@@ -112,6 +116,10 @@ static inline bool stw_lifecycle_may_save(const stw_lifecycle *life) {
 /* Whether the state, or else its last checkpoint, may be ranked. */
 static inline bool stw_lifecycle_is_at_rest(const stw_lifecycle *life) {
     return life->phase == STW_WHOLE || life->phase == STW_RELEASED;
+}
+
+static inline bool stw_lifecycle_is_preempted(const stw_lifecycle *life) {
+    return life->is_in_group ? life->group_preemption != NULL : stw_is_preempted();
 }
 
 static inline bool stw_lifecycle_is_finished(const stw_lifecycle *life) {

@@ -5,6 +5,7 @@
 
 #include <steward/log.h>
 
+#include "base/clock.h"
 #include "base/options.h"
 #include "lifecycle/preemption.h"
 
@@ -81,6 +82,10 @@ stw_status *stw_retry_allow(stw_retry *retry, stw_status *failure, int64_t step)
 stw_status *stw_retry_pause(const stw_retry *retry) {
     const double longest_nap = 0.5;
     double left = retry->pause_secs;
+    if (retry->is_in_group) {
+        stw_sleep(left);
+        return NULL;
+    }
     do {
         STW_TRY(stw_sleep_unless_preempted(fmin(left, longest_nap)));
         left -= longest_nap;

@@ -11,8 +11,9 @@
 
 typedef struct stw_retry {
     stw_safety safety;
-    uint32_t codes;  /* the errors worth a recovery */
-    int64_t reached; /* by the latest step that succeeded */
+    uint32_t codes;   /* the errors worth a recovery */
+    bool is_in_group; /* so a preemption, which one rank may have alone, cuts no pause short */
+    int64_t reached;  /* by the latest step that succeeded */
 
     int recoveries; /* since the run last got past `furthest_step` */
     int64_t furthest_step;

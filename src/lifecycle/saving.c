@@ -46,12 +46,16 @@ static stw_status *report_to_check(const stw_lifecycle *life, const stw_checkpoi
 
 /* ---- Saving ---- */
 
-stw_status *stw_lifecycle_start_saving(stw_lifecycle *life, stw_checkpointer *checkpointer,
-                                       size_t size, const stw_ending *stored) {
-    /* A save that found NaN, or may yet work, was of steps that are now undone. */
+stw_status *stw_lifecycle_end_undone_save(stw_checkpointer *checkpointer) {
     stw_status *earlier = stw_checkpointer_collect(checkpointer, true);
     if (earlier && !stw_status_is_nan(earlier) && !checkpointer->may_pass) return earlier;
     stw_status_free(earlier);
+    return NULL;
+}
+
+stw_status *stw_lifecycle_start_saving(stw_lifecycle *life, stw_checkpointer *checkpointer,
+                                       size_t size, const stw_ending *stored) {
+    STW_TRY(stw_lifecycle_end_undone_save(checkpointer));
     if (stw_is_in_check_mode()) STW_TRY(start_check(life, checkpointer, stored != NULL));
 
     stw_moment moment = moment_of(life);
@@ -60,7 +64,7 @@ stw_status *stw_lifecycle_start_saving(stw_lifecycle *life, stw_checkpointer *ch
     expect_save(life, checkpointer);
     life->replay.is_resume |= stored != NULL;
     if (stored) stw_lifecycle_heed(life, *stored);
-    if (stored && stw_lifecycle_is_finished(life)) return NULL;
+    if (!checkpointer->locked || (stored && stw_lifecycle_is_finished(life))) return NULL;
     STW_TRY(stw_run_directory_check_writable(checkpointer->locked));
     /* A lower `keep` frees its room before a save needs that. The next save would try again. */
     const stw_retention *retention = &checkpointer->policy.retention;

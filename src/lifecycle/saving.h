@@ -4,6 +4,10 @@
 
 #include "lifecycle/lifecycle.h"
 
+/* Waits for a save of steps that are being undone. That it found NaN, or may yet work, is then no
+ * error. */
+STW_MUST_USE stw_status *stw_lifecycle_end_undone_save(stw_checkpointer *checkpointer);
+
 /* After each load of a state of `size` bytes. `stored` is the ending of the checkpoint that it came
  * from, or NULL if that is not one of this checkpointer's. */
 STW_MUST_USE stw_status *stw_lifecycle_start_saving(stw_lifecycle *life,

@@ -72,6 +72,8 @@ typedef struct {
     double step_began_at; /* STW_FOREVER before the first */
     double preempted_at;
     double cancelled_at;
+    int64_t waits;
+    double wait_began_at;
     bool has_told_of_wait;
     bool has_given_up;
     char step[32]; /* as in "step 7" */
@@ -99,9 +101,29 @@ static void tell_of_wait(const stw_watchdog *self, watch *seen, double now) {
 
 static void give_up(const stw_watchdog *self, watch *seen) {
     seen->has_given_up = true;
+    const stw_group *group = self->safety->on_hang ? NULL : self->group;
+    if (group && group->on_hang) {
+        stw_log(STW_LOG_ERROR, "rank %d ends the job, since a rank hangs; run it again",
+                group->rank);
+        group->on_hang(group->user, *self->step);
+        return;
+    }
     stw_log(STW_LOG_WARNING, "that step cannot be cancelled; if it never ends, kill the process "
                              "and run it again");
     if (self->safety->on_hang) self->safety->on_hang(self->safety->user, *self->step);
+}
+
+/* Between two steps, another rank may rightly be busy with a save. */
+static void watch_wait(const stw_watchdog *self, watch *seen, double now) {
+    int64_t waits = self->waits;
+    if (waits != seen->waits) seen->wait_began_at = now;
+    seen->waits = waits;
+    double limit = self->safety->watchdog_secs + 4 * self->limit.save_secs;
+    if (waits % 2 == 0 || self->safety->watchdog_secs == 0 || now - seen->wait_began_at < limit)
+        return;
+    seen->wait_began_at = STW_FOREVER;
+    stw_log(STW_LOG_WARNING, "another rank has hung: this one has waited for %.3g s", limit);
+    give_up(self, seen);
 }
 
 static void watch_step(stw_watchdog *self, watch *seen, double now) {
@@ -154,6 +176,7 @@ static void look(stw_watchdog *self, watch *seen) {
     seen->preempted_at = is_in_grace ? fmin(seen->preempted_at, now) : STW_FOREVER;
 
     if (!is_idle && !seen->has_given_up) watch_step(self, seen, now);
+    if (is_idle) watch_wait(self, seen, now);
     if (is_idle && is_preempted && watched->on_idle_preemption)
         watched->on_idle_preemption(watched->user);
 }
@@ -207,7 +230,7 @@ static stw_status *overrule(const stw_watchdog *self, stw_status *outcome) {
 stw_status *stw_watchdog_enter(stw_watchdog *self) {
     self->progress++;
     self->steps_in_flight++;
-    if (stw_is_preempted()) return stw_preempted_status();
+    if (stw_is_preempted() && !self->group) return stw_preempted_status();
     atomic_store_explicit(&self->limit.has_begun_step, true, memory_order_release);
     return NULL;
 }

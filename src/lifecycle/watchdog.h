@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include <steward/group.h>
 #include <steward/safety.h>
 
 /* What is watched. Each field is optional, and the callbacks come on the watching thread. */
@@ -34,6 +35,10 @@ typedef struct stw_watchdog {
     const stw_safety *safety;
     double grace_secs;
     const _Atomic int64_t *step; /* for messages */
+
+    /* For a rank of a group. No step is refused then, since the group decides that. */
+    const stw_group *group;
+    _Atomic int64_t waits; /* odd while it waits for the other ranks */
 
     stw_watched watched;
     atomic_int steps_in_flight;

@@ -5,17 +5,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include <steward/log.h>
-
+#include "base/log.h"
 #include "lifecycle/saving.h"
-#include "loop/parts.h"
+#include "loop/group.h"
 #include "loop/restore.h"
 
 static stw_status *save_if_due(stw_loop *loop, bool must_save) {
     STW_TRY(stw_lifecycle_checkpoint(&loop->life, &loop->checkpointer, must_save));
     if (!stw_lifecycle_is_stopping(&loop->life)) stw_loop_mend_if_damaged(loop);
     size_t limit = stw_lifecycle_warm_up_limit(&loop->life, &loop->checkpointer);
-    return limit > 0 ? stw_buffers_expect_capture(&loop->buffers, limit) : NULL;
+    if (limit > 0) stw_loop_stick(loop, stw_buffers_expect_capture(&loop->buffers, limit));
+    return NULL;
 }
 
 /* Between two steps: saves, and shows the progress, if either is due. */
@@ -30,7 +30,7 @@ static stw_status *rest(stw_loop *loop, bool must_save) {
 
 static stw_status *start_saving(stw_loop *loop, const stw_ending *stored) {
     size_t size;
-    STW_TRY(stw_state_measure(loop->state, &size));
+    STW_TRY(stw_buffers_measure(&loop->buffers, &size));
     return stw_lifecycle_start_saving(&loop->life, &loop->checkpointer, size, stored);
 }
 
@@ -42,12 +42,13 @@ static stw_status *call_on_rollback(stw_loop *loop) {
     return is_called ? stw_loop_call_on_restore(loop, loop->life.step, false) : NULL;
 }
 
-static stw_status *load_and_start(stw_loop *loop) {
+static stw_status *fill_and_open(stw_loop *loop) {
     stw_lifecycle *life = &loop->life;
     stw_loop_origin origin;
     STW_TRY(stw_loop_fill_buffers(loop, &origin));
     loop->valued_step = origin.has_value ? origin.step : -1;
     loop->checkpointer.is_scored = false;
+    loop->is_newly_loaded = true;
     stw_lifecycle_loaded(life, origin.step);
     if (loop->hparams.has_changed) stw_lifecycle_skip_replay_check(life);
     stw_lifecycle_check_last_step(life);
@@ -57,10 +58,14 @@ static stw_status *load_and_start(stw_loop *loop) {
                              origin.ending));
     const stw_watched watched = {.heartbeats = stw_adapter_heartbeats(loop->adapter)};
     STW_TRY(stw_watchdog_start(&life->watchdog, watched));
-    if (loop->saves) STW_TRY(start_saving(loop, origin.is_checkpoint ? &origin.ending : NULL));
+    return loop->saves ? start_saving(loop, origin.is_checkpoint ? &origin.ending : NULL) : NULL;
+}
+
+static stw_status *load_and_start(stw_loop *loop) {
+    STW_TRY(stw_peers_agree(loop->peers, fill_and_open(loop)));
     STW_TRY(rest(loop, false));
-    STW_TRY(call_on_rollback(loop));
-    stw_lifecycle_check_last_step(life);
+    STW_TRY(stw_peers_agree(loop->peers, call_on_rollback(loop)));
+    stw_lifecycle_check_last_step(&loop->life);
     return NULL;
 }
 
@@ -78,26 +83,31 @@ static stw_status *load(void *loop) {
 }
 
 static stw_status *start(stw_loop *loop) {
-    if (loop->directory && !stw_state_has_tensors(loop->state))
+    stw_status *error = loop->error;
+    loop->error = NULL;
+    STW_TRY(stw_loop_join_group(loop, error));
+    if (loop->directory && !loop->peers && !stw_state_has_tensors(loop->state))
         stw_log(STW_LOG_WARNING, "the loop tracks no state, so a restart begins at step 0");
-    STW_TRY(stw_adapter_begin(loop->adapter));
+    STW_TRY(stw_peers_agree(loop->peers, stw_adapter_begin(loop->adapter)));
     return stw_retry_restore(&loop->retry, load, loop);
 }
 
 /* Takes the `failure` of what came after `step` steps, and returns NULL if the loop can go on. */
 static stw_status *recover(stw_loop *loop, stw_status *failure, int64_t step) {
+    if (loop->has_left) return failure;
     stw_retry_progress(&loop->retry, step);
     STW_TRY(stw_retry_allow(&loop->retry, failure, step));
-    STW_TRY(unload(loop));
+    STW_TRY(stw_peers_agree(loop->peers, unload(loop)));
+    STW_TRY(stw_lifecycle_end_undone_save(&loop->checkpointer));
     STW_TRY(stw_retry_pause(&loop->retry));
     return stw_retry_restore(&loop->retry, load, loop);
 }
 
 /* ---- A step ---- */
 
-/* Hooks, and a metric that is the loss, need every step. */
+/* A group, hooks, and a metric that is the loss need every step. */
 static stw_due next_due(const stw_loop *loop) {
-    if (stw_adapter_has_hooks(loop->adapter) || loop->evaluates_first ||
+    if (loop->peers || stw_adapter_has_hooks(loop->adapter) || loop->evaluates_first ||
         (loop->best_metric && strcmp(loop->best_metric, "loss") == 0))
         return STW_DUE_NOW;
     stw_due due = stw_loop_output_next_due(&loop->output);
@@ -142,7 +152,8 @@ static stw_status *end_step(stw_loop *loop, stw_status *failure) {
     check_mark(loop, failure != NULL);
     loop->is_in_step = false;
     loop->step_failure = NULL;
-    failure = stw_watchdog_leave(&loop->life.watchdog, failure ? failure : complete_step(loop));
+    failure = stw_loop_end_step_together(loop, failure ? failure : complete_step(loop));
+    failure = stw_watchdog_leave(&loop->life.watchdog, failure);
     bool wants_save = loop->wants_save;
     loop->is_last_step = loop->wants_save = loop->has_first_value = false;
     stw_lifecycle_end_step(&loop->life, failure);
@@ -150,7 +161,10 @@ static stw_status *end_step(stw_loop *loop, stw_status *failure) {
 }
 
 static stw_status *begin_step(stw_loop *loop) {
-    STW_TRY(stw_lifecycle_begin_step(&loop->life));
+    /* Only the first step after a restore writes anything, and so may fail on one rank alone. */
+    stw_peers *peers = loop->is_newly_loaded ? loop->peers : NULL;
+    loop->is_newly_loaded = false;
+    STW_TRY(stw_peers_agree(peers, stw_lifecycle_begin_step(&loop->life)));
     loop->is_in_step = true;
     loop->owes_mark = loop->buffers.may_overlap;
     stw_status *status = loop->evaluates_first ? stw_buffers_remember(&loop->buffers) : NULL;
@@ -162,7 +176,8 @@ static stw_status *begin_step(stw_loop *loop) {
 
 /* Begins the next step, unless the loop is to end. */
 static stw_status *go_on(stw_loop *loop) {
-    bool stop = loop->error || stw_lifecycle_is_finished(&loop->life) || stw_is_preempted();
+    bool stop = (loop->peers ? loop->has_group_error : loop->error != NULL) ||
+                stw_lifecycle_is_finished(&loop->life) || stw_lifecycle_is_preempted(&loop->life);
     STW_TRY(stw_adapter_check_stop(loop->adapter, &stop));
     return stop ? NULL : begin_step(loop);
 }
@@ -181,28 +196,38 @@ static stw_status *finish_frozen(stw_loop *loop) {
     stw_frozen frozen = {0};
     stw_status *status = stw_state_list_frozen(loop->state, &frozen);
     if (!status && frozen.entries.count > 0)
-        status = loop->saves ? stw_run_directory_mend(loop->directory, loop->state, true)
-                             : check_frozen(&frozen);
+        status = loop->saves && !loop->peers
+                     ? stw_run_directory_mend(loop->directory, loop->state, true)
+                     : check_frozen(&frozen);
     stw_entries_free(&frozen.entries);
     return status;
 }
 
 /* Saves now rather than at the finish, since the program may use its state up in between. */
 static void leave(stw_loop *loop, stw_status *outcome) {
-    outcome = stw_status_first(loop->error, outcome);
+    outcome = stw_peers_agree(loop->peers, stw_status_first(loop->error, outcome));
     stw_buffers_finish_copy(&loop->buffers, true);
     loop->error = stw_lifecycle_close(&loop->life, outcome, false);
     stw_loop_stick(loop, rest(loop, false));
     /* After a failed step too, since a save in the background reads the frozen buffers. */
     stw_loop_stick(loop, stw_checkpointer_collect(&loop->checkpointer, true));
     stw_loop_stick(loop, finish_frozen(loop));
+    loop->error = stw_peers_agree(loop->peers, loop->error);
     stw_lifecycle_move(&loop->life, STW_RELEASE);
+}
+
+/* The other ranks would only say the same. Their errors reach rank 0 too. */
+static bool mute_unless_first(const stw_loop *loop) {
+    return stw_log_mute(stw_peers_rank(loop->peers) > 0);
 }
 
 /* All that a step which is not quiet takes. */
 static bool advance(stw_loop *loop) {
+    bool was_muted = mute_unless_first(loop);
     if (!loop->is_in_step) {
-        if (!loop->error) stw_loop_stick(loop, start(loop));
+        stw_status *failure = start(loop);
+        loop->has_group_error = failure != NULL;
+        stw_loop_stick(loop, failure);
         if (loop->error) loop->life.clean_stop_codes = 0; /* no failed start is an end of input */
     }
     int64_t step = loop->life.step;
@@ -210,6 +235,7 @@ static bool advance(stw_loop *loop) {
     if (status) status = recover(loop, status, step);
     while (!status && (status = go_on(loop))) status = recover(loop, status, loop->life.step);
     if (!loop->is_in_step) leave(loop, status);
+    stw_log_mute(was_muted);
     return loop->is_in_step;
 }
 
@@ -227,7 +253,7 @@ void stw_loop_save(stw_loop *loop) {
     if (!loop || !loop->is_in_step) return;
     loop->wants_save = true;
     stw_lifecycle_wake(&loop->life);
-    if (loop->directory && !loop->saves)
+    if (*loop->logdir.text && !loop->saves)
         stw_loop_stick(loop,
                        stw_status_format(STW_FAILED_PRECONDITION,
                                          "stw_loop_save() needs saving to be on: to save only when "
@@ -277,14 +303,24 @@ static stw_status *judge_left_step(const stw_loop *loop, stw_status *failure) {
     return stw_status_first(status, failure);
 }
 
-stw_status *stw_loop_finish(stw_loop *loop) {
-    if (!loop) return stw_out_of_memory();
+static stw_status *end_run(stw_loop *loop) {
+    loop->has_left = true;
     if (loop->is_in_step) leave(loop, end_step(loop, judge_left_step(loop, loop->step_failure)));
+    /* The other ranks may be in their first stw_loop_next(), which this error must end. */
+    if (loop->peers && stw_loop_is_tracking(loop) && loop->error) advance(loop);
+    stw_loop_stick(loop, stw_loop_finish_together(loop));
     stw_watchdog_free(&loop->life.watchdog);
     stw_status *status = stw_adapter_finish(loop->adapter, loop->error);
     status = stw_status_first(status, stw_checkpointer_detach(&loop->checkpointer));
     stw_progress_finish(&loop->output.progress);
-    status = stw_lifecycle_finish(&loop->life, status);
+    return stw_peers_agree(loop->peers, stw_lifecycle_finish(&loop->life, status));
+}
+
+stw_status *stw_loop_finish(stw_loop *loop) {
+    if (!loop) return stw_out_of_memory();
+    bool was_muted = mute_unless_first(loop);
+    stw_status *status = end_run(loop);
+    stw_log_mute(was_muted);
 
     stw_unclaim_directory(&loop->claims, loop->directory, STW_CLAIM_CHIEF);
     free(loop->claims.held.items);
@@ -294,6 +330,7 @@ stw_status *stw_loop_finish(stw_loop *loop) {
     stw_state_release(loop->state);
     stw_hparams_free(&loop->hparams);
     free(loop->on_restore.items);
+    stw_peers_destroy(loop->peers);
     free(loop->best_metric);
     free(loop);
     return status;

@@ -16,6 +16,12 @@ typedef struct stw_restore_callback {
     void *user;
 } stw_restore_callback;
 
+/* The values of one name, of which the group takes the mean. */
+typedef struct stw_pooled {
+    double sum;
+    int64_t count;
+} stw_pooled;
+
 struct stw_loop {
     stw_lifecycle life;
     stw_retry retry;
@@ -32,11 +38,13 @@ struct stw_loop {
     stw_hparams hparams;
     STW_ARRAY(stw_restore_callback) on_restore;
     stw_claims claims;
-    stw_run_directory *directory; /* NULL without one */
+    stw_path logdir;              /* absolute, or empty for none */
+    stw_run_directory *directory; /* NULL without one, and on all ranks but 0 */
     stw_checkpointer checkpointer;
     bool saves;
     bool has_warm_start;
     stw_warm_start warm_start;
+    bool is_newly_loaded; /* no step has begun since */
     bool has_first_values;
     bool has_loaded; /* once, so the buffers no longer hold the initial state */
 
@@ -47,6 +55,12 @@ struct stw_loop {
     int64_t valued_step; /* of the restored checkpoint if that has a value, and otherwise -1 */
     stw_patience patience;
     stw_patience_count patience_count;
+
+    stw_peers *peers; /* NULL unless it is one rank of several */
+    uint32_t options_checksum;
+    bool has_group_error; /* some rank had an `error` at the latest exchange */
+    bool has_left;        /* some rank has left by `break`, so none can take another step */
+    stw_pooled loss, metric;
 
     stw_loop_output output;
     stw_adapter *adapter;

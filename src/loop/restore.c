@@ -3,7 +3,7 @@
 #include <steward/log.h>
 
 #include "checkpoint/warm_start.h"
-#include "loop/parts.h"
+#include "loop/group.h"
 #include "loop/warm_start.h"
 #include "state/frozen.h"
 #include "state/optional.h"
@@ -40,7 +40,12 @@ static stw_status *check_keeps_all(const stw_state *state, const stw_entries *lo
 
 static stw_status *load_tensors(stw_loop *loop, const stw_checkpoint *checkpoint,
                                 stw_entries *entries) {
-    STW_TRY(stw_state_prepare(loop->state, checkpoint->bundle, checkpoint->note, entries));
+    Stw__Note note = *checkpoint->note;
+    STW_TRY(stw_state_select_view(loop->state, loop->buffers.seat, (int)note.ranks,
+                                  checkpoint->bundle));
+    if ((int)note.ranks != loop->buffers.seat.size)
+        note.n_collection = 0; /* they are left behind */
+    STW_TRY(stw_state_prepare(loop->state, checkpoint->bundle, &note, entries));
     STW_TRY(stw_entries_load(entries, checkpoint->bundle,
                              STW_CHANGED_MODEL_CURE
                              ". To add state to a run, mark it with stw_loop_optional()"));
@@ -51,7 +56,7 @@ static stw_status *load_tensors(stw_loop *loop, const stw_checkpoint *checkpoint
                                    &loop->state->frozen_shard};
         STW_TRY(load_frozen(loop, &frozen, checkpoint->bundle));
     }
-    if (!stw_is_claimed_for_saving(&loop->claims, loop->directory)) return NULL;
+    if (!loop->saves && !stw_is_claimed_for_saving(&loop->claims, loop->directory)) return NULL;
     return check_keeps_all(loop->state, entries, checkpoint);
 }
 
@@ -84,8 +89,8 @@ static stw_status *resume(void *user, const stw_checkpoint *checkpoint) {
 static stw_status *restore_or_warm_start(stw_loop *loop, stw_loop_origin *out) {
     const stw_search search = {resume, &(resumption){loop, out},
                                .before_step = stw_retry_before_step(&loop->retry)};
-    if (loop->directory && stw_state_has_tensors(loop->state))
-        STW_TRY(stw_run_directory_restore(loop->directory, search, &out->is_checkpoint));
+    if (*loop->logdir.text && (loop->peers || stw_state_has_tensors(loop->state)))
+        STW_TRY(stw_loop_restore_together(loop, search, &out->is_checkpoint));
     bool is_damaged = loop->state->frozen_shard.is_damaged;
     if (out->is_checkpoint && loop->has_warm_start && !loop->has_loaded && !is_damaged)
         stw_warm_start_skip();
@@ -97,7 +102,7 @@ static stw_status *restore_or_warm_start(stw_loop *loop, stw_loop_origin *out) {
 }
 
 void stw_loop_mend_if_damaged(stw_loop *loop) {
-    if (loop->state->frozen_shard.is_damaged)
+    if (loop->state->frozen_shard.is_damaged && !loop->peers)
         stw_status_warn(stw_run_directory_mend(loop->directory, loop->state, false));
 }
 
@@ -112,8 +117,9 @@ stw_status *stw_loop_call_on_restore(const stw_loop *loop, int64_t step, bool is
 
 stw_status *stw_loop_fill_buffers(stw_loop *loop, stw_loop_origin *out) {
     *out = (stw_loop_origin){0};
-    STW_TRY(stw_hparams_check_given(&loop->hparams));
-    if (!loop->has_first_values) STW_TRY(stw_state_keep_first_values(loop->state));
+    stw_status *status = stw_hparams_check_given(&loop->hparams);
+    if (!status && !loop->has_first_values) status = stw_state_keep_first_values(loop->state);
+    STW_TRY(stw_peers_agree(loop->peers, status));
     loop->has_first_values = true;
     stw_state_undo_late_freezes(loop->state);
     STW_TRY(restore_or_warm_start(loop, out));

@@ -1,7 +1,13 @@
 /* Makes a loop from its options. */
 #include <stdlib.h>
+#include <string.h>
 
+#include "base/check_mode.h"
 #include "base/options.h"
+#include "base/proto.h"
+#include "format/crc32c.h"
+#include "group/entries.h"
+#include "group/launcher.h"
 #include "loop/parts.h"
 #include "loop/values.h"
 
@@ -24,11 +30,49 @@ static stw_status *check_options(const stw_loop_options *options) {
                                       is_saving_on(options));
 }
 
+/* ---- A group ---- */
+
+/* Of those that the ranks' common decisions depend on. */
+static uint32_t checksum_options(const stw_loop_options *options, const stw_safety *safety) {
+    const double numbers[] = {
+        (double)options->last_step,    (double)options->save_steps, options->save_secs,
+        stw_is_given(options->logdir), options->patience,           options->higher_is_better,
+        safety->max_recoveries,        safety->max_rollbacks,       safety->check_nan,
+        safety->save_retry_secs,
+    };
+    const char *metric = stw_is_given(options->best_metric) ? options->best_metric : "";
+    return stw_crc32c(stw_crc32c(0, numbers, sizeof numbers), metric, strlen(metric));
+}
+
+static stw_status *set_up_group(stw_loop *loop, const stw_loop_options *options) {
+    if (!options->group && stw_is_given(options->logdir)) stw_warn_if_one_of_several();
+    if (!loop->peers) return NULL;
+    if (options->hook_count > 0 || options->evaluates_first)
+        return stw_status_format(STW_UNIMPLEMENTED,
+                                 "a loop in a group can have neither hooks nor `evaluates_first`");
+    loop->options_checksum = checksum_options(options, &loop->life.safety);
+    loop->life.is_in_group = loop->retry.is_in_group = true;
+    loop->life.watchdog.group = &loop->peers->group;
+    loop->peers->waits = &loop->life.watchdog.waits;
+    return NULL;
+}
+
+static stw_status *note_group_size(const stw_peers *peers, stw_buffer *out) {
+    Stw__Note note = STW__NOTE__INIT;
+    note.has_ranks = peers != NULL;
+    note.ranks = (uint32_t)stw_peers_size(peers);
+    return peers ? stw_proto_pack(&note.base, out) : NULL;
+}
+
+/* ---- Saving ---- */
+
 static stw_status *capture(void *user, int64_t step, size_t copy_limit, stw_capture *out) {
     (void)step;
     stw_loop *loop = user;
+    STW_TRY(stw_group_check_replicas(loop->peers, loop->state));
     STW_TRY(stw_buffers_capture(&loop->buffers, copy_limit, out));
     loop->checkpointer.size = stw_entries_size(&out->entries); /* collections grow and shrink */
+    STW_TRY(note_group_size(loop->peers, &out->note));
     return stw_hparams_pack(&loop->hparams, &out->note);
 }
 
@@ -53,11 +97,14 @@ static stw_status *set_up_saving(stw_loop *loop, const stw_loop_options *options
         .allows_nan = !loop->life.safety.check_nan,
     };
     STW_TRY(stw_checkpointer_init(&loop->checkpointer, &policy));
-    const stw_save_client client = {capture, NULL, loop, &loop->life.events, loop->output.writer};
+    const stw_save_client client = {capture,    NULL, loop, &loop->life.events, loop->output.writer,
+                                    loop->peers};
     STW_TRY(stw_checkpointer_attach(&loop->checkpointer, &loop->claims, client));
     loop->saves = true;
     return NULL;
 }
+
+/* ---- The loop ---- */
 
 static stw_status *set_up_metric(stw_loop *loop, const stw_loop_options *options) {
     if (!stw_is_given(options->best_metric)) return NULL;
@@ -78,14 +125,22 @@ static stw_status *set_up(stw_loop *loop, const stw_loop_options *options) {
     loop->has_warm_start = options->warm_start != NULL;
     STW_TRY(STW_READ_OPTIONS(&loop->warm_start, options->warm_start));
     STW_TRY(stw_state_create(&loop->state));
-    loop->buffers = (stw_buffers){loop->state, .may_overlap = options->marks_updates};
+    loop->buffers =
+        (stw_buffers){loop->state, options->marks_updates,
+                      .seat = {stw_peers_rank(loop->peers), stw_peers_size(loop->peers)}};
     STW_TRY(set_up_metric(loop, options));
 
-    if (stw_is_given(options->logdir))
+    STW_TRY(set_up_group(loop, options));
+
+    bool has_logdir = stw_is_given(options->logdir), is_first = stw_peers_rank(loop->peers) == 0;
+    if (has_logdir && is_first)
         STW_TRY(
             stw_claim_directory(&loop->claims, options->logdir, STW_CLAIM_CHIEF, &loop->directory));
-    STW_TRY(stw_loop_output_init(&loop->output, life, options));
-    if (loop->directory && is_saving_on(options)) STW_TRY(set_up_saving(loop, options));
+    if (has_logdir) STW_TRY(stw_output_path(options->logdir, &loop->logdir));
+    stw_loop_options shown = *options;
+    if (!is_first) shown.logdir = STW_NONE, shown.progress_secs = 0;
+    STW_TRY(stw_loop_output_init(&loop->output, life, &shown));
+    if (has_logdir && is_saving_on(options)) STW_TRY(set_up_saving(loop, options));
     if (options->hook_count == 0 && !life->safety.on_rollback) return NULL;
     const stw_adapted adapted = {life,          loop->state,         &loop->buffers,
                                  &loop->claims, stw_loop_take_value, loop};
@@ -98,6 +153,7 @@ stw_loop *stw_loop_create(const stw_loop_options *options) {
     loop->claims = (stw_claims)STW_CLAIMS_INIT;
     stw_loop_options whole = STW_LOOP_OPTIONS_INIT;
     stw_loop_stick(loop, STW_READ_OPTIONS(&whole, options));
+    stw_loop_stick(loop, stw_peers_create(whole.group, &loop->peers));
     stw_loop_stick(loop, stw_lifecycle_init(&loop->life, whole.safety, whole.stop_grace_secs));
     if (!loop->error) loop->error = set_up(loop, &whole);
     return loop;

@@ -42,6 +42,18 @@ void stw_loop_track(stw_loop *loop, const char *name, stw_dtype dtype, void *dat
     track(loop, (stw_state_entry){{name, dtype, rank, dims}, .data = data});
 }
 
+void stw_loop_track_replica(stw_loop *loop, const char *name, stw_dtype dtype, void *data, int rank,
+                            const int64_t *dims) {
+    track(loop, (stw_state_entry){{name, dtype, rank, dims}, .data = data, .sharing = STW_REPLICA});
+}
+
+void stw_loop_track_shard(stw_loop *loop, const char *name, stw_dtype dtype, void *data, int rank,
+                          const int64_t *whole_dims, const int64_t *offsets, const int64_t *dims) {
+    track(loop,
+          (stw_state_entry){
+              {name, dtype, rank, dims}, .data = data, .sharing = STW_SHARD, whole_dims, offsets});
+}
+
 void stw_loop_track_bytes(stw_loop *loop, const char *name, void *data, size_t size) {
     stw_loop_track(loop, name, STW_UINT8, data, 1, (int64_t[]){(int64_t)size});
 }

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/options.h"
 #include "lifecycle/saving.h"
 #include "loop/parts.h"
 
@@ -62,7 +63,7 @@ stw_status *stw_loop_take_value(void *user, const char *tag, double value, int64
     return NULL;
 }
 
-static stw_status *report(stw_loop *loop, const char *tag, double value) {
+stw_status *stw_loop_report(stw_loop *loop, const char *tag, double value) {
     int64_t step = value_step(loop) - is_of_unchanged_state(loop, tag);
     if (loop->adapter) {
         STW_TRY(stw_adapter_report(loop->adapter, tag, value, step));
@@ -76,9 +77,22 @@ static stw_status *report(stw_loop *loop, const char *tag, double value) {
     return stw_adapter_rest(loop->adapter);
 }
 
+/* The loss and the metric wait for the group's mean. Any other value is rank 0's alone. */
+static stw_status *report_in_group(stw_loop *loop, const char *tag, double value) {
+    if (!stw_is_given(tag)) return stw_lifecycle_take_value(&loop->life, tag, value);
+    bool is_loss = strcmp(tag, "loss") == 0;
+    if (!is_loss && !(loop->best_metric && strcmp(tag, loop->best_metric) == 0))
+        return stw_loop_output_value(&loop->output, tag, value, value_step(loop));
+    stw_pooled *values = is_loss ? &loop->loss : &loop->metric;
+    values->sum += value;
+    values->count++;
+    bool checks = is_loss && loop->is_in_step && loop->life.safety.check_nan;
+    return checks ? stw_check_loss(value, value_step(loop)) : NULL;
+}
+
 void stw_loop_scalar(stw_loop *loop, const char *tag, double value) {
     if (!takes_values(loop, tag) || loop->step_failure) return;
-    stw_status *status = report(loop, tag, value);
+    stw_status *status = (loop->peers ? report_in_group : stw_loop_report)(loop, tag, value);
     if (stw_status_is_nan(status) && loop->is_in_step)
         loop->step_failure = status;
     else

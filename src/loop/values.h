@@ -7,4 +7,7 @@
 STW_MUST_USE stw_status *stw_loop_take_value(void *user, const char *tag, double value,
                                              int64_t step);
 
+/* Hands a value of the current step, or after one of the step before, to the hooks and to that. */
+STW_MUST_USE stw_status *stw_loop_report(stw_loop *loop, const char *tag, double value);
+
 #endif

@@ -13,10 +13,33 @@ void stw_buffers_free(stw_buffers *self) {
 
 /* ---- Capturing ---- */
 
+static stw_status *list_to_copy(const stw_buffers *self, stw_entries *out) {
+    return self->seat.size > 1 ? stw_state_list_part(self->state, self->seat, out)
+                               : stw_state_list_changing(self->state, out);
+}
+
+/* A group writes them with the rest. */
+static stw_status *capture_frozen(const stw_buffers *self, stw_frozen *out) {
+    STW_TRY(stw_state_list_frozen(self->state, out));
+    STW_TRY(stw_frozen_check_devices(out));
+    if (self->seat.size <= 1) return NULL;
+    STW_TRY(stw_frozen_check_host(out));
+    stw_entries_free(&out->entries);
+    return NULL;
+}
+
+stw_status *stw_buffers_measure(const stw_buffers *self, size_t *out) {
+    stw_entries entries = {0};
+    stw_status *status = list_to_copy(self, &entries);
+    *out = stw_entries_size(&entries);
+    stw_entries_free(&entries);
+    return status;
+}
+
 stw_status *stw_buffers_expect_capture(stw_buffers *self, size_t copy_limit) {
     if (!self->snapshot) STW_TRY(stw_snapshot_create(&self->snapshot));
     stw_entries entries = {0};
-    stw_status *status = stw_state_list_changing(self->state, &entries);
+    stw_status *status = list_to_copy(self, &entries);
     size_t size = stw_entries_size(&entries);
     if (!status && size <= copy_limit) stw_snapshot_warm_up(self->snapshot, entries.count, size);
     stw_entries_free(&entries);
@@ -32,10 +55,9 @@ static stw_status *await_copy(void *snapshot) {
 stw_status *stw_buffers_capture(stw_buffers *self, size_t copy_limit, stw_capture *out) {
     if (!self->snapshot) STW_TRY(stw_snapshot_create(&self->snapshot));
     STW_TRY(stw_capture_note(out, self->state));
-    STW_TRY(stw_state_list_changing(self->state, &out->entries));
-    STW_TRY(stw_state_list_frozen(self->state, &out->frozen));
-    STW_TRY(stw_frozen_check_devices(&out->frozen));
-    out->may_be_empty = self->state->collections.count > 0;
+    STW_TRY(list_to_copy(self, &out->entries));
+    STW_TRY(capture_frozen(self, &out->frozen));
+    out->may_be_empty = self->state->collections.count > 0 || self->seat.size > 1;
     self->is_copying = false;
     const stw_tensor *const *copies;
     STW_TRY(stw_entries_snapshot(&out->entries, self->snapshot, copy_limit, self->may_overlap,

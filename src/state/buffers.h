@@ -3,11 +3,13 @@
 #define STW_STATE_BUFFERS_H
 
 #include "state/capture.h"
+#include "state/sharing.h"
 
 /* Give it a `state`, which it borrows, and leave the rest zero. */
 typedef struct stw_buffers {
     stw_state *state;
     bool may_overlap; /* the copy may go on into the next step, until that updates the state */
+    stw_seat seat;    /* in a group of several, which captures only this rank's part */
     stw_snapshot *snapshot;
     bool is_copying; /* in that way */
     STW_ARRAY(uint32_t) checksums;
@@ -16,6 +18,9 @@ typedef struct stw_buffers {
 
 /* No capture may be left. */
 void stw_buffers_free(stw_buffers *self);
+
+/* Gives the bytes that a capture would copy. */
+STW_MUST_USE stw_status *stw_buffers_measure(const stw_buffers *self, size_t *out);
 
 /* Readies the memory for a copy that is some time off. */
 STW_MUST_USE stw_status *stw_buffers_expect_capture(stw_buffers *self, size_t copy_limit);

@@ -83,9 +83,12 @@ static stw_status *write_entry(stw_bundle_writer *writer, const stw_state_entry 
                                stw_names *out_nan) {
     stw_tensor *read = NULL;
     if (!entry->copy) STW_TRY(read_in_place(entry, &read));
+    const int64_t *whole_dims =
+        entry->whole_dims ? entry->whole_dims : stw_tensor_dims(read ? read : entry->copy);
     bool has_nan;
-    stw_status *status = stw_bundle_writer_add_bulk(writer, entry->info.name,
-                                                    read ? read : entry->copy, !read, &has_nan);
+    stw_status *status =
+        stw_bundle_writer_add_box(writer, entry->info.name, read ? read : entry->copy, whole_dims,
+                                  entry->offsets, !read, &has_nan);
     stw_tensor_destroy(read);
     return !status && has_nan ? stw_names_add(out_nan, entry->info.name) : status;
 }

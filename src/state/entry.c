@@ -32,6 +32,15 @@ stw_status *stw_entries_index(const stw_entries *entries, stw_map *out) {
     return NULL;
 }
 
+static int compare_names(const void *a, const void *b) {
+    return strcmp(((const stw_state_entry *)a)->info.name, ((const stw_state_entry *)b)->info.name);
+}
+
+void stw_entries_sort(stw_entries *entries) {
+    if (entries->count > 1)
+        qsort(entries->items, entries->count, sizeof *entries->items, compare_names);
+}
+
 size_t stw_entries_size(const stw_entries *entries) {
     size_t size = 0;
     for (size_t i = 0; i < entries->count; i++) size += entries->items[i].size;

@@ -5,6 +5,9 @@
 #include "base/map.h"
 #include "base/memory.h"
 
+/* How the ranks of a group hold an entry. */
+typedef enum stw_sharing { STW_OWN, STW_REPLICA, STW_SHARD } stw_sharing;
+
 typedef struct stw_state_entry {
     stw_tensor_info info; /* with its name in the checkpoint */
     size_t size;
@@ -15,10 +18,21 @@ typedef struct stw_state_entry {
     stw_status *(*copy_in)(void *user, const void *host, size_t size);
     void *user;
 
+    stw_sharing sharing;
+    const int64_t *whole_dims; /* if `info` is that of a box at `offsets`, and otherwise NULL */
+    const int64_t *offsets;
+
     bool may_move;          /* or be freed, as soon as the next step begins */
     uint32_t checksum;      /* if it is frozen */
     const stw_tensor *copy; /* in a snapshot, once it is captured there */
 } stw_state_entry;
+
+/* As the checkpoint has it. */
+static inline stw_tensor_info stw_state_entry_whole(const stw_state_entry *entry) {
+    stw_tensor_info whole = entry->info;
+    if (entry->whole_dims) whole.dims = entry->whole_dims;
+    return whole;
+}
 
 /* Where an optional entry gets its value when a checkpoint lacks it. */
 typedef struct stw_fallback {
@@ -44,6 +58,9 @@ STW_MUST_USE stw_status *stw_entries_allocate(stw_entries *entries, size_t size,
 
 /* Maps the names to the entries, which it borrows. */
 STW_MUST_USE stw_status *stw_entries_index(const stw_entries *entries, stw_map *out);
+
+/* By name. */
+void stw_entries_sort(stw_entries *entries);
 
 size_t stw_entries_size(const stw_entries *entries);
 

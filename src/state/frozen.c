@@ -56,18 +56,13 @@ stw_status *stw_state_take_frozen_checksums(stw_state *state) {
 
 /* ---- Lists ---- */
 
-static int compare_names(const void *a, const void *b) {
-    return strcmp(((const stw_state_entry *)a)->info.name, ((const stw_state_entry *)b)->info.name);
-}
-
 stw_status *stw_state_list_frozen(stw_state *state, stw_frozen *out) {
     stw_entries *entries = &out->entries;
     out->shard = &state->frozen_shard;
     for (size_t i = 0; i < state->tensor_count; i++)
         if (state->tracked.items[i]->frozen)
             STW_TRY(stw_entries_add(entries, *stw_state_tensor(state, i)));
-    if (entries->count > 1)
-        qsort(entries->items, entries->count, sizeof *entries->items, compare_names);
+    stw_entries_sort(entries);
     return NULL;
 }
 

@@ -1,7 +1,6 @@
 #include "state/optional.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include <steward/log.h>
 
@@ -56,11 +55,8 @@ stw_status *stw_state_keep_first_values(stw_state *state) {
 void stw_state_set_supplied(stw_state *state, const char *name) {
     stw_tracked *tracked = stw_map_get_text(&state->tensors, name);
     if (tracked) tracked->fill.is_missing = false;
-    for (size_t i = 0; !tracked && i < state->collections.count; i++) {
-        stw_state_collection *collection = &state->collections.items[i];
-        size_t length = collection->is_prefix ? strlen(collection->name) : SIZE_MAX;
-        if (strncmp(name, collection->name, length) == 0) collection->fill.is_missing = false;
-    }
+    stw_state_collection *collection = tracked ? NULL : stw_state_find_collection(state, name);
+    if (collection) collection->fill.is_missing = false;
 }
 
 static stw_status *fill(stw_fallback *self, const char *name, bool is_new_run) {

@@ -40,6 +40,9 @@ static stw_status *load_if_on_host(void *user, size_t index) {
     const loader *self = user;
     const stw_state_entry *entry = &self->entries->items[index];
     if (!entry->data) return NULL;
+    if (entry->whole_dims)
+        return stw_bundle_read_box(self->bundle, entry->info.name, entry->offsets, entry->info.dims,
+                                   entry->data);
     return stw_bundle_read_into(self->bundle, entry->info.name, entry->data, entry->size);
 }
 
@@ -53,12 +56,15 @@ static stw_status *load_by_callback(const stw_state_entry *entry, const stw_bund
 
 stw_status *stw_entries_load(const stw_entries *entries, const stw_bundle *bundle,
                              const char *cure) {
-    for (size_t i = 0; i < entries->count; i++)
-        STW_TRY(check_fit(bundle, &entries->items[i].info, false, cure));
+    for (size_t i = 0; i < entries->count; i++) {
+        const stw_tensor_info whole = stw_state_entry_whole(&entries->items[i]);
+        STW_TRY(check_fit(bundle, &whole, false, cure));
+    }
     STW_TRY(stw_for_each_on_cores(entries->count, stw_entries_size(entries), load_if_on_host,
                                   &(loader){entries, bundle}));
     for (size_t i = 0; i < entries->count; i++)
-        if (!entries->items[i].data) STW_TRY(load_by_callback(&entries->items[i], bundle));
+        if (!entries->items[i].data && !entries->items[i].whole_dims)
+            STW_TRY(load_by_callback(&entries->items[i], bundle));
     return NULL;
 }
 

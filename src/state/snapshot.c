@@ -106,9 +106,9 @@ static size_t find_share(size_t held, bool has_stepped) {
 }
 
 /* No room is a limit of 1, since with 0 a store is not asked, and would keep its memory. */
-size_t stw_snapshot_limit(int64_t cap, size_t size, bool has_stepped) {
+size_t stw_snapshot_limit(int64_t cap, size_t size, bool has_stepped, int sharers) {
     if (cap == 0) return 0;
-    size_t limit = find_share(held_by_all, has_stepped);
+    size_t limit = find_share(held_by_all, has_stepped) / (size_t)sharers;
     if (cap > 0) limit = MIN(limit, (size_t)cap);
     if (has_stepped) return MAX(limit, 1);
     return size <= limit ? limit : 0;

@@ -23,8 +23,9 @@ STW_SHARED void stw_snapshot_destroy(stw_snapshot *snapshot);
 size_t stw_snapshot_share(stw_memory_room room, size_t held, bool has_stepped);
 
 /* The `limit` for the next snapshot of a state of `size` bytes. `cap` is the user's, or negative
- * for none. It is 0 only where a save in place needs no explaining. Thread-safe. */
-size_t stw_snapshot_limit(int64_t cap, size_t size, bool has_stepped);
+ * for none. It is 0 only where a save in place needs no explaining. So many `sharers` may
+ * each take as much of the same memory. Thread-safe. */
+size_t stw_snapshot_limit(int64_t cap, size_t size, bool has_stepped, int sharers);
 
 /* Whether a copy of `size` bytes is within `limit`, and has room. If not, and `limit` is not 0, it
  * gives its memory back, and logs the first such refusal in a row. */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/options.h"
+#include "base/tensor.h"
 
 enum { NOTE_SIZE_LIMIT = 64 << 20 };
 
@@ -69,6 +70,15 @@ const stw_tracked *stw_state_find(const stw_state *state, stw_place place, const
     return NULL;
 }
 
+stw_state_collection *stw_state_find_collection(const stw_state *state, const char *name) {
+    for (size_t i = 0; i < state->collections.count; i++) {
+        stw_state_collection *collection = &state->collections.items[i];
+        size_t length = collection->is_prefix ? strlen(collection->name) : SIZE_MAX;
+        if (strncmp(name, collection->name, length) == 0) return collection;
+    }
+    return NULL;
+}
+
 stw_status *stw_state_require(const stw_state *state, const char *name, const stw_tracked **out) {
     *out = name ? stw_state_find(state, STW_IN_BUNDLE, name) : NULL;
     if (*out) return NULL;
@@ -105,14 +115,6 @@ stw_status *stw_state_list_changing(const stw_state *state, stw_entries *out) {
     return NULL;
 }
 
-stw_status *stw_state_measure(const stw_state *state, size_t *out) {
-    stw_entries entries = {0};
-    stw_status *status = stw_state_list_changing(state, &entries);
-    *out = stw_entries_size(&entries);
-    stw_entries_free(&entries);
-    return status;
-}
-
 bool stw_state_has_required(const stw_state *state) {
     for (size_t i = 0; i < state->tracked.count; i++)
         if (!state->tracked.items[i]->is_optional) return true;
@@ -141,10 +143,16 @@ static stw_status *enlist(stw_state *state, stw_tracked *added, stw_place place)
 
 static stw_status *track(stw_state *state, stw_state_entry entry, stw_place place,
                          bool is_optional) {
-    stw_tracked *added = malloc(sizeof *added + (size_t)entry.info.rank * sizeof *added->dims);
+    int rank = entry.info.rank, shapes = entry.whole_dims ? 3 : 1;
+    stw_tracked *added = malloc(sizeof *added + (size_t)(shapes * rank) * sizeof *added->dims);
     if (!added) return stw_out_of_memory();
     *added = (stw_tracked){.entry = entry, .is_optional = is_optional};
-    for (int i = 0; i < entry.info.rank; i++) added->dims[i] = entry.info.dims[i];
+    const int64_t *const sources[] = {entry.info.dims, entry.whole_dims, entry.offsets};
+    for (int i = 0; i < shapes * rank; i++) added->dims[i] = sources[i / rank][i % rank];
+    if (entry.whole_dims) {
+        added->entry.whole_dims = added->dims + rank;
+        added->entry.offsets = added->entry.whole_dims + rank;
+    }
     added->entry.info.name = strdup(entry.info.name);
     added->entry.info.dims = added->dims;
     stw_status *status = enlist(state, added, place);
@@ -157,9 +165,23 @@ static stw_status *check_is_new(const stw_state *state, const char *name) {
     return stw_status_format(STW_ALREADY_EXISTS, "that name is tracked twice");
 }
 
+static stw_status *check_box(const stw_state_entry *entry) {
+    const stw_tensor_info whole = stw_state_entry_whole(entry);
+    if (whole.rank > 0 && (!entry->whole_dims || !entry->offsets))
+        return stw_status_format(STW_INVALID_ARGUMENT, "a shard needs its whole shape and offsets");
+    STW_TRY(stw_shape_count(whole.dtype, whole.rank, whole.dims, &(size_t){0}));
+    for (int axis = 0; axis < whole.rank; axis++)
+        if (entry->offsets[axis] < 0 ||
+            entry->offsets[axis] > whole.dims[axis] - entry->info.dims[axis])
+            return stw_status_format(STW_INVALID_ARGUMENT,
+                                     "along axis %d, the shard is not inside the whole", axis);
+    return NULL;
+}
+
 stw_status *stw_state_track_tensor(stw_state *state, stw_state_entry entry) {
     STW_TRY(check_is_new(state, entry.info.name));
     STW_TRY(stw_state_entry_measure(&entry));
+    if (entry.sharing == STW_SHARD) STW_TRY(check_box(&entry));
     return track(state, entry, STW_IN_BUNDLE, false);
 }
 

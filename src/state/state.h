@@ -67,6 +67,9 @@ const stw_tracked *stw_state_find(const stw_state *state, stw_place place, const
 STW_MUST_USE stw_status *stw_state_require(const stw_state *state, const char *name,
                                            const stw_tracked **out);
 
+/* Lends the collection that an entry of this name would be in, or NULL. */
+stw_state_collection *stw_state_find_collection(const stw_state *state, const char *name);
+
 /* Appends the tensors `names`, or all if that is NULL, under `keys` unless that is NULL. */
 STW_MUST_USE stw_status *stw_state_list(const stw_state *state, const char *const *names,
                                         const char *const *keys, size_t count, stw_entries *out);
@@ -77,9 +80,6 @@ const stw_state_entry *stw_state_tensor(const stw_state *state, size_t index);
 /* Appends what a save has to copy: the tensors that are not frozen, and those of the collections.
  */
 STW_MUST_USE stw_status *stw_state_list_changing(const stw_state *state, stw_entries *out);
-
-/* Gives the size of those entries, in bytes. */
-STW_MUST_USE stw_status *stw_state_measure(const stw_state *state, size_t *out);
 
 static inline bool stw_state_has_tensors(const stw_state *state) {
     return state->tensor_count > 0 || state->collections.count > 0;

@@ -239,7 +239,8 @@ static stw_status *open_session(stw_supervisor *self, stw_session **out) {
     if (self->has_logdir)
         STW_TRY(stw_claim_directory(claims, self->checkpointer.directory.text, STW_CLAIM_CHIEF,
                                     &self->claimed));
-    const stw_save_client client = {capture, NULL, &self->source, &self->events, self->writer};
+    const stw_save_client client = {capture, NULL, &self->source, &self->events,
+                                    .writer = self->writer};
     if (self->saves) STW_TRY(stw_checkpointer_attach(&self->checkpointer, claims, client));
     const stw_session_manager *manager = &self->manager.manager;
     STW_TRY(self->options.is_chief ? stw_session_manager_prepare(manager, self->engine, out)

@@ -20,9 +20,9 @@ TEST(a_copy_does_not_crowd_itself_out) {
 }
 
 TEST(the_users_limit_caps_the_copy) {
-    assert_int_equal(stw_snapshot_limit(0, 8, true), 0);
-    assert_int_equal(stw_snapshot_limit(100, 8, true), 100);
-    assert_true(stw_snapshot_limit(INT64_MAX, 8, true) < (size_t)1 << 50);
+    assert_int_equal(stw_snapshot_limit(0, 8, true, 1), 0);
+    assert_int_equal(stw_snapshot_limit(100, 8, true, 1), 100);
+    assert_true(stw_snapshot_limit(INT64_MAX, 8, true, 1) < (size_t)1 << 50);
 }
 
 RUN_TESTS(CASE(a_copy_leaves_as_much_again_and_before_a_step_far_more),

@@ -1,0 +1,15 @@
+/* Checks that the ranks' replicas and shards make one state. The calls are collective. */
+#ifndef STW_GROUP_ENTRIES_H
+#define STW_GROUP_ENTRIES_H
+
+#include "group/peers.h"
+#include "state/state.h"
+
+/* All ranks must have the same names, types and whole shapes, and the shards must cover each
+ * tensor once. */
+STW_MUST_USE stw_status *stw_group_check_layout(stw_peers *peers, const stw_state *state);
+
+/* Compares the checksums of the replicas. */
+STW_MUST_USE stw_status *stw_group_check_replicas(stw_peers *peers, const stw_state *state);
+
+#endif

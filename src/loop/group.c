@@ -1,0 +1,207 @@
+#include "loop/group.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "format/crc32c.h"
+#include "group/entries.h"
+#include "lifecycle/preemption.h"
+#include "loop/values.h"
+
+/* ---- The start ---- */
+
+typedef struct {
+    uint32_t options;
+    uint32_t host;
+} introduction;
+
+static stw_status *introduce(stw_loop *loop) {
+    stw_peers *peers = loop->peers;
+    char host[256] = "";
+    (void)gethostname(host, sizeof host - 1); /* without a name, all count as on one host */
+    const introduction mine = {loop->options_checksum, stw_crc32c(0, host, strlen(host))};
+    STW_TRY(stw_peers_exchange(peers, STW_ABOUT_OPTIONS, &mine, sizeof mine));
+    const introduction *first = stw_peers_part(peers, 0);
+    peers->on_this_host = 0;
+    for (int rank = 0; rank < peers->group.size; rank++) {
+        const introduction *other = stw_peers_part(peers, rank);
+        peers->on_this_host += other->host == mine.host;
+        if (other->options != first->options)
+            return stw_status_format(STW_INVALID_ARGUMENT,
+                                     "ranks 0 and %d have different options for the last step, "
+                                     "saving, the best metric or safety: give all the same",
+                                     rank);
+    }
+    return NULL;
+}
+
+stw_status *stw_loop_join_group(stw_loop *loop, stw_status *status) {
+    STW_TRY(stw_peers_agree(loop->peers, status));
+    if (loop->peers) STW_TRY(introduce(loop));
+    STW_TRY(stw_group_check_layout(loop->peers, loop->state));
+    if (!loop->peers || !*loop->logdir.text) return NULL;
+    const char *marker = loop->directory ? stw_run_directory_marker(loop->directory) : NULL;
+    return stw_peers_agree(loop->peers, stw_parts_init(&loop->checkpointer.parts, loop->peers,
+                                                       loop->logdir.text, marker));
+}
+
+/* ---- Restoring ---- */
+
+typedef struct {
+    stw_peers *peers;
+    stw_search search;
+} leader;
+
+static stw_status *lead_load(void *user, const stw_checkpoint *checkpoint) {
+    const leader *self = user;
+    char name[STW_GROUP_MESSAGE_SIZE] = "";
+    (void)snprintf(name, sizeof name, "%s", stw_path_base(checkpoint->prefix.text));
+    STW_TRY(stw_peers_broadcast(self->peers, name));
+    return stw_peers_agree(self->peers, self->search.load(self->search.user, checkpoint));
+}
+
+static stw_status *load_named(const stw_loop *loop, stw_search search, const char *name) {
+    stw_checkpoint checkpoint;
+    stw_status *status = stw_checkpoint_open_in(loop->logdir.text, name, &checkpoint);
+    if (!status) status = search.load(search.user, &checkpoint);
+    stw_checkpoint_close(&checkpoint);
+    return status;
+}
+
+/* An empty name ends the search. Rank 0 then tells how it went. */
+static stw_status *follow_search(stw_loop *loop, stw_search search) {
+    for (char name[STW_GROUP_MESSAGE_SIZE] = "";;) {
+        STW_TRY(stw_peers_broadcast(loop->peers, name));
+        if (!*name) return NULL;
+        stw_status_free(stw_peers_agree(loop->peers, load_named(loop, search, name)));
+    }
+}
+
+static stw_status *lead_search(stw_loop *loop, stw_search search, bool *out_found) {
+    const stw_search led = {lead_load, &(leader){loop->peers, search},
+                            .before_step = search.before_step};
+    stw_status *status = stw_run_directory_restore(loop->directory, led, out_found);
+    return stw_status_first(status,
+                            stw_peers_broadcast(loop->peers, (char[STW_GROUP_MESSAGE_SIZE]){""}));
+}
+
+stw_status *stw_loop_restore_together(stw_loop *loop, stw_search search, bool *out_found) {
+    if (!loop->peers) return stw_run_directory_restore(loop->directory, search, out_found);
+    *out_found = false;
+    stw_status *status =
+        loop->directory ? lead_search(loop, search, out_found) : follow_search(loop, search);
+    STW_TRY(stw_peers_agree(loop->peers, status));
+    return stw_peers_any(loop->peers, out_found);
+}
+
+/* ---- Between two steps ---- */
+
+enum {
+    HAS_FAILED = 1 << 0,
+    HAS_INPUT = 1 << 1, /* it has not said that its input has ended */
+    HAS_ERROR = 1 << 2,
+    HAS_LEFT = 1 << 3,
+    IS_LAST_STEP = 1 << 4,
+    IS_PREEMPTED = 1 << 5,
+    WANTS_SAVE = 1 << 6,
+    IS_WRITING = 1 << 7,
+    HAS_FAILED_WRITE = 1 << 8,
+};
+
+typedef struct {
+    uint64_t flags;
+    stw_pooled loss;
+    stw_pooled metric;
+} ballot;
+
+_Static_assert(sizeof(ballot) <= STW_SMALL_MESSAGE, "it is sent as a small message");
+
+static uint64_t own_flags(const stw_loop *loop, const stw_status *failure) {
+    const stw_checkpointer *saver = &loop->checkpointer;
+    const stw_moment moment = {loop->life.step, .changes = loop->life.changes};
+    bool is_due = loop->saves && loop->directory && stw_checkpointer_is_due_here(saver, moment);
+    return (failure ? HAS_FAILED : 0U) |
+           (stw_status_code(failure) != STW_OUT_OF_RANGE ? HAS_INPUT : 0U) |
+           (loop->error ? HAS_ERROR : 0U) | (loop->has_left ? HAS_LEFT : 0U) |
+           (loop->is_last_step ? IS_LAST_STEP : 0U) | (stw_is_preempted() ? IS_PREEMPTED : 0U) |
+           (loop->wants_save || is_due ? WANTS_SAVE : 0U) |
+           (stw_checkpointer_is_writing(saver) ? IS_WRITING : 0U) |
+           (stw_checkpointer_has_failed_part(saver) ? HAS_FAILED_WRITE : 0U);
+}
+
+static void pool(stw_pooled *all, stw_pooled one) {
+    if (one.count == 0) return;
+    all->sum += one.sum / (double)one.count;
+    all->count++;
+}
+
+/* Gives each flag that any rank has, and the values of the ranks that have one, in their order. */
+static stw_status *vote(stw_loop *loop, stw_topic topic, uint64_t flags, ballot *out) {
+    const ballot mine = {flags, loop->loss, loop->metric};
+    loop->loss = loop->metric = (stw_pooled){0};
+    *out = (ballot){0};
+    STW_TRY(stw_peers_exchange(loop->peers, topic, &mine, sizeof mine));
+    for (int rank = 0; rank < loop->peers->group.size; rank++) {
+        const ballot *other = stw_peers_part(loop->peers, rank);
+        out->flags |= other->flags;
+        pool(&out->loss, other->loss);
+        pool(&out->metric, other->metric);
+    }
+    return NULL;
+}
+
+static stw_status *report_mean(stw_loop *loop, const char *tag, stw_pooled values) {
+    return values.count ? stw_loop_report(loop, tag, values.sum / (double)values.count) : NULL;
+}
+
+/* The means are the same on all ranks, so all find NaN or none does. Any other error is one rank's,
+ * and waits for the next exchange. */
+static stw_status *report_means(stw_loop *loop, const ballot *all) {
+    stw_status *status = report_mean(loop, "loss", all->loss);
+    if (stw_status_is_nan(status)) return status;
+    stw_loop_stick(loop,
+                   stw_status_first(status, report_mean(loop, loop->best_metric, all->metric)));
+    return NULL;
+}
+
+/* Takes the group's `failure`. The ranks that did have input have changed their state. */
+static stw_status *refuse_uneven_input(stw_status *failure, const ballot *all) {
+    if (stw_status_code(failure) != STW_OUT_OF_RANGE || !(all->flags & HAS_INPUT)) return failure;
+    return stw_status_first(stw_status_format(STW_FAILED_PRECONDITION,
+                                              "the input ended on some ranks only (%s): have all "
+                                              "agree on that before the step changes anything",
+                                              stw_status_message(failure)),
+                            failure);
+}
+
+stw_status *stw_loop_end_step_together(stw_loop *loop, stw_status *failure) {
+    if (!loop->peers) return failure;
+    ballot all;
+    stw_status *lost = vote(loop, STW_ABOUT_STEP, own_flags(loop, failure), &all);
+    if (lost) return stw_status_first(lost, failure);
+    loop->has_left = all.flags & HAS_LEFT;
+    loop->has_group_error = all.flags & HAS_ERROR;
+    loop->checkpointer.may_collect = !(all.flags & IS_WRITING) || (all.flags & HAS_FAILED_WRITE);
+    if ((all.flags & IS_PREEMPTED) && !loop->life.group_preemption)
+        loop->life.group_preemption =
+            stw_peers_agree(loop->peers, stw_is_preempted() ? stw_preempted_status() : NULL);
+    if (all.flags & HAS_FAILED)
+        return refuse_uneven_input(stw_peers_agree(loop->peers, failure), &all);
+
+    loop->wants_save = all.flags & WANTS_SAVE;
+    if (all.flags & IS_LAST_STEP) stw_lifecycle_end(&loop->life, STW_RUN_STOPPED);
+    return report_means(loop, &all);
+}
+
+/* ---- The finish ---- */
+
+stw_status *stw_loop_finish_together(stw_loop *loop) {
+    if (!loop->peers) return NULL;
+    ballot all;
+    STW_TRY(vote(loop, STW_ABOUT_FINISH, loop->error ? HAS_ERROR : 0, &all));
+    if (all.flags & HAS_ERROR) return NULL;
+    bool is_loss = loop->best_metric && strcmp(loop->best_metric, "loss") == 0;
+    return report_mean(loop, loop->best_metric, is_loss ? all.loss : all.metric);
+}

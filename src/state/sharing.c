@@ -1,0 +1,170 @@
+#include "state/sharing.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/log.h"
+#include "format/bundle.h"
+
+#define RANK_PREFIX "steward/rank-"
+
+stw_status *stw_state_list_shared(const stw_state *state, stw_entries *out) {
+    for (size_t i = 0; i < state->tensor_count; i++)
+        if (stw_state_tensor(state, i)->sharing != STW_OWN)
+            STW_TRY(stw_entries_add(out, *stw_state_tensor(state, i)));
+    stw_entries_sort(out);
+    return NULL;
+}
+
+/* ---- Writing ---- */
+
+/* The replicas lie end to end, and each rank takes a range of their bytes. */
+typedef struct {
+    uint64_t from, to;
+    uint64_t at; /* where the next replica starts */
+} byte_range;
+
+/* TensorFlow puts slices of the other types together for no reader. */
+static bool may_cut(const stw_state_entry *replica) {
+    enum { SMALLEST = 1 << 20 };
+    stw_dtype type = replica->info.dtype;
+    return replica->size >= SMALLEST &&
+           (type == STW_FLOAT32 || type == STW_FLOAT64 || type == STW_BFLOAT16 ||
+            type == STW_INT8 || type == STW_UINT8 || type == STW_INT32 || type == STW_INT64);
+}
+
+static stw_status *add_rows(stw_entries *out, stw_state_entry entry, uint64_t first, uint64_t end) {
+    size_t rank = (size_t)entry.info.rank, row_size = entry.size / (size_t)entry.info.dims[0];
+    void *memory;
+    STW_TRY(stw_entries_allocate(out, 2 * rank * sizeof(int64_t), &memory));
+    int64_t *dims = memcpy(memory, entry.info.dims, rank * sizeof *dims);
+    int64_t *offsets = memset(dims + rank, 0, rank * sizeof *dims);
+    dims[0] = (int64_t)(end - first);
+    offsets[0] = (int64_t)first;
+    entry.whole_dims = entry.info.dims;
+    entry.info.dims = dims;
+    entry.offsets = offsets;
+    entry.data = (char *)entry.data + first * row_size;
+    entry.size = (end - first) * row_size;
+    return stw_entries_add(out, entry);
+}
+
+static stw_status *add_share(stw_entries *out, const stw_state_entry *replica, byte_range *range) {
+    uint64_t start = range->at, size = replica->size;
+    range->at += size;
+    if (!may_cut(replica)) {
+        uint64_t middle = start + size / 2;
+        return middle >= range->from && middle < range->to ? stw_entries_add(out, *replica) : NULL;
+    }
+    uint64_t row_size = size / (uint64_t)replica->info.dims[0];
+    uint64_t first = (MIN(MAX(range->from, start), start + size) - start) / row_size;
+    uint64_t end = (MIN(MAX(range->to, start), start + size) - start) / row_size;
+    return first < end ? add_rows(out, *replica, first, end) : NULL;
+}
+
+/* TensorFlow refuses an empty slice. A tensor with no elements at all is written whole, by rank 0.
+ */
+static stw_status *add_shard(stw_entries *out, stw_state_entry shard, stw_seat seat) {
+    if (shard.size > 0) return stw_entries_add(out, shard);
+    shard.info = stw_state_entry_whole(&shard);
+    bool is_empty = false;
+    for (int axis = 0; axis < shard.info.rank; axis++) is_empty |= shard.info.dims[axis] == 0;
+    return is_empty && seat.rank == 0 ? stw_entries_add(out, shard) : NULL;
+}
+
+static stw_status *add_shared(const stw_entries *shared, stw_seat seat, stw_entries *out) {
+    uint64_t total = 0;
+    for (size_t i = 0; i < shared->count; i++)
+        if (shared->items[i].sharing == STW_REPLICA) total += shared->items[i].size;
+    uint64_t each = total / (uint64_t)seat.size + 1, from = each * (uint64_t)seat.rank;
+    byte_range range = {from, .to = from + each};
+    for (size_t i = 0; i < shared->count; i++) {
+        const stw_state_entry *entry = &shared->items[i];
+        STW_TRY(entry->sharing == STW_REPLICA ? add_share(out, entry, &range)
+                                              : add_shard(out, *entry, seat));
+    }
+    return NULL;
+}
+
+static stw_status *add_own(const stw_state *state, int rank, stw_entries *out) {
+    for (size_t i = 0; i < state->tensor_count; i++)
+        if (stw_state_tensor(state, i)->sharing == STW_OWN)
+            STW_TRY(stw_entries_add(out, *stw_state_tensor(state, i)));
+    for (size_t i = 0; i < state->collections.count; i++)
+        STW_TRY(stw_collection_list(&state->collections.items[i], out));
+    for (size_t i = 0; i < out->count; i++) {
+        size_t size = strlen(out->items[i].info.name) + sizeof RANK_PREFIX "99999/";
+        void *name;
+        STW_TRY(stw_entries_allocate(out, size, &name));
+        (void)snprintf(name, size, RANK_PREFIX "%d/%s", rank, out->items[i].info.name);
+        out->items[i].info.name = name;
+    }
+    return NULL;
+}
+
+stw_status *stw_state_list_part(const stw_state *state, stw_seat seat, stw_entries *out) {
+    STW_TRY(add_own(state, seat.rank, out));
+    stw_entries shared = {0};
+    stw_status *status = stw_state_list_shared(state, &shared);
+    if (!status) status = add_shared(&shared, seat, out);
+    stw_entries_free(&shared);
+    return status;
+}
+
+/* ---- Reading ---- */
+
+typedef struct {
+    const stw_state *state;
+    stw_seat seat;
+    int stored_size;
+    stw_line stranded; /* the name of state that cannot move */
+} view;
+
+/* Gives the name that a single rank has for this entry, or NULL if it is not one rank's own. */
+static const char *find_owner(const view *self, const char *stored, long *out_rank) {
+    *out_rank = 0;
+    if (self->stored_size == 1) {
+        const stw_tracked *tracked = stw_state_find(self->state, STW_IN_BUNDLE, stored);
+        bool is_own = tracked ? tracked->entry.sharing == STW_OWN
+                              : stw_state_find_collection(self->state, stored) != NULL;
+        return is_own ? stored : NULL;
+    }
+    if (strncmp(stored, RANK_PREFIX, strlen(RANK_PREFIX)) != 0) return NULL;
+    char *slash;
+    *out_rank = strtol(stored + strlen(RANK_PREFIX), &slash, 10);
+    return *slash == '/' ? slash + 1 : NULL;
+}
+
+static bool may_leave_behind(const stw_state *state, const char *name) {
+    const stw_tracked *tracked = stw_state_find(state, STW_IN_BUNDLE, name);
+    if (tracked) return tracked->is_optional;
+    const stw_state_collection *collection = stw_state_find_collection(state, name);
+    return collection ? collection->fill.init != NULL : stw_state_may_drop(state, name);
+}
+
+static const char *name_in_view(void *user, const char *stored) {
+    view *self = user;
+    long owner;
+    const char *name = find_owner(self, stored, &owner);
+    if (!name) return stored;
+    if (self->stored_size == self->seat.size) return owner == self->seat.rank ? name : NULL;
+    if (!*self->stranded.text && !may_leave_behind(self->state, name))
+        stw_line_append(&self->stranded, "'%s'", name);
+    return NULL;
+}
+
+stw_status *stw_state_select_view(const stw_state *state, stw_seat seat, int stored_size,
+                                  stw_bundle *bundle) {
+    if (seat.size == 1 && stored_size == 1) return NULL;
+    view self = {state, seat, stored_size, {""}};
+    stw_bundle_rename(bundle, name_in_view, &self);
+    if (!*self.stranded.text) return NULL;
+    return stw_status_format(STW_FAILED_PRECONDITION,
+                             "%s is each rank's own, so it cannot go from %d rank%s to %d. Launch "
+                             "as many as before, or mark it with stw_loop_optional() to start it "
+                             "anew",
+                             self.stranded.text, stored_size, stored_size == 1 ? "" : "s",
+                             seat.size);
+}
