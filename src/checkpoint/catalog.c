@@ -107,7 +107,8 @@ stw_status *stw_open_newest_listed(const char *directory, const char *state_file
     *out = (stw_checkpoint){.step = -1};
     stw_names listed = {0};
     stw_status *status = stw_state_file_read(directory, state_file, &listed);
-    if (!status) status = stw_checkpoint_open_in(directory, listed.items[listed.count - 1], out);
+    if (!status && listed.count > 0)
+        status = stw_checkpoint_open_in(directory, listed.items[listed.count - 1], out);
     stw_names_free(&listed);
     return stw_status_ignore(status, STW_BAD_STATE_CODES); /* which include those of damage */
 }

@@ -277,6 +277,7 @@ TEST(replicas_that_differ_are_named_and_not_saved) {
 
 /* ---- A disk that fails one rank ---- */
 
+static int refusals;
 static atomic_int refusals_left;
 
 static int refuse_last_rank(const char *path, int flags) {
@@ -288,10 +289,11 @@ static int refuse_last_rank(const char *path, int flags) {
 }
 
 static void break_disk(trainer *self) {
-    if (happens_once(self, 1)) refusals_left = 2;
+    if (happens_once(self, 1)) refusals_left = refusals;
 }
 
-static void use_failing_disk(void) {
+static void use_failing_disk(int count) {
+    refusals = count;
     static stw_fs table;
     table = stw_system_fs;
     table.open = refuse_last_rank;
@@ -300,7 +302,7 @@ static void use_failing_disk(void) {
 }
 
 TEST(a_failed_write_on_one_rank_is_tried_again_by_all) {
-    use_failing_disk();
+    use_failing_disk(2);
     set_up(4, break_disk);
     options.save_steps = 2;
     safety.save_retry_secs = 60;
@@ -311,7 +313,7 @@ TEST(a_failed_write_on_one_rank_is_tried_again_by_all) {
 }
 
 TEST(or_fails_all) {
-    use_failing_disk();
+    use_failing_disk(99);
     set_up(4, break_disk);
     options.save_steps = 2;
     assert_error(run_ranks(RANKS, train), STW_UNKNOWN, "rank 2: ");
