@@ -43,6 +43,7 @@ typedef enum stw_topic {
     STW_ABOUT_FLAG,
     STW_ABOUT_OPTIONS,
     STW_ABOUT_ENTRIES,
+    STW_ABOUT_VALUE,
     STW_ABOUT_STEP,
     STW_ABOUT_FINISH,
 } stw_topic;

@@ -35,9 +35,11 @@ static stw_status *check_options(const stw_loop_options *options) {
 /* Of those that the ranks' common decisions depend on. */
 static uint32_t checksum_options(const stw_loop_options *options, const stw_safety *safety) {
     const double numbers[] = {
-        (double)options->last_step,    (double)options->save_steps, options->save_secs,
-        stw_is_given(options->logdir), options->patience,           options->higher_is_better,
-        safety->max_recoveries,        safety->max_rollbacks,       safety->check_nan,
+        (double)options->last_step, (double)options->save_steps,
+        options->save_secs,         stw_is_given(options->logdir),
+        options->patience,          options->higher_is_better,
+        options->evaluates_first,   safety->max_recoveries,
+        safety->max_rollbacks,      safety->check_nan,
         safety->save_retry_secs,
     };
     const char *metric = stw_is_given(options->best_metric) ? options->best_metric : "";
@@ -47,9 +49,8 @@ static uint32_t checksum_options(const stw_loop_options *options, const stw_safe
 static stw_status *set_up_group(stw_loop *loop, const stw_loop_options *options) {
     if (!options->group && stw_is_given(options->logdir)) stw_warn_if_one_of_several();
     if (!loop->peers) return NULL;
-    if (options->hook_count > 0 || options->evaluates_first)
-        return stw_status_format(STW_UNIMPLEMENTED,
-                                 "a loop in a group can have neither hooks nor `evaluates_first`");
+    if (options->hook_count > 0)
+        return stw_status_format(STW_UNIMPLEMENTED, "a loop in a group can have no hooks");
     loop->options_checksum = checksum_options(options, &loop->life.safety);
     loop->life.is_in_group = loop->retry.is_in_group = true;
     loop->life.watchdog.group = &loop->peers->group;

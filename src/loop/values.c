@@ -31,14 +31,17 @@ static bool is_of_unchanged_state(const stw_loop *loop, const char *tag) {
            !(loop->is_last_step && stw_buffers_find_change(&loop->buffers));
 }
 
-static stw_status *rank_unchanged(stw_loop *loop, double value) {
+static stw_status *check_is_unchanged(const stw_loop *loop) {
     const char *changed = stw_buffers_find_change(&loop->buffers);
-    if (changed || (loop->buffers.may_overlap && !loop->owes_mark))
-        return stw_status_format(
-            STW_FAILED_PRECONDITION,
-            "'%s' came after the step had changed '%s': with `evaluates_first`, "
-            "report it before anything that is tracked changes",
-            loop->best_metric, changed ? changed : "a large buffer");
+    if (!changed && !(loop->buffers.may_overlap && !loop->owes_mark)) return NULL;
+    return stw_status_format(STW_FAILED_PRECONDITION,
+                             "'%s' came after the step had changed '%s': with `evaluates_first`, "
+                             "report it before anything that is tracked changes",
+                             loop->best_metric, changed ? changed : "a large buffer");
+}
+
+static stw_status *rank_unchanged(stw_loop *loop, double value) {
+    STW_TRY(stw_peers_agree(loop->peers, check_is_unchanged(loop)));
     loop->has_first_value = true;
     loop->first_value = value;
     if (!loop->saves) return NULL;
@@ -77,9 +80,29 @@ stw_status *stw_loop_report(stw_loop *loop, const char *tag, double value) {
     return stw_adapter_rest(loop->adapter);
 }
 
+/* The state is saved now, before the step changes it, so this cannot wait for the step's end. */
+static stw_status *report_first_in_group(stw_loop *loop, double value) {
+    stw_peers *peers = loop->peers;
+    bool has_changed = stw_buffers_find_change(&loop->buffers) != NULL;
+    STW_TRY(stw_peers_exchange(peers, STW_ABOUT_VALUE, &value, sizeof value));
+    double sum = 0;
+    for (int rank = 0; rank < peers->group.size; rank++) {
+        memcpy(&value, stw_peers_part(peers, rank), sizeof value);
+        sum += value;
+    }
+    STW_TRY(stw_peers_any(peers, &loop->is_last_step));
+    STW_TRY(stw_peers_any(peers, &has_changed));
+    if (!loop->is_last_step || !has_changed)
+        return stw_loop_report(loop, loop->best_metric, sum / peers->group.size);
+    loop->metric = (stw_pooled){sum, peers->group.size}; /* of the last step's result */
+    return NULL;
+}
+
 /* The loss and the metric wait for the group's mean. Any other value is rank 0's alone. */
 static stw_status *report_in_group(stw_loop *loop, const char *tag, double value) {
     if (!stw_is_given(tag)) return stw_lifecycle_take_value(&loop->life, tag, value);
+    if (loop->evaluates_first && loop->is_in_step && strcmp(tag, loop->best_metric) == 0)
+        return report_first_in_group(loop, value);
     bool is_loss = strcmp(tag, "loss") == 0;
     if (!is_loss && !(loop->best_metric && strcmp(tag, loop->best_metric) == 0))
         return stw_loop_output_value(&loop->output, tag, value, value_step(loop));
@@ -91,10 +114,10 @@ static stw_status *report_in_group(stw_loop *loop, const char *tag, double value
 }
 
 void stw_loop_scalar(stw_loop *loop, const char *tag, double value) {
-    if (!takes_values(loop, tag) || loop->step_failure) return;
+    if (!takes_values(loop, tag) || (loop->step_failure && !loop->peers)) return;
     stw_status *status = (loop->peers ? report_in_group : stw_loop_report)(loop, tag, value);
     if (stw_status_is_nan(status) && loop->is_in_step)
-        loop->step_failure = status;
+        loop->step_failure = stw_status_first(loop->step_failure, status);
     else
         stw_loop_stick(loop, status);
 }

@@ -26,6 +26,7 @@ typedef struct {
 static stw_loop_options options;
 static stw_safety safety;
 static void (*in_step)(trainer *self); /* after the update */
+static void (*before_update)(trainer *self);
 static void (*after_loop)(trainer *self);
 static atomic_int steps_taken;
 static atomic_bool has_happened;
@@ -35,7 +36,7 @@ static void set_up(int64_t last_step, void (*event)(trainer *self)) {
     safety = *options.safety;
     options.safety = &safety;
     in_step = event;
-    after_loop = NULL;
+    before_update = after_loop = NULL;
     steps_taken = 0;
     has_happened = false;
 }
@@ -49,6 +50,7 @@ static stw_status *train(const stw_group *group) {
     while (!self.breaks && stw_loop_next(self.loop, &self.step)) {
         if (self.weight != (double)self.step || self.own != (double)(self.step * self.rank))
             stw_loop_fail(self.loop, stw_status_format(STW_INTERNAL, "mixed steps"));
+        if (before_update) before_update(&self);
         self.weight++;
         self.own += self.rank;
         steps_taken++;
@@ -335,6 +337,25 @@ TEST(a_metric_from_one_rank_ranks_and_stops_all) {
     assert_string_equal(checkpoints(), " 5 2*");
 }
 
+static void evaluate_on_all(trainer *self) {
+    if (happens_once(self, 7)) self->own++;
+    stw_loop_scalar(self->loop, "error", fabs(self->weight - 1 - self->rank));
+}
+
+TEST(with_evaluates_first_all_rank_the_state_before_the_step) {
+    set_up(6, NULL);
+    options.best_metric = "error";
+    options.evaluates_first = true;
+    options.save_steps = 100;
+    options.keep = 1;
+    before_update = evaluate_on_all;
+    assert_ok(run_ranks(RANKS, train));
+    assert_string_equal(checkpoints(), " 6 2*");
+    assert_true(saved_number(2, "w") == 2);
+    options.last_step = 9;
+    assert_error(run_ranks(RANKS, train), STW_FAILED_PRECONDITION, "rank 2: 'error' came after");
+}
+
 static void evaluate_own_part(trainer *self) {
     if (self->rank > 0) stw_loop_scalar(self->loop, "error", self->rank);
 }
@@ -374,9 +395,8 @@ TEST(other_options_on_one_rank_fail_all_before_a_step) {
     odd_options = options;
     odd_options.logdir = "elsewhere";
     assert_error(run_ranks(RANKS, train_with_odd_options), STW_FAILED_PRECONDITION, "they share");
-    options.best_metric = "error";
-    options.evaluates_first = true;
-    assert_error(run_ranks(2, train_with_odd_options), STW_UNIMPLEMENTED, "evaluates_first");
+    options.hook_count = 1;
+    assert_error(run_ranks(2, train_with_odd_options), STW_UNIMPLEMENTED, "no hooks");
     assert_int_equal(steps_taken, 0);
 }
 
@@ -403,6 +423,7 @@ RUN_TESTS(CASE(the_ranks_write_one_checkpoint_and_one_curve_of_their_mean),
           CASE(replicas_that_differ_are_named_and_not_saved),
           CASE(a_failed_write_on_one_rank_is_tried_again_by_all), CASE(or_fails_all),
           CASE(a_metric_from_one_rank_ranks_and_stops_all),
+          CASE(with_evaluates_first_all_rank_the_state_before_the_step),
           CASE(a_metric_after_the_loop_is_the_mean_of_those_who_give_it),
           CASE(other_options_on_one_rank_fail_all_before_a_step),
           CASE(a_rank_with_no_group_is_told_so_and_goes_on))
