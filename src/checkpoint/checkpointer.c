@@ -122,7 +122,7 @@ bool stw_checkpointer_has(const stw_checkpointer *self, stw_moment moment) {
 }
 
 bool stw_checkpointer_is_due(const stw_checkpointer *self, stw_moment moment) {
-    if (!self->client.peers) return stw_checkpointer_is_due_here(self, moment);
+    if (!self->client.peers) return stw_checkpointer_is_due_by_own_clock(self, moment);
     return self->is_scored || (self->owes_save && !self->outage.is_on);
 }
 
@@ -135,7 +135,7 @@ bool stw_checkpointer_has_failed_part(const stw_checkpointer *self) {
     return self->is_in_background && self->parts.has_failed;
 }
 
-bool stw_checkpointer_is_due_here(const stw_checkpointer *self, stw_moment moment) {
+bool stw_checkpointer_is_due_by_own_clock(const stw_checkpointer *self, stw_moment moment) {
     if (self->is_scored) return true;
     if (self->outage.is_on) return !self->is_in_background && stw_now() >= self->outage.retry_at;
     if (self->owes_save) return true;
@@ -276,6 +276,7 @@ stw_status *stw_checkpointer_collect(stw_checkpointer *self, bool wait) {
 }
 
 static stw_status *start_writing_parts(stw_checkpointer *self, bool may_go_on) {
+    if (self->locked) stw_run_directory_make_room(self->locked, &self->save);
     bool lacks_copy = !self->capture.is_copy;
     STW_TRY(stw_peers_any(self->client.peers, &lacks_copy));
     self->capture.is_copy = !lacks_copy;
@@ -313,6 +314,7 @@ stw_status *stw_checkpointer_save(stw_checkpointer *self, stw_moment moment, boo
 }
 
 stw_status *stw_checkpointer_write_again(stw_checkpointer *self, bool may_go_on) {
+    self->may_pass = false;
     stw_status *status = start_writing(self, may_go_on);
     return self->is_in_background ? NULL : conclude(self, status ? status : announce(self));
 }

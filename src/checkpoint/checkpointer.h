@@ -119,9 +119,9 @@ bool stw_checkpointer_score(stw_checkpointer *self, const char *name, double val
 
 bool stw_checkpointer_has(const stw_checkpointer *self, stw_moment moment);
 bool stw_checkpointer_is_due(const stw_checkpointer *self, stw_moment moment);
-/* In a group, that leaves out what depends on a clock. Rank 0 asks this instead, and the ranks put
- * these three to each other. */
-bool stw_checkpointer_is_due_here(const stw_checkpointer *self, stw_moment moment);
+/* In a group, stw_checkpointer_is_due() looks at no clock, since the ranks' clocks differ. The
+ * ranks send each other the answers to these questions instead. */
+bool stw_checkpointer_is_due_by_own_clock(const stw_checkpointer *self, stw_moment moment);
 bool stw_checkpointer_is_writing(const stw_checkpointer *self);
 bool stw_checkpointer_has_failed_part(const stw_checkpointer *self);
 

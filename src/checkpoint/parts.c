@@ -14,12 +14,12 @@
 #define DONE ".done"
 #define NOT_SHARED "all ranks need the same run directory, on a file system that they share"
 
-/* A network file system may take this long to show what another host has made. */
+/* How long a save waits to see the parts that the other ranks say they have written. */
 static const double visibility_secs = 60;
 
 /* ---- The start ---- */
 
-/* Listing a directory makes a network file system ask its server. */
+/* Listing a directory makes a network file system ask its server, so a short wait is enough. */
 static stw_status *find_marker(const char *directory, const char *marker) {
     const double patience_secs = 5;
     for (double deadline = stw_now() + patience_secs; stw_now() < deadline; stw_sleep(0.1)) {

@@ -139,21 +139,32 @@ static void tell_how_to_make_room(stw_run_directory *self) {
             self->owner.directory.text);
 }
 
+static void tell_of_fewer(stw_run_directory *self, int keep) {
+    if (keep == INT_MAX || self->has_told_of_room) return;
+    self->has_told_of_room = true;
+    stw_log(STW_LOG_WARNING,
+            "the disk is too full for all the checkpoints that '%s' is to keep, so the oldest go "
+            "sooner",
+            self->owner.directory.text);
+}
+
+void stw_run_directory_make_room(stw_run_directory *directory, const stw_save *save) {
+    int keep = INT_MAX;
+    stw_run_directory_take_turn(directory);
+    while (make_room(directory, save, false, &keep)) {}
+    tell_of_fewer(directory, keep);
+    end_turn(directory, NULL);
+}
+
 stw_status *stw_run_directory_save_in_turn(stw_run_directory *directory, const stw_save *save) {
     int keep = INT_MAX;
-    while (make_room(directory, save, false, &keep)) {}
+    while (!save->merge && make_room(directory, save, false, &keep)) {}
     stw_status *status = commit(directory, save);
     while (stw_is_disk_full(status) && make_room(directory, save, true, &keep)) {
         stw_status_free(status);
         status = commit(directory, save);
     }
-    if (keep < INT_MAX && !directory->has_told_of_room) {
-        directory->has_told_of_room = true;
-        stw_log(STW_LOG_WARNING,
-                "the disk is too full for all the checkpoints that '%s' is to keep, "
-                "so the oldest go sooner",
-                directory->owner.directory.text);
-    }
+    tell_of_fewer(directory, keep);
     if (stw_is_disk_full(status)) tell_how_to_make_room(directory);
     return stw_status_annotate(end_turn(directory, status), "cannot save '%s/%s'",
                                directory->owner.directory.text, save->name);

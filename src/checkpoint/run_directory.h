@@ -27,6 +27,9 @@ void stw_run_directory_take_turn(stw_run_directory *directory);
 STW_MUST_USE stw_status *stw_run_directory_save_in_turn(stw_run_directory *directory,
                                                         const stw_save *save);
 
+/* For a save with `merge`, before its parts are written. Any other makes room by itself. */
+void stw_run_directory_make_room(stw_run_directory *directory, const stw_save *save);
+
 /* Takes the turn, and saves. */
 STW_MUST_USE stw_status *stw_run_directory_save(stw_run_directory *directory, const stw_save *save);
 

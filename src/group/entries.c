@@ -34,7 +34,7 @@ static stw_status *run_check(stw_peers *peers, const stw_entries *entries, check
         uint64_t mine[BATCH];
         size_t count = MIN(BATCH, entries->count - first);
         for (size_t i = 0; i < count; i++) mine[i] = how.number(&entries->items[first + i]);
-        STW_TRY(stw_peers_exchange_more(peers, mine, count * sizeof *mine));
+        STW_TRY(stw_peers_exchange_large(peers, mine, count * sizeof *mine));
         for (size_t i = 0; i < count && wrong < MOST_NAMED; i++)
             wrong += how.judge(&entries->items[first + i], peers, i, faults);
     }
@@ -60,7 +60,7 @@ static stw_status *compare_descriptions(stw_peers *peers, const stw_entries *ent
         uint64_t mine[BATCH] = {0};
         for (size_t i = 0; i < BATCH && first + i < entries->count; i++)
             mine[i] = describe(&entries->items[first + i]) + 1;
-        STW_TRY(stw_peers_exchange_more(peers, mine, sizeof mine));
+        STW_TRY(stw_peers_exchange_large(peers, mine, sizeof mine));
         for (size_t i = 0; i < BATCH; i++) {
             int other = first_dissenter(peers, i);
             if (!other) continue;

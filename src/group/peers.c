@@ -39,7 +39,7 @@ typedef struct {
     uint64_t topic;
 } small_message;
 
-stw_status *stw_peers_exchange_more(stw_peers *self, const void *mine, size_t size) {
+stw_status *stw_peers_exchange_large(stw_peers *self, const void *mine, size_t size) {
     if (self->broken) return stw_status_clone(self->broken);
     self->part_size = size;
     if (self->waits) ++*self->waits;
@@ -60,7 +60,7 @@ const void *stw_peers_part(const stw_peers *self, int rank) {
 stw_status *stw_peers_exchange(stw_peers *self, stw_topic topic, const void *mine, size_t size) {
     small_message message = {.topic = topic};
     memcpy(message.payload, mine, size);
-    STW_TRY(stw_peers_exchange_more(self, &message, sizeof message));
+    STW_TRY(stw_peers_exchange_large(self, &message, sizeof message));
     const small_message *all = stw_peers_part(self, 0);
     for (int rank = 1; !self->broken && rank < self->group.size; rank++)
         if (all[rank].topic != all[0].topic)
@@ -80,7 +80,7 @@ stw_status *stw_peers_any(stw_peers *self, bool *flag) {
 }
 
 static stw_status *take_text_of(stw_peers *self, int rank, char *text) {
-    STW_TRY(stw_peers_exchange_more(self, text, STW_GROUP_MESSAGE_SIZE));
+    STW_TRY(stw_peers_exchange_large(self, text, STW_GROUP_MESSAGE_SIZE));
     memcpy(text, stw_peers_part(self, rank), STW_GROUP_MESSAGE_SIZE);
     return NULL;
 }
@@ -94,7 +94,8 @@ stw_status *stw_peers_broadcast(stw_peers *self, char *text) {
 typedef struct {
     int32_t severity;
     int32_t code;
-    int32_t is_nan;
+    int64_t is_nan;
+    stw_refused_save refused_save;
 } status_summary;
 
 /* An error that ends the run wins over one that going back may cure, and that over a clean stop. */
@@ -131,8 +132,10 @@ static stw_status *adopt_worst(stw_peers *self, char *text) {
     STW_TRY(take_text_of(self, worst_rank, text));
     char origin[32] = "";
     if (worst_rank > 0) (void)snprintf(origin, sizeof origin, "rank %d: ", worst_rank);
-    return worst.is_nan ? stw_nan_error("%s%s", origin, text)
-                        : stw_status_format((stw_code)worst.code, "%s%s", origin, text);
+    if (!worst.is_nan) return stw_status_format((stw_code)worst.code, "%s%s", origin, text);
+    stw_status *status = stw_nan_error("%s%s", origin, text);
+    stw_status_set_refused_save(status, worst.refused_save);
+    return status;
 }
 
 stw_status *stw_peers_agree(stw_peers *self, stw_status *status) {
@@ -140,7 +143,7 @@ stw_status *stw_peers_agree(stw_peers *self, stw_status *status) {
     char text[STW_GROUP_MESSAGE_SIZE];
     copy_message(status, text);
     const status_summary mine = {severity(status), (int32_t)stw_status_code(status),
-                                 stw_status_is_nan(status)};
+                                 stw_status_is_nan(status), stw_status_refused_save(status)};
     stw_status_free(status);
     STW_TRY(stw_peers_exchange(self, STW_ABOUT_STATUS, &mine, sizeof mine));
     return adopt_worst(self, text);

@@ -18,9 +18,10 @@
 
 typedef struct stw_peers {
     stw_group group;
-    int on_this_host;       /* how many ranks share this one's memory, itself included */
-    _Atomic int64_t *waits; /* optional; odd while it waits for the others */
-    stw_status *broken;     /* no further exchange is possible */
+    int on_this_host; /* how many ranks share this one's memory, itself included */
+    _Atomic int64_t
+        *waits; /* optional; counts the starts and the ends of exchanges, for the watchdog */
+    stw_status *broken; /* no further exchange is possible */
     size_t part_size;
     uint64_t all[]; /* what the latest exchange gave */
 } stw_peers;
@@ -54,7 +55,7 @@ enum { STW_SMALL_MESSAGE = 56 };
  * STW_GROUP_MESSAGE_SIZE, and may only follow an exchange that has told all ranks so. */
 STW_MUST_USE stw_status *stw_peers_exchange(stw_peers *self, stw_topic topic, const void *mine,
                                             size_t size);
-STW_MUST_USE stw_status *stw_peers_exchange_more(stw_peers *self, const void *mine, size_t size);
+STW_MUST_USE stw_status *stw_peers_exchange_large(stw_peers *self, const void *mine, size_t size);
 
 /* Lends what `rank` sent in the latest exchange. */
 const void *stw_peers_part(const stw_peers *self, int rank);

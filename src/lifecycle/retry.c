@@ -5,7 +5,6 @@
 
 #include <steward/log.h>
 
-#include "base/clock.h"
 #include "base/options.h"
 #include "lifecycle/preemption.h"
 
@@ -82,12 +81,8 @@ stw_status *stw_retry_allow(stw_retry *retry, stw_status *failure, int64_t step)
 stw_status *stw_retry_pause(const stw_retry *retry) {
     const double longest_nap = 0.5;
     double left = retry->pause_secs;
-    if (retry->is_in_group) {
-        stw_sleep(left);
-        return NULL;
-    }
     do {
-        STW_TRY(stw_sleep_unless_preempted(fmin(left, longest_nap)));
+        STW_TRY(stw_peers_agree(retry->peers, stw_sleep_unless_preempted(fmin(left, longest_nap))));
         left -= longest_nap;
     } while (left > 0 && !retry->is_cancelled);
     if (!retry->is_cancelled) return NULL;

@@ -6,13 +6,15 @@
 
 #include <steward/safety.h>
 
+#include "group/peers.h"
+
 /* The errors that starting again from a checkpoint may cure. */
 #define STW_RECOVERABLE_CODES (STW_CODE_BIT(STW_ABORTED) | STW_CODE_BIT(STW_UNAVAILABLE))
 
 typedef struct stw_retry {
     stw_safety safety;
     uint32_t codes;   /* the errors worth a recovery */
-    bool is_in_group; /* so a preemption, which one rank may have alone, cuts no pause short */
+    stw_peers *peers; /* in a group, which pauses together */
     int64_t reached;  /* by the latest step that succeeded */
 
     int recoveries; /* since the run last got past `furthest_step` */

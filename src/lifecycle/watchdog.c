@@ -113,12 +113,12 @@ static void give_up(const stw_watchdog *self, watch *seen) {
     if (self->safety->on_hang) self->safety->on_hang(self->safety->user, *self->step);
 }
 
-/* Between two steps, another rank may rightly be busy with a save. */
+/* Between two steps, another rank may rightly be busy with a save or a restore. */
 static void watch_wait(const stw_watchdog *self, watch *seen, double now) {
     int64_t waits = self->waits;
     if (waits != seen->waits) seen->wait_began_at = now;
     seen->waits = waits;
-    double limit = self->safety->watchdog_secs + 4 * self->limit.save_secs;
+    double limit = self->safety->watchdog_secs + self->wait_secs;
     if (waits % 2 == 0 || self->safety->watchdog_secs == 0 || now - seen->wait_began_at < limit)
         return;
     seen->wait_began_at = STW_FOREVER;
@@ -142,6 +142,8 @@ static void watch_step(stw_watchdog *self, watch *seen, double now) {
         self->verdict = verdict;
         seen->cancelled_at = now;
         self->watched.cancel(self->watched.user);
+    } else if (self->group && !self->safety->on_hang && stw_status_code(verdict) == STW_PREEMPTED) {
+        stw_status_free(verdict); /* a slow step may yet be saved, so only a hang ends the job */
     } else {
         stw_status_warn(verdict);
         give_up(self, seen);

@@ -38,7 +38,8 @@ typedef struct stw_watchdog {
 
     /* For a rank of a group. No step is refused then, since the group decides that. */
     const stw_group *group;
-    _Atomic int64_t waits; /* odd while it waits for the other ranks */
+    _Atomic int64_t waits;    /* the starts and the ends of its exchanges, so odd during one */
+    _Atomic double wait_secs; /* that an exchange between steps may take, beyond `watchdog_secs` */
 
     stw_watched watched;
     atomic_int steps_in_flight;

@@ -14,6 +14,7 @@
 
 typedef struct {
     uint32_t options;
+    uint32_t fixed_hparams;
     uint32_t host;
 } introduction;
 
@@ -21,18 +22,25 @@ static stw_status *introduce(stw_loop *loop) {
     stw_peers *peers = loop->peers;
     char host[256] = "";
     (void)gethostname(host, sizeof host - 1); /* without a name, all count as on one host */
-    const introduction mine = {loop->options_checksum, stw_crc32c(0, host, strlen(host))};
+    const introduction mine = {loop->options_checksum, stw_hparams_checksum_fixed(&loop->hparams),
+                               stw_crc32c(0, host, strlen(host))};
     STW_TRY(stw_peers_exchange(peers, STW_ABOUT_OPTIONS, &mine, sizeof mine));
     const introduction *first = stw_peers_part(peers, 0);
     peers->on_this_host = 0;
     for (int rank = 0; rank < peers->group.size; rank++) {
         const introduction *other = stw_peers_part(peers, rank);
         peers->on_this_host += other->host == mine.host;
-        if (other->options != first->options)
+        if (other->fixed_hparams != first->fixed_hparams)
             return stw_status_format(STW_INVALID_ARGUMENT,
-                                     "ranks 0 and %d have different options for the last step, "
-                                     "saving, the best metric or safety: give all the same",
+                                     "ranks 0 and %d differ in a fixed hyperparameter, and only "
+                                     "those of rank 0 are stored: give all the same",
                                      rank);
+        if (other->options != first->options)
+            return stw_status_format(
+                STW_INVALID_ARGUMENT,
+                "ranks 0 and %d have different options for the last step, "
+                "saving, the warm start, the best metric or safety: give all the same",
+                rank);
     }
     return NULL;
 }
@@ -48,6 +56,26 @@ stw_status *stw_loop_join_group(stw_loop *loop, stw_status *status) {
 }
 
 /* ---- Restoring ---- */
+
+stw_status *stw_loop_watch_restore(stw_loop *loop) {
+    const double longest_restore_secs = 1800;
+    if (!loop->peers) return NULL;
+    loop->life.watchdog.wait_secs = longest_restore_secs;
+    return stw_peers_agree(loop->peers, stw_watchdog_start(&loop->life.watchdog, (stw_watched){0}));
+}
+
+stw_status *stw_loop_compare_warm_starts(stw_loop *loop) {
+    if (!loop->peers || !loop->has_warm_start) return NULL;
+    STW_TRY(stw_peers_exchange(loop->peers, STW_ABOUT_OPTIONS, &loop->warm_step, sizeof(int64_t)));
+    for (int rank = 1; rank < loop->peers->group.size; rank++)
+        if (memcmp(stw_peers_part(loop->peers, rank), stw_peers_part(loop->peers, 0),
+                   sizeof(int64_t)) != 0)
+            return stw_status_format(STW_FAILED_PRECONDITION,
+                                     "ranks 0 and %d took their warm starts from different steps: "
+                                     "name one checkpoint of the source",
+                                     rank);
+    return NULL;
+}
 
 typedef struct {
     stw_peers *peers;
@@ -99,21 +127,22 @@ stw_status *stw_loop_restore_together(stw_loop *loop, stw_search search, bool *o
 /* ---- Between two steps ---- */
 
 enum {
-    HAS_FAILED = 1 << 0,
-    HAS_INPUT = 1 << 1, /* it has not said that its input has ended */
-    HAS_ERROR = 1 << 2,
+    HAS_FAILED = 1 << 0, /* its step */
+    HAS_INPUT = 1 << 1,  /* it has not said that its input has ended */
+    HAS_ERROR = 1 << 2,  /* that lets the step be saved, and then ends the loop */
     HAS_LEFT = 1 << 3,
     IS_LAST_STEP = 1 << 4,
     IS_PREEMPTED = 1 << 5,
     WANTS_SAVE = 1 << 6,
     IS_WRITING = 1 << 7,
-    HAS_FAILED_WRITE = 1 << 8,
+    HAS_FAILED_WRITE = 1 << 8, /* of its part of a save */
 };
 
 typedef struct {
     uint64_t flags;
     stw_pooled loss;
     stw_pooled metric;
+    double save_secs;
 } ballot;
 
 _Static_assert(sizeof(ballot) <= STW_SMALL_MESSAGE, "it is sent as a small message");
@@ -121,7 +150,8 @@ _Static_assert(sizeof(ballot) <= STW_SMALL_MESSAGE, "it is sent as a small messa
 static uint64_t own_flags(const stw_loop *loop, const stw_status *failure) {
     const stw_checkpointer *saver = &loop->checkpointer;
     const stw_moment moment = {loop->life.step, .changes = loop->life.changes};
-    bool is_due = loop->saves && loop->directory && stw_checkpointer_is_due_here(saver, moment);
+    bool is_due =
+        loop->saves && loop->directory && stw_checkpointer_is_due_by_own_clock(saver, moment);
     return (failure ? HAS_FAILED : 0U) |
            (stw_status_code(failure) != STW_OUT_OF_RANGE ? HAS_INPUT : 0U) |
            (loop->error ? HAS_ERROR : 0U) | (loop->has_left ? HAS_LEFT : 0U) |
@@ -139,13 +169,14 @@ static void pool(stw_pooled *all, stw_pooled one) {
 
 /* Gives each flag that any rank has, and the values of the ranks that have one, in their order. */
 static stw_status *vote(stw_loop *loop, stw_topic topic, uint64_t flags, ballot *out) {
-    const ballot mine = {flags, loop->loss, loop->metric};
+    const ballot mine = {flags, loop->loss, loop->metric, loop->life.watchdog.limit.save_secs};
     loop->loss = loop->metric = (stw_pooled){0};
     *out = (ballot){0};
     STW_TRY(stw_peers_exchange(loop->peers, topic, &mine, sizeof mine));
     for (int rank = 0; rank < loop->peers->group.size; rank++) {
         const ballot *other = stw_peers_part(loop->peers, rank);
         out->flags |= other->flags;
+        out->save_secs = fmax(out->save_secs, other->save_secs);
         pool(&out->loss, other->loss);
         pool(&out->metric, other->metric);
     }
@@ -166,9 +197,14 @@ static stw_status *report_means(stw_loop *loop, const ballot *all) {
     return NULL;
 }
 
-/* Takes the group's `failure`. The ranks that did have input have changed their state. */
-static stw_status *refuse_uneven_input(stw_status *failure, const ballot *all) {
-    if (stw_status_code(failure) != STW_OUT_OF_RANGE || !(all->flags & HAS_INPUT)) return failure;
+/* Takes the group's `failure`. Where the input ends on some ranks, the others have changed their
+ * state. Where it ends on all, a metric is of the state as it stands. */
+static stw_status *judge_failure(stw_loop *loop, stw_status *failure, const ballot *all) {
+    if (stw_status_code(failure) != STW_OUT_OF_RANGE) return failure;
+    if (!(all->flags & HAS_INPUT)) {
+        stw_loop_stick(loop, report_mean(loop, loop->best_metric, all->metric));
+        return failure;
+    }
     return stw_status_first(stw_status_format(STW_FAILED_PRECONDITION,
                                               "the input ended on some ranks only (%s): have all "
                                               "agree on that before the step changes anything",
@@ -181,6 +217,7 @@ stw_status *stw_loop_end_step_together(stw_loop *loop, stw_status *failure) {
     ballot all;
     stw_status *lost = vote(loop, STW_ABOUT_STEP, own_flags(loop, failure), &all);
     if (lost) return stw_status_first(lost, failure);
+    loop->life.watchdog.wait_secs = 4 * all.save_secs;
     loop->has_left = all.flags & HAS_LEFT;
     loop->has_group_error = all.flags & HAS_ERROR;
     loop->checkpointer.may_collect = !(all.flags & IS_WRITING) || (all.flags & HAS_FAILED_WRITE);
@@ -188,7 +225,7 @@ stw_status *stw_loop_end_step_together(stw_loop *loop, stw_status *failure) {
         loop->life.group_preemption =
             stw_peers_agree(loop->peers, stw_is_preempted() ? stw_preempted_status() : NULL);
     if (all.flags & HAS_FAILED)
-        return refuse_uneven_input(stw_peers_agree(loop->peers, failure), &all);
+        return judge_failure(loop, stw_peers_agree(loop->peers, failure), &all);
 
     loop->wants_save = all.flags & WANTS_SAVE;
     if (all.flags & IS_LAST_STEP) stw_lifecycle_end(&loop->life, STW_RUN_STOPPED);

@@ -11,6 +11,12 @@
  * and returns the `status` of their set-up. */
 STW_MUST_USE stw_status *stw_loop_join_group(stw_loop *loop, stw_status *status);
 
+/* Before a restore: has the watchdog look for a rank that hangs in it. */
+STW_MUST_USE stw_status *stw_loop_watch_restore(stw_loop *loop);
+
+/* Each rank finds its warm start by itself, and the source may be a live run. */
+STW_MUST_USE stw_status *stw_loop_compare_warm_starts(stw_loop *loop);
+
 /* stw_run_directory_restore(): all ranks load the checkpoint that rank 0 tries, and fall back
  * together. */
 STW_MUST_USE stw_status *stw_loop_restore_together(stw_loop *loop, stw_search search,

@@ -62,7 +62,9 @@ static stw_status *fill_and_open(stw_loop *loop) {
 }
 
 static stw_status *load_and_start(stw_loop *loop) {
+    STW_TRY(stw_loop_watch_restore(loop));
     STW_TRY(stw_peers_agree(loop->peers, fill_and_open(loop)));
+    STW_TRY(stw_loop_compare_warm_starts(loop));
     STW_TRY(rest(loop, false));
     STW_TRY(stw_peers_agree(loop->peers, call_on_rollback(loop)));
     stw_lifecycle_check_last_step(&loop->life);
@@ -167,8 +169,8 @@ static stw_status *begin_step(stw_loop *loop) {
     STW_TRY(stw_peers_agree(peers, stw_lifecycle_begin_step(&loop->life)));
     loop->is_in_step = true;
     loop->owes_mark = loop->buffers.may_overlap;
-    stw_status *status = loop->evaluates_first ? stw_buffers_remember(&loop->buffers) : NULL;
-    if (!status) status = stw_adapter_before_step(loop->adapter);
+    if (loop->evaluates_first) stw_loop_stick(loop, stw_buffers_remember(&loop->buffers));
+    stw_status *status = stw_adapter_before_step(loop->adapter);
     if (status) return end_step(loop, status);
     loop->life.due = next_due(loop);
     return NULL;
@@ -214,9 +216,10 @@ static void leave(stw_loop *loop, stw_status *outcome) {
     stw_loop_stick(loop, finish_frozen(loop));
     loop->error = stw_peers_agree(loop->peers, loop->error);
     stw_lifecycle_move(&loop->life, STW_RELEASE);
+    loop->life.watchdog.wait_secs = STW_FOREVER; /* one rank may go on to evaluate or export */
 }
 
-/* The other ranks would only say the same. Their errors reach rank 0 too. */
+/* Otherwise each line would come once for each rank. The errors of all reach rank 0. */
 static bool mute_unless_first(const stw_loop *loop) {
     return stw_log_mute(stw_peers_rank(loop->peers) > 0);
 }

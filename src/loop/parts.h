@@ -44,6 +44,7 @@ struct stw_loop {
     bool saves;
     bool has_warm_start;
     stw_warm_start warm_start;
+    int64_t warm_step;    /* of the checkpoint that it took */
     bool is_newly_loaded; /* no step has begun since */
     bool has_first_values;
     bool has_loaded; /* once, so the buffers no longer hold the initial state */
@@ -59,7 +60,7 @@ struct stw_loop {
     stw_peers *peers; /* NULL unless it is one rank of several */
     uint32_t options_checksum;
     bool has_group_error; /* some rank had an `error` at the latest exchange */
-    bool has_left;        /* some rank has left by `break`, so none can take another step */
+    bool has_left;        /* this rank or another is in its finish, so none can take another step */
     stw_pooled loss, metric;
 
     stw_loop_output output;

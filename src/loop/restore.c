@@ -41,10 +41,9 @@ static stw_status *check_keeps_all(const stw_state *state, const stw_entries *lo
 static stw_status *load_tensors(stw_loop *loop, const stw_checkpoint *checkpoint,
                                 stw_entries *entries) {
     Stw__Note note = *checkpoint->note;
-    STW_TRY(stw_state_select_view(loop->state, loop->buffers.seat, (int)note.ranks,
+    STW_TRY(stw_state_select_view(loop->state, loop->buffers.member, (int)note.ranks,
                                   checkpoint->bundle));
-    if ((int)note.ranks != loop->buffers.seat.size)
-        note.n_collection = 0; /* they are left behind */
+    if (note.ranks > 1 || loop->peers) note.n_collection = 0; /* those are one rank's */
     STW_TRY(stw_state_prepare(loop->state, checkpoint->bundle, &note, entries));
     STW_TRY(stw_entries_load(entries, checkpoint->bundle,
                              STW_CHANGED_MODEL_CURE
@@ -98,7 +97,9 @@ static stw_status *restore_or_warm_start(stw_loop *loop, stw_loop_origin *out) {
     if (loop->has_loaded)
         return stw_status_format(STW_FAILED_PRECONDITION,
                                  "there is no checkpoint to go back to, since the loop saves none");
-    return loop->has_warm_start ? stw_warm_start_state(&loop->warm_start, loop->state) : NULL;
+    return loop->has_warm_start
+               ? stw_warm_start_state(&loop->warm_start, loop->state, &loop->warm_step)
+               : NULL;
 }
 
 void stw_loop_mend_if_damaged(stw_loop *loop) {

@@ -32,15 +32,16 @@ static stw_status *check_options(const stw_loop_options *options) {
 
 /* ---- A group ---- */
 
-/* Of those that the ranks' common decisions depend on. */
+/* Covers the options that the ranks' common decisions depend on. */
 static uint32_t checksum_options(const stw_loop_options *options, const stw_safety *safety) {
     const double numbers[] = {
         (double)options->last_step, (double)options->save_steps,
         options->save_secs,         stw_is_given(options->logdir),
         options->patience,          options->higher_is_better,
-        options->evaluates_first,   safety->max_recoveries,
-        safety->max_rollbacks,      safety->check_nan,
-        safety->save_retry_secs,
+        options->evaluates_first,   options->warm_start != NULL,
+        safety->backoff_secs,       safety->max_backoff_secs,
+        safety->max_recoveries,     safety->max_rollbacks,
+        safety->check_nan,          safety->save_retry_secs,
     };
     const char *metric = stw_is_given(options->best_metric) ? options->best_metric : "";
     return stw_crc32c(stw_crc32c(0, numbers, sizeof numbers), metric, strlen(metric));
@@ -52,7 +53,8 @@ static stw_status *set_up_group(stw_loop *loop, const stw_loop_options *options)
     if (options->hook_count > 0)
         return stw_status_format(STW_UNIMPLEMENTED, "a loop in a group can have no hooks");
     loop->options_checksum = checksum_options(options, &loop->life.safety);
-    loop->life.is_in_group = loop->retry.is_in_group = true;
+    loop->life.is_in_group = true;
+    loop->retry.peers = loop->peers;
     loop->life.watchdog.group = &loop->peers->group;
     loop->peers->waits = &loop->life.watchdog.waits;
     return NULL;
@@ -128,7 +130,7 @@ static stw_status *set_up(stw_loop *loop, const stw_loop_options *options) {
     STW_TRY(stw_state_create(&loop->state));
     loop->buffers =
         (stw_buffers){loop->state, options->marks_updates,
-                      .seat = {stw_peers_rank(loop->peers), stw_peers_size(loop->peers)}};
+                      .member = {stw_peers_rank(loop->peers), stw_peers_size(loop->peers)}};
     STW_TRY(set_up_metric(loop, options));
 
     STW_TRY(set_up_group(loop, options));

@@ -59,7 +59,8 @@ stw_status *stw_loop_take_value(void *user, const char *tag, double value, int64
         return stw_check_loss(value, step);
     bool is_logged =
         step == loop->valued_step && loop->best_metric && strcmp(tag, loop->best_metric) == 0;
-    if (!is_logged) STW_TRY(stw_loop_output_value(&loop->output, tag, value, step));
+    /* Only rank 0 can fail here, and it must still do what the others do. */
+    if (!is_logged) stw_loop_stick(loop, stw_loop_output_value(&loop->output, tag, value, step));
     if (is_of_unchanged_state(loop, tag)) return rank_unchanged(loop, value);
     if (loop->saves) stw_lifecycle_score(&loop->life, &loop->checkpointer, tag, value);
     if (loop->patience.limit > 0) stw_patience_report(&loop->patience, &loop->life, tag, value);

@@ -14,15 +14,15 @@ void stw_buffers_free(stw_buffers *self) {
 /* ---- Capturing ---- */
 
 static stw_status *list_to_copy(const stw_buffers *self, stw_entries *out) {
-    return self->seat.size > 1 ? stw_state_list_part(self->state, self->seat, out)
-                               : stw_state_list_changing(self->state, out);
+    return self->member.size > 1 ? stw_state_list_part(self->state, self->member, out)
+                                 : stw_state_list_changing(self->state, out);
 }
 
-/* A group writes them with the rest. */
+/* In a group, the frozen entries are checked here and then written like any others. */
 static stw_status *capture_frozen(const stw_buffers *self, stw_frozen *out) {
     STW_TRY(stw_state_list_frozen(self->state, out));
     STW_TRY(stw_frozen_check_devices(out));
-    if (self->seat.size <= 1) return NULL;
+    if (self->member.size <= 1) return NULL;
     STW_TRY(stw_frozen_check_host(out));
     stw_entries_free(&out->entries);
     return NULL;
@@ -57,7 +57,7 @@ stw_status *stw_buffers_capture(stw_buffers *self, size_t copy_limit, stw_captur
     STW_TRY(stw_capture_note(out, self->state));
     STW_TRY(list_to_copy(self, &out->entries));
     STW_TRY(capture_frozen(self, &out->frozen));
-    out->may_be_empty = self->state->collections.count > 0 || self->seat.size > 1;
+    out->may_be_empty = self->state->collections.count > 0 || self->member.size > 1;
     self->is_copying = false;
     const stw_tensor *const *copies;
     STW_TRY(stw_entries_snapshot(&out->entries, self->snapshot, copy_limit, self->may_overlap,

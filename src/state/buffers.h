@@ -8,8 +8,8 @@
 /* Give it a `state`, which it borrows, and leave the rest zero. */
 typedef struct stw_buffers {
     stw_state *state;
-    bool may_overlap; /* the copy may go on into the next step, until that updates the state */
-    stw_seat seat;    /* in a group of several, which captures only this rank's part */
+    bool may_overlap;      /* the copy may go on into the next step, until that updates the state */
+    stw_membership member; /* in a group of several, which captures only this rank's part */
     stw_snapshot *snapshot;
     bool is_copying; /* in that way */
     STW_ARRAY(uint32_t) checksums;

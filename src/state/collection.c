@@ -69,7 +69,7 @@ stw_status *stw_collection_prepare(stw_state_collection *self, const stw_bundle 
                                    const Stw__Note *note) {
     info_list stored = {0};
     stw_status *status = find_stored(self, bundle, &stored);
-    bool is_unknown = stored.count == 0 && !is_in_note(self, note);
+    bool is_unknown = stored.count == 0 && !self->is_stored_empty && !is_in_note(self, note);
     self->fill.is_missing = is_unknown && self->fill.init;
     /* Entries that are left as they are make the restore fail, with their names. */
     bool is_left = is_unknown && (self->fill.init || !self->starts_empty);

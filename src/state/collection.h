@@ -14,10 +14,11 @@ typedef struct stw_state_collection {
     stw_list_fn *list;
     stw_prepare_fn *prepare; /* NULL if the entries only move */
     void *user;
-    bool owns_user;    /* which is then from malloc() */
-    bool starts_cold;  /* a warm start leaves it alone */
-    bool starts_empty; /* so a checkpoint from before it was tracked loses nothing of it */
-    stw_fallback fill; /* if it is optional */
+    bool owns_user;       /* which is then from malloc() */
+    bool starts_cold;     /* a warm start leaves it alone */
+    bool starts_empty;    /* so a checkpoint from before it was tracked loses nothing of it */
+    bool is_stored_empty; /* by this rank of a group, in the checkpoint that is being restored */
+    stw_fallback fill;    /* if it is optional */
 } stw_state_collection;
 
 /* Appends the entries that it has now. */

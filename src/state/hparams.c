@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/options.h"
 #include "base/proto.h"
+#include "format/crc32c.h"
 
 /* ---- One value ---- */
 
@@ -135,6 +136,19 @@ stw_status *stw_hparams_check_fixed(const stw_hparams *self, const Stw__Note *no
                              "%sthat is fixed for a run: put it back, or use a new run directory "
                              "and warm-start from this one",
                              changes.text);
+}
+
+uint32_t stw_hparams_checksum_fixed(const stw_hparams *self) {
+    uint32_t sum = 0;
+    for (size_t i = 0; i < self->known.count; i++) {
+        const stw_hparam *value = &self->known.items[i].value;
+        if (!stw_names_contain(&self->fixed, value->name)) continue;
+        stw_line line = {""};
+        stw_line_append(&line, "%s=", value->name);
+        append_value(&line, value, true);
+        sum += stw_crc32c(0, line.text, strlen(line.text));
+    }
+    return sum;
 }
 
 static bool is_stored(const Stw__Note *note, const char *name) {

@@ -33,6 +33,9 @@ STW_MUST_USE stw_status *stw_hparams_check_fixed(const stw_hparams *self, const 
 /* Warns of each that differs from `note`. If none is given yet, keeps the stored ones. */
 STW_MUST_USE stw_status *stw_hparams_resume(stw_hparams *self, const Stw__Note *note);
 
+/* Of the names and values of those that are fixed. */
+uint32_t stw_hparams_checksum_fixed(const stw_hparams *self);
+
 /* Appends them as fields of a note. */
 STW_MUST_USE stw_status *stw_hparams_pack(const stw_hparams *self, stw_buffer *out);
 

@@ -10,6 +10,9 @@
 
 #define RANK_PREFIX "steward/rank-"
 
+/* The note is that of rank 0. So a rank records a collection with no entries as an empty tensor. */
+#define EMPTY_PREFIX "steward/empty/"
+
 stw_status *stw_state_list_shared(const stw_state *state, stw_entries *out) {
     for (size_t i = 0; i < state->tensor_count; i++)
         if (stw_state_tensor(state, i)->sharing != STW_OWN)
@@ -26,7 +29,7 @@ typedef struct {
     uint64_t at; /* where the next replica starts */
 } byte_range;
 
-/* TensorFlow puts slices of the other types together for no reader. */
+/* TensorFlow cannot reassemble the slices of some other types. */
 static bool may_cut(const stw_state_entry *replica) {
     enum { SMALLEST = 1 << 20 };
     stw_dtype type = replica->info.dtype;
@@ -66,26 +69,37 @@ static stw_status *add_share(stw_entries *out, const stw_state_entry *replica, b
 
 /* TensorFlow refuses an empty slice. A tensor with no elements at all is written whole, by rank 0.
  */
-static stw_status *add_shard(stw_entries *out, stw_state_entry shard, stw_seat seat) {
+static stw_status *add_shard(stw_entries *out, stw_state_entry shard, stw_membership member) {
     if (shard.size > 0) return stw_entries_add(out, shard);
     shard.info = stw_state_entry_whole(&shard);
     bool is_empty = false;
     for (int axis = 0; axis < shard.info.rank; axis++) is_empty |= shard.info.dims[axis] == 0;
-    return is_empty && seat.rank == 0 ? stw_entries_add(out, shard) : NULL;
+    return is_empty && member.rank == 0 ? stw_entries_add(out, shard) : NULL;
 }
 
-static stw_status *add_shared(const stw_entries *shared, stw_seat seat, stw_entries *out) {
+static stw_status *add_shared(const stw_entries *shared, stw_membership member, stw_entries *out) {
     uint64_t total = 0;
     for (size_t i = 0; i < shared->count; i++)
         if (shared->items[i].sharing == STW_REPLICA) total += shared->items[i].size;
-    uint64_t each = total / (uint64_t)seat.size + 1, from = each * (uint64_t)seat.rank;
+    uint64_t each = total / (uint64_t)member.size + 1, from = each * (uint64_t)member.rank;
     byte_range range = {from, .to = from + each};
     for (size_t i = 0; i < shared->count; i++) {
         const stw_state_entry *entry = &shared->items[i];
         STW_TRY(entry->sharing == STW_REPLICA ? add_share(out, entry, &range)
-                                              : add_shard(out, *entry, seat));
+                                              : add_shard(out, *entry, member));
     }
     return NULL;
+}
+
+static stw_status *add_collection(const stw_state_collection *collection, stw_entries *out) {
+    static const int64_t no_elements[] = {0};
+    size_t before = out->count;
+    STW_TRY(stw_collection_list(collection, out));
+    if (out->count > before) return NULL;
+    void *name;
+    STW_TRY(stw_entries_allocate(out, sizeof EMPTY_PREFIX + strlen(collection->name), &name));
+    stpcpy(stpcpy(name, EMPTY_PREFIX), collection->name);
+    return stw_entries_add(out, (stw_state_entry){.info = {name, STW_UINT8, 1, no_elements}});
 }
 
 static stw_status *add_own(const stw_state *state, int rank, stw_entries *out) {
@@ -93,7 +107,7 @@ static stw_status *add_own(const stw_state *state, int rank, stw_entries *out) {
         if (stw_state_tensor(state, i)->sharing == STW_OWN)
             STW_TRY(stw_entries_add(out, *stw_state_tensor(state, i)));
     for (size_t i = 0; i < state->collections.count; i++)
-        STW_TRY(stw_collection_list(&state->collections.items[i], out));
+        STW_TRY(add_collection(&state->collections.items[i], out));
     for (size_t i = 0; i < out->count; i++) {
         size_t size = strlen(out->items[i].info.name) + sizeof RANK_PREFIX "99999/";
         void *name;
@@ -104,11 +118,11 @@ static stw_status *add_own(const stw_state *state, int rank, stw_entries *out) {
     return NULL;
 }
 
-stw_status *stw_state_list_part(const stw_state *state, stw_seat seat, stw_entries *out) {
-    STW_TRY(add_own(state, seat.rank, out));
+stw_status *stw_state_list_part(const stw_state *state, stw_membership member, stw_entries *out) {
+    STW_TRY(add_own(state, member.rank, out));
     stw_entries shared = {0};
     stw_status *status = stw_state_list_shared(state, &shared);
-    if (!status) status = add_shared(&shared, seat, out);
+    if (!status) status = add_shared(&shared, member, out);
     stw_entries_free(&shared);
     return status;
 }
@@ -117,7 +131,7 @@ stw_status *stw_state_list_part(const stw_state *state, stw_seat seat, stw_entri
 
 typedef struct {
     const stw_state *state;
-    stw_seat seat;
+    stw_membership member;
     int stored_size;
     stw_line stranded; /* the name of state that cannot move */
 } view;
@@ -144,21 +158,36 @@ static bool may_leave_behind(const stw_state *state, const char *name) {
     return collection ? collection->fill.init != NULL : stw_state_may_drop(state, name);
 }
 
+static const char *take_own(const view *self, const char *name) {
+    if (strncmp(name, EMPTY_PREFIX, strlen(EMPTY_PREFIX)) != 0) return name;
+    stw_state_collection *collection =
+        stw_state_find_collection(self->state, name + strlen(EMPTY_PREFIX));
+    if (collection) collection->is_stored_empty = true;
+    return NULL;
+}
+
+/* Rank 0 answers for the state of ranks that are gone, and for what no rank tracks. */
 static const char *name_in_view(void *user, const char *stored) {
     view *self = user;
+    int rank = self->member.rank;
     long owner;
     const char *name = find_owner(self, stored, &owner);
-    if (!name) return stored;
-    if (self->stored_size == self->seat.size) return owner == self->seat.rank ? name : NULL;
-    if (!*self->stranded.text && !may_leave_behind(self->state, name))
+    if (!name)
+        return rank == 0 || stw_state_find(self->state, STW_IN_BUNDLE, stored) ? stored : NULL;
+    if (self->stored_size == self->member.size) return owner == rank ? take_own(self, name) : NULL;
+    bool is_ours = owner == rank || (owner >= self->member.size && rank == 0);
+    bool is_empty = strncmp(name, EMPTY_PREFIX, strlen(EMPTY_PREFIX)) == 0;
+    if (is_ours && !is_empty && !*self->stranded.text && !may_leave_behind(self->state, name))
         stw_line_append(&self->stranded, "'%s'", name);
     return NULL;
 }
 
-stw_status *stw_state_select_view(const stw_state *state, stw_seat seat, int stored_size,
+stw_status *stw_state_select_view(const stw_state *state, stw_membership member, int stored_size,
                                   stw_bundle *bundle) {
-    if (seat.size == 1 && stored_size == 1) return NULL;
-    view self = {state, seat, stored_size, {""}};
+    for (size_t i = 0; i < state->collections.count; i++)
+        state->collections.items[i].is_stored_empty = false;
+    if (member.size == 1 && stored_size == 1) return NULL;
+    view self = {state, member, stored_size, {""}};
     stw_bundle_rename(bundle, name_in_view, &self);
     if (!*self.stranded.text) return NULL;
     return stw_status_format(STW_FAILED_PRECONDITION,
@@ -166,5 +195,5 @@ stw_status *stw_state_select_view(const stw_state *state, stw_seat seat, int sto
                              "as many as before, or mark it with stw_loop_optional() to start it "
                              "anew",
                              self.stranded.text, stored_size, stored_size == 1 ? "" : "s",
-                             seat.size);
+                             member.size);
 }

@@ -9,22 +9,22 @@
 
 #include "state/state.h"
 
-typedef struct stw_seat {
+typedef struct stw_membership {
     int rank;
     int size; /* of the group */
-} stw_seat;
+} stw_membership;
 
 /* Appends the replicas and the shards, in order of name. */
 STW_MUST_USE stw_status *stw_state_list_shared(const stw_state *state, stw_entries *out);
 
 /* Appends what this rank of several writes, under the names that it is stored by. The ranks share
  * the replicas out by their bytes. */
-STW_MUST_USE stw_status *stw_state_list_part(const stw_state *state, stw_seat seat,
+STW_MUST_USE stw_status *stw_state_list_part(const stw_state *state, stw_membership member,
                                              stw_entries *out);
 
 /* Makes a bundle that `stored_size` ranks wrote look as if this rank alone had. With another size,
  * it fails for state of a single rank that is neither optional nor dropped, and hides the rest. */
-STW_MUST_USE stw_status *stw_state_select_view(const stw_state *state, stw_seat seat,
+STW_MUST_USE stw_status *stw_state_select_view(const stw_state *state, stw_membership member,
                                                int stored_size, stw_bundle *bundle);
 
 #endif

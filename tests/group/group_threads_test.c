@@ -337,6 +337,44 @@ TEST(a_metric_from_one_rank_ranks_and_stops_all) {
     assert_string_equal(checkpoints(), " 5 2*");
 }
 
+/* Takes slow steps until the ranked checkpoint is there, and then asks for two more. */
+static void wait_for_best(trainer *self) {
+    static _Thread_local int steps_since;
+    bool exists = false;
+    stw_status_free(stw_fs_exists("run/model.ckpt-2.index", &exists));
+    if (!exists) stw_sleep(0.001);
+    if (exists) stw_loop_save(self->loop);
+    if (exists && ++steps_since == 2) stw_loop_stop(self->loop);
+}
+
+static void evaluate_beside_broken_disk(trainer *self) {
+    break_disk(self);
+    if (self->step == 1) stw_loop_scalar(self->loop, "error", 1);
+    if (self->step > 1) wait_for_best(self);
+}
+
+TEST(a_ranked_save_that_fails_once_is_kept_and_the_run_goes_on) {
+    use_failing_disk(1);
+    set_up(100000, evaluate_beside_broken_disk);
+    options.best_metric = "error";
+    options.save_steps = 100000;
+    safety.save_retry_secs = 60;
+    assert_ok(run_ranks(RANKS, train));
+    assert_contains(checkpoints(), " 2* 0");
+}
+
+static void evaluate_and_end_input(trainer *self) {
+    if (self->step == 2) stw_loop_scalar(self->loop, "error", 1);
+    end_input(self);
+}
+
+TEST(a_metric_from_the_step_that_finds_no_input_counts) {
+    set_up(9, evaluate_and_end_input);
+    options.best_metric = "error";
+    assert_ok(run_ranks(RANKS, train));
+    assert_string_equal(checkpoints(), " 2* 1 0");
+}
+
 static void evaluate_on_all(trainer *self) {
     if (happens_once(self, 7)) self->own++;
     stw_loop_scalar(self->loop, "error", fabs(self->weight - 1 - self->rank));
@@ -372,7 +410,57 @@ TEST(a_metric_after_the_loop_is_the_mean_of_those_who_give_it) {
     stw_checkpoint_list_destroy(list);
 }
 
+/* ---- State that only one rank has ---- */
+
+static atomic_int inits;
+
+static stw_status *count_init(void *user, const char *name) {
+    (void)user, (void)name;
+    inits++;
+    return NULL;
+}
+
+static stw_status *train_with_more_on_rank_1(const stw_group *group) {
+    stw_loop_options mine = options;
+    mine.group = group;
+    double weight = 0, extra = 0;
+    void *lazy = NULL;
+    stw_loop *loop = stw_loop_create(&mine);
+    stw_loop_track_replica(loop, "w", STW_FLOAT64, &weight, 0, NULL);
+    if (group->rank == 1) {
+        stw_loop_track(loop, "more/extra", STW_FLOAT64, &extra, 0, NULL);
+        stw_loop_track_pointer(loop, "more/lazy", STW_FLOAT64, &lazy, 0, NULL);
+        stw_loop_optional(loop, "more/*", count_init, NULL);
+    }
+    while (stw_loop_next(loop, NULL)) weight++;
+    return stw_loop_finish(loop);
+}
+
+TEST(it_resumes_even_while_empty_and_starts_anew_on_other_ranks) {
+    set_up(1, NULL);
+    assert_ok(run_ranks(2, train_with_more_on_rank_1));
+    assert_ok(run_ranks(2, train_with_more_on_rank_1));
+    assert_int_equal(inits, 2);
+    assert_ok(run_ranks(4, train_with_more_on_rank_1));
+    assert_int_equal(inits, 4);
+}
+
 /* ---- The start ---- */
+
+static stw_status *train_with_own_seed(const stw_group *group) {
+    stw_loop_options mine = options;
+    mine.group = group;
+    stw_loop *loop = stw_loop_create(&mine);
+    stw_loop_hparams(loop, &(stw_hparam){"seed", STW_HPARAM_NUMBER, .number = group->rank}, 1);
+    stw_loop_fix_hparam(loop, "seed");
+    while (stw_loop_next(loop, NULL)) {}
+    return stw_loop_finish(loop);
+}
+
+TEST(a_fixed_hyperparameter_must_be_the_same_on_all) {
+    set_up(1, NULL);
+    assert_error(run_ranks(2, train_with_own_seed), STW_INVALID_ARGUMENT, "fixed hyperparameter");
+}
 
 static stw_loop_options odd_options;
 
@@ -380,8 +468,24 @@ static stw_status *train_with_odd_options(const stw_group *group) {
     stw_loop_options mine = group->rank == ODD_ONE ? odd_options : options;
     mine.group = group;
     stw_loop *loop = stw_loop_create(&mine);
+    double weight = 0;
+    stw_loop_track_replica(loop, "w", STW_FLOAT64, &weight, 0, NULL);
     while (!stw_loop_status(loop) && stw_loop_next(loop, NULL)) steps_taken++;
     return stw_loop_finish(loop);
+}
+
+TEST(so_must_the_step_of_a_warm_start) {
+    set_up(2, NULL);
+    assert_ok(run_ranks(1, train));
+    stw_warm_start sources[2] = {STW_WARM_START_INIT, STW_WARM_START_INIT};
+    sources[0].path = "run/model.ckpt-1";
+    sources[1].path = "run/model.ckpt-2";
+    options.logdir = "warm";
+    options.warm_start = &sources[0];
+    odd_options = options;
+    odd_options.warm_start = &sources[1];
+    assert_error(run_ranks(RANKS, train_with_odd_options), STW_FAILED_PRECONDITION,
+                 "different steps");
 }
 
 TEST(other_options_on_one_rank_fail_all_before_a_step) {
@@ -423,7 +527,12 @@ RUN_TESTS(CASE(the_ranks_write_one_checkpoint_and_one_curve_of_their_mean),
           CASE(replicas_that_differ_are_named_and_not_saved),
           CASE(a_failed_write_on_one_rank_is_tried_again_by_all), CASE(or_fails_all),
           CASE(a_metric_from_one_rank_ranks_and_stops_all),
+          CASE(a_ranked_save_that_fails_once_is_kept_and_the_run_goes_on),
+          CASE(a_metric_from_the_step_that_finds_no_input_counts),
           CASE(with_evaluates_first_all_rank_the_state_before_the_step),
           CASE(a_metric_after_the_loop_is_the_mean_of_those_who_give_it),
+          CASE(it_resumes_even_while_empty_and_starts_anew_on_other_ranks),
+          CASE(a_fixed_hyperparameter_must_be_the_same_on_all),
+          CASE(so_must_the_step_of_a_warm_start),
           CASE(other_options_on_one_rank_fail_all_before_a_step),
           CASE(a_rank_with_no_group_is_told_so_and_goes_on))
