@@ -83,6 +83,8 @@ endif()
 include(cmake/Install.cmake)
 
 if(PROJECT_IS_TOP_LEVEL)
+  # Only an example, a benchmark and the tests use MPI. MPI_EXECUTABLE_SUFFIX picks one of several.
+  find_package(MPI QUIET COMPONENTS C)
   add_subdirectory(examples)
   add_subdirectory(bench)
   include(cmake/Packages.cmake)

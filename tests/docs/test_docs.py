@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from support.mpi import header_flags
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -21,6 +22,7 @@ def compile_block(build, source, output):
     libraries = ["-lsteward_tensorflow"] if "steward/tensorflow.h" in source else []
     link = [f"-L{build}", f"-Wl,-rpath,{build}", *libraries, "-lsteward", "-lm"]
     command = ["cc", "-std=c11", "-Wall", "-Wextra", "-Werror", f"-I{ROOT}/include", "-o", output]
+    command += header_flags(build) if "steward/mpi.h" in source else []
     command += ["-xc", "-", *(link if "int main(" in source else ["-c"])]
     subprocess.run(command, input=source, text=True, check=True)
     return output

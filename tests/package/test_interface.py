@@ -4,6 +4,7 @@ import re
 
 import pytest
 from package.user import ROOT, VERSION, run
+from support.mpi import header_flags
 
 INCLUDE = ROOT / "include"
 HEADERS = {str(h.relative_to(INCLUDE)): h.read_text() for h in sorted(INCLUDE.rglob("*.h"))}
@@ -27,11 +28,12 @@ def declared(marker, texts):
 
 
 @pytest.mark.parametrize("language", LANGUAGES)
-def test_each_header_compiles_alone(language, tmp_path):
+def test_each_header_compiles_alone(build, language, tmp_path):
     for i, (header, text) in enumerate(HEADERS.items()):
         uses = [f"{struct} a_{struct} = {macro};\n" for macro, struct in init_macros(text)]
         (tmp_path / f"{i}.{language}").write_text(f"#include <{header}>\n" + "".join(uses))
-    assert run(*LANGUAGES[language], *STRICT, "-fsyntax-only", *tmp_path.iterdir()) == ""
+    flags = [*STRICT, *header_flags(build), "-fsyntax-only"]
+    assert run(*LANGUAGES[language], *flags, *tmp_path.iterdir()) == ""
 
 
 def test_cpp_links_every_init_macro_and_gets_the_defaults(build, tmp_path):
@@ -41,7 +43,8 @@ def test_cpp_links_every_init_macro_and_gets_the_defaults(build, tmp_path):
     lines.append('std::printf("%d", STW_LOOP_OPTIONS_INIT.keep); }')
     (tmp_path / "main.cpp").write_text("\n".join(lines))
     link = [f"-L{build}", f"-Wl,-rpath,{build}", "-lsteward_tensorflow", "-lsteward"]
-    run(*LANGUAGES["cpp"], *STRICT, "main.cpp", *link, "-Wl,--allow-shlib-undefined", cwd=tmp_path)
+    flags = [*STRICT, *header_flags(build)]
+    run(*LANGUAGES["cpp"], *flags, "main.cpp", *link, "-Wl,--allow-shlib-undefined", cwd=tmp_path)
     assert run(tmp_path / "a.out") == "5"
 
 
@@ -57,6 +60,11 @@ def test_the_libraries_export_only_what_is_declared(build):
     assert symbols("-D", build / "libsteward.so") == core
     assert symbols("-D", build / "libsteward_tensorflow.so") == versioned(engine, "STEWARD_0")
     assert {name[:4] for name in public | shared} == {"stw_"}
+
+
+def test_the_library_links_no_mpi(build):
+    assert "libmpi" not in run("ldd", build / "libsteward.so")
+    assert "MPI_" not in run("nm", "-D", build / "libsteward.so")
 
 
 def test_the_engine_does_not_load_with_the_core_of_another_release(build, tmp_path):
