@@ -11,6 +11,10 @@ endfunction()
 steward_example(perceptron fashion_mnist m)
 steward_example(language_model steward m)
 
+if(MPI_C_FOUND)
+  steward_example(perceptron_mpi fashion_mnist MPI::MPI_C m)
+endif()
+
 if(TARGET steward_tensorflow)
   steward_example(custom_hook steward_tensorflow fashion_mnist m)
   steward_example(train_keras_model steward_tensorflow fashion_mnist)
