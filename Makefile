@@ -18,7 +18,7 @@ ctest = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=error
 pytest = STEWARD_BUILD=$(BUILD) $(PYTHON) -m pytest -q
 
 .PHONY: all core demo test test-asan test-tsan test-repeat soak bench fuzz lint api clean
-.PHONY: install install-core package test-c test-package test-clang test-conda
+.PHONY: install install-core package test-c test-package test-clang test-conda test-mpich
 .PHONY: setup venv test-setup test-build asan-build tsan-build
 .NOTPARALLEL:
 
@@ -79,6 +79,13 @@ $(CONDA)/lib/libtensorflow.so:
 	micromamba create --yes --quiet --prefix "$(abspath $(CONDA))" --channel conda-forge \
 	  "libtensorflow=2.19=cpu*"
 
+# The tests under mpirun, with MPICH in place of Open MPI.
+test-mpich: test-setup
+	@$(PACKAGES) mpich
+	@BUILD_TARGET=mpi_programs JOBS=$(JOBS) scripts/build.sh $(BUILD)-mpich -DTENSORFLOW_ROOT= \
+	  -DSTEWARD_TESTS=ON -DMPI_EXECUTABLE_SUFFIX=.mpich
+	STEWARD_BUILD=$(BUILD)-mpich $(PYTHON) -m pytest -q tests/mpi
+
 test-asan: asan-build
 	$(call ctest,$(BUILD)-asan)
 
@@ -86,9 +93,11 @@ test-tsan: tsan-build
 	$(call ctest,$(BUILD)-tsan)
 
 KILLS ?= 1000
+INTERRUPTIONS ?= 200
 soak: test-build
 	TF_CPP_MIN_LOG_LEVEL=3 STEWARD_KILLS=$(KILLS) $(BUILD)/tests/soak_tf_test
 	STEWARD_KILLS=$(KILLS) $(BUILD)/tests/chaos_test
+	STEWARD_INTERRUPTIONS=$(INTERRUPTIONS) $(pytest) tests/mpi/test_interruptions.py
 
 # Runs each threaded test REPEAT times in a row, under both sanitizers.
 test-repeat: tsan-build asan-build
@@ -127,6 +136,7 @@ test-setup: setup venv
 	@$(PACKAGES) demo test package
 
 test-build: test-setup
+	@$(PACKAGES) mpi
 	$(call build,$(BUILD),$(with_tensorflow) -DSTEWARD_TESTS=ON)
 
 asan-build: test-setup

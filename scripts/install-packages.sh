@@ -10,6 +10,7 @@ declare -A groups=(
     [demo]="dataset-fashion-mnist"
     [test]="git iproute2 util-linux shellcheck libcmocka-dev"
     [mpi]="openmpi-bin libopenmpi-dev"
+    [mpich]="mpich libmpich-dev"
     [package]="dpkg-dev file"
     [clang]="clang"
     [fuzz]="clang libclang-rt-dev"

@@ -2,6 +2,7 @@
 #   */NAME_test.c       a cmocka test of the core
 #   */NAME_tf_test.c    one that needs TensorFlow
 #   programs/NAME.c     a program that pytest runs; NAME_tf.c needs TensorFlow
+#   mpi/NAME.c          one that it runs under mpirun
 #   fixtures/NAME.py    writes models into the folder that it is given, for fixture("NAME/...")
 #   fuzz/NAME_fuzz.c    a libFuzzer target
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
@@ -71,3 +72,17 @@ foreach(source ${sources})
     endif()
   endif()
 endforeach()
+
+# Without MPI these are left out, and their tests fail.
+if(MPI_C_FOUND)
+  add_custom_target(mpi_programs)
+  add_dependencies(mpi_programs perceptron_mpi steward_command)
+  file(GLOB sources CONFIGURE_DEPENDS mpi/*.c)
+  foreach(source ${sources})
+    cmake_path(GET source STEM name)
+    add_executable(${name} ${source})
+    target_compile_definitions(${name} PRIVATE _GNU_SOURCE)
+    target_link_libraries(${name} PRIVATE steward MPI::MPI_C)
+    add_dependencies(mpi_programs ${name})
+  endforeach()
+endif()
