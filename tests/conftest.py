@@ -1,9 +1,11 @@
 import os
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+from cluster.tasks import Namespace
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
@@ -23,3 +25,20 @@ def classifier(tmp_path_factory):
     command = [sys.executable, ROOT / "examples/export_classifier.py", model]
     subprocess.run(command, env={**os.environ, "PYTHONPATH": str(ROOT / "python")}, check=True)
     return model
+
+
+@pytest.fixture
+def namespace():
+    with closing(Namespace()) as made:
+        yield made
+
+
+@pytest.fixture
+def linked(namespace):
+    """Two namespaces, 192.0.2.1 and 192.0.2.2, with a cable between them and to nothing else."""
+    with closing(Namespace(beside=namespace)) as other:
+        namespace.ip(f"link add cable type veth peer name cable netns {other.holder.pid}")
+        for host, end in enumerate((namespace, other), 1):
+            end.ip(f"address add 192.0.2.{host}/24 dev cable")
+            end.ip("link set cable up")
+        yield namespace, other

@@ -68,14 +68,16 @@ class Job:
     def began(self):
         """Waits for the ranks, and gives their process ids and the step that all start from."""
         self.wait_for(lambda: len(self.lines("began")) == self.size)
-        self.hold_processes()
         pids, steps = zip(*self.lines("began"), strict=True)
+        self.hold_processes(*pids)  # those on another host do not descend from the launcher
         assert len(set(steps)) == 1, self.log
         return pids, steps[0]
 
-    def hold_processes(self):
+    def hold_processes(self, *ranks):
         """A descriptor still means the same process once that is an orphan, or has ended."""
-        for pid in family(self.launcher.pid) if self.launcher.poll() is None else []:
+        if self.launcher.poll() is not None:
+            return
+        for pid in [*family(self.launcher.pid), *ranks]:
             with suppress(ProcessLookupError):
                 self.handles[pid] = self.handles.get(pid) or os.pidfd_open(pid)
 

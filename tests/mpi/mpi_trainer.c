@@ -3,6 +3,7 @@
  * Usage: mpi_trainer RUN_DIRECTORY LAST_STEP [WORD...]
  *   own          Each rank has a generator. Without it the result is the same on any number.
  *   rare-saves   Saves every 10 steps, and not by the clock.
+ *   time-limit   The time is up after one step.
  *   alone        Each process trains by itself, in a group of one,
  *   no-group     or with this too, in none.
  *   freeze-step  The last rank stops itself in step 15, under a watchdog,
@@ -103,6 +104,7 @@ int main(int argc, char **argv) {
 
     stw_safety safety = STW_SAFETY_INIT;
     if (has("freeze-step") || has("freeze-save")) safety.watchdog_secs = 1;
+    if (has("time-limit")) safety.time_limit_secs = 0.001;
     stw_loop_options options = STW_LOOP_OPTIONS_INIT;
     options.logdir = argv[1];
     options.last_step = strtoll(argv[2], NULL, 10);
