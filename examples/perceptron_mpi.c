@@ -4,6 +4,7 @@
  *
  * Usage: mpirun -n RANKS perceptron_mpi RUN_DIRECTORY */
 #include <math.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -204,6 +205,7 @@ int main(int argc, char **argv) {
     }
     /* Steward has threads of its own, which never call MPI. */
     MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &(int){0});
+    (void)signal(SIGUSR1, SIG_DFL); /* MPICH takes it, and Steward leaves a handler alone */
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
 

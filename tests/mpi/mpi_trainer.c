@@ -35,9 +35,14 @@ static bool has(const char *word) {
     return false;
 }
 
+static void freeze(void) {
+    dprintf(STDOUT_FILENO, "freezing\n");
+    (void)raise(SIGSTOP);
+}
+
 /* The library calls this in place of the C library's. */
 __attribute__((visibility("default"))) int fsync(int fd) {
-    if (freezes_in_sync) (void)raise(SIGSTOP);
+    if (freezes_in_sync) freeze();
     return (int)syscall(SYS_fsync, fd);
 }
 
@@ -85,7 +90,7 @@ static int64_t take_steps(stw_loop *loop) {
     for (int64_t step; stw_loop_next(loop, &step); done = step + 1) {
         if (done < 0) dprintf(STDOUT_FILENO, "began %d %d %ld\n", rank, getpid(), (long)step);
         if (step == FREEZING_STEP && rank == ranks - 1) {
-            if (has("freeze-step")) (void)raise(SIGSTOP);
+            if (has("freeze-step")) freeze();
             freezes_in_sync = has("freeze-save");
         }
         stw_loop_loss(loop, train(step));
@@ -97,6 +102,7 @@ int main(int argc, char **argv) {
     if (argc < 3) return 2;
     words = argv + 3;
     MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &(int){0});
+    (void)signal(SIGUSR1, SIG_DFL);
     stw_group group;
     comm = has("alone") ? MPI_COMM_SELF : MPI_COMM_WORLD;
     stw_mpi_group_init(&group, comm);

@@ -8,11 +8,12 @@ from support.kills import saved_step
     ids=["in a step", "in a background save", "in the last save"],
 )
 def test_a_frozen_rank_ends_the_job_with_an_error(mpi, tmp_path, word, last_step):
-    job = mpi.train(3, tmp_path / "run", last_step, "rare-saves", word)
-    job.began()
-    assert job.wait() not in (0, 75), job.log
-    assert "ends the job, since a rank hangs" in job.log
-    job.close()
+    for _ in range(10):  # on a busy machine the watchdog may end a launch before the freeze
+        job = mpi.train(3, tmp_path / "run", last_step, "rare-saves", word)
+        assert job.wait() not in (0, 75), job.log
+        if "freezing" in job.log:
+            break
+    assert "freezing" in job.log and "ends the job, since a rank hangs" in job.log
     assert saved_step(tmp_path / "run") <= 10
     mpi.assert_as_uninterrupted(2, tmp_path / "run", 30, "rare-saves")
 
