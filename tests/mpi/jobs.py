@@ -20,6 +20,7 @@ OPEN_MPI = {
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
     "OMPI_MCA_hwloc_base_binding_policy": "none",
     "OMPI_MCA_mpi_yield_when_idle": "1",
+    "OMPI_MCA_odls_base_sigkill_timeout": "0",  # or each failure takes two seconds
     "OMPI_MCA_pml": "ob1",
     "OMPI_MCA_btl": "self,vader",
     "OMPI_MCA_btl_vader_single_copy_mechanism": "none",  # containers forbid the others
@@ -104,7 +105,7 @@ class Job:
 
 class Mpi:
     def __init__(self, build, network, scratch):
-        self.build, self.network, self.scratch, self.jobs = build, network, scratch, []
+        self.build, self.inside, self.scratch, self.jobs = build, network.inside, scratch, []
         self.mpirun = setting(build, "MPIEXEC_EXECUTABLE")
         self.is_mpich = "HYDRA" in subprocess.check_output([self.mpirun, "--version"], text=True)
         # A killed job leaves its files behind.
@@ -113,7 +114,7 @@ class Mpi:
         self.flags = []
 
     def start(self, size, *command):
-        command = [*self.network.inside, *command]
+        command = [*self.inside, *command]
         log = self.scratch / f"job-{len(self.jobs)}.log"
         self.jobs.append(Job(command, size, log, env=self.environment, cwd=self.scratch))
         return self.jobs[-1]

@@ -42,6 +42,8 @@ def test_interruptions_change_nothing(mpi, tmp_path, seed):
     chance, logdir, saved = random.Random(seed), tmp_path / "run", 0
     words = ["own"] if seed % 2 else []
     size = chance.randint(2, 8)
+    if seed % 4 == 3:  # the usual pause, in which the ranks that outlive a kill get SIGTERM
+        mpi.environment["OMPI_MCA_odls_base_sigkill_timeout"] = "1"
     for event in chance.sample(EVENTS, len(EVENTS)):
         saved = interrupt(mpi.train(size, logdir, FOREVER, *words), logdir, saved, event, chance)
         size = size if words else chance.randint(2, 8)

@@ -2,12 +2,12 @@
 
 import os
 import re
-import shlex
 import signal
 import subprocess
 from pathlib import Path
 
 import pytest
+from cluster.tasks import wait_for
 from mpi.jobs import FOREVER
 from support.kills import saved_step
 
@@ -67,12 +67,13 @@ def test_a_process_with_no_group_is_warned_and_trains(mpi, tmp_path):
 
 def spread_over(mpi, other, tmp_path):
     """Puts half of four ranks on the other host, which a stand-in for ssh enters."""
-    enter = shlex.join(["nsenter", f"--target={other.holder.pid}", "--net", "unshare", "--uts"])
+    enter = f"nsenter --target={other.holder.pid} --net unshare --uts"
     shell = write_script(tmp_path / "remote", f'shift; exec {enter} sh -c "hostname other; $*"')
     hosts = "192.0.2.1:2,192.0.2.2:2"
     if mpi.is_mpich:
         mpi.flags = ["-hosts", hosts, "-launcher", "rsh", "-launcher-exec", shell]
-        mpi.environment |= {"UCX_TLS": "self,tcp", "HYDRA_IFACE": "cable"}
+        # Only its launcher uses the cable, since over TCP MPICH 4.0 may hang in MPI_Finalize().
+        mpi.environment |= {"HYDRA_IFACE": "cable"}
     else:
         mpi.flags = ["--host", hosts, "--mca", "plm_rsh_agent", shell]
         mpi.environment |= {"OMPI_MCA_btl": "self,vader,tcp"}
@@ -80,6 +81,7 @@ def spread_over(mpi, other, tmp_path):
 
 def test_a_job_on_two_hosts_stops_and_resumes_as_one(mpi, linked, tmp_path):
     logdir = tmp_path / "run"
+    wait_for(lambda: all("state UP" in end.run("ip", "link", "show", "cable") for end in linked))
     spread_over(mpi, linked[1], tmp_path)
     for number in (signal.SIGKILL, signal.SIGTERM):
         job = mpi.train(4, logdir, FOREVER, "own")
