@@ -19,7 +19,7 @@ pytest = STEWARD_BUILD=$(BUILD) $(PYTHON) -m pytest -q
 
 .PHONY: all core demo test test-asan test-tsan test-repeat soak bench fuzz lint api clean
 .PHONY: install install-core package test-c test-package test-clang test-conda test-mpich
-.PHONY: setup venv test-setup test-build asan-build tsan-build
+.PHONY: setup venv test-setup bench-setup test-build asan-build tsan-build
 .NOTPARALLEL:
 
 all: setup
@@ -105,8 +105,7 @@ test-repeat: tsan-build asan-build
 	$(call ctest,$(BUILD)-asan) -L threaded --repeat until-fail:$(REPEAT)
 
 # About 35 minutes, 12 GiB of memory and 15 GiB of disk. BENCH picks groups, as in BENCH=steps.
-bench: all venv
-	@$(PACKAGES) demo
+bench: bench-setup all venv
 	$(PYTHON) bench/run.py $(BUILD) $(BENCH)
 
 # FUZZ_SECONDS and FUZZ_TARGETS are described in the script.
@@ -134,6 +133,9 @@ venv:
 
 test-setup: setup venv
 	@$(PACKAGES) demo test package
+
+bench-setup:
+	@$(PACKAGES) demo test mpi
 
 test-build: test-setup
 	@$(PACKAGES) mpi

@@ -45,6 +45,15 @@ class Bench:
     def session(self, job: str, argument: object, into: Samples | None = None) -> Samples:
         return self.run(self.build / "bench/bench_session", job, argument, into=into)
 
+    def ranks(self, count: int, job: str, argument: object) -> Samples:
+        """Open MPI listens on every interface, so it gets a network with only loopback."""
+        alone = ["unshare", "-rn", "sh", "-c", 'PATH=$PATH:/sbin ip link set lo up && "$@"', "sh"]
+        mpirun = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
+        mpirun += ["--mca", "pml", "ob1", "--mca", "btl", "self,vader"]
+        return self.run(
+            *alone, *mpirun, "-n", count, self.build / "bench/bench_ranks", job, argument
+        )
+
     def peer(self, job: str, *arguments: object, into: Samples | None = None) -> Samples:
         return self.run(sys.executable, ROOT / "bench/peers.py", job, *arguments, into=into)
 
@@ -137,6 +146,15 @@ def frozen(bench: Bench) -> None:
     row("Of that, the wait", ours["held"], beside, plain["held"])
 
 
+def ranks(bench: Bench) -> None:
+    ours = bench.ranks(2, "steps", 10)
+    row("Between two steps, 2 ranks", ours["between"], "the step", ours["step"], 0.01)
+    one = bench.ranks(1, "saves", 64)["written_mib"]
+    for count in (2, 8):
+        written = bench.ranks(count, "saves", 64)["written_mib"]
+        row(f"Written for 128 MiB by {count} ranks", written, "by one", one, 1.01, "MiB")
+
+
 def whole_run(bench: Bench) -> None:
     bench.peer("export_weights", 256)
     for name, program, job, most in [
@@ -187,7 +205,7 @@ def growth(bench: Bench) -> None:
 
 
 def main() -> None:
-    order = [steps, saves, marks, frozen, whole_run, keras, growth]
+    order = [steps, saves, marks, frozen, ranks, whole_run, keras, growth]
     groups = {group.__name__: group for group in order}
     build, wanted = Path(sys.argv[1]).resolve(), sys.argv[2:] or list(groups)
     if unknown := set(wanted) - set(groups):
