@@ -18,8 +18,8 @@ typedef struct stw_group {
      * An error ends the loop, with no further call. */
     stw_status *(*all_gather)(void *user, const void *mine, void *all, size_t size);
 
-    /* Optional. Ends the whole job if a rank hangs, unless `on_hang` is set in the safety options.
-     * It is called on the watchdog's thread. */
+    /* Optional. Ends the whole job after a hang of `watchdog_secs`, unless `on_hang` is set in the
+     * safety options. It is called on the watchdog's thread. */
     void (*on_hang)(void *user, int64_t step);
 
     void *user; /* borrowed until the loop is finished */

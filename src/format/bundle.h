@@ -79,6 +79,10 @@ bool stw_bundle_has_frozen(const stw_bundle *bundle, const stw_tensor_info *info
 
 /* ---- Contents ---- */
 
+/* Tells most bundles apart without reading them: by their checksums, or for safetensors by the
+ * start of each tensor. */
+STW_MUST_USE stw_status *stw_bundle_fingerprint(const stw_bundle *bundle, uint32_t *out);
+
 /* Whether a floating-point entry holds a NaN; false for other types. Verifies what it reads, in
  * little memory. */
 STW_MUST_USE stw_status *stw_bundle_has_nan(const stw_bundle *bundle, const char *name, bool *out);

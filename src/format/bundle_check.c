@@ -1,6 +1,7 @@
 /* Questions about a bundle's contents that need no more memory than a chunk or two. */
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/dtype.h"
 #include "base/tensor.h"
@@ -149,5 +150,19 @@ stw_status *stw_bundle_entry_checksum(const stw_bundle *bundle, const char *name
     *out = stw_crc32c(entry->info.dtype, entry->dims, (size_t)entry->info.rank * sizeof(int64_t));
     for (size_t i = 0; i < stw_entry_part_count(entry); i++)
         *out = stw_crc32c(*out, &stw_entry_part(entry, i)->proto->crc32c, sizeof(uint32_t));
+    return NULL;
+}
+
+stw_status *stw_bundle_fingerprint(const stw_bundle *bundle, uint32_t *out) {
+    *out = 0;
+    for (size_t i = 0; i < bundle->entries.count; i++) {
+        const stw_entry *entry = bundle->entries.items[i];
+        char start[4096];
+        size_t size = entry->safetensors_type ? MIN(sizeof start, (size_t)entry->proto->size) : 0;
+        if (size > 0) STW_TRY(stw_entry_read(entry, 0, start, size));
+        *out = stw_crc32c(*out, entry->key.data, entry->key.size);
+        *out = size > 0 ? stw_crc32c(*out, start, size)
+                        : stw_crc32c(*out, &entry->proto->crc32c, sizeof(uint32_t));
+    }
     return NULL;
 }

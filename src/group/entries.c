@@ -107,7 +107,7 @@ static stw_status *check_cover(stw_peers *peers, const stw_entries *entries) {
     if (!*faults.text) return NULL;
     return stw_status_format(STW_INVALID_ARGUMENT,
                              "the shards of %s leave a gap or overlap: each element must be in the "
-                             "shard of just one of the %d ranks",
+                             "shard of just one rank, in a group of %d",
                              faults.text, stw_peers_size(peers));
 }
 

@@ -75,6 +75,7 @@ typedef struct {
     int64_t waits;
     double wait_began_at;
     bool has_told_of_wait;
+    bool has_told_of_grace;
     bool has_given_up;
     char step[32]; /* as in "step 7" */
 } watch;
@@ -143,7 +144,10 @@ static void watch_step(stw_watchdog *self, watch *seen, double now) {
         seen->cancelled_at = now;
         self->watched.cancel(self->watched.user);
     } else if (self->group && !self->safety->on_hang && stw_status_code(verdict) == STW_PREEMPTED) {
-        stw_status_free(verdict); /* a slow step may yet be saved, so only a hang ends the job */
+        /* A slow step may yet be saved, so only a hang ends the job. */
+        if (!seen->has_told_of_grace) stw_log(STW_LOG_WARNING, "%s", stw_status_message(verdict));
+        seen->has_told_of_grace = true;
+        stw_status_free(verdict);
     } else {
         stw_status_warn(verdict);
         give_up(self, seen);

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include <steward/log.h>
+
 #include "format/crc32c.h"
 #include "group/entries.h"
 #include "lifecycle/preemption.h"
@@ -45,8 +47,16 @@ static stw_status *introduce(stw_loop *loop) {
     return NULL;
 }
 
+/* Another rank may rightly take long to load its data, or its state. */
+static stw_status *watch_slow_waits(stw_loop *loop) {
+    const double longest_start_secs = 1800;
+    if (!loop->peers) return NULL;
+    loop->life.watchdog.wait_secs = longest_start_secs;
+    return stw_watchdog_start(&loop->life.watchdog, (stw_watched){0});
+}
+
 stw_status *stw_loop_join_group(stw_loop *loop, stw_status *status) {
-    STW_TRY(stw_peers_agree(loop->peers, status));
+    STW_TRY(stw_peers_agree(loop->peers, status ? status : watch_slow_waits(loop)));
     if (loop->peers) STW_TRY(introduce(loop));
     STW_TRY(stw_group_check_layout(loop->peers, loop->state));
     if (!loop->peers || !*loop->logdir.text) return NULL;
@@ -58,22 +68,21 @@ stw_status *stw_loop_join_group(stw_loop *loop, stw_status *status) {
 /* ---- Restoring ---- */
 
 stw_status *stw_loop_watch_restore(stw_loop *loop) {
-    const double longest_restore_secs = 1800;
-    if (!loop->peers) return NULL;
-    loop->life.watchdog.wait_secs = longest_restore_secs;
-    return stw_peers_agree(loop->peers, stw_watchdog_start(&loop->life.watchdog, (stw_watched){0}));
+    return stw_peers_agree(loop->peers, watch_slow_waits(loop));
 }
 
 stw_status *stw_loop_compare_warm_starts(stw_loop *loop) {
     if (!loop->peers || !loop->has_warm_start) return NULL;
-    STW_TRY(stw_peers_exchange(loop->peers, STW_ABOUT_OPTIONS, &loop->warm_step, sizeof(int64_t)));
+    STW_TRY(stw_peers_exchange(loop->peers, STW_ABOUT_OPTIONS, &loop->warm_fingerprint,
+                               sizeof(uint32_t)));
     for (int rank = 1; rank < loop->peers->group.size; rank++)
         if (memcmp(stw_peers_part(loop->peers, rank), stw_peers_part(loop->peers, 0),
-                   sizeof(int64_t)) != 0)
-            return stw_status_format(STW_FAILED_PRECONDITION,
-                                     "ranks 0 and %d took their warm starts from different steps: "
-                                     "name one checkpoint of the source",
-                                     rank);
+                   sizeof(uint32_t)) != 0)
+            return stw_status_format(
+                STW_FAILED_PRECONDITION,
+                "ranks 0 and %d found different weights for their warm starts: give all the same "
+                "files, and of a live run name one checkpoint",
+                rank);
     return NULL;
 }
 
@@ -87,7 +96,9 @@ static stw_status *lead_load(void *user, const stw_checkpoint *checkpoint) {
     char name[STW_GROUP_MESSAGE_SIZE] = "";
     (void)snprintf(name, sizeof name, "%s", stw_path_base(checkpoint->prefix.text));
     STW_TRY(stw_peers_broadcast(self->peers, name));
-    return stw_peers_agree(self->peers, self->search.load(self->search.user, checkpoint));
+    STW_TRY(stw_peers_agree(self->peers, self->search.load(self->search.user, checkpoint)));
+    stw_log(STW_LOG_INFO, "restored %s", checkpoint->prefix.text);
+    return NULL;
 }
 
 static stw_status *load_named(const stw_loop *loop, stw_search search, const char *name) {

@@ -44,8 +44,8 @@ struct stw_loop {
     bool saves;
     bool has_warm_start;
     stw_warm_start warm_start;
-    int64_t warm_step;    /* of the checkpoint that it took */
-    bool is_newly_loaded; /* no step has begun since */
+    uint32_t warm_fingerprint; /* of the checkpoint that it took */
+    bool is_newly_loaded;      /* no step has begun since */
     bool has_first_values;
     bool has_loaded; /* once, so the buffers no longer hold the initial state */
 

@@ -78,7 +78,7 @@ static stw_status *resume(void *user, const stw_checkpoint *checkpoint) {
     self->origin->step = checkpoint->step > 0 ? checkpoint->step : 0;
     self->origin->has_value = checkpoint->note->has_value;
     self->origin->ending = checkpoint->ending;
-    stw_log(STW_LOG_INFO, "restored %s", checkpoint->prefix.text);
+    if (!loop->peers) stw_log(STW_LOG_INFO, "restored %s", checkpoint->prefix.text);
     return loop->has_loaded ? NULL : stw_hparams_resume(&loop->hparams, checkpoint->note);
 }
 
@@ -98,7 +98,7 @@ static stw_status *restore_or_warm_start(stw_loop *loop, stw_loop_origin *out) {
         return stw_status_format(STW_FAILED_PRECONDITION,
                                  "there is no checkpoint to go back to, since the loop saves none");
     return loop->has_warm_start
-               ? stw_warm_start_state(&loop->warm_start, loop->state, &loop->warm_step)
+               ? stw_warm_start_state(&loop->warm_start, loop->state, &loop->warm_fingerprint)
                : NULL;
 }
 

@@ -12,7 +12,7 @@ typedef struct {
     const stw_entries *entries;
     stw_state *state; /* NULL if the entries are only a part of it */
     stw_map by_name;
-    int64_t step;
+    uint32_t fingerprint;
 } target;
 
 static const char *name_at(void *user, size_t index, const char **out_key) {
@@ -58,7 +58,7 @@ static void tell_state(const target *self, const stw_warm_start *list, const stw
 
 static stw_status *load(void *user, const stw_checkpoint *checkpoint, const stw_warm_start *list) {
     target *self = user;
-    self->step = checkpoint->step;
+    STW_TRY(stw_bundle_fingerprint(checkpoint->bundle, &self->fingerprint));
     stw_entries chosen = {0};
     stw_status *status = choose(self, list, &chosen);
     if (!status) status = verify(&chosen, checkpoint->bundle);
@@ -71,28 +71,28 @@ static stw_status *load(void *user, const stw_checkpoint *checkpoint, const stw_
 }
 
 static stw_status *apply(const stw_warm_start *options, const stw_entries *entries,
-                         stw_state *state, int64_t *out_step) {
+                         stw_state *state, uint32_t *out_fingerprint) {
     target self = {entries, .state = state};
     stw_status *status = stw_entries_index(entries, &self.by_name);
     if (!status)
         status = stw_warm_start_apply(options, (stw_warm_target){name_at, load, NULL, &self});
     stw_map_free(&self.by_name);
-    *out_step = self.step;
+    *out_fingerprint = self.fingerprint;
     return status;
 }
 
 stw_status *stw_warm_start_state(const stw_warm_start *options, stw_state *state,
-                                 int64_t *out_step) {
+                                 uint32_t *out_fingerprint) {
     stw_entries entries = {0};
     stw_status *status = stw_state_list(state, NULL, NULL, 0, &entries);
     for (size_t i = 0; !status && i < state->collections.count; i++)
         if (!state->collections.items[i].starts_cold)
             status = stw_collection_list(&state->collections.items[i], &entries);
-    if (!status) status = apply(options, &entries, state, out_step);
+    if (!status) status = apply(options, &entries, state, out_fingerprint);
     stw_entries_free(&entries);
     return status;
 }
 
 stw_status *stw_warm_start_entries(const stw_warm_start *options, const stw_entries *entries) {
-    return apply(options, entries, NULL, &(int64_t){0});
+    return apply(options, entries, NULL, &(uint32_t){0});
 }

@@ -6,9 +6,10 @@
 
 #include "state/state.h"
 
-/* It takes the entries that exist now, in their present shapes. `out_step` is the source's. */
+/* It takes the entries that exist now, in their present shapes. The fingerprint is of the source.
+ */
 STW_MUST_USE stw_status *stw_warm_start_state(const stw_warm_start *options, stw_state *state,
-                                              int64_t *out_step);
+                                              uint32_t *out_fingerprint);
 
 /* The same for these entries alone, whichever others the options name. */
 STW_MUST_USE stw_status *stw_warm_start_entries(const stw_warm_start *options,

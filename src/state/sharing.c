@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "base/log.h"
+#include "base/path.h"
 #include "format/bundle.h"
 
 #define RANK_PREFIX "steward/rank-"
@@ -166,6 +167,11 @@ static const char *take_own(const view *self, const char *name) {
     return NULL;
 }
 
+static bool is_replica(const stw_state *state, const char *name) {
+    const stw_tracked *tracked = stw_state_find(state, STW_IN_BUNDLE, name);
+    return tracked && tracked->entry.sharing == STW_REPLICA;
+}
+
 /* Rank 0 answers for the state of ranks that are gone, and for what no rank tracks. */
 static const char *name_in_view(void *user, const char *stored) {
     view *self = user;
@@ -174,11 +180,33 @@ static const char *name_in_view(void *user, const char *stored) {
     const char *name = find_owner(self, stored, &owner);
     if (!name)
         return rank == 0 || stw_state_find(self->state, STW_IN_BUNDLE, stored) ? stored : NULL;
+    if (is_replica(self->state, name)) return owner == 0 ? name : NULL;
     if (self->stored_size == self->member.size) return owner == rank ? take_own(self, name) : NULL;
     bool is_ours = owner == rank || (owner >= self->member.size && rank == 0);
-    bool is_empty = strncmp(name, EMPTY_PREFIX, strlen(EMPTY_PREFIX)) == 0;
-    if (is_ours && !is_empty && !*self->stranded.text && !may_leave_behind(self->state, name))
-        stw_line_append(&self->stranded, "'%s'", name);
+    if (!is_ours || strncmp(name, EMPTY_PREFIX, strlen(EMPTY_PREFIX)) == 0) return NULL;
+    if (!may_leave_behind(self->state, name)) {
+        if (!*self->stranded.text) stw_line_append(&self->stranded, "'%s'", name);
+    } else if (owner == 0) {
+        stw_log(STW_LOG_WARNING, "'%s' is each rank's own, so its stored values are left behind",
+                name);
+    }
+    return NULL;
+}
+
+/* What was stored as each rank's own may become a replica, if the ranks' copies are equal. */
+static stw_status *check_copies(const stw_bundle *bundle, const char *name, int stored_size) {
+    for (uint32_t rank = 0, first = 0, checksum; rank < (uint32_t)stored_size; rank++) {
+        stw_path stored;
+        STW_TRY(stw_path_format(&stored, RANK_PREFIX "%u/%s", rank, name));
+        if (rank == 0 && !stw_bundle_find(bundle, stored.text)) return NULL;
+        STW_TRY(stw_bundle_entry_checksum(bundle, stored.text, &checksum));
+        if (rank == 0) first = checksum;
+        if (checksum != first)
+            return stw_status_format(STW_FAILED_PRECONDITION,
+                                     "'%s' cannot be a replica, since ranks 0 and %u stored "
+                                     "different values as their own",
+                                     name, rank);
+    }
     return NULL;
 }
 
@@ -187,13 +215,18 @@ stw_status *stw_state_select_view(const stw_state *state, stw_membership member,
     for (size_t i = 0; i < state->collections.count; i++)
         state->collections.items[i].is_stored_empty = false;
     if (member.size == 1 && stored_size == 1) return NULL;
+    for (size_t i = 0; stored_size > 1 && i < state->tensor_count; i++) {
+        const stw_state_entry *entry = stw_state_tensor(state, i);
+        if (entry->sharing == STW_REPLICA)
+            STW_TRY(check_copies(bundle, entry->info.name, stored_size));
+    }
     view self = {state, member, stored_size, {""}};
     stw_bundle_rename(bundle, name_in_view, &self);
     if (!*self.stranded.text) return NULL;
-    return stw_status_format(STW_FAILED_PRECONDITION,
-                             "%s is each rank's own, so it cannot go from %d rank%s to %d. Launch "
-                             "as many as before, or mark it with stw_loop_optional() to start it "
-                             "anew",
-                             self.stranded.text, stored_size, stored_size == 1 ? "" : "s",
-                             member.size);
+    return stw_status_format(
+        STW_FAILED_PRECONDITION,
+        "%s is each rank's own, so it cannot go from %d rank%s to %d. If it is equal on all ranks, "
+        "as weights are, track it with stw_loop_track_replica(). Otherwise launch as many ranks as "
+        "before, or give its values up with stw_loop_optional()",
+        self.stranded.text, stored_size, stored_size == 1 ? "" : "s", member.size);
 }

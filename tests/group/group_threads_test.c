@@ -157,6 +157,7 @@ TEST(a_damaged_or_missing_shard_makes_all_fall_back) {
     assert_ok(run_ranks(RANKS, train));
     assert_int_equal(steps_taken, 3 * RANKS);
     assert_int_equal(logged("falling back"), 2);
+    assert_int_equal(logged("restored"), 1);
 }
 
 /* ---- Stopping ---- */
@@ -172,6 +173,20 @@ TEST(a_preemption_stops_all_at_one_step) {
     assert_string_equal(checkpoints(), " 3 0");
     assert_ok(run_ranks(RANKS, train));
     assert_int_equal(steps_taken, 9 * RANKS);
+}
+
+static void outlast_grace(trainer *self) {
+    preempt(self);
+    for (double end = stw_now() + 30; self->step == 2 && stw_now() < end; stw_sleep(0.001))
+        if (logged("did not end within")) return;
+}
+
+TEST(a_step_that_outlasts_the_grace_period_is_warned_of_and_saved) {
+    set_up(9, outlast_grace);
+    options.stop_grace_secs = 0;
+    assert_error(run_ranks(RANKS, train), STW_PREEMPTED, "");
+    assert_true(logged("did not end within") > 0);
+    assert_true(saved_number(3, "w") == 3);
 }
 
 static void stop_and_break(trainer *self) {
@@ -412,6 +427,33 @@ TEST(a_metric_after_the_loop_is_the_mean_of_those_who_give_it) {
 
 /* ---- State that only one rank has ---- */
 
+static stw_status *train_with_own_as_replica(const stw_group *group) {
+    stw_loop_options mine = options;
+    mine.group = group;
+    double own = 0;
+    stw_loop *loop = stw_loop_create(&mine);
+    stw_loop_drop(loop, "w");
+    stw_loop_track_replica(loop, "own", STW_FLOAT64, &own, 0, NULL);
+    while (stw_loop_next(loop, NULL)) own++;
+    return stw_loop_finish(loop);
+}
+
+static void make_own_equal(trainer *self) {
+    self->own = 7;
+}
+
+TEST(it_becomes_a_replica_only_if_its_copies_are_equal) {
+    set_up(1, NULL);
+    assert_ok(run_ranks(RANKS, train));
+    assert_error(run_ranks(2, train), STW_FAILED_PRECONDITION, "stw_loop_track_replica()");
+    assert_error(run_ranks(2, train_with_own_as_replica), STW_FAILED_PRECONDITION, "ranks 0 and 1");
+    set_up(2, make_own_equal);
+    assert_ok(run_ranks(RANKS, train));
+    options.last_step = 3;
+    assert_ok(run_ranks(2, train_with_own_as_replica));
+    assert_true(saved_number(3, "own") == 8);
+}
+
 static atomic_int inits;
 
 static stw_status *count_init(void *user, const char *name) {
@@ -474,7 +516,7 @@ static stw_status *train_with_odd_options(const stw_group *group) {
     return stw_loop_finish(loop);
 }
 
-TEST(so_must_the_step_of_a_warm_start) {
+TEST(so_must_the_source_of_a_warm_start) {
     set_up(2, NULL);
     assert_ok(run_ranks(1, train));
     stw_warm_start sources[2] = {STW_WARM_START_INIT, STW_WARM_START_INIT};
@@ -485,7 +527,17 @@ TEST(so_must_the_step_of_a_warm_start) {
     odd_options = options;
     odd_options.warm_start = &sources[1];
     assert_error(run_ranks(RANKS, train_with_odd_options), STW_FAILED_PRECONDITION,
-                 "different steps");
+                 "different weights");
+
+    for (int i = 0; i < 2; i++) {
+        stw_bundle *bundle;
+        assert_ok(stw_bundle_open(sources[i].path, &bundle));
+        sources[i].path = text("%d.safetensors", i);
+        assert_ok(stw_safetensors_export(sources[i].path, bundle, NULL));
+        stw_bundle_close(bundle);
+    }
+    assert_error(run_ranks(RANKS, train_with_odd_options), STW_FAILED_PRECONDITION,
+                 "different weights");
 }
 
 TEST(other_options_on_one_rank_fail_all_before_a_step) {
@@ -514,25 +566,25 @@ TEST(a_rank_with_no_group_is_told_so_and_goes_on) {
     assert_int_equal(unsetenv("PMI_SIZE"), 0);
 }
 
-RUN_TESTS(CASE(the_ranks_write_one_checkpoint_and_one_curve_of_their_mean),
-          CASE(a_checkpoint_does_not_wait_for_the_next_step_to_end),
-          CASE(one_rank_may_ask_for_a_save), CASE(the_clock_saves_all_ranks_at_one_step),
-          CASE(a_quiet_step_takes_one_exchange),
-          CASE(a_damaged_or_missing_shard_makes_all_fall_back),
-          CASE(a_preemption_stops_all_at_one_step), CASE(a_stop_on_one_rank_finishes_the_run),
-          CASE(a_bare_break_fails_all), CASE(none_goes_back_once_a_rank_has_left),
-          CASE(an_error_on_one_rank_lets_all_save_that_step),
-          CASE(the_input_must_end_on_all_ranks_at_once), CASE(all_go_back_after_a_failure_on_one),
-          CASE(or_after_its_nan_loss), CASE(or_after_nan_in_its_state),
-          CASE(replicas_that_differ_are_named_and_not_saved),
-          CASE(a_failed_write_on_one_rank_is_tried_again_by_all), CASE(or_fails_all),
-          CASE(a_metric_from_one_rank_ranks_and_stops_all),
-          CASE(a_ranked_save_that_fails_once_is_kept_and_the_run_goes_on),
-          CASE(a_metric_from_the_step_that_finds_no_input_counts),
-          CASE(with_evaluates_first_all_rank_the_state_before_the_step),
-          CASE(a_metric_after_the_loop_is_the_mean_of_those_who_give_it),
-          CASE(it_resumes_even_while_empty_and_starts_anew_on_other_ranks),
-          CASE(a_fixed_hyperparameter_must_be_the_same_on_all),
-          CASE(so_must_the_step_of_a_warm_start),
-          CASE(other_options_on_one_rank_fail_all_before_a_step),
-          CASE(a_rank_with_no_group_is_told_so_and_goes_on))
+RUN_TESTS(
+    CASE(the_ranks_write_one_checkpoint_and_one_curve_of_their_mean),
+    CASE(a_checkpoint_does_not_wait_for_the_next_step_to_end), CASE(one_rank_may_ask_for_a_save),
+    CASE(the_clock_saves_all_ranks_at_one_step), CASE(a_quiet_step_takes_one_exchange),
+    CASE(a_damaged_or_missing_shard_makes_all_fall_back), CASE(a_preemption_stops_all_at_one_step),
+    CASE(a_step_that_outlasts_the_grace_period_is_warned_of_and_saved),
+    CASE(a_stop_on_one_rank_finishes_the_run), CASE(a_bare_break_fails_all),
+    CASE(none_goes_back_once_a_rank_has_left), CASE(an_error_on_one_rank_lets_all_save_that_step),
+    CASE(the_input_must_end_on_all_ranks_at_once), CASE(all_go_back_after_a_failure_on_one),
+    CASE(or_after_its_nan_loss), CASE(or_after_nan_in_its_state),
+    CASE(replicas_that_differ_are_named_and_not_saved),
+    CASE(a_failed_write_on_one_rank_is_tried_again_by_all), CASE(or_fails_all),
+    CASE(a_metric_from_one_rank_ranks_and_stops_all),
+    CASE(a_ranked_save_that_fails_once_is_kept_and_the_run_goes_on),
+    CASE(a_metric_from_the_step_that_finds_no_input_counts),
+    CASE(with_evaluates_first_all_rank_the_state_before_the_step),
+    CASE(a_metric_after_the_loop_is_the_mean_of_those_who_give_it),
+    CASE(it_becomes_a_replica_only_if_its_copies_are_equal),
+    CASE(it_resumes_even_while_empty_and_starts_anew_on_other_ranks),
+    CASE(a_fixed_hyperparameter_must_be_the_same_on_all), CASE(so_must_the_source_of_a_warm_start),
+    CASE(other_options_on_one_rank_fail_all_before_a_step),
+    CASE(a_rank_with_no_group_is_told_so_and_goes_on))

@@ -166,6 +166,7 @@ TEST(state_of_one_rank_moves_only_if_it_is_optional) {
     is_own_optional = true;
     assert_ok(one_more_step(2, 1, 1));
     assert_true(saved_number(3, "steward/rank-0/own") == 2);
+    assert_int_equal(logged("its stored values are left behind"), 1);
     assert_ok(one_more_step(2, 1, 1));
     assert_true(saved_number(4, "steward/rank-1/own") == 3);
     has_own = is_own_optional = false;
