@@ -1,4 +1,5 @@
 import shutil
+
 import numpy as np
 import pytest
 import tensorflow as tf
