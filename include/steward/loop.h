@@ -122,9 +122,18 @@ STW_API void stw_loop_track_resizable(stw_loop *loop, const char *name, stw_dtyp
                                       void **data, size_t *count, size_t *capacity);
 
 /* The same for all entries whose names start with `prefix`, which may come, go, move and change
- * their shapes. `prepare` may be NULL if they only move. `user` is borrowed until the finish. */
+ * their shapes. `prepare` may be NULL if they only move. `user` is borrowed until the finish. A
+ * buffer with that prefix may be tracked by itself afterwards, and is then no part of them. */
 STW_API void stw_loop_track_collection(stw_loop *loop, const char *prefix, stw_list_fn *list,
                                        stw_prepare_fn *prepare, void *user);
+
+/* The same for a collection that lists replicas, shards or portable entries. */
+STW_API void stw_loop_track_shared_collection(stw_loop *loop, const char *prefix, stw_list_fn *list,
+                                              stw_prepare_fn *prepare, void *user);
+
+/* For the length of a `prepare` callback, lends the checkpoint that is being restored, in which
+ * this rank's own entries have their plain names. Otherwise NULL. */
+STW_API const stw_bundle *stw_loop_stored(const stw_loop *loop);
 
 /* Gives the tracked state called `name`, which it borrows, its first value. */
 typedef stw_status *stw_init_fn(void *user, const char *name);

@@ -97,6 +97,7 @@ typedef struct stw_warm_start {
     const char *const *exclude; /* [exclude_count] */
     size_t exclude_count;
     const char *strip_prefix;
+    const char *add_prefix; /* then put before their names, which are matched as they are */
 } stw_warm_start;
 
 #define STW_WARM_START_INIT STW_INIT_EMPTY(stw_warm_start)

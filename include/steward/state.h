@@ -2,7 +2,7 @@
 #ifndef STEWARD_STATE_H
 #define STEWARD_STATE_H
 
-#include <steward/tensor.h>
+#include <steward/bundle.h>
 
 STW_BEGIN_DECLS
 
@@ -12,10 +12,34 @@ STW_BEGIN_DECLS
 typedef struct stw_listing stw_listing;
 
 /* Adds the row-major array at `data`, which must stay there until the call on the loop that led to
- * the callback has returned. The name and the shape are copied. */
+ * the callback has returned. The name and the shape are copied. An entry with an empty name is
+ * stored under the prefix, less a final slash. */
 STW_API STW_MUST_USE stw_status *stw_listing_add(stw_listing *listing, const char *name,
                                                  stw_dtype dtype, void *data, int rank,
                                                  const int64_t *dims);
+
+/* The same for the entries of a shared collection that are not just a rank's own. The first two
+ * are as stw_loop_track_replica() and stw_loop_track_shard(). A portable entry may differ among the
+ * ranks, as batch norm's statistics do. On another number of ranks, all get that of rank 0. */
+STW_API STW_MUST_USE stw_status *stw_listing_add_replica(stw_listing *listing, const char *name,
+                                                         stw_dtype dtype, void *data, int rank,
+                                                         const int64_t *dims);
+STW_API STW_MUST_USE stw_status *stw_listing_add_shard(stw_listing *listing, const char *name,
+                                                       stw_dtype dtype, void *data, int rank,
+                                                       const int64_t *whole_dims,
+                                                       const int64_t *offsets, const int64_t *dims);
+STW_API STW_MUST_USE stw_status *stw_listing_add_portable(stw_listing *listing, const char *name,
+                                                          stw_dtype dtype, void *data, int rank,
+                                                          const int64_t *dims);
+
+typedef enum stw_purpose {
+    STW_TO_READ = 0,       /* as for a save */
+    STW_TO_RESTORE = 1,    /* after `prepare` */
+    STW_TO_WARM_START = 2, /* it fills those of the entries that its source has */
+} stw_purpose;
+
+/* What the entries are listed for, which matters to a collection that lists copies. */
+STW_API stw_purpose stw_listing_purpose(const stw_listing *listing);
 
 /* Adds each entry that the collection has now, and changes nothing. */
 typedef stw_status *stw_list_fn(void *user, stw_listing *listing);
@@ -48,6 +72,14 @@ typedef enum stw_load_choice {
 STW_API STW_MUST_USE stw_status *stw_load(const char *path, stw_load_choice choice,
                                           const stw_load_target *targets, size_t count,
                                           int64_t *out_step);
+
+/* `bundle` is lent for the call. `step` is -1 if it is unknown. */
+typedef stw_status *stw_read_fn(void *user, const stw_bundle *bundle, int64_t step);
+
+/* As stw_load(), for a caller that does not know the tensors. If `read` passes on the error of a
+ * damaged checkpoint, it may be called again with another. Thread-safe. */
+STW_API STW_MUST_USE stw_status *stw_load_with(const char *path, stw_load_choice choice,
+                                               stw_read_fn *read, void *user);
 
 STW_END_DECLS
 

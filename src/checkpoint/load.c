@@ -49,25 +49,23 @@ stw_status *stw_load_from_path(const char *path, stw_load_fn *load, void *user) 
                              "file in Python, before the export");
 }
 
-/* ---- Into a program's buffers ---- */
+/* ---- For a program ---- */
 
 typedef struct {
-    stw_entries entries;
-    int64_t step;
+    stw_read_fn *read;
+    void *user;
 } loader;
 
-static stw_status *load_entries(void *user, const stw_checkpoint *checkpoint) {
-    loader *self = user;
-    self->step = checkpoint->step;
-    return stw_entries_load(&self->entries, checkpoint->bundle,
-                            "`steward inspect` lists its tensors");
+static stw_status *call_reader(void *user, const stw_checkpoint *checkpoint) {
+    const loader *self = user;
+    return self->read(self->user, checkpoint->bundle, checkpoint->step);
 }
 
 /* Even if it is damaged: the second best is not what was asked for. */
 static stw_status *load_first_ranked(const stw_checkpoint_list *list, loader *self) {
     const stw_checkpoint_info *info;
     for (size_t i = 0; (info = stw_checkpoint_list_at(list, i)); i++)
-        if (info->best_rank == 1) return load_single(info->prefix, load_entries, self);
+        if (info->best_rank == 1) return load_single(info->prefix, call_reader, self);
     return stw_status_format(STW_NOT_FOUND, "it has no best checkpoint: either the run has "
                                             "reported no value of a `best_metric`, or that "
                                             "checkpoint has been deleted");
@@ -86,6 +84,37 @@ static stw_status *load_best(const char *run, loader *self) {
     }
 }
 
+static stw_status *load_chosen(const char *path, stw_load_choice choice, loader *self) {
+    if (choice == STW_LOAD_BEST) return load_best(path, self);
+    stw_path run, prefix;
+    STW_TRY(stw_check_mode_find(&path, "/" STW_STATE_FILE, &run));
+    STW_TRY(stw_check_mode_find(&path, ".index", &prefix));
+    return stw_load_from_path(path, call_reader, self);
+}
+
+static stw_status *name_source(stw_status *status, const char *path) {
+    return stw_status_annotate(status, "cannot load '%s'", path ? path : "");
+}
+
+stw_status *stw_load_with(const char *path, stw_load_choice choice, stw_read_fn *read, void *user) {
+    return name_source(read ? load_chosen(path, choice, &(loader){read, user})
+                            : stw_status_format(STW_INVALID_ARGUMENT, "`read` is NULL"),
+                       path);
+}
+
+/* ---- Into a program's buffers ---- */
+
+typedef struct {
+    stw_entries entries;
+    int64_t step;
+} filler;
+
+static stw_status *fill(void *user, const stw_bundle *bundle, int64_t step) {
+    filler *self = user;
+    self->step = step;
+    return stw_entries_load(&self->entries, bundle, "`steward inspect` lists its tensors");
+}
+
 static stw_status *list_targets(const stw_load_target *targets, size_t count, stw_entries *out) {
     for (size_t i = 0; i < count; i++) {
         if (!targets || !stw_is_given(targets[i].name))
@@ -99,20 +128,12 @@ static stw_status *list_targets(const stw_load_target *targets, size_t count, st
     return NULL;
 }
 
-static stw_status *load_chosen(const char *path, stw_load_choice choice, loader *self) {
-    if (choice == STW_LOAD_BEST) return load_best(path, self);
-    stw_path run, prefix;
-    STW_TRY(stw_check_mode_find(&path, "/" STW_STATE_FILE, &run));
-    STW_TRY(stw_check_mode_find(&path, ".index", &prefix));
-    return stw_load_from_path(path, load_entries, self);
-}
-
 stw_status *stw_load(const char *path, stw_load_choice choice, const stw_load_target *targets,
                      size_t count, int64_t *out_step) {
-    loader self = {0};
-    stw_status *status = list_targets(targets, count, &self.entries);
-    if (!status) status = load_chosen(path, choice, &self);
+    filler self = {0};
+    stw_status *status = name_source(list_targets(targets, count, &self.entries), path);
+    if (!status) status = stw_load_with(path, choice, fill, &self);
     stw_entries_free(&self.entries);
     if (out_step) *out_step = status ? -1 : self.step;
-    return stw_status_annotate(status, "cannot load '%s'", path ? path : "");
+    return status;
 }

@@ -49,13 +49,30 @@ static stw_status *find_offer(const stw_selection *offers, bool is_safetensors, 
     return NULL;
 }
 
-static stw_status *match_variables(const stw_warm_target *target, const stw_bundle *source,
+/* Names one prefix that would make a variable match, as a whole part of its name. */
+static stw_status *refuse_unmatched(const stw_warm_target *target, const stw_selection *offers) {
+    const char *key;
+    for (size_t i = 0; target->variable(target->user, i, &key); i++)
+        for (const char *end = key; end && (end = strpbrk(end, "/."));)
+            if (stw_selection_find(offers, ++end))
+                return stw_status_format(STW_NOT_FOUND,
+                                         "it has none of the model's variables. Its '%s' would "
+                                         "match with '%.*s' as the `add_prefix`",
+                                         end, (int)(end - key), key);
+    return stw_status_format(STW_NOT_FOUND,
+                             "it has none of the model's variables: give their names in it as "
+                             "keys, or a prefix to strip from its names");
+}
+
+static stw_status *match_variables(const warm_start *self, const stw_bundle *source,
                                    const stw_selection *offers, matches *out) {
-    const char *name, *key;
-    for (size_t i = 0; (name = target->variable(target->user, i, &key)); i++) {
+    const char *prefix = self->options.add_prefix ? self->options.add_prefix : "", *name, *key;
+    for (size_t i = 0; (name = self->target.variable(self->target.user, i, &key)); i++) {
         if (!key || stw_is_learning_rate(name)) continue;
-        const stw_tensor_info *offer;
-        STW_TRY(find_offer(offers, stw_bundle_is_safetensors(source), key, &offer));
+        const stw_tensor_info *offer = NULL;
+        if (strncmp(key, prefix, strlen(prefix)) == 0)
+            STW_TRY(find_offer(offers, stw_bundle_is_safetensors(source), key + strlen(prefix),
+                               &offer));
         if (!offer) {
             stw_log(STW_LOG_WARNING, "the warm start has no '%s', so '%s' starts cold", key, name);
             continue;
@@ -63,10 +80,7 @@ static stw_status *match_variables(const stw_warm_target *target, const stw_bund
         STW_TRY(stw_names_add(&out->variables, name));
         STW_TRY(stw_names_add(&out->keys, offer->name));
     }
-    if (out->variables.count > 0) return NULL;
-    return stw_status_format(STW_NOT_FOUND,
-                             "it has none of the model's variables: give their names in it as "
-                             "keys, or a prefix to strip from its names");
+    return out->variables.count > 0 ? NULL : refuse_unmatched(&self->target, offers);
 }
 
 static bool names_layers(const stw_warm_start *options) {
@@ -81,7 +95,7 @@ static stw_status *load_by_keys(const warm_start *self, const stw_checkpoint *ch
     matches found = {0};
     stw_status *status = stw_selection_add_bundle(&offers, checkpoint->bundle);
     if (!status) status = stw_selection_filter(&offers, STW_NAME_FILTER(&self->options));
-    if (!status) status = match_variables(&self->target, checkpoint->bundle, &offers, &found);
+    if (!status) status = match_variables(self, checkpoint->bundle, &offers, &found);
     const stw_warm_start all = {.variables = (const char *const *)found.variables.items,
                                 .keys = (const char *const *)found.keys.items,
                                 .variable_count = found.variables.count};
@@ -96,7 +110,7 @@ static stw_status *load_variables(void *user, const stw_checkpoint *checkpoint) 
     const warm_start *self = user;
     if (self->options.variables) return load_list(self, &self->options, checkpoint);
     bool is_done = false;
-    if (self->target.load_by_layers)
+    if (self->target.load_by_layers && !stw_is_given(self->options.add_prefix))
         STW_TRY(
             self->target.load_by_layers(self->target.user, checkpoint, &self->options, &is_done));
     return is_done ? NULL : load_by_keys(self, checkpoint);
@@ -110,10 +124,11 @@ stw_status *stw_warm_start_apply(const stw_warm_start *options, stw_warm_target 
         return stw_status_format(STW_INVALID_ARGUMENT,
                                  "a warm start takes `variables` or layers to `skip` and `rename`, "
                                  "not both");
-    if (self.options.variables && stw_name_filter_is_given(STW_NAME_FILTER(&self.options)))
+    if (self.options.variables && (stw_name_filter_is_given(STW_NAME_FILTER(&self.options)) ||
+                                   stw_is_given(self.options.add_prefix)))
         return stw_status_format(
             STW_INVALID_ARGUMENT,
-            "a warm start takes `variables`, or patterns and a prefix to strip, not both");
+            "a warm start takes `variables`, or patterns and a prefix to strip or add, not both");
     return stw_status_annotate(stw_load_from_path(self.options.path, load_variables, &self),
                                "cannot warm-start from '%s'", self.options.path);
 }

@@ -4,6 +4,7 @@
 
 #include <steward/log.h>
 
+#include "format/python_names.h"
 #include "format/safetensors.h"
 #include "tensorflow/keras/identity.h"
 
@@ -29,13 +30,21 @@ static stw_status *select_weights(stw_keras_identity *keras, bool is_final, stw_
     return NULL;
 }
 
+static stw_status *select_tensors(const stw_bundle *bundle, stw_selection *out) {
+    const stw_tensor_info *info;
+    for (size_t i = 0; (info = stw_bundle_entry(bundle, i)); i++)
+        if (!stw_is_python_bookkeeping(info->name))
+            STW_TRY(stw_selection_add(out, info->name, info));
+    return NULL;
+}
+
 static stw_status *export_bundle(const stw_safetensors_job *job, const stw_bundle *bundle) {
     stw_keras_identity keras = {0};
     stw_selection selection = {0};
     stw_status *status = job->keeps_keys ? NULL : stw_keras_identity_read(bundle, &keras);
     if (!status)
         status = keras.is_described ? select_weights(&keras, job->is_final, &selection)
-                                    : stw_selection_add_bundle(&selection, bundle);
+                                    : select_tensors(bundle, &selection);
     if (!status)
         status = stw_safetensors_export_selection(job->to, bundle, &selection, &job->options);
     free(selection.items);

@@ -111,12 +111,19 @@ static stw_status *check_cover(stw_peers *peers, const stw_entries *entries) {
                              faults.text, stw_peers_size(peers));
 }
 
+static stw_status *check_layout(stw_peers *peers, const stw_entries *shared) {
+    if (peers) STW_TRY(stw_peers_agree(peers, compare_descriptions(peers, shared)));
+    return check_cover(peers, shared);
+}
+
 stw_status *stw_group_check_layout(stw_peers *peers, const stw_state *state) {
-    stw_entries entries = {0};
-    stw_status *status = stw_peers_agree(peers, stw_state_list_shared(state, &entries));
-    if (!status && peers) status = stw_peers_agree(peers, compare_descriptions(peers, &entries));
-    if (!status) status = check_cover(peers, &entries);
-    stw_entries_free(&entries);
+    stw_entries all = {0}, shared = {0};
+    stw_status *status = stw_state_list(state, NULL, NULL, 0, &all);
+    if (!status) status = stw_entries_list_shared(&all, &shared);
+    status = stw_peers_agree(peers, status);
+    if (!status) status = check_layout(peers, &shared);
+    stw_entries_free(&all);
+    stw_entries_free(&shared);
     return status;
 }
 
@@ -136,17 +143,26 @@ static bool judge_replica(const stw_state_entry *entry, const stw_peers *peers, 
     return other != 0;
 }
 
-stw_status *stw_group_check_replicas(stw_peers *peers, const stw_state *state) {
-    if (!peers) return NULL;
-    stw_entries entries = {0};
+static stw_status *check_replicas(stw_peers *peers, const stw_entries *shared) {
     stw_line faults = {""};
-    stw_status *status = stw_peers_agree(peers, stw_state_list_shared(state, &entries));
-    if (!status)
-        status = run_check(peers, &entries, (check){replica_checksum, judge_replica}, &faults);
-    stw_entries_free(&entries);
-    if (status || !*faults.text) return status;
+    if (peers) STW_TRY(run_check(peers, shared, (check){replica_checksum, judge_replica}, &faults));
+    if (!*faults.text) return NULL;
     return stw_status_format(STW_FAILED_PRECONDITION,
                              "replicas differ: %s. Give them the same start and the same updates, "
                              "or track them as each rank's own with stw_loop_track()",
                              faults.text);
+}
+
+/* ---- A save ---- */
+
+stw_status *stw_group_check_save(stw_peers *peers, const stw_entries *all) {
+    stw_entries shared = {0};
+    stw_status *status = stw_peers_agree(peers, stw_entries_list_shared(all, &shared));
+    bool may_have_changed = false;
+    for (size_t i = 0; i < shared.count; i++) may_have_changed |= shared.items[i].may_move;
+    if (!status) status = stw_peers_any(peers, &may_have_changed);
+    if (!status && may_have_changed) status = check_layout(peers, &shared);
+    if (!status) status = check_replicas(peers, &shared);
+    stw_entries_free(&shared);
+    return status;
 }

@@ -6,10 +6,11 @@
 #include "state/state.h"
 
 /* All ranks must have the same names, types and whole shapes, and the shards must cover each
- * tensor once. */
+ * tensor once. This is for the buffers that stay in one place, before the first restore. */
 STW_MUST_USE stw_status *stw_group_check_layout(stw_peers *peers, const stw_state *state);
 
-/* Compares the checksums of the replicas. */
-STW_MUST_USE stw_status *stw_group_check_replicas(stw_peers *peers, const stw_state *state);
+/* The same for `all` that this rank has for a save, if some may have changed their layout. It also
+ * compares the checksums of the replicas. */
+STW_MUST_USE stw_status *stw_group_check_save(stw_peers *peers, const stw_entries *all);
 
 #endif

@@ -46,6 +46,7 @@ struct stw_loop {
     stw_warm_start warm_start;
     uint32_t warm_fingerprint; /* of the checkpoint that it took */
     bool is_newly_loaded;      /* no step has begun since */
+    const stw_bundle *stored;  /* while the collections prepare for it */
     bool has_first_values;
     bool has_loaded; /* once, so the buffers no longer hold the initial state */
 

@@ -8,6 +8,7 @@
 #include "state/frozen.h"
 #include "state/optional.h"
 #include "state/restore.h"
+#include "state/view.h"
 
 #define HOW_TO_DROP "stw_loop_drop()"
 
@@ -44,7 +45,10 @@ static stw_status *load_tensors(stw_loop *loop, const stw_checkpoint *checkpoint
     STW_TRY(stw_state_select_view(loop->state, loop->buffers.member, (int)note.ranks,
                                   checkpoint->bundle));
     if (note.ranks > 1 || loop->peers) note.n_collection = 0; /* those are one rank's */
-    STW_TRY(stw_state_prepare(loop->state, checkpoint->bundle, &note, entries));
+    loop->stored = checkpoint->bundle;
+    stw_status *status = stw_state_prepare(loop->state, checkpoint->bundle, &note, entries);
+    loop->stored = NULL;
+    STW_TRY(status);
     STW_TRY(stw_entries_load(entries, checkpoint->bundle,
                              STW_CHANGED_MODEL_CURE
                              ". To add state to a run, mark it with stw_loop_optional()"));

@@ -72,7 +72,8 @@ static stw_status *note_group_size(const stw_peers *peers, stw_buffer *out) {
 static stw_status *capture(void *user, int64_t step, size_t copy_limit, stw_capture *out) {
     (void)step;
     stw_loop *loop = user;
-    STW_TRY(stw_group_check_replicas(loop->peers, loop->state));
+    STW_TRY(stw_peers_agree(loop->peers, stw_buffers_list(&loop->buffers, &out->entries)));
+    STW_TRY(stw_group_check_save(loop->peers, &out->entries));
     STW_TRY(stw_buffers_capture(&loop->buffers, copy_limit, out));
     loop->checkpointer.size = stw_entries_size(&out->entries); /* collections grow and shrink */
     STW_TRY(note_group_size(loop->peers, &out->note));

@@ -89,12 +89,27 @@ void stw_loop_track_resizable(stw_loop *loop, const char *name, stw_dtype dtype,
                      stw_resizable_collection(dtype, data, count, capacity, &made));
 }
 
+static void track_prefix(stw_loop *loop, const char *prefix, stw_state_collection collection) {
+    if (!is_in_time(loop, "track", prefix)) return;
+    collection.is_prefix = true;
+    track_collection(loop, prefix, &collection,
+                     collection.list ? NULL
+                                     : stw_status_format(STW_INVALID_ARGUMENT, "`list` is NULL"));
+}
+
 void stw_loop_track_collection(stw_loop *loop, const char *prefix, stw_list_fn *list,
                                stw_prepare_fn *prepare, void *user) {
-    if (!is_in_time(loop, "track", prefix)) return;
-    track_collection(loop, prefix,
-                     &(stw_state_collection){.is_prefix = true, list, prepare, .user = user},
-                     list ? NULL : stw_status_format(STW_INVALID_ARGUMENT, "`list` is NULL"));
+    track_prefix(loop, prefix, (stw_state_collection){.list = list, prepare, .user = user});
+}
+
+void stw_loop_track_shared_collection(stw_loop *loop, const char *prefix, stw_list_fn *list,
+                                      stw_prepare_fn *prepare, void *user) {
+    track_prefix(loop, prefix,
+                 (stw_state_collection){.is_shared = true, list, prepare, .user = user});
+}
+
+const stw_bundle *stw_loop_stored(const stw_loop *loop) {
+    return loop ? loop->stored : NULL;
 }
 
 /* ---- About tracked state ---- */

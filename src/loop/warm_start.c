@@ -87,7 +87,7 @@ stw_status *stw_warm_start_state(const stw_warm_start *options, stw_state *state
     stw_status *status = stw_state_list(state, NULL, NULL, 0, &entries);
     for (size_t i = 0; !status && i < state->collections.count; i++)
         if (!state->collections.items[i].starts_cold)
-            status = stw_collection_list(&state->collections.items[i], &entries);
+            status = stw_collection_list(&state->collections.items[i], STW_TO_WARM_START, &entries);
     if (!status) status = apply(options, &entries, state, out_fingerprint);
     stw_entries_free(&entries);
     return status;

@@ -13,9 +13,18 @@ void stw_buffers_free(stw_buffers *self) {
 
 /* ---- Capturing ---- */
 
-static stw_status *list_to_copy(const stw_buffers *self, stw_entries *out) {
-    return self->member.size > 1 ? stw_state_list_part(self->state, self->member, out)
+stw_status *stw_buffers_list(const stw_buffers *self, stw_entries *out) {
+    return self->member.size > 1 ? stw_state_list_all(self->state, out)
                                  : stw_state_list_changing(self->state, out);
+}
+
+static stw_status *keep_part(const stw_buffers *self, stw_entries *listed) {
+    return self->member.size > 1 ? stw_entries_keep_part(listed, self->member) : NULL;
+}
+
+static stw_status *list_to_copy(const stw_buffers *self, stw_entries *out) {
+    STW_TRY(stw_buffers_list(self, out));
+    return keep_part(self, out);
 }
 
 /* In a group, the frozen entries are checked here and then written like any others. */
@@ -55,7 +64,7 @@ static stw_status *await_copy(void *snapshot) {
 stw_status *stw_buffers_capture(stw_buffers *self, size_t copy_limit, stw_capture *out) {
     if (!self->snapshot) STW_TRY(stw_snapshot_create(&self->snapshot));
     STW_TRY(stw_capture_note(out, self->state));
-    STW_TRY(list_to_copy(self, &out->entries));
+    STW_TRY(keep_part(self, &out->entries));
     STW_TRY(capture_frozen(self, &out->frozen));
     out->may_be_empty = self->state->collections.count > 0 || self->member.size > 1;
     self->is_copying = false;
@@ -100,7 +109,7 @@ static uint32_t checksum(const stw_state *state, size_t index, const char **out_
         &state->collections.items[index - state->tracked.count];
     *out_name = collection->name;
     stw_entries entries = {0};
-    stw_status_free(stw_collection_list(collection, &entries));
+    stw_status_free(stw_collection_list(collection, STW_TO_READ, &entries));
     uint32_t crc = 0;
     for (size_t i = 0; i < entries.count; i++) crc = add_sample(crc, &entries.items[i]);
     stw_entries_free(&entries);

@@ -25,7 +25,10 @@ STW_MUST_USE stw_status *stw_buffers_measure(const stw_buffers *self, size_t *ou
 /* Readies the memory for a copy that is some time off. */
 STW_MUST_USE stw_status *stw_buffers_expect_capture(stw_buffers *self, size_t copy_limit);
 
-/* The capture before must have been freed. */
+/* Appends what a capture starts from. In a group that is all of this rank's state. */
+STW_MUST_USE stw_status *stw_buffers_list(const stw_buffers *self, stw_entries *out);
+
+/* The entries of `out` are those of stw_buffers_list(). The capture before must have been freed. */
 STW_MUST_USE stw_status *stw_buffers_capture(stw_buffers *self, size_t copy_limit,
                                              stw_capture *out);
 

@@ -2,39 +2,103 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 struct stw_listing {
-    const char *prefix;
+    const stw_state_collection *collection;
+    stw_purpose purpose;
     stw_entries *entries;
 };
 
+/* ---- Names ---- */
+
+/* How much of the prefix an entry with an empty name is stored under. */
+static size_t stem_length(const stw_state_collection *self) {
+    size_t length = strlen(self->name);
+    return length - (self->is_prefix && length > 1 && self->name[length - 1] == '/');
+}
+
+bool stw_collection_covers(const stw_state_collection *self, const char *name) {
+    size_t stem = stem_length(self);
+    if (strncmp(name, self->name, stem) != 0) return false;
+    return !name[stem] || (self->is_prefix && (!self->name[stem] || name[stem] == '/'));
+}
+
 /* ---- Listing ---- */
 
-static stw_status *add(stw_listing *listing, stw_state_entry entry) {
-    stw_tensor_info *info = &entry.info;
-    if (!info->name) return stw_status_format(STW_INVALID_ARGUMENT, "it needs a name");
-    STW_TRY(stw_state_entry_measure(&entry));
-    size_t dims_size = (size_t)info->rank * sizeof *info->dims;
-    size_t name_size = strlen(listing->prefix) + strlen(info->name) + 1;
+static const int64_t *append_dims(int64_t **end, const int64_t *dims, int rank) {
+    if (!dims) return NULL;
+    *end += rank;
+    return memcpy(*end - rank, dims, (size_t)rank * sizeof *dims);
+}
+
+static stw_status *copy_description(const stw_listing *listing, stw_state_entry *entry) {
+    stw_tensor_info *info = &entry->info;
+    const char *prefix = listing->collection->name;
+    size_t dims_size = 3 * (size_t)info->rank * sizeof *info->dims;
     void *copy;
-    STW_TRY(stw_entries_allocate(listing->entries, dims_size + name_size, &copy));
-    if (dims_size > 0) memcpy(copy, info->dims, dims_size);
-    char *name = (char *)copy + dims_size;
-    stpcpy(stpcpy(name, listing->prefix), info->name);
-    info->dims = copy;
+    STW_TRY(stw_entries_allocate(listing->entries,
+                                 dims_size + strlen(prefix) + strlen(info->name) + 1, &copy));
+    int64_t *end = copy;
+    info->dims = append_dims(&end, info->dims, info->rank);
+    entry->whole_dims = append_dims(&end, entry->whole_dims, info->rank);
+    entry->offsets = append_dims(&end, entry->offsets, info->rank);
+    char *name = (char *)end;
+    stpcpy(stpcpy(name, prefix), info->name);
+    if (!*info->name) name[stem_length(listing->collection)] = '\0';
     info->name = name;
+    return NULL;
+}
+
+static stw_status *check_and_add(const stw_listing *listing, stw_state_entry entry) {
+    if (!entry.info.name) return stw_status_format(STW_INVALID_ARGUMENT, "it needs a name");
+    if (entry.sharing != STW_OWN && !listing->collection->is_shared)
+        return stw_status_format(STW_FAILED_PRECONDITION,
+                                 "that needs stw_loop_track_shared_collection()");
+    entry.may_move = true;
+    STW_TRY(stw_state_entry_measure(&entry));
+    STW_TRY(copy_description(listing, &entry));
     return stw_entries_add(listing->entries, entry);
+}
+
+static stw_status *add(const stw_listing *listing, stw_state_entry entry) {
+    return stw_status_annotate(check_and_add(listing, entry), "cannot list '%s%s'",
+                               listing->collection->name, entry.info.name ? entry.info.name : "");
 }
 
 stw_status *stw_listing_add(stw_listing *listing, const char *name, stw_dtype dtype, void *data,
                             int rank, const int64_t *dims) {
-    const stw_state_entry entry = {{name, dtype, rank, dims}, .data = data, .may_move = true};
-    return stw_status_annotate(add(listing, entry), "cannot list '%s%s'", listing->prefix,
-                               name ? name : "");
+    return add(listing, (stw_state_entry){{name, dtype, rank, dims}, .data = data});
 }
 
-stw_status *stw_collection_list(const stw_state_collection *self, stw_entries *out) {
-    return self->list(self->user, &(stw_listing){self->name, out});
+stw_status *stw_listing_add_portable(stw_listing *listing, const char *name, stw_dtype dtype,
+                                     void *data, int rank, const int64_t *dims) {
+    return add(listing,
+               (stw_state_entry){{name, dtype, rank, dims}, .data = data, .sharing = STW_PORTABLE});
+}
+
+stw_status *stw_listing_add_replica(stw_listing *listing, const char *name, stw_dtype dtype,
+                                    void *data, int rank, const int64_t *dims) {
+    return add(listing,
+               (stw_state_entry){{name, dtype, rank, dims}, .data = data, .sharing = STW_REPLICA});
+}
+
+stw_status *stw_listing_add_shard(stw_listing *listing, const char *name, stw_dtype dtype,
+                                  void *data, int rank, const int64_t *whole_dims,
+                                  const int64_t *offsets, const int64_t *dims) {
+    return add(
+        listing,
+        (stw_state_entry){
+            {name, dtype, rank, dims}, .data = data, .sharing = STW_SHARD, whole_dims, offsets});
+}
+
+stw_purpose stw_listing_purpose(const stw_listing *listing) {
+    return listing->purpose;
+}
+
+stw_status *stw_collection_list(const stw_state_collection *self, stw_purpose purpose,
+                                stw_entries *out) {
+    return self->list(self->user, &(stw_listing){self, purpose, out});
 }
 
 /* ---- Restoring ---- */
@@ -44,17 +108,17 @@ typedef STW_ARRAY(stw_tensor_info) info_list;
 static stw_status *add_stored(const stw_state_collection *self, stw_tensor_info stored,
                               info_list *out) {
     STW_TRY(STW_RESERVE(out, 1));
-    stored.name += strlen(self->name);
+    stored.name += MIN(strlen(self->name), strlen(stored.name));
     out->items[out->count++] = stored;
     return NULL;
 }
 
-static stw_status *find_stored(const stw_state_collection *self, const stw_bundle *bundle,
-                               info_list *out) {
+static stw_status *find_stored(const stw_state_collection *self, const stw_map *apart,
+                               const stw_bundle *bundle, info_list *out) {
     const stw_tensor_info *stored = stw_bundle_find(bundle, self->name);
     if (!self->is_prefix) return stored ? add_stored(self, *stored, out) : NULL;
     for (size_t i = 0; (stored = stw_bundle_entry(bundle, i)); i++)
-        if (strncmp(stored->name, self->name, strlen(self->name)) == 0)
+        if (stw_collection_covers(self, stored->name) && !stw_map_get_text(apart, stored->name))
             STW_TRY(add_stored(self, *stored, out));
     return NULL;
 }
@@ -65,10 +129,10 @@ static bool is_in_note(const stw_state_collection *self, const Stw__Note *note) 
     return false;
 }
 
-stw_status *stw_collection_prepare(stw_state_collection *self, const stw_bundle *bundle,
-                                   const Stw__Note *note) {
+stw_status *stw_collection_prepare(stw_state_collection *self, const stw_map *apart,
+                                   const stw_bundle *bundle, const Stw__Note *note) {
     info_list stored = {0};
-    stw_status *status = find_stored(self, bundle, &stored);
+    stw_status *status = find_stored(self, apart, bundle, &stored);
     bool is_unknown = stored.count == 0 && !self->is_stored_empty && !is_in_note(self, note);
     self->fill.is_missing = is_unknown && self->fill.init;
     /* Entries that are left as they are make the restore fail, with their names. */

@@ -11,6 +11,7 @@
 typedef struct stw_state_collection {
     char *name;     /* of its one entry, or the start of the names of all */
     bool is_prefix; /* the latter */
+    bool is_shared; /* its entries need not be a rank's own */
     stw_list_fn *list;
     stw_prepare_fn *prepare; /* NULL if the entries only move */
     void *user;
@@ -21,12 +22,17 @@ typedef struct stw_state_collection {
     stw_fallback fill;    /* if it is optional */
 } stw_state_collection;
 
-/* Appends the entries that it has now. */
-STW_MUST_USE stw_status *stw_collection_list(const stw_state_collection *self, stw_entries *out);
+/* Whether the name is that of its one entry, or has its prefix. */
+bool stw_collection_covers(const stw_state_collection *self, const char *name);
 
-/* Has the program make room for what a checkpoint has of it. An optional one that the checkpoint
- * does not know is left as it is, and marked as missing. */
-STW_MUST_USE stw_status *stw_collection_prepare(stw_state_collection *self,
+/* Appends the entries that it has now. */
+STW_MUST_USE stw_status *stw_collection_list(const stw_state_collection *self, stw_purpose purpose,
+                                             stw_entries *out);
+
+/* Has the program make room for what a checkpoint has of it, less the tensors that are tracked
+ * `apart`. An optional one that the checkpoint does not know is left as it is, and marked as
+ * missing. */
+STW_MUST_USE stw_status *stw_collection_prepare(stw_state_collection *self, const stw_map *apart,
                                                 const stw_bundle *bundle, const Stw__Note *note);
 
 #endif

@@ -47,12 +47,26 @@ size_t stw_entries_size(const stw_entries *entries) {
     return size;
 }
 
+static stw_status *check_box(const stw_state_entry *entry) {
+    const stw_tensor_info whole = stw_state_entry_whole(entry);
+    if (whole.rank > 0 && (!entry->whole_dims || !entry->offsets))
+        return stw_status_format(STW_INVALID_ARGUMENT, "a shard needs its whole shape and offsets");
+    STW_TRY(stw_shape_count(whole.dtype, whole.rank, whole.dims, &(size_t){0}));
+    for (int axis = 0; axis < whole.rank; axis++)
+        if (entry->offsets[axis] < 0 ||
+            entry->offsets[axis] > whole.dims[axis] - entry->info.dims[axis])
+            return stw_status_format(STW_INVALID_ARGUMENT,
+                                     "along axis %d, the shard is not inside the whole", axis);
+    return NULL;
+}
+
 stw_status *stw_state_entry_measure(stw_state_entry *entry) {
     const stw_tensor_info *info = &entry->info;
     if (info->dtype == STW_STRING)
         return stw_status_format(STW_INVALID_ARGUMENT, "track text with stw_loop_track_bytes()");
     STW_TRY(stw_shape_count(info->dtype, info->rank, info->dims, &entry->size));
     entry->size *= stw_dtype_size(info->dtype);
+    if (entry->sharing == STW_SHARD) STW_TRY(check_box(entry));
     if (entry->data || (entry->copy_out && entry->copy_in) || entry->size == 0) return NULL;
     return stw_status_format(STW_INVALID_ARGUMENT, "its data, or one of its callbacks, is NULL");
 }

@@ -6,7 +6,7 @@
 #include "base/memory.h"
 
 /* How the ranks of a group hold an entry. */
-typedef enum stw_sharing { STW_OWN, STW_REPLICA, STW_SHARD } stw_sharing;
+typedef enum stw_sharing { STW_OWN, STW_PORTABLE, STW_REPLICA, STW_SHARD } stw_sharing;
 
 typedef struct stw_state_entry {
     stw_tensor_info info; /* with its name in the checkpoint */
@@ -64,7 +64,7 @@ void stw_entries_sort(stw_entries *entries);
 
 size_t stw_entries_size(const stw_entries *entries);
 
-/* Checks its type, its shape and that it has a place, and sets its `size`. */
+/* Checks its type, its shape or box and that it has a place, and sets its `size`. */
 STW_MUST_USE stw_status *stw_state_entry_measure(stw_state_entry *entry);
 
 /* Copy a whole entry to or from `host`. */

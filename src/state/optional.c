@@ -31,7 +31,7 @@ stw_status *stw_state_make_optional(stw_state *state, const char *pattern, stw_f
 
 static stw_status *note_if_empty(stw_state_collection *collection) {
     stw_entries entries = {0};
-    stw_status *status = stw_collection_list(collection, &entries);
+    stw_status *status = stw_collection_list(collection, STW_TO_READ, &entries);
     collection->starts_empty = entries.count == 0;
     collection->fill.is_missing = collection->fill.init != NULL;
     stw_entries_free(&entries);

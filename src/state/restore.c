@@ -80,9 +80,10 @@ stw_status *stw_state_prepare(stw_state *state, const stw_bundle *bundle, const 
     /* All before any is listed, since collections may share memory that moves as it grows. */
     stw_state_collection *collections = state->collections.items;
     for (size_t i = 0; i < state->collections.count; i++)
-        STW_TRY(stw_collection_prepare(&collections[i], bundle, note));
+        STW_TRY(stw_collection_prepare(&collections[i], &state->tensors, bundle, note));
     for (size_t i = 0; i < state->collections.count; i++)
-        if (!collections[i].fill.is_missing) STW_TRY(stw_collection_list(&collections[i], out));
+        if (!collections[i].fill.is_missing)
+            STW_TRY(stw_collection_list(&collections[i], STW_TO_RESTORE, out));
     return NULL;
 }
 

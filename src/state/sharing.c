@@ -1,28 +1,19 @@
 #include "state/sharing.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
-#include "base/log.h"
-#include "base/path.h"
-#include "format/bundle.h"
+static bool is_shared(const stw_state_entry *entry) {
+    return entry->sharing == STW_REPLICA || entry->sharing == STW_SHARD;
+}
 
-#define RANK_PREFIX "steward/rank-"
-
-/* The note is that of rank 0. So a rank records a collection with no entries as an empty tensor. */
-#define EMPTY_PREFIX "steward/empty/"
-
-stw_status *stw_state_list_shared(const stw_state *state, stw_entries *out) {
-    for (size_t i = 0; i < state->tensor_count; i++)
-        if (stw_state_tensor(state, i)->sharing != STW_OWN)
-            STW_TRY(stw_entries_add(out, *stw_state_tensor(state, i)));
+stw_status *stw_entries_list_shared(const stw_entries *all, stw_entries *out) {
+    for (size_t i = 0; i < all->count; i++)
+        if (is_shared(&all->items[i])) STW_TRY(stw_entries_add(out, all->items[i]));
     stw_entries_sort(out);
     return NULL;
 }
-
-/* ---- Writing ---- */
 
 /* The replicas lie end to end, and each rank takes a range of their bytes. */
 typedef struct {
@@ -95,138 +86,44 @@ static stw_status *add_shared(const stw_entries *shared, stw_membership member, 
 static stw_status *add_collection(const stw_state_collection *collection, stw_entries *out) {
     static const int64_t no_elements[] = {0};
     size_t before = out->count;
-    STW_TRY(stw_collection_list(collection, out));
+    STW_TRY(stw_collection_list(collection, STW_TO_READ, out));
     if (out->count > before) return NULL;
     void *name;
-    STW_TRY(stw_entries_allocate(out, sizeof EMPTY_PREFIX + strlen(collection->name), &name));
-    stpcpy(stpcpy(name, EMPTY_PREFIX), collection->name);
+    STW_TRY(stw_entries_allocate(out, sizeof STW_EMPTY_PREFIX + strlen(collection->name), &name));
+    stpcpy(stpcpy(name, STW_EMPTY_PREFIX), collection->name);
     return stw_entries_add(out, (stw_state_entry){.info = {name, STW_UINT8, 1, no_elements}});
 }
 
-static stw_status *add_own(const stw_state *state, int rank, stw_entries *out) {
-    for (size_t i = 0; i < state->tensor_count; i++)
-        if (stw_state_tensor(state, i)->sharing == STW_OWN)
-            STW_TRY(stw_entries_add(out, *stw_state_tensor(state, i)));
+stw_status *stw_state_list_all(const stw_state *state, stw_entries *out) {
+    STW_TRY(stw_state_list(state, NULL, NULL, 0, out));
     for (size_t i = 0; i < state->collections.count; i++)
         STW_TRY(add_collection(&state->collections.items[i], out));
-    for (size_t i = 0; i < out->count; i++) {
-        size_t size = strlen(out->items[i].info.name) + sizeof RANK_PREFIX "99999/";
-        void *name;
-        STW_TRY(stw_entries_allocate(out, size, &name));
-        (void)snprintf(name, size, RANK_PREFIX "%d/%s", rank, out->items[i].info.name);
-        out->items[i].info.name = name;
-    }
     return NULL;
 }
 
-stw_status *stw_state_list_part(const stw_state *state, stw_membership member, stw_entries *out) {
-    STW_TRY(add_own(state, member.rank, out));
+static stw_status *keep_own(stw_entries *all, int rank) {
+    size_t kept = 0;
+    for (size_t i = 0; i < all->count; i++) {
+        stw_state_entry entry = all->items[i];
+        if (is_shared(&entry)) continue;
+        if (entry.sharing == STW_OWN || rank > 0) {
+            size_t size = strlen(entry.info.name) + sizeof STW_RANK_PREFIX "99999/";
+            void *name;
+            STW_TRY(stw_entries_allocate(all, size, &name));
+            (void)snprintf(name, size, STW_RANK_PREFIX "%d/%s", rank, entry.info.name);
+            entry.info.name = name;
+        }
+        all->items[kept++] = entry;
+    }
+    all->count = kept;
+    return NULL;
+}
+
+stw_status *stw_entries_keep_part(stw_entries *all, stw_membership member) {
     stw_entries shared = {0};
-    stw_status *status = stw_state_list_shared(state, &shared);
-    if (!status) status = add_shared(&shared, member, out);
+    stw_status *status = stw_entries_list_shared(all, &shared);
+    if (!status) status = keep_own(all, member.rank);
+    if (!status) status = add_shared(&shared, member, all);
     stw_entries_free(&shared);
     return status;
-}
-
-/* ---- Reading ---- */
-
-typedef struct {
-    const stw_state *state;
-    stw_membership member;
-    int stored_size;
-    stw_line stranded; /* the name of state that cannot move */
-} view;
-
-/* Gives the name that a single rank has for this entry, or NULL if it is not one rank's own. */
-static const char *find_owner(const view *self, const char *stored, long *out_rank) {
-    *out_rank = 0;
-    if (self->stored_size == 1) {
-        const stw_tracked *tracked = stw_state_find(self->state, STW_IN_BUNDLE, stored);
-        bool is_own = tracked ? tracked->entry.sharing == STW_OWN
-                              : stw_state_find_collection(self->state, stored) != NULL;
-        return is_own ? stored : NULL;
-    }
-    if (strncmp(stored, RANK_PREFIX, strlen(RANK_PREFIX)) != 0) return NULL;
-    char *slash;
-    *out_rank = strtol(stored + strlen(RANK_PREFIX), &slash, 10);
-    return *slash == '/' ? slash + 1 : NULL;
-}
-
-static bool may_leave_behind(const stw_state *state, const char *name) {
-    const stw_tracked *tracked = stw_state_find(state, STW_IN_BUNDLE, name);
-    if (tracked) return tracked->is_optional;
-    const stw_state_collection *collection = stw_state_find_collection(state, name);
-    return collection ? collection->fill.init != NULL : stw_state_may_drop(state, name);
-}
-
-static const char *take_own(const view *self, const char *name) {
-    if (strncmp(name, EMPTY_PREFIX, strlen(EMPTY_PREFIX)) != 0) return name;
-    stw_state_collection *collection =
-        stw_state_find_collection(self->state, name + strlen(EMPTY_PREFIX));
-    if (collection) collection->is_stored_empty = true;
-    return NULL;
-}
-
-static bool is_replica(const stw_state *state, const char *name) {
-    const stw_tracked *tracked = stw_state_find(state, STW_IN_BUNDLE, name);
-    return tracked && tracked->entry.sharing == STW_REPLICA;
-}
-
-/* Rank 0 answers for the state of ranks that are gone, and for what no rank tracks. */
-static const char *name_in_view(void *user, const char *stored) {
-    view *self = user;
-    int rank = self->member.rank;
-    long owner;
-    const char *name = find_owner(self, stored, &owner);
-    if (!name)
-        return rank == 0 || stw_state_find(self->state, STW_IN_BUNDLE, stored) ? stored : NULL;
-    if (is_replica(self->state, name)) return owner == 0 ? name : NULL;
-    if (self->stored_size == self->member.size) return owner == rank ? take_own(self, name) : NULL;
-    bool is_ours = owner == rank || (owner >= self->member.size && rank == 0);
-    if (!is_ours || strncmp(name, EMPTY_PREFIX, strlen(EMPTY_PREFIX)) == 0) return NULL;
-    if (!may_leave_behind(self->state, name)) {
-        if (!*self->stranded.text) stw_line_append(&self->stranded, "'%s'", name);
-    } else if (owner == 0) {
-        stw_log(STW_LOG_WARNING, "'%s' is each rank's own, so its stored values are left behind",
-                name);
-    }
-    return NULL;
-}
-
-/* What was stored as each rank's own may become a replica, if the ranks' copies are equal. */
-static stw_status *check_copies(const stw_bundle *bundle, const char *name, int stored_size) {
-    for (uint32_t rank = 0, first = 0, checksum; rank < (uint32_t)stored_size; rank++) {
-        stw_path stored;
-        STW_TRY(stw_path_format(&stored, RANK_PREFIX "%u/%s", rank, name));
-        if (rank == 0 && !stw_bundle_find(bundle, stored.text)) return NULL;
-        STW_TRY(stw_bundle_entry_checksum(bundle, stored.text, &checksum));
-        if (rank == 0) first = checksum;
-        if (checksum != first)
-            return stw_status_format(STW_FAILED_PRECONDITION,
-                                     "'%s' cannot be a replica, since ranks 0 and %u stored "
-                                     "different values as their own",
-                                     name, rank);
-    }
-    return NULL;
-}
-
-stw_status *stw_state_select_view(const stw_state *state, stw_membership member, int stored_size,
-                                  stw_bundle *bundle) {
-    for (size_t i = 0; i < state->collections.count; i++)
-        state->collections.items[i].is_stored_empty = false;
-    if (member.size == 1 && stored_size == 1) return NULL;
-    for (size_t i = 0; stored_size > 1 && i < state->tensor_count; i++) {
-        const stw_state_entry *entry = stw_state_tensor(state, i);
-        if (entry->sharing == STW_REPLICA)
-            STW_TRY(check_copies(bundle, entry->info.name, stored_size));
-    }
-    view self = {state, member, stored_size, {""}};
-    stw_bundle_rename(bundle, name_in_view, &self);
-    if (!*self.stranded.text) return NULL;
-    return stw_status_format(
-        STW_FAILED_PRECONDITION,
-        "%s is each rank's own, so it cannot go from %d rank%s to %d. If it is equal on all ranks, "
-        "as weights are, track it with stw_loop_track_replica(). Otherwise launch as many ranks as "
-        "before, or give its values up with stw_loop_optional()",
-        self.stranded.text, stored_size, stored_size == 1 ? "" : "s", member.size);
 }

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/options.h"
-#include "base/tensor.h"
 
 enum { NOTE_SIZE_LIMIT = 64 << 20 };
 
@@ -40,26 +39,15 @@ void stw_state_release(stw_state *state) {
         free_collection(&state->collections.items[i]);
     free(state->collections.items);
     stw_map_free(&state->collection_names);
-    stw_names_free(&state->prefixes);
     stw_names_free(&state->droppable);
     free(state);
 }
 
 /* ---- Finding ---- */
 
-static bool starts_with(const char *name, const char *prefix) {
-    return strncmp(name, prefix, strlen(prefix)) == 0;
-}
-
 bool stw_name_matches(const char *name, const char *pattern) {
     size_t last = strlen(pattern) - 1;
     return strncmp(pattern, name, pattern[last] == '*' ? last : SIZE_MAX) == 0;
-}
-
-static bool is_in_collection(const stw_state *state, const char *name) {
-    for (size_t i = 0; i < state->prefixes.count; i++)
-        if (starts_with(name, state->prefixes.items[i])) return true;
-    return stw_map_get_text(&state->collection_names, name) != NULL;
 }
 
 const stw_tracked *stw_state_find(const stw_state *state, stw_place place, const char *name) {
@@ -71,18 +59,16 @@ const stw_tracked *stw_state_find(const stw_state *state, stw_place place, const
 }
 
 stw_state_collection *stw_state_find_collection(const stw_state *state, const char *name) {
-    for (size_t i = 0; i < state->collections.count; i++) {
-        stw_state_collection *collection = &state->collections.items[i];
-        size_t length = collection->is_prefix ? strlen(collection->name) : SIZE_MAX;
-        if (strncmp(name, collection->name, length) == 0) return collection;
-    }
+    for (size_t i = 0; i < state->collections.count; i++)
+        if (stw_collection_covers(&state->collections.items[i], name))
+            return &state->collections.items[i];
     return NULL;
 }
 
 stw_status *stw_state_require(const stw_state *state, const char *name, const stw_tracked **out) {
     *out = name ? stw_state_find(state, STW_IN_BUNDLE, name) : NULL;
     if (*out) return NULL;
-    if (name && is_in_collection(state, name))
+    if (name && stw_state_find_collection(state, name))
         return stw_status_format(STW_UNIMPLEMENTED, "'%s' may move, so no hook can reach it", name);
     return stw_status_format(STW_NOT_FOUND, "the loop tracks nothing called '%s'",
                              name ? name : "");
@@ -111,7 +97,7 @@ stw_status *stw_state_list_changing(const stw_state *state, stw_entries *out) {
         if (!state->tracked.items[i]->frozen)
             STW_TRY(stw_entries_add(out, *stw_state_tensor(state, i)));
     for (size_t i = 0; i < state->collections.count; i++)
-        STW_TRY(stw_collection_list(&state->collections.items[i], out));
+        STW_TRY(stw_collection_list(&state->collections.items[i], STW_TO_READ, out));
     return NULL;
 }
 
@@ -160,49 +146,43 @@ static stw_status *track(stw_state *state, stw_state_entry entry, stw_place plac
     return status;
 }
 
-static stw_status *check_is_new(const stw_state *state, const char *name) {
-    if (!stw_state_find(state, STW_IN_BUNDLE, name) && !is_in_collection(state, name)) return NULL;
+static stw_status *tracked_twice(void) {
     return stw_status_format(STW_ALREADY_EXISTS, "that name is tracked twice");
 }
 
-static stw_status *check_box(const stw_state_entry *entry) {
-    const stw_tensor_info whole = stw_state_entry_whole(entry);
-    if (whole.rank > 0 && (!entry->whole_dims || !entry->offsets))
-        return stw_status_format(STW_INVALID_ARGUMENT, "a shard needs its whole shape and offsets");
-    STW_TRY(stw_shape_count(whole.dtype, whole.rank, whole.dims, &(size_t){0}));
-    for (int axis = 0; axis < whole.rank; axis++)
-        if (entry->offsets[axis] < 0 ||
-            entry->offsets[axis] > whole.dims[axis] - entry->info.dims[axis])
-            return stw_status_format(STW_INVALID_ARGUMENT,
-                                     "along axis %d, the shard is not inside the whole", axis);
-    return NULL;
+static stw_status *check_is_new(const stw_state *state, const char *name) {
+    if (!stw_state_find(state, STW_IN_BUNDLE, name) &&
+        !stw_map_get_text(&state->collection_names, name))
+        return NULL;
+    return tracked_twice();
 }
 
 stw_status *stw_state_track_tensor(stw_state *state, stw_state_entry entry) {
     STW_TRY(check_is_new(state, entry.info.name));
     STW_TRY(stw_state_entry_measure(&entry));
-    if (entry.sharing == STW_SHARD) STW_TRY(check_box(&entry));
     return track(state, entry, STW_IN_BUNDLE, false);
 }
 
-static stw_status *claim_prefix(stw_state *state, const char *prefix) {
+static stw_status *claim_prefix(stw_state *state, const stw_state_collection *collection) {
     for (size_t i = 0; i < state->tensor_count + state->collections.count; i++) {
         const char *name = i < state->tensor_count
                                ? stw_state_tensor(state, i)->info.name
                                : state->collections.items[i - state->tensor_count].name;
-        if (starts_with(name, prefix))
+        if (stw_collection_covers(collection, name))
             return stw_status_format(STW_ALREADY_EXISTS,
                                      "'%s' is tracked already, and has that prefix", name);
     }
-    return stw_names_add(&state->prefixes, prefix);
+    state->has_prefixes = true;
+    return NULL;
 }
 
 static stw_status *make_room_for(stw_state *state, const char *name,
                                  stw_state_collection *collection) {
     STW_TRY(check_is_new(state, name));
+    if (state->has_prefixes && stw_state_find_collection(state, name)) return tracked_twice();
     STW_TRY(stw_copy_text(name, &collection->name));
     STW_TRY(STW_RESERVE(&state->collections, 1));
-    if (collection->is_prefix) return claim_prefix(state, name);
+    if (collection->is_prefix) return claim_prefix(state, collection);
     return stw_map_put_text(&state->collection_names, name, collection->name);
 }
 

@@ -35,8 +35,8 @@ typedef struct stw_state {
     size_t tensor_count;
     stw_map tensors; /* by name */
     STW_ARRAY(stw_state_collection) collections;
-    stw_map collection_names;
-    stw_names prefixes;  /* of the collections that have one */
+    stw_map collection_names; /* of those that have no prefix */
+    bool has_prefixes;
     stw_names droppable; /* patterns */
     stw_frozen_shard frozen_shard;
 } stw_state;

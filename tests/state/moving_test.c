@@ -225,8 +225,15 @@ TEST(names_that_overlap_are_refused) {
     table slots = {0};
     stw_loop *loop = create(1, 1);
     stw_loop_track_collection(loop, "slots/", list_slots, NULL, &slots);
-    stw_loop_track_bytes(loop, "slots/all", &slots, sizeof slots);
+    stw_loop_track_collection(loop, "slots/more/", list_slots, NULL, &slots);
     assert_error(stw_loop_finish(loop), STW_ALREADY_EXISTS, "tracked twice");
+
+    loop = create(1, 1);
+    slots = (table){{1}, {true}};
+    stw_loop_track_collection(loop, "slots/", list_slots, NULL, &slots);
+    stw_loop_track_bytes(loop, "slots/0", &slots, sizeof slots);
+    while (stw_loop_next(loop, NULL)) continue;
+    assert_error(stw_loop_finish(loop), STW_ALREADY_EXISTS, "slots/0");
 
     loop = create(1, 1);
     stw_loop_track_bytes(loop, "slots/all", &slots, sizeof slots);

@@ -1,0 +1,20 @@
+/* The entries that the Python package stores beside the program's tensors, whichever rank's they
+ * are. docs/run-directory.md describes them. */
+#ifndef STW_FORMAT_PYTHON_NAMES_H
+#define STW_FORMAT_PYTHON_NAMES_H
+
+#include <stdbool.h>
+#include <string.h>
+
+/* These are saved whether the program seeds and uses them or not, so equal runs differ in them. */
+static inline bool stw_is_global_generator(const char *name) {
+    return strstr(name, "steward/generators/") != NULL;
+}
+
+static inline bool stw_is_python_bookkeeping(const char *name) {
+    const char *last = strrchr(name, '/');
+    return stw_is_global_generator(name) || strstr(name, "steward/gradients/") ||
+           (last && strcmp(last, "/.values.json") == 0);
+}
+
+#endif
