@@ -87,6 +87,7 @@ if(PROJECT_IS_TOP_LEVEL)
   find_package(MPI QUIET COMPONENTS C)
   add_subdirectory(examples)
   add_subdirectory(bench)
+  add_subdirectory(python)
   include(cmake/Packages.cmake)
 endif()
 

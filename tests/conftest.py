@@ -10,12 +10,16 @@ from cluster.tasks import Namespace
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / os.environ.get("STEWARD_BUILD", "build")
+
+# The package `steward` is whole only in the build, beside its libraries.
+sys.path.insert(0, str(BUILD / "python"))
 
 
 @pytest.fixture(scope="session")
 def build():
     """The build folder: programs are in its tests/, and models in its fixtures/."""
-    return ROOT / os.environ.get("STEWARD_BUILD", "build")
+    return BUILD
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,83 @@
+/* Gives each callback of the core one argument, and no result, for the Python package.
+ *
+ * A Python signal handler may raise just as a Python function begins, before any `try`. ctypes then
+ * loses the exception, and returns garbage. The send() of a generator resumes inside its `try`, but
+ * takes one argument. steward/_callbacks.py is the other side. */
+#include <steward/log.h>
+#include <steward/loop.h>
+
+typedef struct {
+    const void *first;
+    const void *second;
+    int64_t number;
+    int64_t other_number;
+    stw_status *result;
+    bool has_returned;
+} arguments;
+
+typedef void python_fn(arguments *);
+
+/* `user` is an array of Python sides. Two callbacks that share one `user` have one each. */
+static stw_status *call(void *user, size_t index, arguments given) {
+    ((python_fn **)user)[index](&given);
+    return given.has_returned ? given.result
+                              : stw_status_format(STW_CANCELLED, "a callback was interrupted");
+}
+
+STW_API stw_list_fn stw_python_list;
+STW_API stw_prepare_fn stw_python_prepare;
+STW_API stw_init_fn stw_python_init;
+STW_API stw_restore_fn stw_python_restore;
+STW_API stw_copy_out_fn stw_python_copy_out;
+STW_API stw_copy_in_fn stw_python_copy_in;
+STW_API stw_read_fn stw_python_read;
+STW_API stw_log_fn stw_python_log;
+STW_API stw_status *stw_python_rollback(void *user, stw_session *session, int64_t step,
+                                        int attempt);
+STW_API stw_status *stw_python_all_gather(void *user, const void *mine, void *all, size_t size);
+STW_API void stw_python_hang(void *user, int64_t step);
+
+stw_status *stw_python_list(void *user, stw_listing *listing) {
+    return call(user, 0, (arguments){.first = listing});
+}
+
+stw_status *stw_python_prepare(void *user, const stw_tensor_info *stored, size_t count) {
+    return call(user, 1, (arguments){stored, .number = (int64_t)count});
+}
+
+stw_status *stw_python_init(void *user, const char *name) {
+    return call(user, 0, (arguments){.first = name});
+}
+
+stw_status *stw_python_restore(void *user, int64_t step, bool is_new_run) {
+    return call(user, 0, (arguments){.number = step, is_new_run});
+}
+
+stw_status *stw_python_copy_out(void *user, void *host, size_t size) {
+    return call(user, 0, (arguments){host, .number = (int64_t)size});
+}
+
+stw_status *stw_python_copy_in(void *user, const void *host, size_t size) {
+    return call(user, 1, (arguments){host, .number = (int64_t)size});
+}
+
+stw_status *stw_python_read(void *user, const stw_bundle *bundle, int64_t step) {
+    return call(user, 0, (arguments){bundle, .number = step});
+}
+
+void stw_python_log(void *user, stw_log_level level, const char *message) {
+    stw_status_free(call(user, 0, (arguments){message, .number = level}));
+}
+
+stw_status *stw_python_all_gather(void *user, const void *mine, void *all, size_t size) {
+    return call(user, 0, (arguments){mine, all, .number = (int64_t)size});
+}
+
+stw_status *stw_python_rollback(void *user, stw_session *session, int64_t step, int attempt) {
+    (void)session;
+    return call(user, 0, (arguments){.number = step, attempt});
+}
+
+void stw_python_hang(void *user, int64_t step) {
+    stw_status_free(call(user, 1, (arguments){.number = step}));
+}

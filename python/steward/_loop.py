@@ -1,0 +1,318 @@
+"""The loop, as a program sees it."""
+
+import ctypes
+import logging
+import math
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from types import TracebackType
+from typing import Any, TypeVar
+
+from . import _core as core
+from . import _log
+from . import _summaries as summaries
+from ._arrays import Sharing
+from ._batches import Batch, Batches
+from ._callbacks import Callbacks, function
+from ._core import Error, lib, text
+from ._frozen import find_arrays
+from ._group import Group, find_ranks
+from ._options import Path, WarmStart, make_options
+from ._signals import Interrupts
+from ._state import LoopState
+
+_Restorer = TypeVar("_Restorer", bound=Callable[[int, bool], object])
+_GIVEN_UP = "the program raised an exception"
+
+_next, _loss = lib.stw_loop_next, lib.stw_loop_loss
+
+
+class Preempted(SystemExit):
+    """The run has saved and stopped early, as after a signal. Run it again to go on."""
+
+    def __init__(self) -> None:
+        super().__init__(75)
+
+
+def preempt() -> None:
+    """Has each loop of this process finish its step, save and raise Preempted. Thread-safe."""
+    lib.stw_preempt()
+
+
+class Loop:
+    """Supervises a training loop. Use it in a `with`, on one thread, and iterate over it.
+
+    Each step gets the number of steps that are done. The first restores what is tracked. `logdir`
+    is the run directory, or None for none. An option that is None has the default of the field
+    of that name in <steward/loop.h> or <steward/safety.h>.
+    """
+
+    def __init__(
+        self,
+        logdir: Path | None,
+        *,
+        last_step: int | None = None,
+        save_steps: int | None = None,
+        save_secs: float | None = None,
+        keep: int | None = None,
+        keep_every_hours: float | None = None,
+        snapshot_limit: int | None = None,
+        best_metric: str | None = None,
+        higher_is_better: bool | None = None,
+        keep_best: int | None = None,
+        patience: int | None = None,
+        evaluates_first: bool | None = None,
+        summary_steps: int | None = None,
+        progress_secs: float | None = None,
+        check_nan: bool | None = None,
+        max_rollbacks: int | None = None,
+        watchdog_secs: float | None = None,
+        handle_signals: bool | None = None,
+        stop_grace_secs: float | None = None,
+        save_retry_secs: float | None = None,
+        time_limit_secs: float | None = None,
+        warm_start: WarmStart | Path | None = None,
+        on_rollback: Callable[[int, int], object] | None = None,
+        on_hang: Callable[[int], object] | None = None,
+        group: Any = True,
+    ) -> None:
+        self._options = make_options(dict(locals()))
+        self._callbacks = Callbacks()
+        self._set_safety_callbacks(on_rollback, on_hang)
+        self._wanted_group = group
+        self._group: Group | None = None
+        self._interrupts = Interrupts()
+        self._state = LoopState()
+        self._handle: int | None = None
+        self._cleanup: ExitStack | None = None
+        self._step = ctypes.c_int64()
+        self._step_address = ctypes.addressof(self._step)
+        self._steps_begun = 0
+        self._told_code = 0  # of the end that has been raised
+        self._alerts = self._state.lent, self._callbacks.raised, _log.callbacks.raised
+
+    def _set_safety_callbacks(self, on_rollback: Any, on_hang: Any) -> None:
+        safety = self._options.safety.contents
+        safety.on_rollback = function("rollback") if on_rollback else None
+        safety.on_hang = function("hang") if on_hang else None
+        safety.user = self._callbacks.user(
+            lambda call: on_rollback(call.number, call.other_number),
+            lambda call: on_hang(call.number),
+        )
+
+    # ---- Opening and closing ----
+
+    def __enter__(self) -> "Loop":
+        """Locks the run directory. All ranks of a group do this together."""
+        if self._cleanup is not None:
+            raise Error("a Loop can be used once: make another to resume")
+        with ExitStack() as cleanup:
+            cleanup.callback(self._callbacks.release)
+            cleanup.callback(self._state.close)
+            self._join_group(cleanup)
+            if self._options.safety.contents.handle_signals:
+                cleanup.enter_context(self._interrupts)
+            self._handle = lib.stw_loop_create(ctypes.byref(self._options))
+            if not self._handle or (lib.stw_loop_status(self._handle) and not self._group):
+                self._finish()
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    def _join_group(self, cleanup: ExitStack) -> None:
+        if len(ranks := find_ranks(self._wanted_group)) > 1:
+            self._group = Group(ranks, self._callbacks)
+            cleanup.callback(self._group.close)
+            self._options.group = ctypes.pointer(self._group.struct)
+        elif self._wanted_group is not True:  # so that the core does not warn of a lost group
+            self._options.group = ctypes.pointer(core.defaults(core.Group, lib.stw_group_init))
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        """Waits for the disk. After an exception, the current step is not saved."""
+        assert self._cleanup is not None
+        with self._cleanup:
+            if error is not None and not self._told_code:
+                self._give_up()
+            else:
+                self._finish()
+
+    def _finish(self) -> None:
+        handle, self._handle = self._handle, None
+        status = lib.stw_loop_finish(handle)
+        try:
+            self._tell_end(status)
+        finally:
+            lib.stw_status_free(status)
+
+    def _give_up(self) -> None:
+        """The program's exception goes on as it is, so another failure is only logged."""
+        if self._group:
+            self._group.leave()
+        handle, self._handle = self._handle, None
+        lib.stw_loop_fail(handle, lib.stw_status_create(core.CANCELLED, text(_GIVEN_UP)))
+        status = lib.stw_loop_finish(handle)
+        if status and _GIVEN_UP not in (message := str(core.to_error(status))) and not self._group:
+            _log.log(logging.ERROR, message)
+        lib.stw_status_free(status)
+
+    def _tell_end(self, status: int | None) -> None:
+        """Borrows `status`. Each end is raised once."""
+        error = core.to_error(status) if status else None
+        if error is None or error.code == self._told_code:
+            return self._settle()
+        self._told_code = error.code
+        self._settle()
+        if error.code != core.PREEMPTED:
+            raise error
+        cause = "SIGINT" if self._interrupts.has_come else "steward.preempt()"
+        if not (self._group and self._group.struct.rank):
+            _log.log(logging.INFO, str(error).replace("steward.preempt()", cause))
+        raise Preempted
+
+    def _settle(self) -> None:
+        """After a call that may have come back into Python."""
+        self._state.lent.clear()
+        self._callbacks.raise_pending()
+        _log.callbacks.raise_pending()
+
+    def _open(self) -> int:
+        if self._handle is None:
+            raise Error("use the loop inside `with steward.Loop(...) as loop:`")
+        return self._handle
+
+    # ---- State ----
+
+    def _setup(self, method: str) -> LoopState:
+        if self._steps_begun:
+            raise Error(f"call loop.{method}() before the first step, which restores the state")
+        return self._state
+
+    def track(self, /, **values: Any) -> None:
+        """Saves and restores each value under its name, and reads it anew for each save."""
+        for name, value in values.items():
+            self._setup("track").track(name, value)
+
+    def track_replicas(self, /, **values: Any) -> None:
+        """The same for values that are equal on all ranks. They are stored once, and compared."""
+        for name, value in values.items():
+            self._setup("track_replicas").track(name, value, Sharing.REPLICA)
+
+    def track_own(self, /, **values: Any) -> None:
+        """The same for a DDP model, or its optimizer, that is meant to differ among the ranks."""
+        for name, value in values.items():
+            self._setup("track_own").track(name, value, Sharing.OWN)
+
+    def batches(self, loader: Iterable[Batch], name: str = "batches") -> Batches[Batch]:
+        """Goes through `loader` epoch after epoch, and tracks the position under `name`."""
+        batches = Batches(loader)
+        self._setup("batches").track_batches(name, batches)
+        return batches
+
+    def freeze(self, *values: Any) -> None:
+        """Promises that no step changes these tracked arrays, or the parameters of these modules.
+        Checkpoints then share one copy."""
+        self._setup("freeze").frozen.extend(find_arrays(values))
+
+    def optional(self, name: str, init: Callable[[], object] | None = None) -> None:
+        """Lets a checkpoint lack what is tracked as `name`. `init()` is then called to set it, once
+        the rest is restored, and also in a new run."""
+        tracked = self._setup("optional").tracked.get(name)
+        if tracked is None:
+            raise Error(f"cannot mark '{name}' as optional: track it first")
+        tracked.is_optional, tracked.init = True, init
+
+    def drop(self, name: str) -> None:
+        """Lets a resume leave behind what an earlier launch tracked as `name`."""
+        self._setup("drop")
+        for pattern in (name, f"{name}/*", f"steward/generators/of {name}/*"):
+            lib.stw_loop_drop(self._open(), text(pattern))
+
+    def on_restore(self, callback: _Restorer) -> _Restorer:
+        """Calls `callback(step, is_new_run)` each time that the tracked state has been set."""
+        self._setup("on_restore").on_restore.append(callback)
+        return callback
+
+    # ---- Steps ----
+
+    def __iter__(self) -> "Loop":
+        return self
+
+    def __next__(self) -> int:
+        """Ends the step before, and begins the next. A rollback takes the count back."""
+        if self._steps_begun < 2:
+            return self._next_at_start()
+        if not _next(self._handle, self._step_address):
+            self._end()
+        if any(self._alerts):
+            self._settle()
+        return self._step.value
+
+    def _next_at_start(self) -> int:
+        handle = self._open()
+        self._steps_begun += 1
+        if self._steps_begun == 2:
+            self._state.after_first_step()
+            return next(self)
+        group_size = self._group.struct.size if self._group else 1
+        self._state.start(handle, self._callbacks, group_size, self._options.last_step)
+        if not _next(handle, self._step_address):
+            self._steps_begun = 2
+            self._end()
+        self._settle()
+        self._state.before_first_step()
+        return self._step.value
+
+    def _end(self) -> None:
+        self._tell_end(lib.stw_loop_status(self._open()))
+        raise StopIteration
+
+    @property
+    def step(self) -> int:
+        """The number of steps that are done, once the first has begun."""
+        return self._step.value
+
+    def save(self) -> None:
+        """Asks for a checkpoint after the current step."""
+        lib.stw_loop_save(self._open())
+
+    def stop(self) -> None:
+        """Makes the current step the last, and finishes the run. Call it before a `break`."""
+        lib.stw_loop_stop(self._open())
+
+    def stop_before_step(self) -> None:
+        """Finishes the run without the current step, which must have changed nothing."""
+        lib.stw_loop_fail(self._open(), lib.stw_status_create(core.OUT_OF_RANGE, b"no more input"))
+
+    # ---- Values for TensorBoard ----
+
+    def loss(self, loss: Any) -> None:
+        """Checks the step's loss for NaN and infinity, shows it, and logs it as "loss"."""
+        _loss(self._handle or self._open(), loss if type(loss) is float else summaries.number(loss))
+
+    def scalar(self, tag: str, value: Any) -> None:
+        """A value of `best_metric` also cuts a checkpoint, and counts for `patience`."""
+        lib.stw_loop_scalar(self._open(), text(tag), summaries.number(value))
+        self._settle()
+
+    def histogram(self, tag: str, values: Any) -> None:
+        block = summaries.elements(tag, values)
+        lib.stw_loop_histogram(
+            self._open(), text(tag), block.dtype, block.address, math.prod(block.shape)
+        )
+
+    def image(self, tag: str, image: Any) -> None:
+        """`image` has its channels first, last or not at all, as uint8 or from 0 to 1."""
+        block, *shape = summaries.pixels(tag, image)
+        lib.stw_loop_image(self._open(), text(tag), block.dtype, block.address, *shape)
+
+    def text(self, tag: str, markdown: str) -> None:
+        lib.stw_loop_text(self._open(), core.text(tag), markdown.encode(errors="replace"))
+
+    def hparams(self, values: Any, fixed: str | Iterable[str] = ()) -> None:
+        """Stores a mapping, or an object's attributes. A resume warns of each that has changed, and
+        refuses if that is among the `fixed`."""
+        hparams = summaries.hparams(values)
+        lib.stw_loop_hparams(self._open(), hparams, len(hparams))
+        for name in [fixed] if isinstance(fixed, str) else fixed:
+            lib.stw_loop_fix_hparam(self._open(), text(name))

@@ -1,0 +1,117 @@
+"""Lets a step finish after a signal: in this process, and in the workers that load its data."""
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+from typing import Any
+
+from ._core import lib
+
+_STOP_SIGNALS = {
+    signal.SIGTERM,
+    signal.SIGINT,
+    signal.SIGHUP,
+    signal.SIGUSR1,
+    signal.SIGUSR2,
+    signal.SIGXCPU,
+}
+
+_open_loops = 0  # that handle signals
+_forking = threading.local()
+_is_shielded = False
+
+
+class Interrupts:
+    """The core takes the signals that are at their default, and Python's SIGINT never is."""
+
+    def __init__(self) -> None:
+        self.has_come = False
+
+    def _on_interrupt(self, number: int, frame: FrameType | None) -> None:
+        if self.has_come:
+            raise KeyboardInterrupt
+        self.has_come = True
+        lib.stw_preempt()
+
+    def __enter__(self) -> None:
+        global _open_loops
+        _open_loops += 1
+        _swap_interrupt_handler(signal.default_int_handler, self._on_interrupt)
+
+    def __exit__(self, *_: object) -> None:
+        global _open_loops
+        _open_loops -= 1
+        _swap_interrupt_handler(self._on_interrupt, signal.default_int_handler)
+
+
+def _swap_interrupt_handler(old: Any, new: Any) -> None:
+    is_main = threading.current_thread() is threading.main_thread()
+    if is_main and signal.getsignal(signal.SIGINT) == old:
+        signal.signal(signal.SIGINT, new)
+
+
+# ---- Workers ----
+#
+# A terminal or a scheduler signals the workers too, and the death of one fails the step. They
+# cannot ignore the signals, since PyTorch installs a handler, and ends them by SIGTERM. So they
+# start with the signals blocked, and a thread of each waits for one that the trainer has sent.
+
+
+@contextmanager
+def blocked_for_workers() -> Iterator[None]:
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _await_end(trainer: int) -> None:
+    while signal.sigwaitinfo(_STOP_SIGNALS).si_pid != trainer:
+        pass
+    os._exit(0)
+
+
+def shield_worker(trainer: int) -> None:
+    global _is_shielded
+    if not _is_shielded:
+        _is_shielded = True
+        signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+        threading.Thread(target=_await_end, args=[trainer], daemon=True).start()
+
+
+def _is_in_data_loader() -> bool:
+    frame: FrameType | None = sys._getframe()
+    while frame and not str(frame.f_globals.get("__name__")).endswith("dataloader"):
+        frame = frame.f_back
+    return frame is not None
+
+
+def _before_fork() -> None:
+    """This covers the loaders that loop.batches() does not know, as one for validation."""
+    _forking.trainer = os.getpid() if _open_loops and _is_in_data_loader() else None
+    if _forking.trainer:
+        _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+
+
+def _after_fork_in_parent() -> None:
+    if _forking.trainer:
+        signal.pthread_sigmask(signal.SIG_SETMASK, _forking.mask)
+
+
+def _after_fork_in_child() -> None:
+    global _open_loops, _is_shielded
+    _open_loops, _is_shielded = 0, False
+    if isinstance(getattr(signal.getsignal(signal.SIGINT), "__self__", None), Interrupts):
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    if _forking.trainer:
+        shield_worker(_forking.trainer)
+
+
+os.register_at_fork(
+    before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child
+)
