@@ -233,7 +233,7 @@ TEST(names_that_overlap_are_refused) {
     stw_loop_track_collection(loop, "slots/", list_slots, NULL, &slots);
     stw_loop_track_bytes(loop, "slots/0", &slots, sizeof slots);
     while (stw_loop_next(loop, NULL)) continue;
-    assert_error(stw_loop_finish(loop), STW_ALREADY_EXISTS, "slots/0");
+    assert_error(stw_loop_finish(loop), STW_INVALID_ARGUMENT, "already has a tensor 'slots/0'");
 
     loop = create(1, 1);
     stw_loop_track_bytes(loop, "slots/all", &slots, sizeof slots);
