@@ -24,7 +24,8 @@ class Bench:
     def run(self, *command: object, into: Samples | None = None) -> Samples:
         """Runs in an empty directory, and adds the whole time as "process"."""
         samples: Samples = defaultdict(list) if into is None else into
-        environment = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "3", "PYTHONPATH": f"{ROOT}/python"}
+        packages = f"{self.build}/python:{ROOT}/python"
+        environment = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "3", "PYTHONPATH": packages}
         os.sync()  # so that no job pays for the writes of the one before
         with tempfile.TemporaryDirectory(dir=self.scratch) as directory:
             start = time.perf_counter()
@@ -56,6 +57,10 @@ class Bench:
 
     def peer(self, job: str, *arguments: object, into: Samples | None = None) -> Samples:
         return self.run(sys.executable, ROOT / "bench/peers.py", job, *arguments, into=into)
+
+    def python(self, job: str, *arguments: object) -> Samples:
+        python = Path(os.environ.get("FRAMEWORKS_PYTHON", ROOT / ".deps/frameworks/bin/python"))
+        return self.run(python.absolute(), ROOT / "bench/python_loops.py", job, *arguments)
 
 
 def describe(values: list[float], unit: str) -> str:
@@ -155,6 +160,18 @@ def ranks(bench: Bench) -> None:
         row(f"Written for 128 MiB by {count} ranks", written, "by one", one, 1.01, "MiB")
 
 
+def python(bench: Bench) -> None:
+    row("Python step, loss logged", bench.python("steps")["step"], "allowed", [5e-6], 1)
+    for job, name, saver, loader in [
+        ("pytorch", "PyTorch", "async_save", "dcp.load"),
+        ("orbax", "JAX", "Orbax", "Orbax"),
+    ]:
+        for tensors in (64, 2000):
+            both, work = bench.python(job, tensors), f"1 GiB in {tensors} tensors, {name}"
+            row(f"Stall for {work}", both["stall"], saver, both["peer_stall"], 0.5)
+            row(f"Restore of {work}", both["restore"], loader, both["peer_restore"], 0.6)
+
+
 def whole_run(bench: Bench) -> None:
     bench.peer("export_weights", 256)
     for name, program, job, most in [
@@ -205,7 +222,7 @@ def growth(bench: Bench) -> None:
 
 
 def main() -> None:
-    order = [steps, saves, marks, frozen, ranks, whole_run, keras, growth]
+    order = [steps, saves, marks, frozen, ranks, python, whole_run, keras, growth]
     groups = {group.__name__: group for group in order}
     build, wanted = Path(sys.argv[1]).resolve(), sys.argv[2:] or list(groups)
     if unknown := set(wanted) - set(groups):

@@ -25,7 +25,7 @@ if(TARGET steward_tensorflow)
   target_link_libraries(tensorflow_test_support PUBLIC steward_tensorflow_static test_support)
 
   file(GLOB scripts CONFIGURE_DEPENDS fixtures/*.py)
-  file(GLOB_RECURSE helper CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/python/*.py)
+  file(GLOB_RECURSE helper CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/python/steward_keras/*.py)
   foreach(script ${scripts})
     cmake_path(GET script STEM name)
     add_custom_command(OUTPUT ${fixtures}/${name}.done VERBATIM

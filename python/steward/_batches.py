@@ -223,7 +223,7 @@ class Seeds(Internal):
 
     def get(self) -> Node:
         batches = self._batches
-        if batches._has_own_state:
+        if batches._has_own_state and batches.taken:
             return {"start": None, "own": {}}
         own = batches._restored.get("own") or randomness.get_own(batches._loader)
         return {"start": batches._start, "own": own}

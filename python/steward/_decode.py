@@ -177,10 +177,10 @@ class Restoration(Decoding):
         self.kept: dict[str, Any] = {}
 
     def _find_original(self, path: str, node: Node) -> Any:
-        if not node.get("kept") or path not in self._originals:
-            return None
-        self.kept[path] = self._originals[path]
-        return self.kept[path]
+        first_path = path if node.get("kept") is True else node.get("kept", "")
+        if first_path in self._originals:
+            self.kept[first_path] = self._originals[first_path]
+        return self.kept.get(first_path)
 
     def plan_array(self, path: str, node: Node, like: Any) -> Finish:
         target = self._find_original(path, node)

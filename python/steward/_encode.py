@@ -48,11 +48,12 @@ class Encoding:
         self._adapters = adapters
         self._is_declared = sharing is not None
         self._originals = originals
+        self._first_paths = {id(each): path for path, each in (originals or {}).items()}
         self._seen: dict[int, tuple[str, Any]] = {}
         self._open: set[int] = set()
         self._paths = {f"{name}/{VALUES}"}
         self.leaves: dict[str, Leaf] = {}
-        self.kept: dict[str, Any] = {}  # the originals that are still in their places
+        self.kept: dict[str, Any] = {}  # the originals that it still holds, by their first paths
         self.is_shared = sharing is Sharing.REPLICA
         self.node = self._encode(name, value, _Scope(sharing or Sharing.OWN, {}))
 
@@ -94,11 +95,10 @@ class Encoding:
     def _identify(self, path: str, value: Any, scope: _Scope, node: Node) -> Node:
         """For what can change in place. The program may have other references to that."""
         self._seen[id(value)] = path, value
-        if not scope.is_in_object and (
-            self._originals is None or self._originals.get(path) is value
-        ):
-            self.kept[path] = value
-            node["kept"] = True
+        first_path = path if self._originals is None else self._first_paths.get(id(value))
+        if first_path and not scope.is_in_object:
+            self.kept[first_path] = value
+            node["kept"] = first_path == path or first_path
         return node
 
     def _encode_array(self, path: str, value: Any, kind: Kind, scope: _Scope) -> Node:
@@ -134,7 +134,7 @@ class Encoding:
     ) -> Node:
         if containers.is_mutable(value):
             self._identify(path, value, scope, node)
-        elif node["type"] == "tree" and "kept" in self._identify(path, value, scope, {}):
+        elif node["type"] == "tree" and self._identify(path, value, scope, {}).get("kept") is True:
             self._check_is_unchanged(path, items)
         children = [
             child

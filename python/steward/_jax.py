@@ -61,8 +61,8 @@ class _Arrays(Kind):
         value = jax.device_put(block.owner, like.sharding if fits else None)
         if "key" in node:
             return jax.random.wrap_key_data(value, impl=node["key"])
-        if node.get("weak"):  # it takes the other operand's type
-            return jax.lax.convert_element_type(value, _WEAK_TYPES[value.dtype.kind])
+        if node.get("weak"):  # it takes the other operand's type, as a Python number does
+            return jax.numpy.full(value.shape, _WEAK_TYPES[value.dtype.kind]()).at[...].set(value)
         return value
 
 

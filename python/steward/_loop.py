@@ -136,6 +136,8 @@ class Loop:
                 self._give_up()
             else:
                 self._finish()
+            if error is not None:
+                self._interrupts.withdraw()
 
     def _finish(self) -> None:
         handle, self._handle = self._handle, None
@@ -264,6 +266,7 @@ class Loop:
         return self._step.value
 
     def _end(self) -> None:
+        self._interrupts.give_back()
         self._tell_end(lib.stw_loop_status(self._open()))
         raise StopIteration
 

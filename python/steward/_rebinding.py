@@ -47,7 +47,8 @@ def find_held(tracked: Tracked) -> set[str]:
     """The paths that the program has a reference to: of the value, or else of its parts."""
     if tracked.is_internal or has_state_dict(tracked.value):
         return set()
-    if _count_references(vars(tracked), "value") > tracked.is_original(tracked.name):
+    originals = tracked.find_originals()
+    if _count_references(vars(tracked), "value") > (id(tracked.value) in originals):
         return {tracked.name}
     if not isinstance(tracked.value, dict | list | tuple):
         return set()
@@ -57,7 +58,7 @@ def find_held(tracked: Tracked) -> set[str]:
         path
         for key, path in paths.items()
         if (kind_of(tracked.value[key]) or containers.is_mutable(tracked.value[key]))
-        and _count_references(tracked.value, key) > tracked.is_original(path)
+        and _count_references(tracked.value, key) > (id(tracked.value[key]) in originals)
     }
 
 

@@ -1,5 +1,6 @@
 """Lets a step finish after a signal: in this process, and in the workers that load its data."""
 
+import ctypes
 import os
 import signal
 import sys
@@ -9,7 +10,7 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
-from ._core import lib
+from ._core import LoopOptions, defaults, lib
 
 _STOP_SIGNALS = {
     signal.SIGTERM,
@@ -42,10 +43,24 @@ class Interrupts:
         _open_loops += 1
         _swap_interrupt_handler(signal.default_int_handler, self._on_interrupt)
 
+    def give_back(self) -> None:
+        """Once there is no step left to finish."""
+        _swap_interrupt_handler(self._on_interrupt, signal.default_int_handler)
+
     def __exit__(self, *_: object) -> None:
         global _open_loops
         _open_loops -= 1
-        _swap_interrupt_handler(self._on_interrupt, signal.default_int_handler)
+        self.give_back()
+
+    def withdraw(self) -> None:
+        """An exception has answered the interrupt, which must not stop a notebook's next run too.
+        The core keeps the request until a loop has ended with it."""
+        if self.has_come and lib.stw_is_preempted():
+            options = defaults(LoopOptions, lib.stw_loop_options_init)
+            options.logdir = b""
+            loop = lib.stw_loop_create(ctypes.byref(options))
+            lib.stw_loop_next(loop, None)
+            lib.stw_status_free(lib.stw_loop_finish(loop))
 
 
 def _swap_interrupt_handler(old: Any, new: Any) -> None:

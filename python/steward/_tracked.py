@@ -49,8 +49,9 @@ class Tracked:
         self._originals = encoding.kept
         return encoding
 
-    def is_original(self, path: str) -> bool:
-        return path in (self._originals or ())
+    def find_originals(self) -> set[int]:
+        """By id(). This holds one reference to each."""
+        return set(map(id, (self._originals or {}).values()))
 
     def register(self, loop: int, callbacks: Callbacks, lent: list[object]) -> None:
         """`lent` keeps what the core reads alive, until that has returned."""

@@ -70,7 +70,8 @@ static stw_status *check_copies(const view *self, const stw_bundle *bundle, cons
         if (!is_there || checksum != first)
             return stw_status_format(STW_FAILED_PRECONDITION,
                                      "'%s' cannot be a replica, since ranks 0 and %u stored "
-                                     "different values as their own",
+                                     "different values as their own: launch as many ranks as "
+                                     "before, and track it as then",
                                      name, rank ? rank : 1);
     }
     return NULL;

@@ -77,7 +77,25 @@ TEST(what_is_missing_or_does_not_fit_is_named) {
     assert_error(stw_load("run", STW_LOAD_BEST, &other, 1, NULL), STW_INVALID_ARGUMENT, "NULL");
 }
 
+static stw_status *read_weight(void *out_step, const stw_bundle *bundle, int64_t step) {
+    *(int64_t *)out_step = step;
+    return stw_bundle_read_into(bundle, "w", &weight, sizeof weight);
+}
+
+TEST(a_reader_gets_the_chosen_checkpoint_and_its_step) {
+    double count = 0;
+    int64_t step;
+    stw_loop *loop = live_run(&count);
+    assert_ok(stw_load_with("run", STW_LOAD_LATEST, read_weight, &step));
+    assert_true(step == 5 && weight == 5);
+    assert_ok(stw_load_with("run", STW_LOAD_BEST, read_weight, &step));
+    assert_true(step == 2 && weight == 2);
+    assert_error(stw_load_with("run", STW_LOAD_BEST, NULL, NULL), STW_INVALID_ARGUMENT, "`read`");
+    finish(loop);
+}
+
 RUN_TESTS(CASE(a_live_run_gives_its_latest_its_best_or_a_named_checkpoint),
           CASE(damage_is_passed_over_and_left_where_it_is),
           CASE(a_best_checkpoint_that_lost_its_data_is_named_and_then_replaced),
-          CASE(what_is_missing_or_does_not_fit_is_named))
+          CASE(what_is_missing_or_does_not_fit_is_named),
+          CASE(a_reader_gets_the_chosen_checkpoint_and_its_step))
