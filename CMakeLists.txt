@@ -1,24 +1,26 @@
 cmake_minimum_required(VERSION 3.21)
-project(steward VERSION 0.1.0 LANGUAGES C DESCRIPTION "Keeps machine-learning training runs alive")
+
+file(STRINGS include/steward/api.h version REGEX "^#define STW_VERSION ")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+# Dependencies.cmake enables C, so that it can list a missing compiler with the rest.
+project(steward VERSION ${version} LANGUAGES NONE
+  DESCRIPTION "Keeps machine-learning training runs alive")
 
 set(TENSORFLOW_ROOT "" CACHE PATH "TensorFlow's wheel folder or prefix; empty for the core alone")
 set(STEWARD_SANITIZE "" CACHE STRING "address (with undefined), thread, or fuzzer (with address)")
 option(STEWARD_COMMAND "Build the steward command" ${PROJECT_IS_TOP_LEVEL})
 option(STEWARD_TESTS "Build the tests, and treat warnings as errors" OFF)
+option(STEWARD_FOR_WHEEL "Build and install only the wheel's parts; pyproject.toml sets it" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND PROJECT_IS_TOP_LEVEL)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
 endif()
 
+include(cmake/Dependencies.cmake)
 include(GNUInstallDirs)
 include(cmake/Compiler.cmake)
 include(cmake/Exports.cmake)
 include(cmake/Protos.cmake)
-
-find_package(Threads REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(CORE_PACKAGES REQUIRED IMPORTED_TARGET libisal jansson libpng)
-find_library(SNAPPY_LIBRARY snappy REQUIRED)
 
 # Makes the shared library `name` and the archive `name_static` from the sources of these folders.
 function(steward_library name)
@@ -53,10 +55,7 @@ target_sources(steward_static PRIVATE $<TARGET_OBJECTS:steward_protos>)
 add_library(steward::steward ALIAS steward)
 add_library(steward::static ALIAS steward_static)
 
-# The command's data files. The core alone needs none of these packages.
-if((STEWARD_COMMAND AND TENSORFLOW_ROOT) OR STEWARD_TESTS)
-  pkg_check_modules(DATA_PACKAGES REQUIRED IMPORTED_TARGET libzip zlib)
-  find_library(CSV_LIBRARY csv REQUIRED)
+if(reads_data_files)
   file(GLOB sources CONFIGURE_DEPENDS src/data/*.c)
   add_library(steward_data STATIC ${sources})
   target_link_libraries(steward_data PRIVATE
@@ -78,6 +77,11 @@ set(private_libdir ${CMAKE_INSTALL_LIBDIR}/steward)
 
 if(STEWARD_COMMAND)
   add_subdirectory(src/cli)
+endif()
+
+if(STEWARD_FOR_WHEEL)
+  include(cmake/Wheel.cmake)
+  return()
 endif()
 
 include(cmake/Install.cmake)

@@ -37,8 +37,9 @@ install-core: core
 	$(call install,$(BUILD)-core)
 
 package: all
-	@$(PACKAGES) package
+	@$(PACKAGES) package wheel
 	@scripts/package.sh $(BUILD) $(BUILD)/packages
+	@scripts/build-wheel.sh $(BUILD)/packages
 
 demo: all $(BUILD)/demo-model/saved_model.pb
 	@$(PACKAGES) demo
@@ -63,6 +64,7 @@ test-c: test-build
 
 # The package tests that compile all of Steward again.
 test-package: test-build
+	@$(PACKAGES) wheel
 	$(pytest) -m from_source tests/package
 
 test-clang:

@@ -1,7 +1,4 @@
 # Generates the archive steward_protos from proto/*.proto.
-find_program(PROTOC_C protoc-c REQUIRED)
-find_library(PROTOBUF_C_LIBRARY protobuf-c REQUIRED)
-
 set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
 file(GLOB protos CONFIGURE_DEPENDS proto/*.proto)

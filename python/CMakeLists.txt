@@ -1,4 +1,5 @@
-# Makes the folder `python` of the build one that PYTHONPATH can name.
+# Makes the folder `python` of the build one that PYTHONPATH can name. The wheel has the same layout,
+# from cmake/Wheel.cmake.
 set(package ${PROJECT_BINARY_DIR}/python/steward)
 
 add_library(steward_python MODULE callbacks.c)
@@ -10,3 +11,8 @@ file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/steward
 foreach(module ${modules})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/steward/${module} ${package}/${module} SYMBOLIC)
 endforeach()
+
+if(STEWARD_COMMAND)
+  file(MAKE_DIRECTORY ${package}/bin)
+  file(CREATE_LINK ${PROJECT_BINARY_DIR}/steward ${package}/bin/steward SYMBOLIC)
+endif()

@@ -12,6 +12,7 @@ declare -A groups=(
     [mpi]="openmpi-bin libopenmpi-dev"
     [mpich]="mpich libmpich-dev"
     [package]="dpkg-dev file"
+    [wheel]="python3 python3-venv"
     [clang]="clang"
     [fuzz]="clang libclang-rt-dev"
     [fresh]="debootstrap git rsync"

@@ -12,9 +12,9 @@ tar --create --gzip --file "$output/$name.tar.gz" --transform "s,^,$name/," \
     --sort=name --owner=0 --group=0 --numeric-owner \
     --exclude=__pycache__ --exclude='*.egg-info' --exclude=python/build \
     .ci .clang-format .clang-tidy .gitignore CHANGELOG.md CMakeLists.txt CONTRIBUTING.md Makefile \
-    README.md pyproject.toml requirements.txt \
+    README.md pyproject.toml requirements*.txt \
     bench cmake completions docs examples include man proto python scripts src tests
 
 scripts/quietly.sh cpack --config "$build/CPackConfig.cmake" -B "$output"
 rm -r "$output/_CPack_Packages"
-ls "$output"/*
+ls "$output"/*.deb "$output/$name.tar.gz"

@@ -16,7 +16,8 @@ set_target_properties(steward_command PROPERTIES OUTPUT_NAME steward)
 target_link_libraries(steward_command PRIVATE steward_subcommands)
 file(STRINGS ${PROJECT_SOURCE_DIR}/requirements.txt wheel REGEX "^tensorflow")
 target_compile_definitions(steward_command PRIVATE
-  STEWARD_PRIVATE_LIBDIR="${private_libdir}" STEWARD_WHEEL="${wheel}")
+  STEWARD_PRIVATE_LIBDIR="${private_libdir}" STEWARD_TENSORFLOW_WHEEL="${wheel}"
+  STEWARD_FOR_WHEEL=$<BOOL:${STEWARD_FOR_WHEEL}>)
 add_executable(steward::command ALIAS steward_command)
 
 if(TARGET steward_tensorflow)

@@ -57,12 +57,20 @@ static stw_status *check_libraries(char *program) {
     return stw_status_format(
         STW_NOT_FOUND,
         "this needs TensorFlow, and %s was not found. Get it with `pip install "
-        "--no-deps --target '%.*s/../" STEWARD_PRIVATE_LIBDIR "' " STEWARD_WHEEL "`, or add the "
+        "--no-deps --target '%.*s/../" STEWARD_PRIVATE_LIBDIR "' " STEWARD_TENSORFLOW_WHEEL
+        "`, or add the "
         "folder that holds it to LD_LIBRARY_PATH",
         missing, (int)(strlen(program) - strlen("/" PROGRAM)), program);
 }
 
 static stw_status *hand_over(void) {
+    if (STEWARD_FOR_WHEEL)
+        return stw_status_create(
+            STW_NOT_FOUND,
+            "this needs the part of Steward that uses TensorFlow, which the Python package "
+            "steward-training does not have, even beside TensorFlow. Run `make install` in "
+            "Steward's source, or install the Debian package " PROGRAM ". Then call that `steward` "
+            "by its full path, since this one may come first in PATH");
     char *program = NULL;
     STW_TRY(find_program(&program));
     STW_TRY(check_libraries(program));
