@@ -3,11 +3,30 @@
 # the host's release that has nothing else but make. Run it as root:
 #   scripts/check-fresh-system.sh ROOT [TARGET...]     the targets are `demo test` by default
 # A ROOT that exists is used again, with the working tree as it is now. It takes about 5 GB.
+# A TARGET that is a wheel's file is installed and used, with only Python added. Name it first, and
+# a new ROOT, so that no build package is there yet.
 set -euo pipefail
 
 root=$(realpath -m "${1:?usage: $0 ROOT [TARGET...]}")
 shift
 (($#)) || set -- demo test
+
+use_wheel() {
+    echo "scripts/install-packages.sh wheel && python3 -m venv --clear ~/venv &&
+        cp tests/package/project/train.py ~/venv && cd ~/venv && . bin/activate &&
+        pip install --no-index ~/${1@Q} && python train.py run && steward inspect run &&
+        steward check -- python train.py run"
+}
+
+wheels=() commands=()
+for target; do
+    if [[ $target == *.whl ]]; then
+        wheels+=("$(realpath -e "$target")")
+        commands+=("$(use_wheel "${target##*/}")")
+    else
+        commands+=("make $target")
+    fi
+done
 cd "$(dirname "$0")/.."
 
 make_system() {
@@ -44,6 +63,7 @@ copy_pip_settings >"$root/etc/pip.conf"
 mkdir -p "$root/home/user/steward"
 git ls-files -z --cached --others --exclude-standard |
     rsync --files-from=- --from0 --checksum --perms . "$root/home/user/steward"
+for wheel in "${wheels[@]}"; do cp "$wheel" "$root/home/user"; done
 chroot "$root" chown -R user: /home/user
 
 # The mounts and processes end with the namespaces. Unlike chroot, pivot_root lets tests make more.
@@ -52,6 +72,6 @@ unshare --mount --pid --kill-child bash -euc '
     mount --bind "$0" "$0" && cd "$0"
     mount -t proc proc proc && mount --rbind /dev dev && mount --rbind /sys sys
     pivot_root . mnt && hash -r && umount --lazy /mnt
-    for target; do
-        env -i PATH=/usr/sbin:/usr/bin runuser --login user --command "cd steward && make $target"
-    done' "$root" "$@"
+    for command; do
+        env -i PATH=/usr/sbin:/usr/bin runuser --login user --command "cd steward && $command"
+    done' "$root" "${commands[@]}"

@@ -37,3 +37,13 @@ def source(packages, tmp_path):
     """The unpacked tarball."""
     run("tar", "-xf", packages / f"steward-{VERSION}.tar.gz", "-C", tmp_path)
     return tmp_path / f"steward-{VERSION}"
+
+
+@pytest.fixture
+def repository(source):
+    """The URL of a git repository of the tarball's files."""
+    git = ["git", "-C", source, "-c", "user.name=A user", "-c", "user.email=user@localhost"]
+    run(*git, "init", "--initial-branch=main")
+    run(*git, "add", ".")
+    run(*git, "commit", "--no-gpg-sign", "--message=Import")
+    return source.as_uri()

@@ -23,13 +23,8 @@ def test_an_installation_keeps_a_named_tensorflow(source, tensorflow_root, user,
     user.check_command(prefix / "bin/steward")
 
 
-def test_fetch_content_builds_everything(source, tensorflow_root, user):
-    git = ["git", "-C", source, "-c", "user.name=A user", "-c", "user.email=user@localhost"]
-    run(*git, "init", "--initial-branch=main")
-    run(*git, "add", ".")
-    run(*git, "commit", "--no-gpg-sign", "--message=Import")
-
-    built = user.build(f"-DSTEWARD_URL={source.as_uri()}", f"-DMY_TENSORFLOW={tensorflow_root}")
+def test_fetch_content_builds_everything(repository, tensorflow_root, user):
+    built = user.build(f"-DSTEWARD_URL={repository}", f"-DMY_TENSORFLOW={tensorflow_root}")
     steward = built / "_deps/steward-build/steward"
     user.check_loop(built / "loop")
     user.check_loop(built / "static_loop")

@@ -13,6 +13,7 @@ ROOT = Path(__file__).resolve().parents[2]
 VERSION = re.search(r'STW_VERSION "(.*)"', (ROOT / "include/steward/api.h").read_text())[1]
 GNU_LD = "-fuse-ld=bfd"  # the usual linker, and the strictest about a library's own dependencies
 INHERITED = {"LD_LIBRARY_PATH", "PKG_CONFIG_PATH", "MAKEFLAGS", "BUILD", "TENSORFLOW_ROOT"}
+INHERITED |= {"PYTHONPATH"}
 
 
 def run(*command, cwd=None, status=0, **variables):
