@@ -37,7 +37,7 @@ install-core: core
 	$(call install,$(BUILD)-core)
 
 package: all
-	@$(PACKAGES) package wheel
+	@$(PACKAGES) package
 	@scripts/package.sh $(BUILD) $(BUILD)/packages
 	@scripts/build-wheel.sh $(BUILD)/packages
 
@@ -64,7 +64,6 @@ test-c: test-build
 
 # The package tests that compile all of Steward again.
 test-package: test-build
-	@$(PACKAGES) wheel
 	$(pytest) -m from_source tests/package
 
 test-clang:

@@ -5,6 +5,7 @@ shopt -s inherit_errexit
 output=$(realpath -m "${1:?usage: $0 OUTPUT}")
 cd "$(dirname "$0")/.."
 umask 022
+scripts/install-packages.sh core wheel
 
 # The tools have their own environment, so that a wheel takes no download of TensorFlow.
 tools=$PWD/.deps/wheel
