@@ -7,13 +7,6 @@ set_target_properties(steward PROPERTIES OUTPUT_NAME steward_python)
 set_property(TARGET steward PROPERTY VERSION)
 set_property(TARGET steward PROPERTY SOVERSION)
 
-# Only hypot() would need glibc 2.35, and shut out RHEL 9. Its older version differs only in also
-# calling matherr().
-if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-  file(CONFIGURE OUTPUT old_hypot.h CONTENT [[__asm__(".symver hypot, hypot@GLIBC_2.2.5");]])
-  target_compile_options(steward_objects PRIVATE -include${PROJECT_BINARY_DIR}/old_hypot.h)
-endif()
-
 # The old tag, RPATH, is searched before LD_LIBRARY_PATH.
 target_link_options(steward_command PRIVATE LINKER:--disable-new-dtags)
 set_target_properties(steward_command PROPERTIES INSTALL_RPATH $ORIGIN/../lib)

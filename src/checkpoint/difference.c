@@ -21,6 +21,11 @@ static bool are_equal(const stw_tensor *a, const stw_tensor *b, size_t index) {
            memcmp(x[index].data, y[index].data, x[index].size) == 0;
 }
 
+/* hypot() would be the one function that needs glibc 2.35, and shut the wheel out of RHEL 9. */
+static double length(double x, double y) {
+    return (double)hypotl(x, y);
+}
+
 /* Neighbouring 64-bit integers may round to one double, so they are subtracted first. */
 static double distance(const stw_tensor *a, const stw_tensor *b, size_t i) {
     const void *x = stw_tensor_data(a), *y = stw_tensor_data(b);
@@ -33,9 +38,9 @@ static double distance(const stw_tensor *a, const stw_tensor *b, size_t i) {
     double p = stw_tensor_number(a, i), q = stw_tensor_number(b, i);
     double real = isnan(p) && isnan(q) ? 0 : fabs(p - q);
     if (dtype == STW_COMPLEX64)
-        return hypot(real, (double)((const float *)x)[2 * i + 1] - ((const float *)y)[2 * i + 1]);
+        return length(real, (double)((const float *)x)[2 * i + 1] - ((const float *)y)[2 * i + 1]);
     if (dtype == STW_COMPLEX128)
-        return hypot(real, ((const double *)x)[2 * i + 1] - ((const double *)y)[2 * i + 1]);
+        return length(real, ((const double *)x)[2 * i + 1] - ((const double *)y)[2 * i + 1]);
     return real;
 }
 

@@ -58,8 +58,7 @@ static stw_status *check_libraries(char *program) {
         STW_NOT_FOUND,
         "this needs TensorFlow, and %s was not found. Get it with `pip install "
         "--no-deps --target '%.*s/../" STEWARD_PRIVATE_LIBDIR "' " STEWARD_TENSORFLOW_WHEEL
-        "`, or add the "
-        "folder that holds it to LD_LIBRARY_PATH",
+        "`, or add the folder that holds it to LD_LIBRARY_PATH",
         missing, (int)(strlen(program) - strlen("/" PROGRAM)), program);
 }
 
