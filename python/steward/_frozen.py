@@ -25,19 +25,22 @@ def find_arrays(value: Any) -> Iterator[Any]:
 
 
 class Frozen:
-    def __init__(self, path: str, kind: Kind, value: Any) -> None:
+    def __init__(self, path: str, kind: Kind, value: Any, is_replica: bool) -> None:
         self.value = value
+        self._is_replica = is_replica
         self._path = path
         self._kind = kind
         self._identity = kind.identity(value)
         self._view = kind.view(value)  # which keeps the memory alive
+        self.is_whole = self._view is not None and self._view.box is None  # and in host memory
 
     def register(self, loop: int, callbacks: Callbacks) -> None:
         name = text(self._path)
         block = self._view or self._kind.allocate(self._kind.describe(self.value), self.value)
         shape = len(block.shape), dims(block.shape)
         if self._view:
-            lib.stw_loop_track(loop, name, block.dtype, block.address, *shape)
+            track = lib.stw_loop_track_replica if self._is_replica else lib.stw_loop_track
+            track(loop, name, block.dtype, block.address, *shape)
         else:
             copiers = function("copy_out"), function("copy_in")
             user = callbacks.user(self._copy_out, self._copy_in)

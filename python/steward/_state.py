@@ -76,7 +76,7 @@ class LoopState:
             each.register(loop, callbacks, self.lent)
 
     def _freeze(self, leaves: dict[Tracked, dict[str, Leaf]], is_in_group: bool) -> None:
-        """A group writes frozen arrays with each checkpoint, so there they are like the others."""
+        """A group can share only replicas in host memory, and saves the rest as usual."""
         wanted = {kind.identity(value) for value in self.frozen if (kind := kind_of(value))}
         unknown = set(wanted)
         self.frozen.clear()
@@ -84,8 +84,9 @@ class LoopState:
             for path, leaf in of_one.items():
                 if (identity := leaf.kind.identity(leaf.value)) in wanted:
                     unknown.discard(identity)
-                    if not is_in_group:
-                        tracked.frozen[path] = Frozen(path, leaf.kind, leaf.value)
+                    frozen = Frozen(path, leaf.kind, leaf.value, is_replica=is_in_group)
+                    if not is_in_group or (leaf.sharing is Sharing.REPLICA and frozen.is_whole):
+                        tracked.frozen[path] = frozen
         if unknown:
             raise Error(f"{len(unknown)} of the arrays given to loop.freeze() are not tracked")
 

@@ -83,7 +83,7 @@ static stw_status *recover(const layout *paths, bool is_synced) {
 static stw_status *write_bundle(stw_commit *commit, const stw_bundle *shared) {
     const char *prefix = commit->paths.prefix.text;
     const stw_save *save = &commit->save;
-    STW_TRY(save->merge ? save->merge(save->merge_user, prefix, &commit->nan_entries)
+    STW_TRY(save->merge ? save->merge(save->merge_user, prefix, shared, &commit->nan_entries)
                         : stw_capture_write(save->capture, prefix, shared, &commit->nan_entries));
     return stw_bundle_open(prefix, &commit->staged);
 }

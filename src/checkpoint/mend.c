@@ -30,11 +30,13 @@ static stw_status *replace_if_same(mender *self, const char *name) {
     stw_checkpoint checkpoint;
     stw_status *status = stw_checkpoint_open_in(self->owner->directory.text, name, &checkpoint);
     bool is_same = !status && stw_frozen_matches(&self->capture.frozen, checkpoint.bundle);
+    size_t count = is_same ? stw_bundle_shard_count(checkpoint.bundle) : 0;
     stw_checkpoint_close(&checkpoint);
     if (!is_same) return stw_status_ignore(status, STW_DAMAGE_CODES);
 
     stw_path shard;
-    STW_TRY(stw_path_format(&shard, "%s/%s" STW_FROZEN_SUFFIX, self->owner->guarded.text, name));
+    STW_TRY(stw_path_format(&shard, "%s/%s.data-%05zu-of-%05zu", self->owner->guarded.text, name,
+                            count - 1, count));
     STW_TRY(stw_fs_duplicate(self->shard.text, self->link.text));
     self->mended++;
     return stw_fs_rename(self->link.text, shard.text);

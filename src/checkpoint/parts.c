@@ -70,8 +70,12 @@ static stw_status *write_part(const stw_parts *self) {
     STW_TRY(stw_path_format(&prefix, "%s/%d", self->directory.text, self->peers->group.rank));
     STW_TRY(stw_status_ignore(stw_fs_make_directory(self->directory.text),
                               STW_CODE_BIT(STW_ALREADY_EXISTS)));
+    /* Those of rank 0 are the commit's to write and check. */
+    if (self->peers->group.rank > 0) STW_TRY(stw_frozen_check_host(&self->capture->frozen));
+    stw_capture changing = *self->capture;
+    changing.frozen = (stw_frozen){0};
     stw_names with_nan = {0};
-    stw_status *status = stw_capture_write(self->capture, prefix.text, NULL, &with_nan);
+    stw_status *status = stw_capture_write(&changing, prefix.text, NULL, &with_nan);
     if (!status) status = sync_and_report(prefix.text, &with_nan);
     stw_names_free(&with_nan);
     return status;
@@ -149,7 +153,8 @@ static stw_status *read_nan_names(const stw_parts *self, int rank, stw_names *ou
     return status;
 }
 
-stw_status *stw_parts_merge(void *user, const char *prefix, stw_names *out_nan) {
+stw_status *stw_parts_merge(void *user, const char *prefix, const stw_bundle *shared,
+                            stw_names *out_nan) {
     stw_parts *self = user;
     /* The commit is tried again once it has made room, but by then the parts are gone. */
     if (self->is_merged) return stw_status_format(STW_UNKNOWN, "the disk had too little room");
@@ -157,7 +162,13 @@ stw_status *stw_parts_merge(void *user, const char *prefix, stw_names *out_nan) 
     self->is_merged = true;
     for (int rank = 0; rank < self->peers->group.size; rank++)
         STW_TRY(read_nan_names(self, rank, out_nan));
-    return stw_bundle_merge(self->directory.text, self->peers->group.size, prefix);
+    const stw_capture frozen = {.frozen = self->capture->frozen};
+    bool has_frozen = frozen.frozen.entries.count > 0;
+    stw_path part;
+    STW_TRY(stw_path_format(&part, "%s/frozen", self->directory.text));
+    if (has_frozen) STW_TRY(stw_capture_write(&frozen, part.text, shared, out_nan));
+    return stw_bundle_merge(self->directory.text, self->peers->group.size,
+                            has_frozen ? part.text : NULL, prefix);
 }
 
 /* What cannot be removed here goes with the next launch's recovery. */

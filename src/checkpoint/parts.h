@@ -47,8 +47,10 @@ void stw_parts_write(stw_parts *self, const stw_capture *capture, bool may_go_on
 /* Collective. Waits for every part, and lets the commit know how they ended. */
 void stw_parts_join(stw_parts *self);
 
-/* For the commit, on any thread of rank 0: waits for the parts, and makes the bundle `prefix`. */
-STW_MUST_USE stw_status *stw_parts_merge(void *user, const char *prefix, stw_names *out_nan);
+/* For the commit, on any thread of rank 0: waits for the parts, and makes the bundle `prefix`. It
+ * writes the frozen replicas itself, or takes the shard of `shared` unless that is NULL. */
+STW_MUST_USE stw_status *stw_parts_merge(void *user, const char *prefix, const stw_bundle *shared,
+                                         stw_names *out_nan);
 
 /* After the join and the commit. */
 void stw_parts_end(stw_parts *self);

@@ -23,8 +23,10 @@ typedef struct stw_save {
     /* NULL to amend the newest checkpoint, if it is of `step`: it keeps its name and its state, and
      * gets this save's metric value and ending. */
     const stw_capture *capture;
-    /* Optional. Makes the bundle in place of the capture's entries, and names those with NaN. */
-    stw_status *(*merge)(void *user, const char *prefix, stw_names *out_nan);
+    /* Optional. Makes the bundle in place of the capture's entries, as stw_capture_write() would.
+     */
+    stw_status *(*merge)(void *user, const char *prefix, const stw_bundle *shared,
+                         stw_names *out_nan);
     void *merge_user;
     bool is_in_background;
     bool only_prunes; /* such an amendment has no step, and only applies the retention */

@@ -35,8 +35,10 @@ STW_MUST_USE stw_status *stw_bundle_writer_add_box(stw_bundle_writer *writer, co
                                                    bool *out_has_nan);
 
 /* Makes the bundle `prefix` of the bundles "0", "1" and so on in `directory`, whose data it moves.
- * Does not sync. */
-STW_MUST_USE stw_status *stw_bundle_merge(const char *directory, int count, const char *prefix);
+ * Unless `frozen` is NULL, that is the prefix of one more, with only frozen entries. Does not sync.
+ */
+STW_MUST_USE stw_status *stw_bundle_merge(const char *directory, int count, const char *frozen,
+                                          const char *prefix);
 
 /* Reads and verifies a box that lies inside a numeric tensor. */
 STW_MUST_USE stw_status *stw_bundle_read_box(const stw_bundle *bundle, const char *name,
@@ -48,11 +50,12 @@ STW_MUST_USE stw_status *stw_bundle_read_box(const stw_bundle *bundle, const cha
 void stw_bundle_rename(stw_bundle *bundle, const char *(*rename)(void *user, const char *name),
                        void *user);
 
-/* ---- Frozen entries, which are in a second shard that several bundles may share ---- */
+/* ---- Frozen entries, which are in a last shard that several bundles may share ---- */
 
 /* Each error about damage to that shard says this. */
 #define STW_FROZEN_DAMAGE "the file of frozen tensors, which checkpoints share"
 
+/* In a bundle that one writer has made. */
 #define STW_FROZEN_SUFFIX ".data-00001-of-00002"
 
 /* Either may come once. The first puts what is added after it into that shard. The second takes the
@@ -68,6 +71,7 @@ STW_MUST_USE stw_status *stw_bundle_open_leniently(const char *prefix, stw_bundl
 /* Lends that failure, or NULL. */
 const stw_status *stw_bundle_frozen_damage(const stw_bundle *bundle);
 
+size_t stw_bundle_shard_count(const stw_bundle *bundle);
 size_t stw_bundle_frozen_count(const stw_bundle *bundle);
 
 /* `stored` is what a bundle has lent, or NULL. */

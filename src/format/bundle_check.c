@@ -31,6 +31,10 @@ const stw_status *stw_bundle_frozen_damage(const stw_bundle *bundle) {
     return bundle->frozen_damage;
 }
 
+size_t stw_bundle_shard_count(const stw_bundle *bundle) {
+    return bundle->shards.count;
+}
+
 size_t stw_bundle_frozen_count(const stw_bundle *bundle) {
     return bundle->frozen_count;
 }

@@ -7,7 +7,6 @@
 #include "format/table.h"
 
 #define STW_BUNDLE_VERSION 1
-#define STW_FROZEN_SHARD 1
 
 /* Small enough to be still in the cache when it is checksummed, and whole elements of any type. */
 #define STW_CHUNK_SIZE ((size_t)256 << 10)

@@ -40,13 +40,14 @@ static stw_status *take_part(stw_map *rows, const char *part, const char *prefix
                              int count) {
     stw_bundle *bundle;
     STW_TRY(stw_bundle_open(part, &bundle));
+    const char *suffix = bundle->frozen_count ? STW_FROZEN_SUFFIX : ".data-00000-of-00001";
     stw_status *status = NULL;
     for (size_t i = 0; !status && i < bundle->entries.count; i++)
         status = add_row(rows, bundle->entries.items[i], shard);
     stw_bundle_close(bundle);
     if (status) return status;
     stw_path from, to;
-    STW_TRY(stw_path_format(&from, "%s.data-00000-of-00001", part));
+    STW_TRY(stw_path_format(&from, "%s%s", part, suffix));
     STW_TRY(stw_path_format(&to, "%s.data-%05d-of-%05d", prefix, shard, count));
     return stw_fs_rename(from.text, to.text);
 }
@@ -55,25 +56,27 @@ static stw_status *write_row(void *table, stw_bytes key, void *row) {
     return stw_table_writer_add(table, key, stw_buffer_bytes(row));
 }
 
-static stw_status *write_index(const stw_map *rows, const char *prefix, int count) {
+static stw_status *write_index(const stw_map *rows, const char *prefix, int count, bool is_split) {
     stw_path path;
     stw_table_writer *table;
     STW_TRY(stw_path_format(&path, "%s.index", prefix));
     STW_TRY(stw_table_writer_create(path.text, &table));
-    stw_status *status = stw_bundle_write_header(table, count, false);
+    stw_status *status = stw_bundle_write_header(table, count, is_split);
     if (!status) status = stw_map_each(rows, write_row, table);
     return stw_table_writer_finish(table, status);
 }
 
-stw_status *stw_bundle_merge(const char *directory, int count, const char *prefix) {
+stw_status *stw_bundle_merge(const char *directory, int count, const char *frozen,
+                             const char *prefix) {
+    int shards = count + (frozen != NULL);
     stw_map rows = {0};
-    stw_status *status = NULL;
+    stw_status *status = frozen ? take_part(&rows, frozen, prefix, count, shards) : NULL;
     for (int shard = 0; !status && shard < count; shard++) {
         stw_path part;
         status = stw_path_format(&part, "%s/%d", directory, shard);
-        if (!status) status = take_part(&rows, part.text, prefix, shard, count);
+        if (!status) status = take_part(&rows, part.text, prefix, shard, shards);
     }
-    if (!status) status = write_index(&rows, prefix, count);
+    if (!status) status = write_index(&rows, prefix, shards, frozen != NULL);
     stw_map_free_with(&rows, free_row);
     return status;
 }

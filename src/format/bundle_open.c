@@ -86,7 +86,7 @@ static stw_status *open_shard(stw_bundle *bundle, const char *prefix, size_t id,
 }
 
 static bool is_frozen_shard(const stw_bundle *bundle, size_t id) {
-    return bundle->header->is_split && id == STW_FROZEN_SHARD;
+    return bundle->header->is_split && id == bundle->shards.count - 1;
 }
 
 /* Takes the failure to open the frozen shard, and returns it unless it is damage. */
@@ -124,7 +124,7 @@ static stw_status *open_claimed_shards(stw_bundle *bundle, const char *prefix, c
 static stw_status *open_shards(stw_bundle *bundle, const char *prefix, const stw_file *index) {
     const int most_shards = 99999; /* as many as their names have digits for */
     int count = bundle->header->num_shards;
-    if (count < 0 || count > most_shards || (bundle->header->is_split && count != 2))
+    if (count < 0 || count > most_shards || (bundle->header->is_split && count < 2))
         return stw_damaged(index, "it claims %d shards for %zu entries", count,
                            bundle->entries.count);
     STW_TRY(STW_RESERVE(&bundle->shards, (size_t)count));

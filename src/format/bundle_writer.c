@@ -26,6 +26,8 @@ struct stw_bundle_writer {
     stw_map rows;
 };
 
+enum { FROZEN_SHARD = 1 };
+
 static bool has_frozen(const stw_bundle_writer *writer) {
     return writer->frozen_path.text[0] != '\0';
 }
@@ -83,7 +85,7 @@ static stw_status *add_stored_row(stw_bundle_writer *writer, stw_bytes key, Stw_
     proto.has_offset = proto.offset != 0;
     proto.has_size = proto.size != 0;
     proto.has_shard_id = has_frozen(writer);
-    proto.shard_id = STW_FROZEN_SHARD;
+    proto.shard_id = FROZEN_SHARD;
     return add_row(writer, key, &proto);
 }
 
@@ -261,9 +263,13 @@ stw_status *stw_bundle_writer_share_frozen(stw_bundle_writer *writer, const stw_
     STW_TRY(end_first_shard(writer));
     for (size_t i = 0; i < source->entries.count; i++) {
         const stw_entry *entry = source->entries.items[i];
-        if (entry->is_frozen) STW_TRY(add_row(writer, entry->key, entry->proto));
+        Stw__BundleEntry proto = *entry->proto;
+        proto.shard_id = FROZEN_SHARD; /* a group's has a higher number */
+        if (entry->is_frozen) STW_TRY(add_row(writer, entry->key, &proto));
     }
-    return stw_fs_duplicate(stw_file_path(source->shards.items[STW_FROZEN_SHARD]),
+    stw_file *held = source->shards.items[source->shards.count - 1];
+    return stw_fs_duplicate(held ? stw_file_path(held)
+                                 : source->shard_paths.items[source->shards.count - 1],
                             writer->frozen_path.text);
 }
 

@@ -130,8 +130,8 @@ stw_status *stw_group_check_layout(stw_peers *peers, const stw_state *state) {
 /* ---- Replicas ---- */
 
 static uint64_t replica_checksum(const stw_state_entry *entry) {
-    return entry->sharing == STW_REPLICA && entry->size ? stw_crc32c(0, entry->data, entry->size)
-                                                        : 0;
+    if (entry->sharing != STW_REPLICA || entry->size == 0) return 0;
+    return entry->is_frozen ? entry->checksum : stw_crc32c(0, entry->data, entry->size);
 }
 
 static bool judge_replica(const stw_state_entry *entry, const stw_peers *peers, size_t column,

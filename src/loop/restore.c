@@ -106,8 +106,10 @@ static stw_status *restore_or_warm_start(stw_loop *loop, stw_loop_origin *out) {
                : NULL;
 }
 
+/* A group's commit may wait for an exchange, so this must not wait for that commit. */
 void stw_loop_mend_if_damaged(stw_loop *loop) {
-    if (loop->state->frozen_shard.is_damaged && !loop->peers)
+    if (loop->peers && (!loop->directory || loop->checkpointer.is_in_background)) return;
+    if (loop->state->frozen_shard.is_damaged)
         stw_status_warn(stw_run_directory_mend(loop->directory, loop->state, false));
 }
 

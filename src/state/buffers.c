@@ -27,14 +27,24 @@ static stw_status *list_to_copy(const stw_buffers *self, stw_entries *out) {
     return keep_part(self, out);
 }
 
-/* In a group, the frozen entries are checked here and then written like any others. */
+/* A group's frozen shard has only replicas. The rest is checked here, and written each time. */
+static stw_status *keep_replicas(stw_entries *frozen) {
+    size_t kept = 0;
+    for (size_t i = 0; i < frozen->count; i++) {
+        if (frozen->items[i].sharing == STW_REPLICA)
+            frozen->items[kept++] = frozen->items[i];
+        else
+            STW_TRY(
+                stw_frozen_check_host(&(stw_frozen){.entries = {&frozen->items[i], .count = 1}}));
+    }
+    frozen->count = kept;
+    return NULL;
+}
+
 static stw_status *capture_frozen(const stw_buffers *self, stw_frozen *out) {
     STW_TRY(stw_state_list_frozen(self->state, out));
     STW_TRY(stw_frozen_check_devices(out));
-    if (self->member.size <= 1) return NULL;
-    STW_TRY(stw_frozen_check_host(out));
-    stw_entries_free(&out->entries);
-    return NULL;
+    return self->member.size > 1 ? keep_replicas(&out->entries) : NULL;
 }
 
 stw_status *stw_buffers_measure(const stw_buffers *self, size_t *out) {

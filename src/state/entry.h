@@ -23,6 +23,7 @@ typedef struct stw_state_entry {
     const int64_t *offsets;
 
     bool may_move;          /* or be freed, as soon as the next step begins */
+    bool is_frozen;         /* known only in a group's list for a save */
     uint32_t checksum;      /* if it is frozen */
     const stw_tensor *copy; /* in a snapshot, once it is captured there */
 } stw_state_entry;

@@ -72,13 +72,15 @@ static stw_status *add_shard(stw_entries *out, stw_state_entry shard, stw_member
 static stw_status *add_shared(const stw_entries *shared, stw_membership member, stw_entries *out) {
     uint64_t total = 0;
     for (size_t i = 0; i < shared->count; i++)
-        if (shared->items[i].sharing == STW_REPLICA) total += shared->items[i].size;
+        if (shared->items[i].sharing == STW_REPLICA && !shared->items[i].is_frozen)
+            total += shared->items[i].size;
     uint64_t each = total / (uint64_t)member.size + 1, from = each * (uint64_t)member.rank;
     byte_range range = {from, .to = from + each};
     for (size_t i = 0; i < shared->count; i++) {
         const stw_state_entry *entry = &shared->items[i];
-        STW_TRY(entry->sharing == STW_REPLICA ? add_share(out, entry, &range)
-                                              : add_shard(out, *entry, member));
+        if (entry->sharing == STW_SHARD) STW_TRY(add_shard(out, *entry, member));
+        if (entry->sharing == STW_REPLICA && !entry->is_frozen)
+            STW_TRY(add_share(out, entry, &range));
     }
     return NULL;
 }
@@ -95,7 +97,11 @@ static stw_status *add_collection(const stw_state_collection *collection, stw_en
 }
 
 stw_status *stw_state_list_all(const stw_state *state, stw_entries *out) {
-    STW_TRY(stw_state_list(state, NULL, NULL, 0, out));
+    for (size_t i = 0; i < state->tensor_count; i++) {
+        stw_state_entry entry = *stw_state_tensor(state, i);
+        entry.is_frozen = state->tracked.items[i]->frozen != STW_NOT_FROZEN;
+        STW_TRY(stw_entries_add(out, entry));
+    }
     for (size_t i = 0; i < state->collections.count; i++)
         STW_TRY(add_collection(&state->collections.items[i], out));
     return NULL;

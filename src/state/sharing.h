@@ -25,7 +25,7 @@ STW_MUST_USE stw_status *stw_entries_list_shared(const stw_entries *all, stw_ent
 STW_MUST_USE stw_status *stw_state_list_all(const stw_state *state, stw_entries *out);
 
 /* Cuts that down to what this rank writes, under the names that it is stored by. The ranks share
- * the replicas out by their bytes. */
+ * the replicas out by their bytes, except the frozen ones, which have a shard of their own. */
 STW_MUST_USE stw_status *stw_entries_keep_part(stw_entries *all, stw_membership member);
 
 #endif
