@@ -7,16 +7,17 @@ import logging
 import sys
 import time
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sized
-from contextlib import suppress
-from typing import Any, Generic, TypeVar
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, suppress
+from typing import Any, Generic, Protocol, TypeVar
 
+from . import _generators as generators
 from . import _randomness as randomness
 from ._arrays import Node, Unsupported, kind_of
 from ._core import Error, lib
 from ._generators import Globals
 from ._log import log, warn
-from ._stateful import Internal, has_state_dict
+from ._stateful import Part, has_state_dict
 
 Batch = TypeVar("Batch")
 
@@ -26,7 +27,7 @@ def _checksum(batch: Any, crc: int = 0) -> int:
     if kind := kind_of(batch):
         with suppress(Unsupported):
             kind.describe(batch)
-            block = kind.read(batch)
+            block = kind.read(batch[:1] if getattr(batch, "nbytes", 0) > 1 << 16 else batch)
             return zlib.crc32(ctypes.string_at(block.address, min(block.size, 1 << 16)), crc)
     elif isinstance(batch, Mapping | list | tuple):
         for part in itertools.islice(batch.values() if isinstance(batch, Mapping) else batch, 64):
@@ -40,15 +41,43 @@ def _is_data_loader(loader: Any) -> bool:
     return isinstance(loader, getattr(sys.modules.get("torch.utils.data"), "DataLoader", ()))
 
 
+def _is_stream(loader: Any) -> bool:
+    return _is_data_loader(loader) and isinstance(
+        loader.dataset, sys.modules["torch.utils.data"].IterableDataset
+    )
+
+
+def _draws_order_first(loader: Any) -> bool:
+    """Whether it is known to choose an epoch's order at its start, and to keep no other state."""
+    if type(loader) in (list, tuple, range):
+        return True
+    if not _is_data_loader(loader) or _is_stream(loader):
+        return False
+    batch_sampler = loader.batch_sampler
+    parts = loader, loader.sampler, batch_sampler, getattr(batch_sampler, "sampler", None)
+    return all(type(p).__module__.startswith("torch.utils.data") for p in parts if p is not None)
+
+
+class Trainer(Protocol):
+    """What a loader may share with the steps."""
+
+    is_stepping: bool
+
+    def find_generators(self) -> dict[str, Any]: ...
+
+    def undoing_changes(self) -> AbstractContextManager[None]: ...
+
+
 class Batches(Generic[Batch]):
     """The endless iterator that Loop.batches() returns.
 
     `epoch` is that of the latest batch, from 0. `taken` counts the batches taken in that epoch.
     """
 
-    def __init__(self, loader: Iterable[Batch]) -> None:
+    def __init__(self, loader: Iterable[Batch], trainer: Trainer) -> None:
         self.epoch = self.taken = 0
         self._loader: Any = loader
+        self._trainer = trainer
         self._has_own_state = has_state_dict(loader)
         if isinstance(loader, Iterator) and not self._has_own_state:
             raise Error(
@@ -59,9 +88,11 @@ class Batches(Generic[Batch]):
         if _is_data_loader(loader) and getattr(loader, "num_workers", 0) > 0:
             workers = importlib.import_module("._workers", __package__)
             self._workers = workers.Workers(loader, keeps_states=not self._has_own_state)
+        self._watches_each = not (self._has_own_state or _draws_order_first(loader))
         self._iterator: Iterator[Batch] | None = None
         self._length: int | None = None  # of this epoch, if the loader tells
         self._start: Node | None = None  # what it takes to repeat this epoch
+        self._latest: Node | None = None  # and to tell whether that has led to the same batch
         self._restored: Node = {}  # until the iterator has caught up with it
 
     def __iter__(self) -> "Batches[Batch]":
@@ -69,13 +100,39 @@ class Batches(Generic[Batch]):
 
     def __next__(self) -> Batch:
         if self._iterator is None:
+            if not self._trainer.is_stepping:
+                raise Error(
+                    "take batches inside the steps: one that is taken before the first step would "
+                    "be the run's first batch again after each resume"
+                )
             self._catch_up()
         if self._iterator is not None:
+            before = self._get_shared() if self._watches_each else None
             for batch in self._iterator:
                 self.taken += 1
+                self._latest = before and {**before, "checksum": _checksum(batch)}
                 return batch
             self.epoch += 1
         return self._begin_epoch()
+
+    # ---- Generators ----
+
+    def _get_shared(self) -> Node:
+        tracked = self._trainer.find_generators().items()
+        return {
+            "global": Globals().get(),
+            "tracked": {p: generators.get_state(g) for p, g in tracked},
+        }
+
+    def _set_shared(self, states: Node) -> None:
+        Globals().set(states["global"])
+        for path, generator in self._trainer.find_generators().items():
+            if path in states["tracked"]:
+                generators.set_state(generator, states["tracked"][path])
+
+    def _note_start(self) -> Node:
+        workers = self._workers.read_states() if self._workers else None
+        return {**self._get_shared(), "own": randomness.get_own(self._loader), "workers": workers}
 
     # ---- Epochs ----
 
@@ -94,84 +151,117 @@ class Batches(Generic[Batch]):
 
     def _measure(self) -> int | None:
         """The len() of a DataLoader over a stream is a guess, and asking for it has effects."""
-        is_stream = hasattr(getattr(self._loader, "dataset", None), "__iter__") and not hasattr(
-            getattr(self._loader, "sampler", None), "__len__"
-        )
-        with suppress(TypeError):
-            return len(self._loader) if isinstance(self._loader, Sized) and not is_stream else None
-        return None
+        try:
+            return None if _is_stream(self._loader) else len(self._loader)
+        except TypeError:
+            return None
 
     def _begin_epoch(self) -> Batch:
-        start = None
-        if not self._has_own_state:
-            start = randomness.get_all(self._loader)
-            start["workers"] = self._workers and self._workers.read_states()
-        self._iterator, self._start, self.taken = self._iterate(), start, 0
+        self._start, self._latest, self.taken = self._note_start(), None, 0
+        self._iterator = self._iterate()
         self._length = self._measure()
         for batch in self._iterator:
-            if start:
-                start["first batch"] = _checksum(batch)
-            self.taken = 1
+            self._start["checksum"], self.taken = _checksum(batch), 1
             return batch
         raise Error(f"the loader has no batch in epoch {self.epoch}")
+
+    # ---- In a checkpoint ----
+
+    def _list_parts(self) -> tuple[Part, Part]:
+        """The position can go to another number of ranks, unless the loader has a state of its own.
+        The generators behind it are each rank's own, and are restored after it."""
+        position = Part(self._get_position, self._set_position, is_common=not self._has_own_state)
+        return position, Part(self._get_seeds, self._set_seeds)
+
+    def _get_position(self) -> Node:
+        state: Node = {"epoch": self.epoch, "taken": self.taken, "length": self._length}
+        if "loader" in self._restored:
+            state["loader"] = self._restored["loader"]
+        # Asking a StatefulDataLoader too soon would start it, with a draw from a generator.
+        elif self._has_own_state and (self.taken or not _is_data_loader(self._loader)):
+            state["loader"] = self._loader.state_dict()
+        return state
+
+    def _set_position(self, state: Node) -> None:
+        if state["taken"] and self._has_own_state != ("loader" in state):
+            raise Unsupported("of the loader then and the loader now, only one has a state_dict()")
+        self._close()
+        self.epoch, self.taken, self._length = state["epoch"], state["taken"], state["length"]
+        self._start = self._latest = None
+        self._restored = {"loader": state["loader"]} if "loader" in state else {}
+
+    def _get_seeds(self) -> Node:
+        own = self._restored.get("own") or randomness.get_own(self._loader)
+        return {"start": self._start, "latest": self._latest, "own": own}
+
+    def _set_seeds(self, state: Node) -> None:
+        self._start, self._latest = state["start"], state["latest"]
+        self._restored["own"] = state["own"]
 
     # ---- After a restore ----
 
     def _catch_up(self, may_give_up: bool = False) -> None:
         """Makes the iterator of the stored moment, and leaves the generators as they were then."""
-        now = Globals().get()
-        try:
+        if self._iterator is not None:
+            return
+        if not self.taken:
             if "loader" in self._restored:
                 self._loader.load_state_dict(self._restored["loader"])
-                self._iterator = self._iterate() if self.taken else None
-            elif self.taken:
+        elif self._can_skip_epoch():
+            self._iterator = iter(())
+        else:
+            with self._trainer.undoing_changes():
                 self._iterator = self._repeat_epoch(may_give_up)
-        finally:
-            Globals().set(now)
-        if self._iterator is not None or not self.taken:
-            randomness.set_own(self._loader, self._restored.get("own", {}))
-            self._restored = {}
+            if self._iterator is None:
+                return
+        randomness.set_own(self._loader, self._restored.get("own", {}))
+        self._restored = {}
 
-    def _needs_repeating(self) -> bool:
-        """What a loader does at an epoch's end matters only if that leaves a trace."""
-        is_plain = _is_data_loader(self._loader) and not self._loader.persistent_workers
-        return not is_plain or self.taken != self._length or bool(self._restored.get("own"))
+    def _can_skip_epoch(self) -> bool:
+        """At an epoch's end, if what the loader would do there leaves no trace."""
+        is_plain = _draws_order_first(self._loader) and not self._restored.get("own")
+        has_ended = self.taken == self._length and not self._has_own_state
+        return is_plain and has_ended and not getattr(self._loader, "persistent_workers", False)
 
     def _repeat_epoch(self, may_give_up: bool) -> Iterator[Batch] | None:
-        if not self._needs_repeating():
-            return iter(())
         if self._workers:
             self._workers.stop()
-        if self._start:
-            randomness.set_all(self._loader, self._start)
-        began = time.monotonic()
-        iterator = self._iterate(self._start and self._start["workers"] or None)
-        expected = self._start and self._start.get("first batch")
-        self._follow_length()
-        for index, batch in zip(range(self.taken), iterator, strict=False):
-            if (
-                index == 0
-                and self._start
-                and "first batch" in self._start
-                and _checksum(batch) != expected
-            ):
-                warn(
-                    f"epoch {self.epoch} does not begin with the batch that it did, so this resume "
-                    "is not exact. The data or the loader has changed, or it has a generator "
-                    "that is unseeded or out of Steward's reach"
-                )
+        start = self._start = self._start or self._note_start()  # other ranks have stored none
+        self._set_shared(start)
+        randomness.set_own(self._loader, start["own"])
+        if self._has_own_state:
+            self._loader.load_state_dict(self._restored["loader"])
+            return self._iterate()
+        iterator = self._iterate(start["workers"])
+        self._follow_length(start)
+        return iterator if self._skip(iterator, start, may_give_up) else None
+
+    def _skip(self, iterator: Iterator[Batch], start: Node, may_give_up: bool) -> bool:
+        began, is_exact = time.monotonic(), True
+        for number in range(1, self.taken + 1):
+            noted = start if number == 1 else self._latest if number == self.taken else None
+            if noted and number > 1:
+                self._set_shared(noted)
+            batch = next(iterator, None)
+            if noted and "checksum" in noted:
+                is_exact &= _checksum(batch) == noted["checksum"]
             if may_give_up and lib.stw_is_preempted():
-                return None
+                return False
+        if not is_exact:
+            warn(
+                f"repeating epoch {self.epoch} gives other batches, so this resume is not exact. "
+                "The data has changed, or the loader has state that Steward cannot see, an "
+                "unseeded generator, or a shuffle buffer on a generator that the steps use too"
+            )
         if (secs := time.monotonic() - began) > 1:
             log(logging.INFO, f"skipped {self.taken} batches in {secs:.0f} s")
-        return iterator
+        return True
 
-    def _follow_length(self) -> None:
+    def _follow_length(self, start: Node) -> None:
         was, now = self._length, self._measure()
         if was and now and was != now:
-            self.taken, self._length = self.taken * now // was, now
-            if self._start:
-                self._start.pop("first batch", None)
+            self.taken, self._length, self._latest = self.taken * now // was, now, None
+            start.pop("checksum", None)
             warn(
                 f"an epoch had {was} batches, and now has {now}: going on from the same share of "
                 f"it, after batch {self.taken}"
@@ -181,52 +271,3 @@ class Batches(Generic[Batch]):
         self._iterator = None
         if self._workers:
             self._workers.stop()
-
-
-class Position(Internal):
-    """It can go to another number of ranks, unless the loader has a state of its own."""
-
-    def __init__(self, batches: Batches[Any]) -> None:
-        super().__init__()
-        self._batches = batches
-        self.is_common = not batches._has_own_state
-
-    def get(self) -> Node:
-        batches = self._batches
-        state = {"epoch": batches.epoch, "taken": batches.taken, "length": batches._length}
-        if "loader" in batches._restored:
-            return {**state, "loader": batches._restored["loader"]}
-        # Asking a StatefulDataLoader too soon would start it, with a draw from a generator.
-        has_state = batches._has_own_state and (
-            batches.taken or not _is_data_loader(batches._loader)
-        )
-        return {**state, "loader": batches._loader.state_dict()} if has_state else state
-
-    def set(self, state: Node, notes: Node) -> None:
-        batches = self._batches
-        if state["taken"] and batches._has_own_state != ("loader" in state):
-            raise Unsupported("of the loader then and the loader now, only one has a state_dict()")
-        batches._close()
-        batches.epoch, batches.taken, batches._length = (
-            state[k] for k in ("epoch", "taken", "length")
-        )
-        batches._start = None
-        batches._restored = {"loader": state["loader"]} if "loader" in state else {}
-
-
-class Seeds(Internal):
-    """The generators behind a position, which are each rank's own. It is restored after that."""
-
-    def __init__(self, batches: Batches[Any]) -> None:
-        super().__init__()
-        self._batches = batches
-
-    def get(self) -> Node:
-        batches = self._batches
-        if batches._has_own_state and batches.taken:
-            return {"start": None, "own": {}}
-        own = batches._restored.get("own") or randomness.get_own(batches._loader)
-        return {"start": batches._start, "own": own}
-
-    def set(self, state: Node, notes: Node) -> None:
-        self._batches._start, self._batches._restored["own"] = state["start"], state["own"]

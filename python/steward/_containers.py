@@ -86,6 +86,21 @@ def take_apart(value: Any) -> tuple[Node, Items] | None:
     return None
 
 
+def define_tree(tree: Any) -> Any:
+    """Is equal for trees of one class with equal static fields."""
+    return support("jax").flatten_node(tree)[1]
+
+
+def is_function(value: Any) -> bool:
+    """As an activation function among a model's fields, which a restore takes from the program."""
+    return (
+        callable(value)
+        and hasattr(value, "__name__")
+        and not hasattr(value, "state_dict")
+        and take_apart(value) is None
+    )
+
+
 def is_container(node: Node) -> bool:
     return "items" in node or "values" in node
 

@@ -166,12 +166,17 @@ class Restoration(Decoding):
     """
 
     def __init__(
-        self, adapters: Adapters, originals: dict[str, Any], frozen: dict[str, Any]
+        self,
+        adapters: Adapters,
+        originals: dict[str, Any],
+        untouched: dict[str, Any],
+        in_place: bool = True,
     ) -> None:
         super().__init__()
         self._adapters = adapters
         self._originals = originals
-        self._frozen = frozen  # which the core fills by itself
+        self._untouched = untouched  # such as frozen arrays, which the core fills by itself
+        self._in_place = in_place  # the first pass may give the program's own memory out
         self._targets: dict[str, Any] = {}  # the arrays of modules
         self._filled: dict[int, str] = {}
         self.kept: dict[str, Any] = {}
@@ -184,8 +189,8 @@ class Restoration(Decoding):
 
     def plan_array(self, path: str, node: Node, like: Any) -> Finish:
         target = self._find_original(path, node)
-        if path in self._frozen:
-            return lambda: self._frozen[path]
+        if path in self._untouched:
+            return lambda: self._untouched[path]
         if target is None and path in self._targets:
             target = self._find_module_target(path, node)
         if target is None:
@@ -196,7 +201,7 @@ class Restoration(Decoding):
             raise Unsupported(
                 f"the checkpoint has {_outline(node)}, and the program {_outline(live)}"
             )
-        view = kind.view(target)
+        view = kind.view(target) if self._in_place else None
         block = self.blocks[path] = view or kind.allocate(node, target)
 
         def finish() -> Any:
@@ -223,8 +228,7 @@ class Restoration(Decoding):
         stateful = self._adapters.find(like if original is None else original)
         if stateful is None or stateful.tag != node["type"]:
             raise Unsupported(f"the program has no {node['type']} there")
-        stateful.check(node)
-        example = stateful.get_example()
+        example = stateful.get_example(node)
         if stateful.fills_in_place:
             arrays = ((k, v) for k, v in example.items() if hasattr(v, "requires_grad"))
             self._targets.update((containers.join(path, key), value) for key, value in arrays)

@@ -1,6 +1,6 @@
 """Turns a tracked value into JSON and a list of arrays. _decode.py turns them back."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from . import _containers as containers
@@ -30,32 +30,39 @@ class _Scope:
     sharing: Sharing
     sharing_by_id: dict[int, Sharing]
     is_in_object: bool = False  # so its containers are made anew for each save
+    is_common: bool = False
     has_weights: bool = True
+
+
+@dataclass
+class Start:
+    """What the program had before the first restore, as a resume will have it."""
+
+    originals: dict[str, Any] | None = None  # what can change in place; None until the first look
+    trees: dict[str, Any] = field(default_factory=dict)  # JAX's definitions, with static fields
 
 
 class Encoding:
     """One look at one tracked value. It copies no array."""
 
     def __init__(
-        self,
-        name: str,
-        value: Any,
-        adapters: Adapters,
-        sharing: Sharing | None,
-        originals: dict[str, Any] | None,
+        self, name: str, value: Any, adapters: Adapters, sharing: Sharing | None, start: Start
     ) -> None:
-        """With no `sharing`, the adapters decide. With no `originals`, all that it finds is."""
+        """With no `sharing`, the adapters decide."""
         self._adapters = adapters
         self._is_declared = sharing is not None
-        self._originals = originals
-        self._first_paths = {id(each): path for path, each in (originals or {}).items()}
+        self._originals, self._trees = start.originals, start.trees
+        self._first_paths = {id(each): path for path, each in (start.originals or {}).items()}
         self._seen: dict[int, tuple[str, Any]] = {}
         self._open: set[int] = set()
         self._paths = {f"{name}/{VALUES}"}
         self.leaves: dict[str, Leaf] = {}
+        self.generators: dict[str, Any] = {}
         self.kept: dict[str, Any] = {}  # the originals that it still holds, by their first paths
-        self.is_shared = sharing is Sharing.REPLICA
-        self.node = self._encode(name, value, _Scope(sharing or Sharing.OWN, {}))
+        self.is_shared = sharing is Sharing.REPLICA  # some of it can go to another number of ranks
+        self.has_own = False  # and some cannot
+        scope = _Scope(sharing or Sharing.OWN, {}, is_common=self.is_shared)
+        self.node = self._encode(name, value, scope)
 
     def _encode(self, path: str, value: Any, scope: _Scope) -> Any:
         if type(value) in values.PRIMITIVES:
@@ -78,8 +85,10 @@ class Encoding:
         if kind := kind_of(value):
             return self._encode_array(path, value, kind, scope)
         if node := values.describe(value):
+            self.has_own |= not scope.is_common
             return node
         if generator := generators.kind_of(value):
+            self.generators[path] = value
             inside = replace(scope, is_in_object=True, has_weights=False)
             node = self._identify(path, value, scope, {"type": "generator", "kind": generator})
             return {**node, "state": self._encode(path, generators.get_state(value), inside)}
@@ -109,6 +118,7 @@ class Encoding:
         sharing = scope.sharing_by_id.get(id(value), scope.sharing)
         self.leaves[path] = Leaf(kind, value, sharing, scope.has_weights)
         self.is_shared |= "shard_axes" in node
+        self.has_own |= not (scope.is_common or "shard_axes" in node)
         return self._identify(path, value, scope, node) if kind.is_mutable else node
 
     def _encode_object(self, path: str, stateful: Stateful, scope: _Scope) -> Node:
@@ -118,6 +128,7 @@ class Encoding:
                 "this object was not there when the loop began, so a resume could not make it. "
                 "Keep a copy of its state_dict() there instead"
             )
+        stateful.path = stateful.path or path
         state = stateful.get()
         is_own = self._is_declared and scope.sharing is Sharing.OWN
         self.is_shared |= stateful.is_common
@@ -125,6 +136,7 @@ class Encoding:
             scope.sharing,
             {} if is_own else stateful.find_sharing(state, scope.sharing),
             is_in_object=True,
+            is_common=scope.is_common or stateful.is_common,
             has_weights=scope.has_weights and stateful.has_weights,
         )
         return {**node, **stateful.notes(), "state": self._encode(path, state, inside)}
@@ -134,25 +146,34 @@ class Encoding:
     ) -> Node:
         if containers.is_mutable(value):
             self._identify(path, value, scope, node)
-        elif node["type"] == "tree" and self._identify(path, value, scope, {}).get("kept") is True:
-            self._check_is_unchanged(path, items)
-        children = [
-            child
-            if type(child) in values.PRIMITIVES
-            else self._encode(containers.join(path, key), child, scope)
-            for key, child in items
-        ]
+        elif node["type"] == "tree":
+            self._check_tree(path, value, items, scope)
+        children = []
+        for key, child in items:
+            if type(child) in values.PRIMITIVES:
+                self.has_own |= not scope.is_common
+            elif "class" in node and containers.is_function(child):
+                child = {"type": "function", "name": child.__name__}
+            else:
+                child = self._encode(containers.join(path, key), child, scope)
+            children.append(child)
         if containers.is_sequence(node):
             return {**node, "values": children}
         keys = [self._encode_key(path, key) for key, _ in items]
         return {**node, "items": [list(item) for item in zip(keys, children, strict=True)]}
 
-    def _check_is_unchanged(self, path: str, items: containers.Items) -> None:
-        """A restore makes a new tree, which the program's references to this one would not see."""
+    def _check_tree(self, path: str, tree: Any, items: containers.Items, scope: _Scope) -> None:
+        """A restore makes a new tree like the first, and cannot change the program's own."""
+        definition = containers.define_tree(tree)
+        if self._trees.setdefault(path, definition) != definition:
+            raise Unsupported("its class or a static field has changed, which a resume would undo")
+        if self._identify(path, tree, scope, {}).get("kept") is not True:
+            return
         for key, child in items:
-            if kind_of(child):
+            if kind_of(child) or type(child) in values.PRIMITIVES:
                 place = containers.join(path, key)
-                if self._originals is not None and self._originals.get(place) is not child:
+                first = child if self._originals is None else self._originals.get(place)
+                if first is not child and (kind_of(child) or first != child):
                     raise Unsupported(
                         "it has changed in place, and JAX cannot put such a tree back. Track an "
                         "object with state_dict() and load_state_dict() instead"

@@ -30,7 +30,8 @@ def get_state(generator: Any) -> Any:
     if hasattr(generator, "get_state"):
         return generator.get_state(legacy=False)
     bits = getattr(generator, "bit_generator", generator)
-    return {**bits.state, "spawned": getattr(bits.seed_seq, "n_children_spawned", 0)}
+    seed = {name: getattr(bits.seed_seq, name, None) for name in ("entropy", "spawn_key")}
+    return {**bits.state, "spawned": getattr(bits.seed_seq, "n_children_spawned", 0), **seed}
 
 
 def set_state(generator: Any, state: Any) -> None:
@@ -57,7 +58,8 @@ def create(kind: str, state: Any) -> Any:
             raise Unsupported(f"NumPy lacks the generator {state['bit_generator']}")
         numpy = sys.modules["numpy"].random
         wrap = {"Generator": numpy.Generator, "RandomState": numpy.RandomState}.get(name)
-        made = getattr(numpy, state["bit_generator"])(0)
+        seed = numpy.SeedSequence(state.get("entropy"), spawn_key=state.get("spawn_key") or ())
+        made = getattr(numpy, state["bit_generator"])(seed)
         made = wrap(made) if wrap else made
     set_state(made, state)
     return made

@@ -1,26 +1,65 @@
 """Gradients that accumulate over several steps, and so are state."""
 
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from ._arrays import Node
-from ._core import Error
+from ._arrays import Node, Unsupported
 from ._stateful import Internal
-from ._torch import INTEGERS, is_distributed, local
-from ._torch_objects import Registry, named_parameters, parameters_of
+from ._torch import INTEGERS, is_distributed, local, with_local
+from ._torch_optimizers import parameters_of
+from ._torch_registry import Registry
+
+
+def _watch(parameter: Any) -> Callable[[], bool]:
+    """Gives what tells whether the gradient is still the same."""
+    owner, gradient = weakref.ref(parameter), weakref.ref(parameter.grad)
+    version = parameter.grad._version
+
+    def is_same() -> bool:
+        now = gradient()
+        return now is not None and now._version == version and getattr(owner(), "grad", None) is now
+
+    return is_same
+
+
+def _pack(parameter: Any) -> Any:
+    """As integers, since a NaN here is normal under a GradScaler."""
+    gradient = parameter.grad
+    integer = INTEGERS[gradient.element_size()]
+    if gradient.is_sparse:
+        return {"indices": gradient._indices(), "values": gradient._values().view(integer)}
+    if is_distributed(gradient) and gradient.placements != parameter.placements:
+        raise Unsupported("a gradient is not reduced yet")
+    return with_local(gradient, local(gradient).view(integer))
+
+
+def _unpack(parameter: Any, stored: Any) -> Any:
+    if isinstance(stored, dict):
+        values = stored["values"].view(parameter.dtype)
+        return torch.sparse_coo_tensor(
+            stored["indices"], values, parameter.shape, check_invariants=True
+        )
+    gradient = torch.zeros_like(parameter)
+    if stored is not None:
+        local(gradient).copy_(local(stored).view(parameter.dtype))
+    return gradient
 
 
 class Gradients(Internal):
-    """Has those that no optimizer has used yet. Most steps end with none, or with used ones."""
+    """Stores those that no optimizer has used yet. A used one comes back as zeros, which is what
+    zero_grad() may leave of it, and which an optimizer tells from None."""
 
-    def __init__(self, registry: Registry, tensors: dict[str, Any]) -> None:
+    is_common = True
+
+    def __init__(self, registry: Registry) -> None:
         super().__init__()
         self._registry = registry
-        self._tensors = tensors  # that are tracked outside any module
-        self._used: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+        self._stepped: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+        self._zeros: dict[str, Callable[[], bool]] = {}
         self._hook = register_optimizer_step_post_hook(self._note_use)
 
     def close(self) -> None:
@@ -33,43 +72,28 @@ class Gradients(Internal):
         parameters = (p for group in optimizer.param_groups for p in group["params"])
         first = next((p for p in parameters if p.grad is not None), None)
         if first is not None:
-            self._used[optimizer] = first, weakref.ref(first.grad), first.grad._version
-
-    def _find_used(self) -> set[int]:
-        used: set[int] = set()
-        for optimizer, (first, gradient, version) in self._used.items():
-            if (
-                first.grad is not None
-                and first.grad is gradient()
-                and first.grad._version == version
-            ):
-                used.update(map(id, parameters_of(optimizer)))
-        return used
-
-    def _find_parameters(self) -> dict[str, Any]:
-        found = list(self._tensors.items())
-        for index, module in enumerate(self._registry.modules.values()):
-            found += ((f"{index}/{n}", p) for n, p in named_parameters(module.value).items())
-        return dict(reversed({id(p): (name, p) for name, p in reversed(found)}.values()))
+            self._stepped[optimizer] = _watch(first)
 
     def get(self) -> dict[str, Any]:
-        """As integers, since a NaN here is normal under a GradScaler."""
-        used, state = self._find_used(), {}
-        for name, parameter in self._find_parameters().items():
-            if id(parameter) in used or not parameter.is_leaf or parameter.grad is None:
+        stepped = [optimizer for optimizer, is_same in self._stepped.items() if is_same()]
+        used = {id(parameter) for optimizer in stepped for parameter in parameters_of(optimizer)}
+        state = {}
+        for path, parameter in self._registry.find_parameters().items():
+            if parameter.grad is None:
                 continue
-            if is_distributed(parameter) and parameter.grad.placements != parameter.placements:
-                raise Error(f"cannot save the gradient of '{name}', which is not reduced yet")
-            gradient = local(parameter.grad).to_dense()
-            state[name] = gradient.view(INTEGERS[gradient.element_size()])
+            if id(parameter) not in used and not self._zeros.get(path, bool)():
+                state[path] = _pack(parameter)
+            elif not parameter.grad.is_sparse:
+                state[path] = None
         return state
 
+    def get_example(self, notes: Node) -> Any:
+        return self._registry.find_parameters()
+
     def set(self, state: dict[str, Any], notes: Node) -> None:
-        parameters = self._find_parameters()
-        if lost := state.keys() - parameters.keys():
-            raise Error(f"the checkpoint has a gradient for '{min(lost)}', which is not tracked")
-        for name, parameter in parameters.items():
-            if parameter.is_leaf:
-                parameter.grad = torch.zeros_like(parameter) if name in state else None
-            if name in state:
-                local(parameter.grad).copy_(state[name].view(parameter.dtype))
+        parameters = self._registry.find_parameters()
+        self._zeros.clear()
+        for path, parameter in parameters.items():
+            parameter.grad = _unpack(parameter, state[path]) if path in state else None
+            if path in state and state[path] is None:
+                self._zeros[path] = _watch(parameter)

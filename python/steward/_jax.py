@@ -56,11 +56,11 @@ class _Arrays(Kind):
         return block_of(room[start : start + size].view(dtype).reshape(node["shape"]))
 
     def build(self, node: Node, block: Block, like: Any) -> Any:
-        is_placed = isinstance(like, jax.Array) and like.committed and "key" not in node
-        fits = is_placed and like.shape == block.owner.shape
-        value = jax.device_put(block.owner, like.sharding if fits else None)
+        is_placed = isinstance(like, jax.Array) and like.committed
+        sharding = like.sharding if is_placed and _data(like).shape == block.owner.shape else None
         if "key" in node:
-            return jax.random.wrap_key_data(value, impl=node["key"])
+            return jax.device_put(jax.random.wrap_key_data(block.owner, impl=node["key"]), sharding)
+        value = jax.device_put(block.owner, sharding)
         if node.get("weak"):  # it takes the other operand's type, as a Python number does
             return jax.numpy.full(value.shape, _WEAK_TYPES[value.dtype.kind]()).at[...].set(value)
         return value

@@ -50,9 +50,9 @@ class _Loading(Decoding):
         try:
             return super().build_value(node, like)
         except Unsupported:
-            if node["type"] != "enum":
+            if node["type"] not in ("enum", "function"):
                 raise
-            return node["member"]
+            return node.get("member")
 
     def build_container(self, path: str, node: Node, items: containers.Items, like: Any) -> Any:
         try:

@@ -207,9 +207,7 @@ class Loop:
 
     def batches(self, loader: Iterable[Batch], name: str = "batches") -> Batches[Batch]:
         """Goes through `loader` epoch after epoch, and tracks the position under `name`."""
-        batches = Batches(loader)
-        self._setup("batches").track_batches(name, batches)
-        return batches
+        return self._setup("batches").track_batches(name, loader)
 
     def freeze(self, *values: Any) -> None:
         """Promises that no step changes these tracked arrays, or the parameters of these modules.

@@ -2,19 +2,20 @@
 
 import importlib
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from . import _rebinding as rebinding
 from ._arrays import Sharing, kind_of
-from ._batches import Batches, Position, Seeds
+from ._batches import Batch, Batches
 from ._callbacks import Arguments, Callbacks, function
 from ._core import Error, lib
 from ._encode import Leaf
 from ._frozen import Frozen
 from ._generators import Globals
 from ._log import warn
-from ._stateful import Adapters
+from ._stateful import Adapters, Internal
 from ._tracked import Tracked
 
 _GLOBALS = "steward/generators/global"
@@ -27,10 +28,9 @@ class LoopState:
         self.on_restore: list[Callable[[int, bool], object]] = []
         self.lent: list[object] = []  # to the core, until it returns
         self._batches: list[Batches[Any]] = []
-        self._held: dict[str, set[str]] = {}
         self._immutable: dict[str, weakref.ref[Any]] = {}  # the JAX arrays before the first step
-        self._gradients: Any = None
-        self._has_started = False
+        self._cleanup = ExitStack()
+        self.is_stepping = False
 
     # ---- Before the first step ----
 
@@ -41,39 +41,56 @@ class LoopState:
             )
         if name in self.tracked:
             raise Error(f"'{name}' is tracked twice")
-        if not isinstance(value, Position):
+        if not isinstance(value, Internal):
             rebinding.check_can_change(name, value)
         self.tracked[name] = Tracked(name, value, sharing)
 
     def _track_internal(self, name: str, value: Any) -> None:
-        """It is each rank's own, and must not stop a change in their number."""
         self.tracked[name] = Tracked(name, value)
         self.tracked[name].is_optional = True
 
-    def track_batches(self, name: str, batches: Batches[Any]) -> None:
-        self.track(name, Position(batches))
-        self._track_internal(f"steward/generators/of {name}", Seeds(batches))
+    def track_batches(self, name: str, loader: Iterable[Batch]) -> Batches[Batch]:
+        batches = Batches(loader, self)
+        position, seeds = batches._list_parts()
+        self.track(name, position)
+        self._track_internal(f"steward/generators/of {name}", seeds)
         self._batches.append(batches)
+        self._cleanup.callback(batches._close)
+        return batches
 
     def start(self, loop: int, callbacks: Callbacks, group_size: int, last_step: int) -> None:
         self._last_step = last_step
-        self._register_all(loop, callbacks, group_size)
-        lib.stw_loop_on_restore(loop, function("restore"), callbacks.user(self._restore))
-        self._held = {name: rebinding.find_held(each) for name, each in self.tracked.items()}
-
-    def _register_all(self, loop: int, callbacks: Callbacks, group_size: int) -> None:
         adapters = Adapters()
         if adapters.torch and group_size > 1:
             adapters.torch.find_replicas(group_size)
-        leaves = {each: each.begin(adapters).leaves for each in self.tracked.values()}
-        self._freeze(leaves, is_in_group=group_size > 1)
-        self._track_internal(_GLOBALS, Globals())
-        if adapters.torch:
-            self._track_gradients(adapters, leaves.values())
+        self._look_first(adapters, group_size)
+        for name, value in self._list_unasked(adapters):
+            self._track_internal(name, value)
+            self.tracked[name].begin(adapters, group_size)
         for each in self.tracked.values():
-            if each not in leaves:
-                each.begin(adapters)
             each.register(loop, callbacks, self.lent)
+            each.note_references()
+        lib.stw_loop_on_restore(loop, function("restore"), callbacks.user(self._restore))
+
+    def _look_first(self, adapters: Adapters, group_size: int) -> None:
+        leaves = {each: each.begin(adapters, group_size).leaves for each in self.tracked.values()}
+        self._freeze(leaves, is_in_group=group_size > 1)
+        if adapters.torch:
+            arrays = {path: leaf.value for found in leaves.values() for path, leaf in found.items()}
+            adapters.torch.note_tensors(arrays)
+
+    def _list_unasked(self, adapters: Adapters) -> Iterator[tuple[str, Any]]:
+        """The global generators come last, since restoring the rest may draw from them."""
+        pools = None
+        if adapters.torch:
+            gradients = importlib.import_module("._gradients", __package__).Gradients(
+                adapters.torch
+            )
+            self._cleanup.callback(gradients.close)
+            yield "steward/gradients", gradients
+            pools = importlib.import_module("._pools", __package__).Pools()
+            self._cleanup.callback(pools.close)
+        yield _GLOBALS, {"states": Globals(), "workers": pools}
 
     def _freeze(self, leaves: dict[Tracked, dict[str, Leaf]], is_in_group: bool) -> None:
         """A group can share only replicas in host memory, and saves the rest as usual."""
@@ -90,29 +107,14 @@ class LoopState:
         if unknown:
             raise Error(f"{len(unknown)} of the arrays given to loop.freeze() are not tracked")
 
-    def _track_gradients(self, adapters: Adapters, leaves: Iterable[dict[str, Leaf]]) -> None:
-        in_modules = adapters.torch.find_names()
-        tensors = {
-            path: leaf.value
-            for of_one in leaves
-            for path, leaf in of_one.items()
-            if getattr(leaf.value, "requires_grad", False) and id(leaf.value) not in in_modules
-        }
-        gradients = importlib.import_module("._gradients", __package__)
-        self._gradients = gradients.Gradients(adapters.torch, tensors)
-        self._track_internal("steward/gradients", self._gradients)
-
     # ---- After a restore ----
 
     def _restore(self, call: Arguments) -> None:
         step, is_new_run = call.number, bool(call.other_number)
-        generators = self.tracked[_GLOBALS]
         for each in self.tracked.values():
-            if each is not generators:
-                each.finish_restore(is_new_run)
-        if generators.is_missing and not is_new_run:
-            generators.value.reseed(step)
-        generators.finish_restore(is_new_run)
+            each.finish_restore(is_new_run)
+        if self.tracked[_GLOBALS].is_missing and not is_new_run:
+            Globals().reseed(step)
         numbers = Globals().get()
         for each in self.tracked.values():
             self._fill_if_missing(each)
@@ -120,17 +122,34 @@ class LoopState:
             callback(step, is_new_run)
         if not is_new_run:
             Globals().set(numbers)  # a run that was not interrupted has not drawn these
-        self._has_started = True
+        self.is_stepping = True
         # Here, the watchdog does not take a long skip for a step that hangs.
         for batches in self._batches if step != self._last_step else ():
-            if batches._iterator is None:
-                batches._catch_up(may_give_up=True)
+            batches._catch_up(may_give_up=True)
+
+    def _list_programs(self) -> list[Tracked]:
+        return [each for each in self.tracked.values() if not each.is_internal]
+
+    def find_generators(self) -> dict[str, Any]:
+        return {path: g for each in self._list_programs() for path, g in each.generators.items()}
+
+    @contextmanager
+    def undoing_changes(self) -> Iterator[None]:
+        """For a loader that repeats itself. It may count, or draw from the steps' generators."""
+        numbers = Globals().get()
+        undo = [each.keep_small_parts() for each in self._list_programs() if each.look().has_own]
+        try:
+            yield
+        finally:
+            for put_back in undo:
+                put_back()
+            Globals().set(numbers)
 
     def _fill_if_missing(self, tracked: Tracked) -> None:
         is_missing, tracked.is_missing = tracked.is_missing, False
         if is_missing and tracked.init:
             tracked.init()
-        elif is_missing and self._has_started and not tracked.is_internal:
+        elif is_missing and self.is_stepping and not tracked.is_internal:
             raise Error(
                 f"cannot go back to a checkpoint from before '{tracked.name}' was added: give "
                 "loop.optional() an `init` that sets it"
@@ -142,8 +161,7 @@ class LoopState:
         """This also finds what a step has made that cannot be saved, long before a save would."""
         return {
             path: leaf.value
-            for each in self.tracked.values()
-            if not each.is_internal
+            for each in self._list_programs()
             for path, leaf in each.look().leaves.items()
             if not leaf.kind.is_mutable and not isinstance(leaf.value, bytes)
         }
@@ -152,10 +170,8 @@ class LoopState:
         self._immutable = {path: weakref.ref(v) for path, v in self._find_immutable().items()}
 
     def after_first_step(self) -> None:
-        for name, held in self._held.items():
-            if held:
-                self.tracked[name].look()
-                rebinding.check_still_held(self.tracked[name], held)
+        for each in self._list_programs():
+            each.check_references()
         now = self._find_immutable()
         if now and all(
             path in self._immutable and self._immutable[path]() is value
@@ -167,9 +183,6 @@ class LoopState:
             )
 
     def close(self) -> None:
-        for batches in self._batches:
-            batches._close()
-        if self._gradients:
-            self._gradients.close()
+        self._cleanup.close()
         self.lent.clear()
         self.tracked.clear()

@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,12 +26,14 @@ class Stateful:
 
     def __init__(self, value: Any) -> None:
         self.value = value
+        self.path = ""  # where it is tracked
 
     def get(self) -> Any:
         return self.value.state_dict()
 
-    def get_example(self) -> Any:
-        """What a stored state is made to look like, in its classes, devices and shards."""
+    def get_example(self, notes: Node) -> Any:
+        """What a stored state is made to look like, in its classes, devices and shards. Raises
+        Unsupported if the stored `notes` are not of this object."""
         return self.get()
 
     def set(self, state: Any, notes: Node) -> None:
@@ -39,9 +42,6 @@ class Stateful:
     def notes(self) -> Node:
         """What the checkpoint holds beside the state."""
         return {}
-
-    def check(self, notes: Node) -> None:
-        """Raises Unsupported if the stored state is not for this object."""
 
     def find_sharing(self, state: Any, default: Sharing) -> dict[int, Sharing]:
         """By the id() of the arrays in `state`."""
@@ -60,23 +60,42 @@ class Internal(Stateful):
     has_weights = False
 
     def __init__(self) -> None:
-        self.value = self
+        super().__init__(self)
 
-    def get_example(self) -> Any:
+    def get_example(self, notes: Node) -> Any:
         return None
+
+
+class Part(Internal):
+    """Such state behind two functions."""
+
+    def __init__(
+        self, get: Callable[[], Any], set_: Callable[[Any], None], is_common: bool = False
+    ) -> None:
+        super().__init__()
+        self._get, self._set, self.is_common = get, set_, is_common
+
+    def get(self) -> Any:
+        return self._get()
+
+    def set(self, state: Any, notes: Node) -> None:
+        self._set(state)
 
 
 class Adapters:
     """Finds what handles each stateful object of one loop."""
 
     def __init__(self) -> None:
+        self.found: dict[int, Stateful] = {}  # by id()
         self.torch: Any = None
         if "torch" in sys.modules:
-            self.torch = importlib.import_module("._torch_objects", __package__).Registry()
+            self.torch = importlib.import_module("._torch_registry", __package__).Registry(
+                self.found
+            )
 
     def find(self, value: Any) -> Stateful | None:
         if isinstance(value, Stateful):
             return value
-        if not has_state_dict(value):
-            return None
-        return (self.torch and self.torch.find(value)) or Stateful(value)
+        if id(value) not in self.found and has_state_dict(value):
+            self.found[id(value)] = (self.torch and self.torch.adapt(value)) or Stateful(value)
+        return self.found.get(id(value))

@@ -43,6 +43,13 @@ def local(tensor: Any) -> Any:
     return tensor.detach().to_local() if is_distributed(tensor) else tensor.detach()
 
 
+def with_local(tensor: Any, held: Any) -> Any:
+    """A tensor that is split as `tensor` is, and has `held` as this rank's part."""
+    if not is_distributed(tensor):
+        return held
+    return _distribute(held, {"shape": tensor.shape}, tensor.device_mesh, _shard_axes(tensor))
+
+
 def _shard_axes(tensor: Any) -> list[int | None]:
     """For each axis of the mesh, the tensor's axis that it splits, or None for copies."""
     for placement in tensor.placements:

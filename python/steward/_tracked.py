@@ -1,17 +1,19 @@
 """One tracked value, as a collection of the core."""
 
+import collections
 import ctypes
 import json
 from collections.abc import Callable
 from typing import Any
 
+from . import _rebinding as rebinding
 from ._arrays import Block, Node, Sharing, Unsupported, block_of_bytes
 from ._callbacks import Arguments, Callbacks, function
 from ._core import TO_RESTORE, TO_WARM_START, Error, TensorInfo, check, dims, lib, text
 from ._decode import Restoration, layout, read_document
-from ._encode import VALUES, VERSION, Encoding
+from ._encode import VALUES, VERSION, Encoding, Leaf, Start
 from ._frozen import Frozen
-from ._stateful import Adapters
+from ._stateful import Adapters, Internal
 
 _ADD = {sharing: getattr(lib, f"stw_listing_{sharing.value}") for sharing in Sharing}
 _LACKS = "it lacks '{}'. To add state to a run, "
@@ -22,36 +24,45 @@ class Tracked:
         self.name = name
         self.value = value
         self.is_optional = False
-        self.is_internal = name.startswith("steward/")
+        self.is_internal = name.startswith("steward/") or isinstance(value, Internal)
         self.init: Callable[[], object] | None = None
         self.is_missing = False  # from the checkpoint that was restored last
         self.frozen: dict[str, Frozen] = {}
         self._sharing = sharing
-        self._originals: dict[str, Any] | None = None
+        self.generators: dict[str, Any] = {}  # as of the latest look
+        self._start = Start()
+        self._held: set[str] = set()
         self._first_layout: dict[str, Any] = {}  # at the start of the whole run
         self._stored_first_layout: dict[str, Any] = {}
-        self._has_restored = False
         self._restoration: Restoration | None = None
         self._finish: Callable[[], object] | None = None
         self._document: Block | None = None
 
-    def begin(self, adapters: Adapters) -> Encoding:
+    def begin(self, adapters: Adapters, group_size: int) -> Encoding:
         """Notes what the program has before the first restore."""
-        self._adapters = adapters
-        self._originals = None
+        self._adapters, self._group_size = adapters, group_size
         encoding = self.look()
         self._first_layout = layout(self.name, encoding.node)
         self._is_shared = encoding.is_shared
         return encoding
 
     def look(self) -> Encoding:
-        encoding = Encoding(self.name, self.value, self._adapters, self._sharing, self._originals)
-        self._originals = encoding.kept
+        encoding = Encoding(self.name, self.value, self._adapters, self._sharing, self._start)
+        self._start.originals, self.generators = encoding.kept, encoding.generators
         return encoding
 
-    def find_originals(self) -> set[int]:
-        """By id(). This holds one reference to each."""
-        return set(map(id, (self._originals or {}).values()))
+    def _find_held(self) -> set[str]:
+        ours = [*(self._start.originals or {}).values(), *self.generators.values()]
+        counts = collections.Counter([*map(id, ours), *self._adapters.found])
+        del ours
+        return set() if self.is_internal else rebinding.find_held(self.name, vars(self), counts)
+
+    def note_references(self) -> None:
+        self._held = self._find_held()
+
+    def check_references(self) -> None:
+        if self._held:
+            rebinding.check_still_held(self.name, self._held, self._find_held())
 
     def register(self, loop: int, callbacks: Callbacks, lent: list[object]) -> None:
         """`lent` keeps what the core reads alive, until that has returned."""
@@ -96,18 +107,15 @@ class Tracked:
 
     def _describe(self, encoding: Encoding) -> Node:
         first, now = self._first_layout, layout(self.name, encoding.node)
-        changed = (
-            {}
-            if first == now
-            else {p: first.get(p) for p in first | now if first.get(p) != now.get(p)}
-        )
-        return {
-            "version": VERSION,
-            "value": encoding.node,
-            "began_as": dict(sorted(changed.items())),
-        }
+        changed = sorted(path for path in first | now if first.get(path) != now.get(path))
+        document = {"version": VERSION, "value": encoding.node}
+        document["began_as"] = {path: first.get(path) for path in changed}
+        if encoding.is_shared and encoding.has_own:  # the core would take all of it along
+            document["ranks"] = self._group_size
+        return document
 
     def _list_to_read(self, listing: int) -> None:
+        self.check_references()
         encoding = self.look()
         for path, leaf in encoding.leaves.items():
             if path in self.frozen:
@@ -137,18 +145,27 @@ class Tracked:
         if self.is_internal or not any(leaf.is_weight for leaf in encoding.leaves.values()):
             return
         for path, block in self._plan(encoding.node).blocks.items():
-            leaf = encoding.leaves[path]
-            now = leaf.kind.read(leaf.value)
-            if now.address != block.address:
-                ctypes.memmove(block.address, now.address, block.size)
-            if leaf.is_weight:
+            _fill(block, encoding.leaves[path])
+            if encoding.leaves[path].is_weight:
                 self._add(listing, path, block)
+
+    def keep_small_parts(self) -> Callable[[], object]:
+        """Gives what puts all but the large arrays back as they are now."""
+        encoding = self.look()
+        untouched = {
+            path: leaf.value for path, leaf in encoding.leaves.items() if not _is_small(leaf)
+        }
+        restoration = Restoration(self._adapters, encoding.kept, untouched, in_place=False)
+        finish = restoration.plan_whole(self.name, encoding.node, self.value)
+        for path, block in restoration.blocks.items():
+            _fill(block, encoding.leaves[path])
+        return finish
 
     # ---- Restoring ----
 
     def _plan(self, node: Node) -> Restoration:
         frozen = {path: each.value for path, each in self.frozen.items()}
-        self._restoration = Restoration(self._adapters, self._originals or {}, frozen)
+        self._restoration = Restoration(self._adapters, self._start.originals or {}, frozen)
         self._finish = self._restoration.plan_whole(self.name, node, self.value)
         return self._restoration
 
@@ -160,13 +177,23 @@ class Tracked:
             raise Error(f"'{self.name}' was not saved from Python: warm-start a new run from it")
         document = read_document(lib.stw_loop_stored(self._loop), self.name, info.dims[0])
         self._document = block_of_bytes(bytearray(info.dims[0]))
-        self._check_layout(layout(self.name, document["value"]), document["began_as"])
+        if not self.is_internal:
+            self._check_layout(layout(self.name, document["value"]), document["began_as"])
+        if (
+            document.get("ranks", self._group_size) != self._group_size
+            and self._sharing is not Sharing.REPLICA
+        ):
+            raise Error(
+                f"'{self.name}' has each rank's own values beside a model's, so it cannot go to "
+                "another number of ranks. If they are equal on all ranks, track it with "
+                "loop.track_replicas(). Otherwise launch as many ranks as before"
+            )
         self._plan(document["value"])
 
     def _check_layout(self, stored: dict[str, str], began_as: dict[str, Any]) -> None:
         """A program that was changed must not get the old model back in silence. What the run
         itself has changed is free to differ."""
-        now = self._first_layout if self._has_restored else layout(self.name, self.look().node)
+        now = self._first_layout
         for path in stored | now:
             if path not in began_as and stored.get(path) != now.get(path):
                 raise Error(_describe_misfit(path, stored.get(path), now.get(path)))
@@ -185,9 +212,21 @@ class Tracked:
             return
         if finish() is not self.value and not isinstance(self.value, tuple):
             raise Error(f"cannot restore '{self.name}': the checkpoint has another kind of value")
-        self._originals = restoration.kept
-        if not is_new_run:
-            self._first_layout, self._has_restored = self._stored_first_layout, True
+        self._start.originals = restoration.kept
+        if self.generators and not self.is_internal:
+            self.look()  # some may be new objects now
+        if not (is_new_run or self.is_internal):
+            self._first_layout = self._stored_first_layout
+
+
+def _is_small(leaf: Leaf) -> bool:
+    return leaf.kind.is_mutable and getattr(leaf.value, "nbytes", 0) <= 1 << 16
+
+
+def _fill(block: Block, leaf: Leaf) -> None:
+    now = leaf.kind.read(leaf.value)
+    if now.address != block.address:
+        ctypes.memmove(block.address, now.address, block.size)
 
 
 def _describe_misfit(path: str, stored: str | None, now: str | None) -> str:

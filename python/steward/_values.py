@@ -67,6 +67,10 @@ def build(node: Node, like: Any) -> Any:
     for cls in _FROM_FIELDS:
         if tag == cls.__name__:
             return cls(*node["numbers"])
+    if tag == "function":
+        if getattr(like, "__name__", None) != node["name"]:
+            raise Unsupported(f"it is the function {node['name']}, and the program has none there")
+        return like
     if tag == "enum":
         found = find_class(node["class"], like, lambda cls: issubclass(cls, enum.Enum))
         if found is None or node["member"] not in found.__members__:

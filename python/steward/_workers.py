@@ -53,13 +53,18 @@ class _Hooks:
 
 
 @contextmanager
-def _replaced(owner: Any, **attributes: Any) -> Iterator[None]:
+def replaced(owner: Any, **attributes: Any) -> Iterator[None]:
     before = {name: getattr(owner, name) for name in attributes}
     vars(owner).update(attributes)
     try:
         yield
     finally:
         vars(owner).update(before)
+
+
+def is_managed(loader: Any) -> bool:
+    """While Workers is starting it."""
+    return isinstance(getattr(loader.worker_init_fn, "__self__", None), _Hooks)
 
 
 class Workers:
@@ -101,5 +106,5 @@ class Workers:
             replacements["collate_fn"] = hooks.collate
         if (loader.multiprocessing_context or torch.multiprocessing).get_start_method() != "fork":
             resource_tracker.ensure_running()  # its start unblocks the signals
-        with _replaced(loader, **replacements), blocked_for_workers():
+        with replaced(loader, **replacements), blocked_for_workers():
             return iter(loader)

@@ -89,3 +89,40 @@ def test_an_epoch_of_another_length_goes_on_from_the_same_share(tmp_path, caplog
 def test_a_loader_with_no_epochs_is_refused(tmp_path, loader, message):
     with pytest.raises(steward.Error, match=message):
         take(tmp_path, 1, loader)
+
+
+def test_a_batch_before_the_first_step_is_refused(tmp_path):
+    with pytest.raises(steward.Error, match="inside the steps"), steward.Loop(tmp_path) as loop:
+        next(loop.batches([1]))
+
+
+def test_a_loader_may_use_what_the_program_tracks(tmp_path, caplog):
+    def launch(logdir, last_step):
+        rng, seen = np.random.default_rng(0), {"count": 0, "sum": np.zeros(1)}
+
+        class Loader:
+            def __iter__(self):
+                for index in rng.permutation(5):
+                    seen["count"] += 1
+                    seen["sum"] += index
+                    yield index + rng.random()
+
+        with steward.Loop(logdir, last_step=last_step) as loop:
+            loop.track(rng=rng, seen=seen)
+            batches = loop.batches(Loader())
+            return [(next(batches), rng.random(), repr(seen)) for _ in loop]
+
+    assert [b for last in range(9) for b in launch(tmp_path, last)] == launch(None, 8)
+    assert caplog.text == ""
+
+
+def test_a_shuffle_buffer_on_the_steps_generator_is_reported(tmp_path, caplog):
+    class Buffered:
+        def __iter__(self):
+            buffer = list(range(1000))
+            while buffer:
+                yield [buffer.pop(np.random.randint(len(buffer))) for _ in range(8)]
+
+    take(tmp_path, 50, Buffered())
+    take(tmp_path, 51, Buffered())
+    assert "this resume is not exact" in caplog.text

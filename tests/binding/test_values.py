@@ -112,7 +112,8 @@ def test_a_generator_does_not_spawn_the_same_children_again(tmp_path):
     used, resumed = np.random.default_rng(1), np.random.default_rng(1)
     run(tmp_path, 3, lambda: used.spawn(2), rng=used)
     run(tmp_path, 3, rng=resumed)
-    assert used.spawn(1)[0].random() == resumed.spawn(1)[0].random()
+    new = through_a_checkpoint(tmp_path / "new", used)
+    assert len({rng.spawn(1)[0].random() for rng in (used, resumed, new)}) == 1
 
 
 def test_the_global_generators_are_tracked_unasked(tmp_path):
@@ -284,3 +285,37 @@ def test_a_changed_program_is_refused_even_where_arrays_are_replaced(tmp_path, c
     with pytest.raises(steward.Error, match=message):
         run(tmp_path, 2, state=changed)
     assert not changed["w"].any()
+
+
+def test_a_tracked_object_that_a_later_step_makes_anew_is_an_error(tmp_path):
+    counter = Counter()
+    with (
+        pytest.raises(steward.Error, match="no longer has"),
+        steward.Loop(tmp_path, last_step=5) as loop,
+    ):
+        loop.track(counter=counter)
+        for step in loop:
+            counter = Counter() if step == 3 else counter
+    assert steward.load(tmp_path).step == 0
+
+
+def test_a_container_may_lose_its_name_while_its_parts_keep_theirs(tmp_path):
+    w = np.zeros(1)
+    parts = {"w": w}
+    with steward.Loop(tmp_path, last_step=2) as loop:
+        loop.track(parts=parts)
+        for _ in loop:
+            parts = None
+            w += 1
+    assert steward.load(tmp_path)["parts"] == {"w": 2}
+
+
+def test_a_rollback_undoes_growth(tmp_path):
+    state, sizes = {"best": None}, []
+    with steward.Loop(tmp_path, last_step=2, max_rollbacks=1) as loop:
+        loop.track(state=state)
+        for step in loop:
+            sizes.append(len(state))
+            state.update({"best": np.ones(2), step: 1})
+            loop.loss(math.nan if len(sizes) == 2 else 0)
+    assert sizes == [1, 2, 1, 2]

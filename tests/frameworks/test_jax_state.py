@@ -85,3 +85,12 @@ def test_a_warm_start_reaches_immutable_arrays(tmp_path):
     state = {"w": jnp.zeros(2), "cold": jnp.full(2, 5)}
     run(tmp_path / "new", 0, None, {"warm_start": tmp_path / "source"}, state=state)
     assert (state["w"].tolist(), state["cold"].tolist()) == ([1, 1], [5, 5])
+
+
+def test_a_function_among_the_leaves_is_the_programs_own(tmp_path):
+    assert through_a_checkpoint(tmp_path, Box(jax.nn.relu), Box(jax.nn.relu)).value is jax.nn.relu
+
+
+def test_a_static_field_that_changes_is_refused(tmp_path):
+    with pytest.raises(steward.Error, match="a static field has changed"):
+        through_a_checkpoint(tmp_path, TrainState({}, (), len), TrainState({}, (), print))

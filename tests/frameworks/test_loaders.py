@@ -51,6 +51,7 @@ LOADERS = {
         Stream(), None, num_workers=1, persistent_workers=True
     ),
     "stateful": lambda: StatefulDataLoader(range(8), 2, shuffle=True),
+    "stateful, own generator": lambda: StatefulDataLoader(Noisy(), 3, True, generator=seeded()),
     "stateful, with workers": lambda: StatefulDataLoader(range(8), 3, shuffle=True, num_workers=2),
 }
 

@@ -1,5 +1,6 @@
 """PyTorch's objects, in the test's own process."""
 
+import collections
 import copy
 import weakref
 
@@ -74,7 +75,9 @@ class MasterWeights(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self):
         for p in self.param_groups[0]["params"]:
-            p.copy_(self.state[p].setdefault("master", p.float()).sub_(p.grad, alpha=0.003))
+            state = self.state[p]
+            state.setdefault("recent", collections.deque(maxlen=2)).append(p.grad.float() / 3)
+            p.copy_(state.setdefault("master", p.float()).sub_(sum(state["recent"]), alpha=0.03))
 
 
 def test_float32_state_of_a_bfloat16_parameter_is_not_rounded(tmp_path):
@@ -119,7 +122,10 @@ def test_names_are_plain_and_used_gradients_are_not_stored(tmp_path):
 
     run(tmp_path, 1, step, model=torch.compile(model, backend="eager"), optimizer=optimizer)
     index = (tmp_path / "model.ckpt-1.index").read_bytes()
-    assert b"_orig_mod" not in index and b"steward/gradients/0" not in index
+    assert (
+        b"_orig_mod" not in index
+        and b"model/0.weight" not in index.partition(b"steward/gradients")[2]
+    )
     state = steward.load(tmp_path)
     assert state["model"]["1.weight"] is state["model"]["0.weight"]
     plain = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4))
@@ -195,7 +201,7 @@ def test_a_rollback_frees_the_old_moments_and_clears_bad_gradients(tmp_path):
             step()
             moments.append(weakref.ref(tracked["optimizer"].state[model[0].weight]["exp_avg"]))
             loop.loss(float("nan") if len(moments) == 2 else 0.0)
-    assert moments[1]() is None and gradients[2] is None
+    assert moments[1]() is None and not gradients[2].any()
 
 
 def test_a_frozen_module_keeps_its_statistics_and_cannot_be_moved(tmp_path):
@@ -224,3 +230,124 @@ def test_a_warm_start_leaves_the_optimizer_alone(tmp_path):
     run(tmp_path / "new", 0, None, {"warm_start": tmp_path / "source"}, **new)
     same(new["model"].state_dict(), source["model"].state_dict())
     assert not new["optimizer"].state
+
+
+# ---- What programs do around their optimizers ----
+
+
+def held_group():
+    model, rate = small(), torch.tensor(0.1)
+    optimizer = torch.optim.Adam(model.parameters(), rate)
+    group, (step, tracked) = optimizer.param_groups[0], trainer(model, optimizer)
+    return lambda: (rate.uniform_(0, 0.1), group.update(eps=torch.rand(()).item()), step()), tracked
+
+
+class Wrapper(torch.optim.Optimizer):
+    def __init__(self, parameters):
+        super().__init__(parameters, {})
+        self.base = torch.optim.Adam(self.param_groups)
+        self.param_groups, self.state = self.base.param_groups, self.base.state
+
+    def step(self):
+        self.param_groups[0]["lr"] *= 2
+        self.base.step()
+
+
+def wrapped_optimizer():
+    model = small()
+    return trainer(model, Wrapper(model.parameters()))
+
+
+def untracked_temperature():
+    model, temperature = small(), nn.Parameter(torch.ones(()))
+    model.register_forward_hook(lambda module, inputs, output: output * temperature)
+    return trainer(model, torch.optim.Adam([*model.parameters(), temperature], 0.1))
+
+
+def unfreezing():
+    model = small()
+    step, tracked = trainer(model, optimizer := torch.optim.Adam(model[3].parameters()))
+
+    def unfreeze_and_step():
+        if model[1].num_batches_tracked == 2:
+            optimizer.add_param_group({"params": model[0].parameters(), "lr": 0.1})
+        model.zero_grad()
+        step()
+
+    return unfreeze_and_step, tracked
+
+
+def head_that_rests():
+    model = nn.ModuleList([nn.Linear(4, 1), nn.Linear(4, 1)])
+    optimizer = torch.optim.AdamW(model.parameters())
+
+    def step():
+        optimizer.zero_grad(set_to_none=False)
+        model[torch.randint(2, ())](torch.randn(4)).backward()
+        optimizer.step()
+
+    return step, {"model": model, "optimizer": optimizer}
+
+
+def changing_buffers():
+    model = nn.Module()
+    for name, first in {"mean": torch.tensor(0), "seen": torch.zeros(0), "late": None}.items():
+        model.register_buffer(name, first)
+
+    def step():
+        model.mean, model.seen = (
+            (model.mean + torch.rand(())) / 2,
+            torch.cat([model.seen, torch.rand(1)]),
+        )
+        model.late = model.seen.sum() + (model.late or 0)
+
+    return step, {"model": model}
+
+
+class Trainer:
+    def __init__(self):
+        self.model, self.count = nn.Embedding(9, 2, sparse=True), 0
+        self.optimizer = torch.optim.SparseAdam(self.model.parameters())
+
+    def step(self):
+        self.model(torch.randint(9, (2,))).sum().backward()
+        self.count += 1
+        if self.count % 2 == 0:
+            self.optimizer.step()
+            self.optimizer.zero_grad()
+
+    def state_dict(self):
+        return [self.model.state_dict(), self.optimizer.state_dict(), self.count]
+
+    def load_state_dict(self, state):
+        self.model.load_state_dict(state[0])
+        self.optimizer.load_state_dict(state[1])
+        self.count = state[2]
+
+
+def accumulating_trainer():
+    return (whole := Trainer()).step, {"model": whole}
+
+
+def persistent_validation():
+    step, tracked = trainer(model := small(), torch.optim.Adam(model.parameters()))
+    loader = torch.utils.data.DataLoader(range(2), num_workers=1, persistent_workers=True)
+    return lambda: (step(), list(loader)), tracked
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize(
+    "make",
+    [
+        held_group,
+        wrapped_optimizer,
+        untracked_temperature,
+        unfreezing,
+        head_that_rests,
+        changing_buffers,
+        accumulating_trainer,
+        persistent_validation,
+    ],
+)
+def test_common_patterns_resume(tmp_path, make):
+    assert_resumes(tmp_path, make)
