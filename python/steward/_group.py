@@ -1,5 +1,6 @@
 """A group of the core, from torch.distributed."""
 
+import collections
 import ctypes
 import datetime
 import os
@@ -8,6 +9,8 @@ from typing import Any
 
 from . import _core as core
 from ._callbacks import Arguments, Callbacks, function
+
+_groups_made: collections.Counter[str] = collections.Counter()  # by their ranks
 
 
 def find_ranks(wanted: Any) -> list[int]:
@@ -30,16 +33,19 @@ class Group:
     def __init__(self, ranks: list[int], callbacks: Callbacks) -> None:
         self._torch = sys.modules["torch"]
         distributed = self._torch.distributed
-        self._group = distributed.new_group(
-            ranks,
-            timeout=datetime.timedelta(days=365),  # the watchdog is what limits a wait
-            backend="gloo",
-            use_local_synchronization=len(ranks) < distributed.get_world_size(),
+        rank, name = ranks.index(distributed.get_rank()), ",".join(map(str, ranks))
+        _groups_made[name] += 1
+        # new_group() counts its calls. After one on some ranks only, the program's next would hang.
+        store = distributed.PrefixStore(
+            f"steward/{name}/{_groups_made[name]}",
+            distributed.distributed_c10d._get_default_store(),
         )
+        timeout = datetime.timedelta(days=365)  # the watchdog is what limits a wait
+        self._group = distributed.ProcessGroupGloo(store, rank, len(ranks), timeout)
         self._buffers: dict[int, tuple[Any, Any, list[Any]]] = {}
         self._has_left = False
         self.struct = core.defaults(core.Group, core.lib.stw_group_init)
-        self.struct.rank, self.struct.size = distributed.get_rank(self._group), len(ranks)
+        self.struct.rank, self.struct.size = rank, len(ranks)
         self.struct.all_gather, self.struct.on_hang = function("all_gather"), function("hang")
         self.struct.user = callbacks.user(self._all_gather, lambda _: os._exit(1))
 
@@ -54,7 +60,7 @@ class Group:
             self._buffers[size] = room[0], room[1:], list(room[1:])
         mine, everyone, parts = self._buffers[size]
         ctypes.memmove(mine.data_ptr(), call.first, size)
-        self._torch.distributed.all_gather(parts, mine, self._group)
+        self._group.allgather([parts], [mine]).wait()
         ctypes.memmove(call.second, everyone.data_ptr(), everyone.nbytes)
 
     def leave(self) -> None:
@@ -63,6 +69,4 @@ class Group:
         self._has_left = True
 
     def close(self) -> None:
-        if self._torch.distributed.is_initialized():
-            self._torch.distributed.destroy_process_group(self._group)
         self._group = None
