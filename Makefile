@@ -6,6 +6,7 @@ TENSORFLOW_ROOT ?= .deps/tensorflow
 REPEAT ?= 200
 JOBS ?= $(shell nproc)
 PYTHON := .deps/venv/bin/python
+FRAMEWORKS_PYTHON ?= .deps/frameworks/bin/python
 PACKAGES := scripts/install-packages.sh
 CONDA := .deps/libtensorflow-2.19
 FASHION := /usr/share/datasets/fashion-mnist
@@ -16,9 +17,12 @@ install = DESTDIR="$(DESTDIR)" cmake --install $(1) --prefix "$(PREFIX)"
 with_tensorflow = -DTENSORFLOW_ROOT="$(abspath $(TENSORFLOW_ROOT))"
 ctest = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=error
 pytest = STEWARD_BUILD=$(BUILD) $(PYTHON) -m pytest -q
+pytest_frameworks = STEWARD_BUILD=$(BUILD)-core $(FRAMEWORKS_PYTHON) -m pytest -q tests/frameworks \
+  --numprocesses 2 --dist worksteal
 
 .PHONY: all core demo test test-asan test-tsan test-repeat soak bench fuzz lint api clean
 .PHONY: install install-core package test-c test-package test-clang test-conda test-mpich
+.PHONY: test-frameworks soak-frameworks frameworks-setup
 .PHONY: setup venv test-setup bench-setup test-build asan-build tsan-build
 .NOTPARALLEL:
 
@@ -57,10 +61,14 @@ $(BUILD)/demo-model/saved_model.pb: examples/export_classifier.py $(wildcard pyt
 	@PYTHONPATH=python scripts/quietly.sh $(PYTHON) $< $(@D)
 
 test: test-c
-	$(pytest) -m "not from_source" --numprocesses 2 --dist loadfile
+	$(pytest) -m "not from_source" --ignore tests/frameworks --numprocesses 2 --dist loadfile
 
 test-c: test-build
 	$(call ctest,$(BUILD))
+
+# The Python package with PyTorch and JAX.
+test-frameworks: core frameworks-setup
+	$(pytest_frameworks)
 
 # The package tests that compile all of Steward again.
 test-package: test-build
@@ -100,6 +108,10 @@ soak: test-build
 	STEWARD_KILLS=$(KILLS) $(BUILD)/tests/chaos_test
 	STEWARD_INTERRUPTIONS=$(INTERRUPTIONS) $(pytest) tests/mpi/test_interruptions.py
 
+# With 20 kills for each model, all of Fashion-MNIST, and each signal for each kind of worker.
+soak-frameworks: core frameworks-setup
+	STEWARD_SOAK=1 $(pytest_frameworks)
+
 # Runs each threaded test REPEAT times in a row, under both sanitizers.
 test-repeat: tsan-build asan-build
 	$(call ctest,$(BUILD)-tsan) -L threaded --repeat until-fail:$(REPEAT)
@@ -134,6 +146,11 @@ venv:
 
 test-setup: setup venv
 	@$(PACKAGES) demo test package
+
+# A Python that the user names needs no download.
+frameworks-setup:
+	@$(PACKAGES) demo test
+	@$(if $(filter .deps/frameworks/bin/python,$(FRAMEWORKS_PYTHON)),scripts/install-frameworks.sh)
 
 bench-setup:
 	@$(PACKAGES) demo test mpi
