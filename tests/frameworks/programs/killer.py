@@ -12,6 +12,7 @@ import sys
 import time
 
 import steward
+from common import say
 
 SLACK = 4  # steps, after which a launch waits for a kill that is late
 
@@ -45,7 +46,7 @@ def kill(pid, steps, target, delay):
     assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == -signal.SIGKILL
     os.set_blocking(steps.fileno(), False)  # orphaned workers keep the pipe open
     last = int([step, *(steps.read() or b"").split()][-1])
-    print(f"killed a launch that went from step {first} to {last}", flush=True)
+    say(f"killed a launch that went from step {first} to {last}")
 
 
 def main():
