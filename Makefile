@@ -117,9 +117,9 @@ test-repeat: tsan-build asan-build
 	$(call ctest,$(BUILD)-tsan) -L threaded --repeat until-fail:$(REPEAT)
 	$(call ctest,$(BUILD)-asan) -L threaded --repeat until-fail:$(REPEAT)
 
-# About 35 minutes, 12 GiB of memory and 15 GiB of disk. BENCH picks groups, as in BENCH=steps.
+# About 40 minutes, 12 GiB of memory and 15 GiB of disk. BENCH picks groups, as in BENCH=steps.
 bench: bench-setup all venv
-	$(PYTHON) bench/run.py $(BUILD) $(BENCH)
+	FRAMEWORKS_PYTHON=$(FRAMEWORKS_PYTHON) $(PYTHON) bench/run.py $(BUILD) $(BENCH)
 
 # FUZZ_SECONDS and FUZZ_TARGETS are described in the script.
 fuzz:
@@ -152,7 +152,7 @@ frameworks-setup:
 	@$(PACKAGES) demo test
 	@$(if $(filter .deps/frameworks/bin/python,$(FRAMEWORKS_PYTHON)),scripts/install-frameworks.sh)
 
-bench-setup:
+bench-setup: frameworks-setup
 	@$(PACKAGES) demo test mpi
 
 test-build: test-setup

@@ -16,7 +16,7 @@ from . import _randomness as randomness
 from ._arrays import Node, Unsupported, kind_of
 from ._core import Error, lib
 from ._generators import Globals
-from ._log import log, warn
+from ._log import log, warn, warn_once
 from ._stateful import Part, has_state_dict
 
 Batch = TypeVar("Batch")
@@ -262,7 +262,7 @@ class Batches(Generic[Batch]):
         if was and now and was != now:
             self.taken, self._length, self._latest = self.taken * now // was, now, None
             start.pop("checksum", None)
-            warn(
+            warn_once(
                 f"an epoch had {was} batches, and now has {now}: going on from the same share of "
                 f"it, after batch {self.taken}"
             )

@@ -36,8 +36,9 @@ class Group:
         rank, name = ranks.index(distributed.get_rank()), ",".join(map(str, ranks))
         _groups_made[name] += 1
         # new_group() counts its calls. After one on some ranks only, the program's next would hang.
+        launch = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")  # a store may outlive one
         store = distributed.PrefixStore(
-            f"steward/{name}/{_groups_made[name]}",
+            f"steward/{launch}/{name}/{_groups_made[name]}",
             distributed.distributed_c10d._get_default_store(),
         )
         timeout = datetime.timedelta(days=365)  # the watchdog is what limits a wait

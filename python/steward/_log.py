@@ -31,6 +31,11 @@ def warn(message: str) -> None:
     log(logging.WARNING, message)
 
 
+def warn_once(message: str) -> None:
+    """Of what holds for all ranks. In a callback, the core lets only rank 0 speak."""
+    lib.stw_log(list(_LEVELS).index(logging.WARNING), b"%s", message.encode())
+
+
 def _log_for_core(call: Arguments) -> None:
     log(list(_LEVELS)[call.number], in_python_terms(ctypes.string_at(call.first)))
 

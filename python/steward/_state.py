@@ -14,7 +14,7 @@ from ._core import Error, lib
 from ._encode import Leaf
 from ._frozen import Frozen
 from ._generators import Globals
-from ._log import warn
+from ._log import warn, warn_once
 from ._stateful import Adapters, Internal
 from ._tracked import Tracked
 
@@ -114,6 +114,7 @@ class LoopState:
         for each in self.tracked.values():
             each.finish_restore(is_new_run)
         if self.tracked[_GLOBALS].is_missing and not is_new_run:
+            warn_once("the number of ranks has changed, so the global generators are seeded anew")
             Globals().reseed(step)
         numbers = Globals().get()
         for each in self.tracked.values():

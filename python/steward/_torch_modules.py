@@ -1,12 +1,13 @@
 """PyTorch's modules."""
 
 import collections
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from ._arrays import Node, Sharing
+from ._arrays import Node, Sharing, Unsupported
 from ._stateful import Stateful
 
 SharingOf = Callable[[Any, Sharing], Sharing]  # of a parameter, given the default
@@ -40,6 +41,21 @@ def named_parameters(module: Any) -> dict[str, Any]:
     return {plain: parameters[name] for plain, name in _plain_names(module, parameters).items()}
 
 
+def _holds_gradients_back(root: Any) -> bool:
+    """FSDP2 keeps those that it has not reduced where nothing public reaches them."""
+    for module in root.modules():
+        state = module._get_fsdp_state() if hasattr(type(module), "_get_fsdp_state") else None
+        groups = getattr(state, "_fsdp_param_groups", [getattr(state, "_fsdp_param_group", None)])
+        for group in filter(None, groups):
+            held = [group._partial_reduce_output]
+            for each in group.fsdp_params:
+                whole = getattr(each, "_unsharded_param", None)
+                held += each.unsharded_accumulated_grad, getattr(whole, "grad", None)
+            if any(gradient is not None for gradient in held):
+                return True
+    return False
+
+
 class Module(Stateful):
     tag = "module"
     fills_in_place = is_common = True
@@ -55,6 +71,11 @@ class Module(Stateful):
         return self.value.state_dict(keep_vars=True) if self._is_usual else self.value.state_dict()
 
     def get(self) -> Any:
+        if "torch.distributed.fsdp" in sys.modules and _holds_gradients_back(self.value):
+            raise Unsupported(
+                "FSDP holds gradients that it has not reduced. Keep set_requires_gradient_sync() "
+                "on, or accumulate inside one step"
+            )
         state = self._state_dict()
         names = _plain_names(self.value, state).items()
         return collections.OrderedDict((plain, state[name]) for plain, name in names)

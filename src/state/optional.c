@@ -4,6 +4,8 @@
 
 #include <steward/log.h>
 
+#include "state/restore.h"
+
 static stw_status *mark_collection(stw_state_collection *collection, stw_fallback fill) {
     collection->fill = fill;
     if (fill.init) return NULL;
@@ -60,7 +62,7 @@ void stw_state_set_supplied(stw_state *state, const char *name) {
 }
 
 static stw_status *fill(stw_fallback *self, const char *name, bool is_new_run) {
-    if (self->is_missing && !is_new_run)
+    if (self->is_missing && !is_new_run && !stw_is_own_state(name))
         stw_log(STW_LOG_INFO, "the checkpoint lacks the optional '%s', which starts anew", name);
     bool calls = self->init && self->is_missing;
     self->is_missing = false;

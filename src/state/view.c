@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/path.h"
 #include "format/bundle.h"
+#include "state/restore.h"
 
 typedef struct {
     const stw_state *state;
@@ -116,7 +117,9 @@ static void leave_behind(view *self, const char *name, long owner) {
                       : collection ? collection->fill.init != NULL
                                    : stw_state_may_drop(self->state, name);
     if (!is_allowed && !*self->stranded.text) stw_line_append(&self->stranded, "'%s'", name);
-    if (!is_allowed || owner != 0 || (collection && collection == self->warned_of)) return;
+    if (!is_allowed || owner != 0 || stw_is_own_state(name) ||
+        (collection && collection == self->warned_of))
+        return;
     self->warned_of = collection;
     stw_log(STW_LOG_WARNING, "'%s' is each rank's own, so its stored values are left behind",
             collection ? collection->name : name);

@@ -5,7 +5,9 @@ It is launched as `sharing.py begin` on two ranks, and then as `sharing.py resum
 
 import contextlib
 import sys
+from pathlib import Path
 
+import pytest
 import steward
 import torch
 import torch.distributed as dist
@@ -81,6 +83,24 @@ def other_state_is_refused_unless_optional():
     assert tally.item() == (7 if IS_RESUME else 0)
 
 
+def own_state_beside_a_model_is_refused():
+    state = {"model": make_module(), "generator": torch.Generator()}
+    with open_loop("mixed") as loop:
+        loop.track(state=state)
+        begin_or_be_refused(loop, "state")
+
+
+def reduced_gradients_resume():
+    for wrap in DistributedDataParallel, shard:
+        model = wrap(make_module())
+        with open_loop(f"pending-{wrap.__name__}") as loop:
+            loop.track(model=model)
+            for _ in loop:
+                model(torch.ones(4, 3)).sum().backward()
+        gradient = list(model.parameters())[-1].grad
+        assert (gradient.full_tensor() if wrap is shard else gradient).item() == 4
+
+
 def generators_are_seeded_anew():
     def draw(seed):
         torch.manual_seed(seed)
@@ -136,6 +156,15 @@ def accumulation_spans_a_resume():
         assert accumulate(wrap.__name__, wrap, 9) == accumulate(None, wrap, 9)
 
 
+def gradients_that_fsdp_holds_back_are_refused():
+    model = shard(make_module())
+    model.set_requires_gradient_sync(False)
+    with pytest.raises(steward.Error, match="has not reduced"), open_loop("held", 2) as loop:
+        loop.track(model=model)
+        for _ in loop:
+            model(torch.randn(4, 3)).sum().backward()
+
+
 def own_ddp_models_may_differ():
     for is_new in True, False:
         model = DistributedDataParallel(make_module())
@@ -147,7 +176,7 @@ def own_ddp_models_may_differ():
         assert model.module[1].bias.item() == RANK
 
 
-def frozen_weights_are_in_each_checkpoint():
+def frozen_weights_are_shared():
     for seed in 0, 1:
         module = make_module(seed)
         module[0].requires_grad_(False)
@@ -156,6 +185,9 @@ def frozen_weights_are_in_each_checkpoint():
             loop.freeze(module[0])
             list(loop)
         assert digest(module) == digest(make_module(0))
+    assert Path("frozen/model.ckpt-0.data-00002-of-00003").samefile(
+        "frozen/model.ckpt-1.data-00002-of-00003"
+    )
 
 
 def loops_can_have_fewer_ranks():
@@ -180,6 +212,8 @@ RULES = [
     equal_modules_resume,
     unequal_modules_are_refused,
     other_state_is_refused_unless_optional,
+    own_state_beside_a_model_is_refused,
+    reduced_gradients_resume,
     generators_are_seeded_anew,
     shards_resume_with_no_fsdp,
 ]
@@ -188,8 +222,9 @@ if IS_RESUME:
 else:
     RULES += [
         accumulation_spans_a_resume,
+        gradients_that_fsdp_holds_back_are_refused,
         own_ddp_models_may_differ,
-        frozen_weights_are_in_each_checkpoint,
+        frozen_weights_are_shared,
     ]
 for rule in RULES:
     rule()
