@@ -38,7 +38,7 @@ def _checksum(batch: Any, crc: int = 0) -> int:
 
 
 def _is_data_loader(loader: Any) -> bool:
-    return isinstance(loader, getattr(sys.modules.get("torch.utils.data"), "DataLoader", ()))
+    return issubclass(type(loader), getattr(sys.modules.get("torch.utils.data"), "DataLoader", ()))
 
 
 def _is_stream(loader: Any) -> bool:
@@ -78,7 +78,10 @@ class Batches(Generic[Batch]):
         self.epoch = self.taken = 0
         self._loader: Any = loader
         self._trainer = trainer
-        self._has_own_state = has_state_dict(loader)
+        # Accelerate's loaders have the methods even where those do not work.
+        self._has_own_state = has_state_dict(loader) and getattr(
+            loader, "use_stateful_dataloader", True
+        )
         if isinstance(loader, Iterator) and not self._has_own_state:
             raise Error(
                 "loop.batches() must go through its loader more than once: give it an object "
@@ -137,7 +140,7 @@ class Batches(Generic[Batch]):
     # ---- Epochs ----
 
     def _iterate(self, worker_states: Node | None = None) -> Iterator[Batch]:
-        loader = self._loader
+        loader = getattr(self._loader, "iterable", self._loader)  # inside a progress bar
         batch_sampler = getattr(loader, "batch_sampler", None)
         parts = [getattr(loader, "sampler", None), getattr(loader, "dataset", None)]
         parts += [loader, batch_sampler, getattr(batch_sampler, "sampler", None)]
@@ -145,7 +148,7 @@ class Batches(Generic[Batch]):
             if set_epoch := getattr(part, "set_epoch", None):
                 set_epoch(self.epoch)
         iterator: Iterator[Batch] = (
-            self._workers.begin_epoch(worker_states) if self._workers else iter(loader)
+            self._workers.begin_epoch(worker_states) if self._workers else iter(self._loader)
         )
         return iterator
 
@@ -249,8 +252,8 @@ class Batches(Generic[Batch]):
                 return False
         if not is_exact:
             warn(
-                f"repeating epoch {self.epoch} gives other batches, so this resume is not exact. "
-                "The data has changed, or the loader has state that Steward cannot see, an "
+                f"repeating epoch {self.epoch} gives other batches, so this resume may not be "
+                "exact. The data has changed, or the loader has state that Steward cannot see, an "
                 "unseeded generator, or a shuffle buffer on a generator that the steps use too"
             )
         if (secs := time.monotonic() - began) > 1:

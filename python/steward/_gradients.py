@@ -75,6 +75,7 @@ class Gradients(Internal):
             self._stepped[optimizer] = _watch(first)
 
     def get(self) -> dict[str, Any]:
+        self._registry.warn_of_forgotten(self._stepped)
         stepped = [optimizer for optimizer, is_same in self._stepped.items() if is_same()]
         used = {id(parameter) for optimizer in stepped for parameter in parameters_of(optimizer)}
         state = {}

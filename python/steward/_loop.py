@@ -3,12 +3,14 @@
 import ctypes
 import logging
 import math
-from collections.abc import Callable, Iterable
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from types import TracebackType
 from typing import Any, TypeVar
 
 from . import _core as core
+from . import _frames as frames
 from . import _log
 from . import _summaries as summaries
 from ._arrays import Sharing
@@ -87,7 +89,9 @@ class Loop:
         self._cleanup: ExitStack | None = None
         self._step = ctypes.c_int64()
         self._step_address = ctypes.addressof(self._step)
-        self._steps_begun = 0
+        self._steps_begun = 0  # up to 2
+        self._is_stopping = False
+        self._tags: set[str] | None = None  # of the scalars, if this launch has seen the whole run
         self._told_code = 0  # of the end that has been raised
         self._alerts = self._state.lent, self._callbacks.raised, _log.callbacks.raised
 
@@ -146,6 +150,10 @@ class Loop:
             self._tell_end(status)
         finally:
             lib.stw_status_free(status)
+        metric = (self._options.best_metric or b"loss").decode(errors="surrogateescape")
+        if not status and self._tags and metric not in self._tags:
+            tags = ", ".join(sorted(self._tags)[:20])
+            _log.warn(f"there is no best checkpoint: no scalar was '{metric}'. They were {tags}")
 
     def _give_up(self) -> None:
         """The program's exception goes on as it is, so another failure is only logged."""
@@ -190,20 +198,21 @@ class Loop:
             raise Error(f"call loop.{method}() before the first step, which restores the state")
         return self._state
 
+    def _track(self, method: str, values: dict[str, Any], sharing: Sharing | None) -> None:
+        for name, value in values.items():
+            self._setup(method).track(name, value, sharing).caller = sys._getframe(2)
+
     def track(self, /, **values: Any) -> None:
         """Saves and restores each value under its name, and reads it anew for each save."""
-        for name, value in values.items():
-            self._setup("track").track(name, value)
+        self._track("track", values, None)
 
     def track_replicas(self, /, **values: Any) -> None:
         """The same for values that are equal on all ranks. They are stored once, and compared."""
-        for name, value in values.items():
-            self._setup("track_replicas").track(name, value, Sharing.REPLICA)
+        self._track("track_replicas", values, Sharing.REPLICA)
 
     def track_own(self, /, **values: Any) -> None:
         """The same for a DDP model, or its optimizer, that is meant to differ among the ranks."""
-        for name, value in values.items():
-            self._setup("track_own").track(name, value, Sharing.OWN)
+        self._track("track_own", values, Sharing.OWN)
 
     def batches(self, loader: Iterable[Batch], name: str = "batches") -> Batches[Batch]:
         """Goes through `loader` epoch after epoch, and tracks the position under `name`."""
@@ -235,8 +244,21 @@ class Loop:
 
     # ---- Steps ----
 
-    def __iter__(self) -> "Loop":
-        return self
+    def __iter__(self) -> Iterator[int]:
+        try:
+            while True:
+                try:
+                    step = self.__next__()
+                except StopIteration:
+                    return
+                yield step
+        except GeneratorExit:
+            # The code after a `break` may change the state, as by loading the best weights.
+            if self._is_stopping and self._handle and frames.is_leaving_loop():
+                self._interrupts.give_back()
+                _next(self._handle, self._step_address)
+                self._state.lent.clear()
+            raise
 
     def __next__(self) -> int:
         """Ends the step before, and begins the next. A rollback takes the count back."""
@@ -261,6 +283,7 @@ class Loop:
             self._end()
         self._settle()
         self._state.before_first_step()
+        self._tags = {"loss"} if self.step == 0 else None
         return self._step.value
 
     def _end(self) -> None:
@@ -279,10 +302,12 @@ class Loop:
 
     def stop(self) -> None:
         """Makes the current step the last, and finishes the run. Call it before a `break`."""
+        self._is_stopping = True
         lib.stw_loop_stop(self._open())
 
     def stop_before_step(self) -> None:
         """Finishes the run without the current step, which must have changed nothing."""
+        self._is_stopping = True
         lib.stw_loop_fail(self._open(), lib.stw_status_create(core.OUT_OF_RANGE, b"no more input"))
 
     # ---- Values for TensorBoard ----
@@ -294,6 +319,8 @@ class Loop:
     def scalar(self, tag: str, value: Any) -> None:
         """A value of `best_metric` also cuts a checkpoint, and counts for `patience`."""
         lib.stw_loop_scalar(self._open(), text(tag), summaries.number(value))
+        if self._tags:
+            self._tags.add(tag)
         self._settle()
 
     def histogram(self, tag: str, values: Any) -> None:

@@ -6,9 +6,11 @@ from it in silence.
 
 import sys
 from collections.abc import Mapping
+from types import FrameType
 from typing import Any
 
 from . import _containers as containers
+from . import _frames as frames
 from . import _generators as generators
 from ._arrays import kind_of
 from ._core import Error
@@ -27,6 +29,8 @@ def _can_change(value: Any) -> bool:
 
 
 def check_can_change(name: str, value: Any) -> None:
+    if type(value) is dict and value.keys() == {"state", "param_groups"}:
+        raise Error(f"'{name}' is a copy of an optimizer's state: track the optimizer itself")
     if _can_change(value):
         return
     if not isinstance(value, tuple):
@@ -64,7 +68,30 @@ def check_still_held(name: str, at_start: set[str], now: set[str]) -> None:
     if name in now:
         return
     if lost := at_start - now - ({name} if now else set()):
-        raise Error(
-            f"the program no longer has the tracked '{min(lost)}': a step has assigned a new value "
-            f"to its variable, which Steward cannot see. Change it in place, or keep {_IN_A_DICT}"
-        )
+        raise _lost(min(lost))
+
+
+def _lost(path: str) -> Error:
+    return Error(
+        f"the program no longer has the tracked '{path}': a step has assigned a new value to its "
+        f"variable, which Steward cannot see. Change it in place, or keep {_IN_A_DICT}"
+    )
+
+
+# Something else may still refer to the old value, as a caller does to a function's argument.
+
+
+def find_variables(frame: FrameType, value: Any) -> list[str]:
+    return [name for name, each in frames.read_variables(frame).items() if each is value]
+
+
+def _outline(value: Any) -> tuple[Any, ...]:
+    keys = list(value) if isinstance(value, dict) else None
+    return type(value), getattr(value, "shape", None), keys and set(keys)
+
+
+def check_variables(name: str, frame: FrameType, variables: list[str], value: Any) -> None:
+    now = frames.read_variables(frame)
+    others = [now.get(variable) for variable in variables]
+    if all(other is not value and _outline(other) == _outline(value) for other in others):
+        raise _lost(name)

@@ -1,15 +1,16 @@
 """Lets a step finish after a signal: in this process, and in the workers that load its data."""
 
 import ctypes
+import importlib
 import os
 import signal
-import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
+from . import _frames as frames
 from ._core import LoopOptions, defaults, lib
 
 _STOP_SIGNALS = {
@@ -22,6 +23,7 @@ _STOP_SIGNALS = {
 }
 
 _open_loops = 0  # that handle signals
+_closing: list[Any] = []  # the two ends of a pipe to the workers
 _forking = threading.local()
 _is_shielded = False
 
@@ -50,6 +52,7 @@ class Interrupts:
     def __exit__(self, *_: object) -> None:
         global _open_loops
         _open_loops -= 1
+        _announce_closing()
         self.give_back()
 
     def withdraw(self) -> None:
@@ -73,58 +76,65 @@ def _swap_interrupt_handler(old: Any, new: Any) -> None:
 #
 # A terminal or a scheduler signals the workers too, and the death of one fails the step. They
 # cannot ignore the signals, since PyTorch installs a handler, and ends them by SIGTERM. So they
-# start with the signals blocked, and a thread of each waits for one that the trainer has sent.
+# start with the signals blocked, and a thread of each acts on one only once the loop is closed.
+
+
+def find_closing() -> Any:
+    """A connection that becomes readable as the last loop closes, or None if there is none."""
+    if _open_loops and not _closing:
+        _closing.extend(importlib.import_module("multiprocessing").Pipe(duplex=False))
+    return _closing[0] if _closing else None
+
+
+def _announce_closing() -> None:
+    if _closing and not _open_loops:
+        with _closing.pop() as writer, _closing.pop():
+            writer.send_bytes(b"")
 
 
 @contextmanager
 def blocked_for_workers() -> Iterator[None]:
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS if _open_loops else ())
     try:
         yield
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _await_end(trainer: int) -> None:
-    while signal.sigwaitinfo(_STOP_SIGNALS).si_pid != trainer:
-        pass
+def _await_end(closing: Any) -> None:
+    signal.sigwait(_STOP_SIGNALS)
+    closing.poll(None)
     os._exit(0)
 
 
-def shield_worker(trainer: int) -> None:
+def shield_worker(closing: Any) -> None:
     global _is_shielded
     if not _is_shielded:
         _is_shielded = True
         signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
-        threading.Thread(target=_await_end, args=[trainer], daemon=True).start()
-
-
-def _is_in_data_loader() -> bool:
-    frame: FrameType | None = sys._getframe()
-    while frame and not str(frame.f_globals.get("__name__")).endswith("dataloader"):
-        frame = frame.f_back
-    return frame is not None
+        threading.Thread(target=_await_end, args=[closing], daemon=True).start()
 
 
 def _before_fork() -> None:
     """This covers the loaders that loop.batches() does not know, as one for validation."""
-    _forking.trainer = os.getpid() if _open_loops and _is_in_data_loader() else None
-    if _forking.trainer:
+    _forking.closing = find_closing() if _open_loops and frames.is_in_module("dataloader") else None
+    if _forking.closing:
         _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
 
 
 def _after_fork_in_parent() -> None:
-    if _forking.trainer:
+    if _forking.closing:
         signal.pthread_sigmask(signal.SIG_SETMASK, _forking.mask)
 
 
 def _after_fork_in_child() -> None:
     global _open_loops, _is_shielded
     _open_loops, _is_shielded = 0, False
+    _closing.clear()
     if isinstance(getattr(signal.getsignal(signal.SIGINT), "__self__", None), Interrupts):
         signal.signal(signal.SIGINT, signal.default_int_handler)
-    if _forking.trainer:
-        shield_worker(_forking.trainer)
+    if _forking.closing:
+        shield_worker(_forking.closing)
 
 
 os.register_at_fork(

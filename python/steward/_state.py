@@ -34,7 +34,7 @@ class LoopState:
 
     # ---- Before the first step ----
 
-    def track(self, name: str, value: Any, sharing: Sharing | None = None) -> None:
+    def track(self, name: str, value: Any, sharing: Sharing | None = None) -> Tracked:
         if not name or not name.isprintable() or set(name) & {"/", "*"} or name == "steward":
             raise Error(
                 f"cannot track {name!r}: a name is text with no '/' or '*', and not 'steward'"
@@ -44,6 +44,7 @@ class LoopState:
         if not isinstance(value, Internal):
             rebinding.check_can_change(name, value)
         self.tracked[name] = Tracked(name, value, sharing)
+        return self.tracked[name]
 
     def _track_internal(self, name: str, value: Any) -> None:
         self.tracked[name] = Tracked(name, value)
@@ -174,10 +175,8 @@ class LoopState:
         for each in self._list_programs():
             each.check_references()
         now = self._find_immutable()
-        if now and all(
-            path in self._immutable and self._immutable[path]() is value
-            for path, value in now.items()
-        ):
+        is_same = {p: p in self._immutable and self._immutable[p]() is v for p, v in now.items()}
+        if is_same and all(is_same.values()):
             warn(
                 "the first step has replaced none of the tracked JAX arrays. Assign each step's "
                 "results to the dict that is tracked, or checkpoints will have the first values"

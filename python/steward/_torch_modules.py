@@ -134,6 +134,6 @@ class Module(Stateful):
 
     def find_sharing(self, state: Any, default: Sharing) -> dict[int, Sharing]:
         sharing = {id(p): self._sharing_of(p, default) for p in self.value.parameters()}
-        if Sharing.REPLICA in sharing.values():
+        if sharing:  # parameters that differ among the ranks stop a change in their number
             sharing.update((id(buffer), Sharing.PORTABLE) for buffer in self.value.buffers())
         return sharing

@@ -2,12 +2,13 @@
 
 import gc
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
 
 from ._arrays import Sharing
+from ._log import warn
 from ._stateful import Stateful
 from ._torch import KIND, is_distributed
 from ._torch_modules import Module, named_parameters
@@ -22,6 +23,7 @@ class _Schedule(Stateful):
 class Registry:
     def __init__(self, found: dict[int, Stateful]) -> None:
         self._found = found
+        self._has_warned = False
         self._replicated: dict[int, Any] = {}
         self._tensors: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
 
@@ -43,6 +45,24 @@ class Registry:
                 for index, parameter in enumerate(parameters_of(optimizer.value)):
                     if parameter.requires_grad and KIND.identity(parameter) not in tracked:
                         optimizer.untracked.append(index)
+
+    def warn_of_forgotten(self, stepped: Iterable[Any]) -> None:
+        """An object of the program's own may hold anything, so then there is no telling."""
+        adapters = list(self._found.values())
+        if self._has_warned or any(type(each) is Stateful for each in adapters):
+            return
+        tracked = [each.value for each in adapters if isinstance(each, Optimizer)]
+        tracked += [part for optimizer in tracked for part in vars(optimizer).values()]
+        has_schedule = any(isinstance(each, _Schedule) for each in adapters)
+        for optimizer in stepped:
+            name, forgotten = type(optimizer).__name__, None
+            if any(optimizer.state.values()) and not any(each is optimizer for each in tracked):
+                forgotten = f"the {name} that the steps use"
+            elif "initial_lr" in optimizer.param_groups[0] and not has_schedule:
+                forgotten = f"the scheduler of the {name}"
+            if forgotten:
+                self._has_warned = True
+                warn(f"{forgotten} is not tracked, so a resume would start it anew")
 
     # ---- Names ----
 

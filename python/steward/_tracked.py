@@ -4,6 +4,7 @@ import collections
 import ctypes
 import json
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 from . import _rebinding as rebinding
@@ -31,7 +32,9 @@ class Tracked:
         self._sharing = sharing
         self.generators: dict[str, Any] = {}  # as of the latest look
         self._start = Start()
+        self.caller: FrameType | None = None  # of track()
         self._held: set[str] = set()
+        self._variables: list[str] = []  # the caller's for the value
         self._first_layout: dict[str, Any] = {}  # at the start of the whole run
         self._stored_first_layout: dict[str, Any] = {}
         self._restoration: Restoration | None = None
@@ -59,8 +62,11 @@ class Tracked:
 
     def note_references(self) -> None:
         self._held = self._find_held()
+        self._variables = rebinding.find_variables(self.caller, self.value) if self.caller else []
 
     def check_references(self) -> None:
+        if self.caller and self._variables:
+            rebinding.check_variables(self.name, self.caller, self._variables, self.value)
         if self._held:
             rebinding.check_still_held(self.name, self._held, self._find_held())
 

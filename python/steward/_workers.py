@@ -6,7 +6,6 @@ memory after each batch, where they are read between epochs.
 """
 
 import ctypes
-import os
 import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +15,7 @@ from typing import Any
 import torch
 
 from . import _randomness as randomness
-from ._signals import blocked_for_workers, shield_worker
+from ._signals import blocked_for_workers, find_closing, shield_worker
 
 _ROOM = 1 << 18  # for one worker's states
 
@@ -27,10 +26,11 @@ class _Hooks:
     def __init__(self, loader: Any, slots: Any, states: list[Any] | None) -> None:
         self._init, self._collate = loader.worker_init_fn, loader.collate_fn
         self._slots, self._states = slots, states
-        self._trainer = os.getpid()
+        self._closing = find_closing()
 
     def init(self, worker: int) -> None:
-        shield_worker(self._trainer)
+        if self._closing:
+            shield_worker(self._closing)
         if self._init:
             self._init(worker)
         if self._states:

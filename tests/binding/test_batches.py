@@ -76,7 +76,7 @@ def test_a_resume_loads_again_only_this_epochs_batches(tmp_path, make, loaded):
 def test_an_epoch_that_cannot_be_repeated_is_reported(tmp_path, caplog):
     take(tmp_path, 2, [1, 2, 3])
     take(tmp_path, 3, [7, 8, 9])
-    assert "this resume is not exact" in caplog.text
+    assert "this resume may not be exact" in caplog.text
 
 
 def test_an_epoch_of_another_length_goes_on_from_the_same_share(tmp_path, caplog):
@@ -125,4 +125,4 @@ def test_a_shuffle_buffer_on_the_steps_generator_is_reported(tmp_path, caplog):
 
     take(tmp_path, 50, Buffered())
     take(tmp_path, 51, Buffered())
-    assert "this resume is not exact" in caplog.text
+    assert "this resume may not be exact" in caplog.text

@@ -133,6 +133,34 @@ def test_a_stopped_run_stays_finished(tmp_path, method, last):
     assert (saved_step(tmp_path), run(tmp_path, None)) == (last, [])
 
 
+@pytest.mark.parametrize("wrap", [iter, enumerate, lambda loop: (step for step in loop)])
+def test_the_code_after_a_break_is_no_part_of_the_last_step(tmp_path, wrap):
+    w = np.zeros(1)
+    with steward.Loop(tmp_path) as loop:
+        loop.track(w=w)
+        for _ in wrap(loop):
+            w += 1
+            loop.stop()
+            break
+        w += 10
+    assert steward.load(tmp_path)["w"] == 1
+
+
+def test_an_exception_after_a_stop_still_gives_the_step_up(tmp_path):
+    with pytest.raises(KeyError), steward.Loop(tmp_path) as loop:
+        for _ in loop:
+            loop.stop()
+            {}.pop(0)
+    assert run(tmp_path, 1) == [0]
+
+
+def test_a_best_metric_that_never_comes_is_reported(tmp_path, caplog):
+    with steward.Loop(tmp_path, last_step=1, best_metric="val_loss") as loop:
+        for _ in loop:
+            loop.scalar("val/loss", 1)
+    assert "no scalar was 'val_loss'. They were loss, val/loss" in caplog.text
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, None])
 def test_a_signal_lets_the_step_finish_and_skips_the_code_after_the_loop(tmp_path, number):
     w = np.zeros(1)

@@ -299,6 +299,17 @@ def test_a_tracked_object_that_a_later_step_makes_anew_is_an_error(tmp_path):
     assert steward.load(tmp_path).step == 0
 
 
+@pytest.mark.parametrize("first", [np.zeros(2), {"w": 0}])
+def test_so_is_an_argument_that_the_caller_still_has(tmp_path, first):
+    w = first
+    del first
+    with pytest.raises(steward.Error, match="no longer has"), steward.Loop(tmp_path) as loop:
+        loop.track(w=w)
+        for step in loop:
+            assert step == 0
+            w = w.copy()
+
+
 def test_a_container_may_lose_its_name_while_its_parts_keep_theirs(tmp_path):
     w = np.zeros(1)
     parts = {"w": w}

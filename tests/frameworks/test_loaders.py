@@ -1,6 +1,7 @@
 """loop.batches() gives the batches of a plain loop over epochs, however often it is resumed."""
 
 import itertools
+import multiprocessing
 import random
 
 import numpy as np
@@ -96,3 +97,13 @@ def test_a_rollback_gives_the_same_batches_again(tmp_path, name):
             if failures and step == failures[-1]:
                 loop.loss(failures.pop() * float("nan"))
     assert (list(taken.values()), failures) == (wanted, [])
+
+
+def test_workers_outlast_a_signal_that_the_trainer_itself_sends(tmp_path):
+    with steward.Loop(tmp_path, last_step=6) as loop:
+        batches = loop.batches(data.DataLoader(range(6), num_workers=1))
+        for step in loop:
+            assert next(batches) == step
+            for worker in multiprocessing.active_children():
+                worker.terminate()
+    assert not multiprocessing.active_children()

@@ -351,3 +351,16 @@ def persistent_validation():
 )
 def test_common_patterns_resume(tmp_path, make):
     assert_resumes(tmp_path, make)
+
+
+def test_a_forgotten_optimizer_or_scheduler_is_reported(tmp_path, caplog):
+    step, tracked = trainer(model := small(), optimizer := torch.optim.Adam(model.parameters()))
+    run(tmp_path / "right", 1, step, **tracked)
+    assert caplog.text == ""
+    run(tmp_path / "a", 1, step, model=model)
+    assert "the Adam that the steps use is not tracked" in caplog.text
+    torch.optim.lr_scheduler.StepLR(optimizer, 1)
+    run(tmp_path / "b", 1, step, **tracked)
+    assert "the scheduler of the Adam is not tracked" in caplog.text
+    with pytest.raises(steward.Error, match="track the optimizer itself"):
+        run(tmp_path / "c", 1, step, optimizer=optimizer.state_dict())
