@@ -44,7 +44,9 @@ def steps() -> None:
 
 
 def await_checkpoint(step: int) -> None:
-    while f'ckpt-{step}"' not in Path("run/checkpoint").read_text():
+    """The staging directory goes last, once the checkpoint before is deleted."""
+    run = Path("run")
+    while f'ckpt-{step}"' not in (run / "checkpoint").read_text() or any(run.glob(".*staging*")):
         time.sleep(0.05)
 
 

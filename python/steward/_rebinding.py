@@ -63,18 +63,21 @@ def find_held(name: str, holder: dict[str, Any], ours: Mapping[int, int]) -> set
     return held
 
 
-def check_still_held(name: str, at_start: set[str], now: set[str]) -> None:
+def check_still_held(name: str, value: Any, at_start: set[str], now: set[str]) -> None:
     """The program may reach a container's parts through the container, or by themselves."""
     if name in now:
         return
     if lost := at_start - now - ({name} if now else set()):
-        raise _lost(min(lost))
+        raise _lost(min(lost), value)
 
 
-def _lost(path: str) -> Error:
+def _lost(path: str, value: Any) -> Error:
+    cure = f"Change it in place, or keep {_IN_A_DICT}"
+    if has_state_dict(value):
+        cure = "Make both objects before the loop, and track each under a name of its own"
     return Error(
         f"the program no longer has the tracked '{path}': a step has assigned a new value to its "
-        f"variable, which Steward cannot see. Change it in place, or keep {_IN_A_DICT}"
+        f"variable, which Steward cannot see. {cure}"
     )
 
 
@@ -94,4 +97,4 @@ def check_variables(name: str, frame: FrameType, variables: list[str], value: An
     now = frames.read_variables(frame)
     others = [now.get(variable) for variable in variables]
     if all(other is not value and _outline(other) == _outline(value) for other in others):
-        raise _lost(name)
+        raise _lost(name, value)

@@ -68,7 +68,8 @@ class Tracked:
         if self.caller and self._variables:
             rebinding.check_variables(self.name, self.caller, self._variables, self.value)
         if self._held:
-            rebinding.check_still_held(self.name, self._held, self._find_held())
+            held = self._find_held()  # before this call has a reference of its own
+            rebinding.check_still_held(self.name, self.value, self._held, held)
 
     def register(self, loop: int, callbacks: Callbacks, lent: list[object]) -> None:
         """`lent` keeps what the core reads alive, until that has returned."""
