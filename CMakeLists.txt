@@ -49,8 +49,8 @@ target_compile_definitions(steward_internals INTERFACE _GNU_SOURCE _FILE_OFFSET_
 target_link_libraries(steward_internals INTERFACE
   steward_protos PkgConfig::CORE_PACKAGES ${SNAPPY_LIBRARY} Threads::Threads m ${CMAKE_DL_LIBS})
 
-steward_library(steward base format state summary group checkpoint lifecycle session hooks monitored
-  supervisor loop)
+steward_library(steward base format state summary group remote checkpoint lifecycle session hooks
+  monitored supervisor loop)
 target_sources(steward_static PRIVATE $<TARGET_OBJECTS:steward_protos>)
 add_library(steward::steward ALIAS steward)
 add_library(steward::static ALIAS steward_static)

@@ -4,8 +4,8 @@ set -euo pipefail
 cd "${1:-$(dirname "$0")/..}/src"
 
 # Lowest first. A folder need not exist.
-layers=(base format state summary group checkpoint lifecycle session hooks monitored supervisor loop
-    tensorflow data cli)
+layers=(base format state summary group remote checkpoint lifecycle session hooks monitored
+    supervisor loop tensorflow data cli)
 failed=0
 
 # Prints each #include line as "FILE:LINE:#include ...".

@@ -1,0 +1,14 @@
+/* Picks the kind of store. It is apart from store.c, which every kind builds on. */
+#include "remote/rclone.h"
+
+static stw_store_open_fn *_Atomic replacement;
+
+void stw_store_replace(stw_store_open_fn *open) {
+    replacement = open;
+}
+
+stw_status *stw_store_open(const stw_url *url, stw_store **out) {
+    *out = NULL;
+    stw_store_open_fn *open = replacement;
+    return open ? open(url, out) : stw_rclone_open(url, out);
+}
