@@ -22,7 +22,7 @@ pytest_frameworks = STEWARD_BUILD=$(BUILD)-core $(FRAMEWORKS_PYTHON) -m pytest -
 
 .PHONY: all core demo test test-asan test-tsan test-repeat soak bench fuzz lint api clean
 .PHONY: install install-core package test-c test-package test-clang test-conda test-mpich
-.PHONY: test-frameworks soak-frameworks frameworks-setup
+.PHONY: test-frameworks soak-frameworks frameworks-setup test-storage storage-setup
 .PHONY: setup venv test-setup bench-setup test-build asan-build tsan-build
 .NOTPARALLEL:
 
@@ -61,7 +61,8 @@ $(BUILD)/demo-model/saved_model.pb: examples/export_classifier.py $(wildcard pyt
 	@PYTHONPATH=python scripts/quietly.sh $(PYTHON) $< $(@D)
 
 test: test-c
-	$(pytest) -m "not from_source" --ignore tests/frameworks --numprocesses 2 --dist loadfile
+	$(pytest) -m "not from_source" --ignore tests/frameworks --ignore tests/remote \
+	  --numprocesses 2 --dist loadfile
 
 test-c: test-build
 	$(call ctest,$(BUILD))
@@ -69,6 +70,10 @@ test-c: test-build
 # The Python package with PyTorch and JAX.
 test-frameworks: core frameworks-setup
 	$(pytest_frameworks)
+
+# Object storage, against a real S3 server.
+test-storage: test-build storage-setup
+	$(pytest) tests/remote --numprocesses 2 --dist worksteal
 
 # The package tests that compile all of Steward again.
 test-package: test-build
@@ -151,6 +156,10 @@ test-setup: setup venv
 frameworks-setup:
 	@$(PACKAGES) demo test
 	@$(if $(filter .deps/frameworks/bin/python,$(FRAMEWORKS_PYTHON)),scripts/install-frameworks.sh)
+
+storage-setup:
+	@$(PACKAGES) test storage
+	@scripts/install-storage.sh
 
 bench-setup: frameworks-setup
 	@$(PACKAGES) demo test mpi

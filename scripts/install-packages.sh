@@ -9,6 +9,7 @@ declare -A groups=(
     [tensorflow]="python3 python3-venv"
     [demo]="dataset-fashion-mnist"
     [test]="git iproute2 util-linux shellcheck libcmocka-dev"
+    [storage]="rclone"
     [mpi]="openmpi-bin libopenmpi-dev"
     [mpich]="mpich libmpich-dev"
     [package]="dpkg-dev file"
