@@ -29,6 +29,9 @@ def load_weights(model: Any, path: str | os.PathLike[str], *, best: bool = False
     """
     if not model.weights:
         raise ValueError("the model has no weights yet; build it, or call it on a batch")
+    if isinstance(path, str) and "://" in path:
+        export = f"steward export {path} --model MODEL --to DIR{' --best' if best else ''}"
+        raise ValueError(f"{path} is a URL; get its weights with `{export}`, and load DIR")
     with open_weights(Path(path), best) as stored:
         try:
             values = [

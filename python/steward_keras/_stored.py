@@ -1,5 +1,6 @@
 """Finds a checkpoint, and reads which weights it holds."""
 
+import glob
 import io
 import json
 import re
@@ -63,16 +64,27 @@ def _literal(prefix: Path) -> Iterator[str]:
 # ---- Which checkpoint ----
 
 
+def _find(run: Path, state: Any, name: str) -> Path:
+    """In a download from object storage, each checkpoint has a folder of its own."""
+    if (run / f"{name}.index").exists():
+        return run / name
+    for listed in map(Path, state.all_model_checkpoint_paths):
+        if listed.name == name and listed.parent.parent.name == "checkpoints":
+            return run / "checkpoints" / listed.parent.name / name
+    found = sorted(run.glob(f"checkpoints/*/{glob.escape(name)}.index"))
+    return found[-1].with_suffix("") if found else run / name
+
+
 def _choose(run: Path, best: bool) -> Path:
     state = tf.train.get_checkpoint_state(str(run))
     if not state:
         raise FileNotFoundError(f"{run} has no checkpoint; name the --logdir of a run")
-    latest = run / Path(state.model_checkpoint_path).name
+    latest = _find(run, state, Path(state.model_checkpoint_path).name)
     if not best:
         return latest
     note = _field(_header(Path(f"{latest}.index")), HEADER_NOTE)
     if name := _field(_field(note, NOTE_BEST), BEST_CHECKPOINT):
-        return run / Path(name.decode()).name
+        return _find(run, state, Path(name.decode()).name)
     raise ValueError(f"{run} has no best checkpoint; train with --keep-best, or leave best out")
 
 

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/fs.h"
+#include "base/mount.h"
 
 static stw_path scratch; /* empty outside a check; only the constructor changes it */
 
@@ -76,7 +77,7 @@ static bool is_in_scratch(const char *path) {
 
 /* Resolves "." and ".." by the text alone, so that no path leads out of the scratch directory. */
 static stw_status *mirror(const char *path, stw_path *out) {
-    STW_TRY(stw_path_check_local(path));
+    STW_TRY(stw_path_check_given(path));
     stw_path absolute, plain = {""};
     STW_TRY(stw_path_absolute(path, &absolute));
     char *rest, *end = plain.text;
@@ -112,6 +113,16 @@ stw_status *stw_output_path(const char *path, stw_path *out) {
     stw_path redirected;
     STW_TRY(stw_check_mode_redirect(&path, &redirected));
     return stw_path_absolute(path, out);
+}
+
+stw_status *stw_local_output_path(const char *path, stw_path *out) {
+    stw_path output, cached;
+    STW_TRY(stw_path_check_given(path));
+    STW_TRY(stw_output_path(path, &output));
+    path = output.text;
+    STW_TRY(stw_mount_resolve(&path, &cached));
+    STW_TRY(stw_path_check_local(path));
+    return stw_path_format(out, "%s", path);
 }
 
 /* ---- A file system that changes nothing outside the scratch directory ---- */

@@ -48,6 +48,10 @@ STW_MUST_USE stw_status *stw_check_mode_find(const char **path, const char *suff
 /* stw_path_absolute() after a redirect. */
 STW_MUST_USE stw_status *stw_output_path(const char *path, stw_path *out);
 
+/* The same, and for a URL inside a run that this process writes, its place in the cache. It refuses
+ * any other URL. */
+STW_MUST_USE stw_status *stw_local_output_path(const char *path, stw_path *out);
+
 /* These three wait for the command's answer, and fail if the command is gone. */
 STW_MUST_USE stw_status *stw_check_mode_report(const void *run, stw_check_event event,
                                                int64_t number, const char *text);

@@ -131,6 +131,21 @@ stw_status *stw_file_write(stw_file *file, const void *data, size_t size) {
     return NULL;
 }
 
+stw_status *stw_file_extend(stw_file *file, uint64_t size) {
+    return check(ftruncate(file->fd, (off_t)size), "extend", file->path);
+}
+
+stw_status *stw_file_append_range(stw_file *file, const stw_file *from, uint64_t offset,
+                                  uint64_t size) {
+    char chunk[1 << 16];
+    for (uint64_t done = 0; done < size; done += sizeof chunk) {
+        size_t count = size - done < sizeof chunk ? (size_t)(size - done) : sizeof chunk;
+        STW_TRY(stw_file_read(from, offset + done, chunk, count));
+        STW_TRY(stw_file_write(file, chunk, count));
+    }
+    return NULL;
+}
+
 stw_status *stw_file_sync(stw_file *file) {
     return check((int)TEMP_FAILURE_RETRY(fs()->fsync(file->fd)), "sync", file->path);
 }
@@ -226,13 +241,7 @@ stw_status *stw_fs_rename(const char *from, const char *to) {
 static stw_status *copy_contents(const stw_file *from, stw_file *to) {
     struct stat about;
     STW_TRY(stw_file_stat(from, &about));
-    char chunk[1 << 16];
-    for (size_t done = 0, size = (size_t)about.st_size; done < size; done += sizeof chunk) {
-        size_t count = size - done < sizeof chunk ? size - done : sizeof chunk;
-        STW_TRY(stw_file_read(from, done, chunk, count));
-        STW_TRY(stw_file_write(to, chunk, count));
-    }
-    return NULL;
+    return stw_file_append_range(to, from, 0, (uint64_t)about.st_size);
 }
 
 stw_status *stw_fs_copy(const char *from, const char *to) {
@@ -264,6 +273,11 @@ static stw_status *copy_file(const char *from, const char *to) {
     if (!status) status = stw_fs_sync(temporary.text);
     if (!status) status = stw_fs_rename(temporary.text, to);
     return status ? stw_status_first(status, stw_fs_remove(temporary.text)) : NULL;
+}
+
+stw_status *stw_fs_link(const char *from, const char *to) {
+    if (fs()->link(from, to) == 0) return NULL;
+    return stw_status_from_errno(errno, "cannot link '%s' as '%s'", from, to);
 }
 
 stw_status *stw_fs_duplicate(const char *from, const char *to) {
@@ -344,4 +358,33 @@ stw_status *stw_fs_list(const char *path, stw_names *out) {
     }
     if (count >= 0) free(entries);
     return status;
+}
+
+static stw_status *list_folder(const char *path, size_t root_length, stw_names *out);
+
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static stw_status *list_child(const char *path, const char *name, size_t root_length,
+                              stw_names *out) {
+    stw_path child;
+    struct stat about;
+    STW_TRY(stw_path_format(&child, "%s/%s", path, name));
+    STW_TRY(stw_fs_stat(child.text, &about));
+    return S_ISDIR(about.st_mode) ? list_folder(child.text, root_length, out)
+                                  : stw_names_add(out, child.text + root_length + 1);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static stw_status *list_folder(const char *path, size_t root_length, stw_names *out) {
+    stw_names names = {0};
+    stw_status *status = stw_fs_list(path, &names);
+    for (size_t i = 0; !status && i < names.count; i++)
+        if (names.items[i][0] != '.')
+            status = stw_status_ignore(list_child(path, names.items[i], root_length, out),
+                                       STW_CODE_BIT(STW_NOT_FOUND));
+    stw_names_free(&names);
+    return status;
+}
+
+stw_status *stw_fs_list_tree(const char *path, stw_names *out) {
+    return list_folder(path, strlen(path), out);
 }

@@ -60,6 +60,13 @@ STW_SHARED STW_MUST_USE stw_status *stw_file_read(const stw_file *file, uint64_t
 STW_SHARED STW_MUST_USE stw_status *stw_file_write(stw_file *file, const void *data, size_t size);
 STW_SHARED STW_MUST_USE stw_status *stw_file_sync(stw_file *file);
 
+/* Makes the file that long, without taking room on the disk. */
+STW_MUST_USE stw_status *stw_file_extend(stw_file *file, uint64_t size);
+
+/* Appends `size` bytes of `from`, which start at `offset`. */
+STW_MUST_USE stw_status *stw_file_append_range(stw_file *file, const stw_file *from,
+                                               uint64_t offset, uint64_t size);
+
 /* Writes past the page cache from now on, or through it again. That takes far less CPU and memory,
  * and needs aligned memory, sizes and offsets. A file system that refuses it gets plain writes. */
 enum { STW_DIRECT_ALIGNMENT = 4096 };
@@ -99,6 +106,8 @@ STW_SHARED STW_MUST_USE stw_status *stw_fs_rename(const char *from, const char *
 /* Copies to a new file, and does not sync it. */
 STW_SHARED STW_MUST_USE stw_status *stw_fs_copy(const char *from, const char *to);
 
+STW_MUST_USE stw_status *stw_fs_link(const char *from, const char *to);
+
 /* Gives a file a second name: a hard link, or a synced copy on a file system that has none. */
 STW_MUST_USE stw_status *stw_fs_duplicate(const char *from, const char *to);
 
@@ -127,5 +136,9 @@ STW_SHARED STW_MUST_USE stw_status *stw_fs_make_directories(const char *path);
 
 /* Appends the directory's entries to `out`, sorted by their bytes. */
 STW_SHARED STW_MUST_USE stw_status *stw_fs_list(const char *path, stw_names *out);
+
+/* The same for the files at any depth, by their paths in the directory. It leaves out what is
+ * hidden, and what is deleted meanwhile. */
+STW_MUST_USE stw_status *stw_fs_list_tree(const char *path, stw_names *out);
 
 #endif

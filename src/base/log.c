@@ -10,6 +10,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "base/mount.h"
+
 #define ERASE_LINE "\r\033[K"
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -76,6 +78,8 @@ void stw_log(stw_log_level level, const char *format, ...) {
     va_start(arguments, format);
     int length = vasprintf(&message, format, arguments);
     va_end(arguments);
+    char *shown = length < 0 ? NULL : stw_mount_show_urls(message);
+    if (shown) free(message), message = shown;
     const char *text = length < 0 ? format : message;
 
     pthread_mutex_lock(&mutex);

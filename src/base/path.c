@@ -29,17 +29,25 @@ stw_status *stw_path_parent(const char *path, stw_path *out) {
     return stw_path_format(out, "%.*s", slash == path ? 1 : (int)(slash - path), path);
 }
 
+bool stw_path_is_url(const char *path) {
+    return path && strncmp(path + strcspn(path, ":/"), "://", 3) == 0;
+}
+
+stw_status *stw_path_check_given(const char *path) {
+    return stw_is_given(path) ? NULL : stw_status_format(STW_INVALID_ARGUMENT, "a path is empty");
+}
+
 stw_status *stw_path_check_local(const char *path) {
-    if (!stw_is_given(path)) return stw_status_format(STW_INVALID_ARGUMENT, "a path is empty");
-    if (strncmp(path + strcspn(path, ":/"), "://", 3) != 0) return NULL;
-    return stw_status_format(STW_INVALID_ARGUMENT,
-                             "'%s' is a URL, and Steward needs a local or mounted file system: "
-                             "train into a directory there, and copy it afterwards",
-                             path);
+    if (!stw_path_is_url(path)) return stw_path_check_given(path);
+    return stw_status_format(
+        STW_INVALID_ARGUMENT,
+        "'%s' is a URL, and this needs a local or mounted file system: only a "
+        "run directory, with what its run writes there, can be in object storage",
+        path);
 }
 
 stw_status *stw_path_absolute(const char *path, stw_path *out) {
-    if (path[0] == '/') return stw_path_format(out, "%s", path);
+    if (path[0] == '/' || stw_path_is_url(path)) return stw_path_format(out, "%s", path);
     stw_path here;
     if (!getcwd(here.text, sizeof here.text))
         return stw_status_from_errno(errno, "cannot find the directory that holds '%s'", path);

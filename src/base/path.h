@@ -19,11 +19,17 @@ STW_SHARED const char *stw_path_base(const char *path);
 /* What comes before the last slash; "." if there is none. */
 STW_SHARED STW_MUST_USE stw_status *stw_path_parent(const char *path, stw_path *out);
 
-/* Refuses an empty path, and a URL such as gs://bucket/run, which would otherwise be taken for a
+STW_SHARED bool stw_path_is_url(const char *path);
+
+/* Refuses an empty path. */
+STW_MUST_USE stw_status *stw_path_check_given(const char *path);
+
+/* Also refuses a URL such as gs://bucket/run, which would otherwise be taken for a
  * local folder called "gs:". */
 STW_SHARED STW_MUST_USE stw_status *stw_path_check_local(const char *path);
 
-/* Pins a relative path to the current directory, so that a later chdir() does not move it. */
+/* Pins a relative path to the current directory, so that a later chdir() does not move it. A URL
+ * stays as it is. */
 STW_SHARED STW_MUST_USE stw_status *stw_path_absolute(const char *path, stw_path *out);
 
 #endif

@@ -8,6 +8,8 @@
 
 #include <steward/log.h>
 
+#include "base/mount.h"
+
 struct stw_status {
     stw_code code;
     bool is_nan;
@@ -22,9 +24,17 @@ stw_status *stw_out_of_memory(void) {
     return &out_of_memory;
 }
 
+/* A user knows a run by its URL, and not by its cache. */
+static bool format_message(char **out, const char *format, va_list arguments) {
+    if (vasprintf(out, format, arguments) < 0) return false;
+    char *shown = stw_mount_show_urls(*out);
+    if (shown) free(*out), *out = shown;
+    return true;
+}
+
 static stw_status *format_status(stw_code code, const char *format, va_list arguments) {
     stw_status *status = calloc(1, sizeof *status);
-    if (!status || vasprintf(&status->message, format, arguments) < 0) {
+    if (!status || !format_message(&status->message, format, arguments)) {
         free(status);
         return &out_of_memory;
     }
@@ -47,7 +57,7 @@ stw_status *stw_status_create(stw_code code, const char *message) {
 /* Without memory for the context, the cause alone is the more useful error. */
 static stw_status *add_context(stw_status *status, const char *format, va_list arguments) {
     char *context = NULL;
-    if (status == &out_of_memory || vasprintf(&context, format, arguments) < 0) return status;
+    if (status == &out_of_memory || !format_message(&context, format, arguments)) return status;
     char *message = NULL;
     if (asprintf(&message, "%s: %s", context, status->message) >= 0) {
         free(status->message);

@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "checkpoint/files.h"
 #include "format/state_file.h"
+#include "remote/download.h"
 
 stw_status *stw_state_file_read(const char *directory, const char *state_file, stw_names *out) {
     stw_path path;
@@ -65,11 +66,21 @@ static stw_status *consider(const char *directory, char *file, bool with_fragmen
     return NULL;
 }
 
-static stw_status *add_unlisted(const char *directory, bool with_fragments, stw_names *names) {
+static stw_status *list_files(const char *directory, const stw_download *download, stw_names *out) {
+    STW_TRY(stw_status_ignore(stw_fs_list(directory, out), STW_CODE_BIT(STW_NOT_FOUND)));
+    for (size_t i = 0; i < download->files.count; i++) {
+        const char *file = download->files.items[i].name;
+        if (stw_manifest_has_object(&download->manifest, file))
+            STW_TRY(stw_names_add(out, stw_path_base(file)));
+    }
+    return NULL;
+}
+
+static stw_status *add_unlisted(const char *directory, const stw_download *download,
+                                bool with_fragments, stw_names *names) {
     stw_names files = {0};
     finds found = {0};
-    stw_status *status =
-        stw_status_ignore(stw_fs_list(directory, &files), STW_CODE_BIT(STW_NOT_FOUND));
+    stw_status *status = list_files(directory, download, &files);
     for (size_t i = 0; !status && i < files.count; i++)
         status = consider(directory, files.items[i], with_fragments, &found);
     if (found.count > 0) qsort(found.items, found.count, sizeof *found.items, newest_first);
@@ -81,10 +92,17 @@ static stw_status *add_unlisted(const char *directory, bool with_fragments, stw_
     return status;
 }
 
-stw_status *stw_catalog_read(const char *directory, bool with_fragments, stw_catalog *out) {
-    *out = (stw_catalog){0};
-    STW_TRY(stw_path_check_local(directory));
-    stw_status *status = stw_state_file_read(directory, STW_STATE_FILE, &out->names);
+/* The state file of a download may be behind its manifest. */
+static stw_status *read_listed(const char *directory, const stw_download *download,
+                               stw_names *out) {
+    const stw_names *listed = &download->manifest.listed;
+    for (size_t i = 0; i < listed->count; i++) STW_TRY(stw_names_add(out, listed->items[i]));
+    return listed->count > 0 ? NULL : stw_state_file_read(directory, STW_STATE_FILE, out);
+}
+
+static stw_status *fill(const char *directory, const stw_download *download, bool with_fragments,
+                        stw_catalog *out) {
+    stw_status *status = read_listed(directory, download, &out->names);
     if (status && !stw_status_in(status, STW_BAD_STATE_CODES)) return status;
     out->state_error = status;
 
@@ -94,7 +112,17 @@ stw_status *stw_catalog_read(const char *directory, bool with_fragments, stw_cat
         out->names.items[i] = out->names.items[out->listed - 1 - i];
         out->names.items[out->listed - 1 - i] = older;
     }
-    return add_unlisted(directory, with_fragments, &out->names);
+    return add_unlisted(directory, download, with_fragments, &out->names);
+}
+
+stw_status *stw_catalog_read(const char *directory, bool with_fragments, stw_catalog *out) {
+    *out = (stw_catalog){0};
+    STW_TRY(stw_path_check_local(directory));
+    stw_download download = {0};
+    stw_status *status = stw_download_read(directory, &download);
+    if (!status) status = fill(directory, &download, with_fragments, out);
+    stw_download_free(&download);
+    return status;
 }
 
 void stw_catalog_free(stw_catalog *catalog) {

@@ -5,6 +5,7 @@
 #include "base/fs.h"
 #include "base/proto.h"
 #include "checkpoint/files.h"
+#include "remote/download.h"
 
 static stw_status *read_note(stw_checkpoint *checkpoint) {
     ProtobufCMessage *note;
@@ -38,7 +39,7 @@ static stw_status *read_step_and_time(stw_checkpoint *checkpoint) {
     return NULL;
 }
 
-stw_status *stw_checkpoint_open_weights(const char *path, stw_checkpoint *out) {
+static stw_status *open_index(const char *path, stw_checkpoint *out) {
     *out = (stw_checkpoint){.step = -1};
     STW_TRY(stw_path_format(&out->prefix, "%s", path));
     STW_TRY(stw_bundle_open_leniently(path, &out->bundle));
@@ -50,28 +51,53 @@ stw_status *stw_checkpoint_open_weights(const char *path, stw_checkpoint *out) {
     return read_step_and_time(out);
 }
 
-stw_status *stw_checkpoint_open(const char *prefix, stw_checkpoint *out) {
-    STW_TRY(stw_checkpoint_open_weights(prefix, out));
+stw_status *stw_checkpoint_open_weights(const char *path, stw_checkpoint *out) {
+    STW_TRY(open_index(path, out));
+    return stw_bundle_fetch(out->bundle);
+}
+
+static stw_status *open_lazily(const char *prefix, stw_checkpoint *out) {
+    STW_TRY(open_index(prefix, out));
     if (!stw_bundle_is_safetensors(out->bundle)) return NULL;
     return stw_status_format(STW_INVALID_ARGUMENT,
                              "'%s' is safetensors, and not a checkpoint: warm-start from it",
                              prefix);
 }
 
+stw_status *stw_checkpoint_open(const char *prefix, stw_checkpoint *out) {
+    STW_TRY(open_lazily(prefix, out));
+    return stw_bundle_fetch(out->bundle);
+}
+
+/* Leaves `out` as it is unless the directory is a download with that checkpoint. */
+static stw_status *find_in_download(const char *directory, const char *name, stw_path *out) {
+    stw_download download = {0};
+    stw_status *status = stw_download_read(directory, &download);
+    const char *folder = status ? NULL : stw_manifest_folder(&download.manifest, name);
+    if (folder) status = stw_path_format(out, "%s%s", folder, name);
+    stw_download_free(&download);
+    return status;
+}
+
+/* Gives the checkpoint's prefix within the directory. */
+static stw_status *locate(const char *directory, const char *name, stw_path *out) {
+    bool exists = false;
+    STW_TRY(stw_checkpoint_exists(directory, name, &exists));
+    if (exists) return stw_path_format(out, "%s", name);
+    STW_TRY(stw_path_format(out, "%s" STW_PREVIOUS, name));
+    STW_TRY(stw_checkpoint_exists(directory, out->text, &exists));
+    if (exists) return NULL;
+    STW_TRY(stw_path_format(out, "%s", name));
+    return find_in_download(directory, name, out);
+}
+
 stw_status *stw_checkpoint_open_in(const char *directory, const char *name, stw_checkpoint *out) {
     *out = (stw_checkpoint){.step = -1};
-    stw_path previous;
-    STW_TRY(stw_path_format(&previous, "%s" STW_PREVIOUS, name));
-    bool exists = false;
-    bool is_being_replaced = false;
-    STW_TRY(stw_checkpoint_exists(directory, name, &exists));
-    if (!exists) STW_TRY(stw_checkpoint_exists(directory, previous.text, &is_being_replaced));
-
-    stw_path prefix;
+    stw_path within, prefix;
+    STW_TRY(locate(directory, name, &within));
     bool has_slash = directory[strlen(directory) - 1] == '/';
-    STW_TRY(stw_path_format(&prefix, "%s%s%s", directory, has_slash ? "" : "/",
-                            is_being_replaced ? previous.text : name));
-    return stw_checkpoint_open(prefix.text, out);
+    STW_TRY(stw_path_format(&prefix, "%s%s%s", directory, has_slash ? "" : "/", within.text));
+    return open_lazily(prefix.text, out);
 }
 
 void stw_checkpoint_close(stw_checkpoint *checkpoint) {

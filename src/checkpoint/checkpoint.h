@@ -38,7 +38,7 @@ STW_SHARED STW_MUST_USE stw_status *stw_checkpoint_open(const char *prefix, stw_
 STW_MUST_USE stw_status *stw_checkpoint_open_weights(const char *path, stw_checkpoint *out);
 
 /* stw_checkpoint_open() by name. While a checkpoint is being replaced, this opens its previous
- * generation. */
+ * generation. A shard in object storage is downloaded only when it is read. */
 STW_MUST_USE stw_status *stw_checkpoint_open_in(const char *directory, const char *name,
                                                 stw_checkpoint *out);
 

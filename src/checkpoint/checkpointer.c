@@ -17,7 +17,7 @@
 
 stw_status *stw_checkpointer_init(stw_checkpointer *self, const stw_save_policy *policy) {
     *self = (stw_checkpointer){.policy = *policy};
-    STW_TRY(stw_status_annotate(stw_path_check_local(policy->directory), "the run directory"));
+    STW_TRY(stw_status_annotate(stw_path_check_given(policy->directory), "the run directory"));
     if (!stw_is_given(policy->basename) || strchr(policy->basename, '/'))
         return stw_status_format(STW_INVALID_ARGUMENT,
                                  "a checkpoint's basename is a name with no directory in it");
@@ -75,6 +75,19 @@ stw_status *stw_checkpointer_detach(stw_checkpointer *self) {
 
 /* ---- When to save ---- */
 
+double stw_checkpointer_upload_secs(const stw_checkpointer *self) {
+    stw_uploader *uploader = stw_run_directory_uploader(self->locked);
+    return uploader ? stw_uploader_secs(uploader) : 0;
+}
+
+/* The next save then fails, and so ends the run. */
+static bool has_lost_store(const stw_checkpointer *self) {
+    stw_uploader *uploader = stw_run_directory_uploader(self->locked);
+    stw_status *failure = uploader ? stw_uploader_check(uploader) : NULL;
+    stw_status_free(failure);
+    return failure != NULL;
+}
+
 /* As often as the cost of a save, as last measured, stays within the budgets. */
 static void adapt_interval(stw_checkpointer *self) {
     if (!self->policy.is_adaptive || self->policy.every_secs <= 0) return;
@@ -82,8 +95,8 @@ static void adapt_interval(stw_checkpointer *self) {
     const double share_of_run_time = 0.01;
     const double share_of_disk_time = 0.1;
     const double bytes_per_sec = 4 << 20;
-    double by_time =
-        fmax(self->stall_secs / share_of_run_time, self->write_secs / share_of_disk_time);
+    double write_secs = self->write_secs + stw_checkpointer_upload_secs(self);
+    double by_time = fmax(self->stall_secs / share_of_run_time, write_secs / share_of_disk_time);
     double by_bytes = (double)self->size / bytes_per_sec;
     self->timer.every_secs =
         fmin(fmax(shortest_secs, fmax(by_time, by_bytes)), self->policy.every_secs);
@@ -136,7 +149,10 @@ bool stw_checkpointer_has_failed_part(const stw_checkpointer *self) {
 }
 
 bool stw_checkpointer_is_due_by_own_clock(const stw_checkpointer *self, stw_moment moment) {
-    if (self->is_scored) return true;
+    if (self->is_scored || has_lost_store(self)) return true;
+    /* A group's save includes its upload, which no step is to wait for. */
+    if (self->parts.mirror && self->is_in_background && self->policy.retention.keep > 0)
+        return false;
     if (self->outage.is_on) return !self->is_in_background && stw_now() >= self->outage.retry_at;
     if (self->owes_save) return true;
     /* If the global step stands still, the count of changes stands in for it. */
@@ -145,10 +161,16 @@ bool stw_checkpointer_is_due_by_own_clock(const stw_checkpointer *self, stw_mome
     return stw_timer_is_due(&self->timer, has_moved ? moment.step : moment.step + changes);
 }
 
-stw_due stw_checkpointer_next_due(const stw_checkpointer *self) {
+static stw_due next_save(const stw_checkpointer *self) {
     if (self->is_in_background || self->is_scored || self->owes_warm_up) return STW_DUE_NOW;
     if (self->outage.is_on) return (stw_due){INT64_MAX, self->outage.retry_at};
     return self->owes_save ? STW_DUE_NOW : stw_timer_next_due(&self->timer);
+}
+
+stw_due stw_checkpointer_next_due(const stw_checkpointer *self) {
+    const double look_secs = 1; /* for has_lost_store() */
+    if (!stw_run_directory_uploader(self->locked)) return next_save(self);
+    return stw_due_sooner(next_save(self), (stw_due){INT64_MAX, stw_now() + look_secs});
 }
 
 size_t stw_checkpointer_copy_limit(const stw_checkpointer *self) {
@@ -283,8 +305,8 @@ static stw_status *start_writing_parts(stw_checkpointer *self, bool may_go_on) {
     self->save.merge = stw_parts_merge;
     self->save.merge_user = &self->parts;
     self->may_collect = false;
-    self->is_in_background = may_go_on && !lacks_copy;
-    stw_parts_write(&self->parts, &self->capture, self->is_in_background);
+    self->is_in_background = may_go_on && (!lacks_copy || self->parts.mirror);
+    stw_parts_write(&self->parts, &self->save, self->is_in_background);
     if (self->locked) start_commit(self, self->is_in_background);
     return self->is_in_background ? NULL : end_writing(self);
 }

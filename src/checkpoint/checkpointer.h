@@ -114,6 +114,9 @@ void stw_checkpointer_start(stw_checkpointer *self, stw_moment moment, size_t si
 
 size_t stw_checkpointer_copy_limit(const stw_checkpointer *self);
 
+/* How long the latest upload took; 0 for a local directory. */
+double stw_checkpointer_upload_secs(const stw_checkpointer *self);
+
 /* If `name` is the metric, keeps `value` for the next save or amendment, and returns true. */
 bool stw_checkpointer_score(stw_checkpointer *self, const char *name, double value);
 

@@ -85,7 +85,8 @@ static stw_status *write_bundle(stw_commit *commit, const stw_bundle *shared) {
     const stw_save *save = &commit->save;
     STW_TRY(save->merge ? save->merge(save->merge_user, prefix, shared, &commit->nan_entries)
                         : stw_capture_write(save->capture, prefix, shared, &commit->nan_entries));
-    return stw_bundle_open(prefix, &commit->staged);
+    STW_TRY(stw_bundle_open_leniently(prefix, &commit->staged));
+    return stw_status_clone(stw_bundle_frozen_damage(commit->staged));
 }
 
 /* A shard that is shared for long is read now and then, while memory can still replace it. */

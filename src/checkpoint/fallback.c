@@ -100,6 +100,15 @@ typedef struct {
     stw_catalog catalog;
 } searcher;
 
+/* By the writer, under a reader. In a download, a checkpoint's prefix is not its name. */
+static bool is_pruned(const searcher *self, const char *name, const stw_checkpoint *checkpoint) {
+    bool by_name = true, by_prefix = true;
+    const char *within = checkpoint->prefix.text + strlen(self->directory);
+    stw_status_free(stw_checkpoint_exists(self->directory, name, &by_name));
+    if (!by_name) stw_status_free(stw_checkpoint_exists(self->directory, within, &by_prefix));
+    return !by_name && !by_prefix;
+}
+
 /* An I/O error says nothing about the checkpoint, and falling back from it would lose work. */
 static stw_status *try_checkpoint(const searcher *self, size_t index, bool *out_is_damaged) {
     const char *name = self->catalog.names.items[index];
@@ -107,11 +116,10 @@ static stw_status *try_checkpoint(const searcher *self, size_t index, bool *out_
     stw_status *status = stw_checkpoint_open_in(self->directory, name, &checkpoint);
     *out_is_damaged = stw_status_in(status, STW_DAMAGE_CODES);
     if (!status) {
-        status = self->search.load(self->search.user, &checkpoint);
-        bool exists = true; /* the writer may have pruned it under a reader */
-        if (status && !self->owner)
-            stw_status_free(stw_checkpoint_exists(self->directory, name, &exists));
-        *out_is_damaged = stw_status_code(status) == STW_DATA_LOSS || !exists;
+        if (!self->search.reads_part) status = stw_bundle_fetch(checkpoint.bundle);
+        if (!status) status = self->search.load(self->search.user, &checkpoint);
+        *out_is_damaged = stw_status_code(status) == STW_DATA_LOSS ||
+                          (status && !self->owner && is_pruned(self, name, &checkpoint));
     }
     if (!status && self->owner) {
         tell_of_later(self->directory, &self->catalog, index);

@@ -17,6 +17,7 @@ typedef struct stw_search {
     /* Then the older one need not be listed. Otherwise an unlisted one, which is a best or a
      * permanent checkpoint, may be days old. */
     bool keeps_all;
+    bool reads_part; /* of a checkpoint, so it downloads only the shards that it reads */
 } stw_search;
 
 /* `out_found` is false only if the directory shows no sign of ever having had a checkpoint.

@@ -1,27 +1,17 @@
-/* The files that make up a checkpoint. A checkpoint's name is its prefix without the directory. */
+/* The files that make up a checkpoint. */
 #ifndef STW_CHECKPOINT_FILES_H
 #define STW_CHECKPOINT_FILES_H
 
 #include <sys/stat.h>
 
 #include "base/memory.h"
-
-#define STW_STATE_FILE "checkpoint"
+#include "format/checkpoint_name.h"
 
 /* A cluster's chief tells the other tasks by this file that they may leave. */
 #define STW_FINISHED_FILE ".steward-finished"
 
 /* Added to the name of a checkpoint that is being replaced. */
 #define STW_PREVIOUS ".previous"
-
-/* The length of the checkpoint's name in an index, data or meta file's; 0 for any other file. */
-size_t stw_checkpoint_name_length(const char *file);
-
-/* The step in a name such as "model.ckpt-500", or -1. */
-int64_t stw_checkpoint_name_step(const char *name);
-
-/* Whether two names differ in their step at most. */
-bool stw_checkpoint_names_match(const char *a, const char *b);
 
 /* A checkpoint exists when its index does: that file comes last and goes first. */
 STW_MUST_USE stw_status *stw_checkpoint_exists(const char *directory, const char *name, bool *out);

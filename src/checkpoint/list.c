@@ -4,10 +4,11 @@
 #include <stdlib.h>
 
 #include "base/check_mode.h"
+#include "base/lock.h"
 #include "checkpoint/catalog.h"
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/files.h"
-#include "checkpoint/lock.h"
+#include "remote/mirror.h"
 
 struct stw_checkpoint_list {
     stw_catalog catalog;
@@ -15,6 +16,7 @@ struct stw_checkpoint_list {
     stw_names prefixes;
     STW_ARRAY(stw_checkpoint_info) infos;
     bool is_claimed;
+    bool is_of_url;
 };
 
 static void rank(const Stw__Note *note, const char *name, stw_checkpoint_info *info) {
@@ -44,9 +46,12 @@ static stw_status *add_info(stw_checkpoint_list *list, const char *directory, si
         stw_checkpoint_close(&checkpoint);
 
     rank(list->latest.note, name, info);
-    STW_TRY(stw_names_add(&list->prefixes, checkpoint.prefix.text));
-    info->prefix = list->prefixes.items[index];
-    return NULL;
+    char *url = list->is_of_url ? stw_mount_show_urls(checkpoint.prefix.text) : NULL;
+    if (list->is_of_url && !url) return stw_out_of_memory();
+    stw_status *status = stw_names_add(&list->prefixes, url ? url : checkpoint.prefix.text);
+    free(url);
+    if (!status) info->prefix = list->prefixes.items[index];
+    return status;
 }
 
 static stw_status *look_for_lock(stw_checkpoint_list *list, const char *directory) {
@@ -55,17 +60,25 @@ static stw_status *look_for_lock(stw_checkpoint_list *list, const char *director
     return stw_fs_exists(path.text, &list->is_claimed);
 }
 
+static stw_status *fill(stw_checkpoint_list *list, const char *directory) {
+    STW_TRY(stw_catalog_read(directory, false, &list->catalog));
+    STW_TRY(look_for_lock(list, directory));
+    STW_TRY(STW_RESERVE(&list->infos, list->catalog.names.count));
+    for (size_t i = 0; i < list->catalog.names.count; i++) STW_TRY(add_info(list, directory, i));
+    return NULL;
+}
+
 stw_status *stw_checkpoint_list_read(const char *directory, stw_checkpoint_list **out) {
     *out = NULL;
-    stw_path redirected;
+    stw_path redirected, cached;
     STW_TRY(stw_check_mode_find(&directory, "/" STW_STATE_FILE, &redirected));
     stw_checkpoint_list *list = calloc(1, sizeof *list);
     if (!list) return stw_out_of_memory();
-    stw_status *status = stw_catalog_read(directory, false, &list->catalog);
-    if (!status) status = look_for_lock(list, directory);
-    if (!status) status = STW_RESERVE(&list->infos, list->catalog.names.count);
-    for (size_t i = 0; !status && i < list->catalog.names.count; i++)
-        status = add_info(list, directory, i);
+    stw_mirror *mirror;
+    stw_status *status = stw_mirror_for_reading(&directory, &cached, STW_FOR_CHECKPOINTS, &mirror);
+    list->is_of_url = mirror != NULL;
+    if (!status) status = fill(list, directory);
+    stw_mirror_close(mirror);
     if (status)
         stw_checkpoint_list_destroy(list);
     else

@@ -7,6 +7,7 @@
 #include "base/options.h"
 #include "checkpoint/files.h"
 #include "format/safetensors.h"
+#include "remote/mirror.h"
 #include "state/restore.h"
 
 /* ---- Finding it ---- */
@@ -31,7 +32,7 @@ static stw_status *load_single(const char *path, stw_load_fn *load, void *user) 
     return status;
 }
 
-stw_status *stw_load_from_path(const char *path, stw_load_fn *load, void *user) {
+static stw_status *load_local(const char *path, stw_load_fn *load, void *user) {
     stw_path single;
     STW_TRY(stw_path_check_local(path));
     STW_TRY(find_single(path, &single));
@@ -47,6 +48,16 @@ stw_status *stw_load_from_path(const char *path, stw_load_fn *load, void *user) 
                              "it is not a checkpoint's prefix, a run directory with "
                              "a checkpoint, a SavedModel or safetensors. Load a .keras or .h5 "
                              "file in Python, before the export");
+}
+
+stw_status *stw_load_from_path(const char *path, stw_load_fn *load, void *user) {
+    stw_path cached;
+    stw_mirror *mirror;
+    STW_TRY(stw_mirror_for_reading(&path, &cached, STW_FOR_CHECKPOINTS, &mirror));
+    stw_status *status = mirror ? stw_mirror_check_exists(mirror) : NULL;
+    if (!status) status = load_local(path, load, user);
+    stw_mirror_close(mirror);
+    return status;
 }
 
 /* ---- For a program ---- */
@@ -72,7 +83,7 @@ static stw_status *load_first_ranked(const stw_checkpoint_list *list, loader *se
 }
 
 /* A live run deletes its best checkpoint when it has a better one. */
-static stw_status *load_best(const char *run, loader *self) {
+static stw_status *load_best_of_local(const char *run, loader *self) {
     for (int tries_left = 9;; tries_left--) {
         stw_checkpoint_list *list;
         STW_TRY(stw_checkpoint_list_read(run, &list));
@@ -84,12 +95,22 @@ static stw_status *load_best(const char *run, loader *self) {
     }
 }
 
+static stw_status *load_best(const char *run, loader *self) {
+    stw_path cached;
+    stw_mirror *mirror;
+    STW_TRY(stw_mirror_for_reading(&run, &cached, STW_FOR_CHECKPOINTS, &mirror));
+    stw_status *status = mirror ? stw_mirror_check_exists(mirror) : NULL;
+    if (!status) status = load_best_of_local(run, self);
+    stw_mirror_close(mirror);
+    return status;
+}
+
 static stw_status *load_chosen(const char *path, stw_load_choice choice, loader *self) {
-    if (choice == STW_LOAD_BEST) return load_best(path, self);
     stw_path run, prefix;
     STW_TRY(stw_check_mode_find(&path, "/" STW_STATE_FILE, &run));
     STW_TRY(stw_check_mode_find(&path, ".index", &prefix));
-    return stw_load_from_path(path, call_reader, self);
+    return choice == STW_LOAD_BEST ? load_best(path, self)
+                                   : stw_load_from_path(path, call_reader, self);
 }
 
 static stw_status *name_source(stw_status *status, const char *path) {

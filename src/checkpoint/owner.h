@@ -11,8 +11,8 @@
 #ifndef STW_CHECKPOINT_OWNER_H
 #define STW_CHECKPOINT_OWNER_H
 
+#include "base/lock.h"
 #include "base/path.h"
-#include "checkpoint/lock.h"
 
 /* It starts as {0}. Once it is acquired, any thread may use it. */
 typedef struct stw_owner {

@@ -220,6 +220,17 @@ static stw_status *list_secs(planner *self, bool only_ours) {
     return NULL;
 }
 
+static stw_status *unlist_skipped(planner *self) {
+    const stw_names *skipped = self->policy->skipped;
+    for (size_t i = 0; skipped && i < skipped->count; i++) {
+        const char *name = skipped->items[i];
+        if (is_ours(self, name) && strcmp(name, self->save->name) != 0 &&
+            stw_names_contain(&self->plan->listed, name))
+            STW_TRY(unlist(self, name));
+    }
+    return NULL;
+}
+
 static stw_status *trim(planner *self) {
     const stw_names *listed = &self->plan->listed;
     size_t limit = self->policy->keep > 0 ? (size_t)self->policy->keep : 1;
@@ -286,6 +297,7 @@ static stw_status *make_plan(planner *self) {
         STW_TRY(stw_names_add(listed, self->save->name));
         inherit_deadline(self);
         STW_TRY(rank(self));
+        STW_TRY(unlist_skipped(self));
         STW_TRY(trim(self));
         STW_TRY(let_displaced_go(self));
         self->note.listed = listed->items;

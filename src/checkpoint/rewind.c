@@ -9,6 +9,8 @@
 #include "checkpoint/commit.h"
 #include "checkpoint/files.h"
 #include "checkpoint/recovery.h"
+#include "remote/download.h"
+#include "remote/uploader.h"
 
 stw_status *stw_rewind_to(const stw_owner *owner, const char *name) {
     stw_commit *commit;
@@ -115,6 +117,7 @@ static stw_status *rewind_to(const stw_owner *owner, const stw_checkpoint_info *
 
 static stw_status *find_and_rewind(const stw_owner *owner, int64_t step, int64_t *out_step) {
     STW_TRY(stw_recover_all(owner));
+    STW_TRY(stw_download_unpack(owner->guarded.text));
     stw_checkpoint_list *list;
     STW_TRY(stw_checkpoint_list_read(owner->directory.text, &list));
     const stw_checkpoint_info *target;
@@ -126,12 +129,41 @@ static stw_status *find_and_rewind(const stw_owner *owner, int64_t step, int64_t
     return status;
 }
 
-stw_status *stw_run_rewind(const char *directory, int64_t step, int64_t *out_step) {
-    STW_TRY(stw_path_check_local(directory));
+static stw_status *rewind_local(const char *directory, int64_t step, int64_t *out_step) {
     stw_owner owner = {0};
     stw_status *status = stw_fs_stat(directory, &(struct stat){0});
     if (!status) status = stw_owner_acquire(&owner, directory, true);
     if (!status) status = find_and_rewind(&owner, step, out_step);
     stw_owner_release(&owner);
+    return status;
+}
+
+/* A mistyped step must not stop a live run. */
+static stw_status *check_target(const char *url, int64_t step) {
+    stw_checkpoint_list *list;
+    STW_TRY(stw_checkpoint_list_read(url, &list));
+    stw_status *status = check_readable(list, step);
+    if (!status) status = find_target(list, step, &(const stw_checkpoint_info *){NULL});
+    stw_checkpoint_list_destroy(list);
+    return status;
+}
+
+/* A store cannot tell a live run from a killed one, so this takes the run over like a launch. */
+static stw_status *rewind_remote(const char *url, int64_t step, int64_t *out_step) {
+    stw_uploader *uploader;
+    STW_TRY(check_target(url, step));
+    STW_TRY(stw_uploader_open(url, &uploader));
+    stw_status *status =
+        rewind_local(stw_uploader_mirror(uploader)->cache.run.text, step, out_step);
+    if (!status) status = stw_uploader_submit(uploader);
+    if (!status) status = stw_uploader_flush(uploader, NULL, NULL);
+    stw_uploader_close(uploader);
+    return status;
+}
+
+stw_status *stw_run_rewind(const char *directory, int64_t step, int64_t *out_step) {
+    STW_TRY(stw_path_check_given(directory));
+    stw_status *status = stw_path_is_url(directory) ? rewind_remote(directory, step, out_step)
+                                                    : rewind_local(directory, step, out_step);
     return stw_status_annotate(status, "cannot rewind '%s'", directory);
 }

@@ -14,9 +14,11 @@
 #include "checkpoint/recovery.h"
 #include "checkpoint/rewind.h"
 #include "checkpoint/room.h"
+#include "remote/download.h"
 
 struct stw_run_directory {
     stw_owner owner;
+    stw_uploader *uploader; /* NULL for a local one; otherwise `owner` has its cache */
     stw_status *unwritable; /* why it could not be taken */
     atomic_bool keeps_all;
     bool has_told_of_room;
@@ -46,13 +48,21 @@ static stw_status *take_over(stw_run_directory *self, const char *path) {
     }
 }
 
+static stw_status *open_path(stw_run_directory *self, const char *path) {
+    if (stw_path_is_url(path)) STW_TRY(stw_uploader_open(path, &self->uploader));
+    STW_TRY(take_over(self,
+                      self->uploader ? stw_uploader_mirror(self->uploader)->cache.run.text : path));
+    if (self->unwritable) return NULL;
+    return stw_owner_confirm(&self->owner, stw_download_unpack(self->owner.guarded.text));
+}
+
 stw_status *stw_run_directory_open(const char *path, stw_run_directory **out) {
     *out = NULL;
     stw_run_directory *directory = malloc(sizeof *directory);
     if (!directory) return stw_out_of_memory();
     *directory =
         (stw_run_directory){.mutex = PTHREAD_MUTEX_INITIALIZER, .idle = PTHREAD_COND_INITIALIZER};
-    stw_status *status = take_over(directory, path);
+    stw_status *status = open_path(directory, path);
     if (status)
         stw_run_directory_close(directory);
     else
@@ -63,12 +73,21 @@ stw_status *stw_run_directory_open(const char *path, stw_run_directory **out) {
 void stw_run_directory_close(stw_run_directory *directory) {
     if (!directory) return;
     stw_owner_release(&directory->owner);
+    stw_uploader_close(directory->uploader);
     stw_status_free(directory->unwritable);
     free(directory);
 }
 
 stw_status *stw_run_directory_check_writable(const stw_run_directory *directory) {
     return stw_status_clone(directory->unwritable);
+}
+
+const char *stw_run_directory_path(const stw_run_directory *directory) {
+    return directory->owner.directory.text;
+}
+
+stw_uploader *stw_run_directory_uploader(const stw_run_directory *directory) {
+    return directory ? directory->uploader : NULL;
 }
 
 const char *stw_run_directory_marker(const stw_run_directory *directory) {
@@ -86,7 +105,10 @@ void stw_run_directory_take_turn(stw_run_directory *directory) {
     pthread_mutex_unlock(&directory->mutex);
 }
 
+/* Even a change that failed may have done part of its work. */
 static stw_status *end_turn(stw_run_directory *directory, stw_status *outcome) {
+    if (directory->uploader)
+        outcome = stw_status_first(outcome, stw_uploader_submit(directory->uploader));
     pthread_mutex_lock(&directory->mutex);
     directory->is_busy = false;
     pthread_cond_signal(&directory->idle);
@@ -118,6 +140,7 @@ static stw_status *prune(const stw_run_directory *self, stw_retention retention)
  */
 static bool make_room(const stw_run_directory *self, const stw_save *save, bool has_refused,
                       int *keep) {
+    if (self->uploader) return false; /* older checkpoints take no room in a cache */
     stw_retention fewer = save->retention;
     fewer.is_by_age = false;
     stw_status *status =
@@ -131,7 +154,7 @@ static bool make_room(const stw_run_directory *self, const stw_save *save, bool 
 }
 
 static void tell_how_to_make_room(stw_run_directory *self) {
-    if (self->has_told_how_to_make_room) return;
+    if (self->has_told_how_to_make_room || self->uploader) return;
     self->has_told_how_to_make_room = true;
     stw_log(STW_LOG_INFO,
             "a save needs room beside the newest two checkpoints and the best; to need less, keep "
@@ -153,13 +176,30 @@ void stw_run_directory_make_room(stw_run_directory *directory, const stw_save *s
     stw_run_directory_take_turn(directory);
     while (make_room(directory, save, false, &keep)) {}
     tell_of_fewer(directory, keep);
-    end_turn(directory, NULL);
+    stw_status_free(end_turn(directory, NULL));
+}
+
+/* A checkpoint that still waits for its upload gives way to this one. Not if a rollback may need
+ * it, since the link's speed would then decide the run's result. */
+static stw_status *commit_for_upload(const stw_run_directory *self, stw_save save) {
+    STW_TRY(stw_uploader_check(self->uploader));
+    if (save.capture && save.name[0] == '.')
+        return stw_status_format(STW_INVALID_ARGUMENT,
+                                 "a name that starts with a dot is not uploaded");
+    stw_names waiting = {0};
+    bool skips = save.capture && save.retention.may_make_room && !save.retention.may_go_back;
+    stw_status *status = skips ? stw_uploader_list_waiting(self->uploader, &waiting) : NULL;
+    save.retention.skipped = &waiting;
+    if (!status) status = commit(self, &save);
+    stw_names_free(&waiting);
+    return status;
 }
 
 stw_status *stw_run_directory_save_in_turn(stw_run_directory *directory, const stw_save *save) {
     int keep = INT_MAX;
     while (!save->merge && make_room(directory, save, false, &keep)) {}
-    stw_status *status = commit(directory, save);
+    stw_status *status =
+        directory->uploader ? commit_for_upload(directory, *save) : commit(directory, save);
     while (stw_is_disk_full(status) && make_room(directory, save, true, &keep)) {
         stw_status_free(status);
         status = commit(directory, save);

@@ -5,11 +5,12 @@
 
 #include "checkpoint/fallback.h"
 #include "checkpoint/save.h"
+#include "remote/uploader.h"
 
 typedef struct stw_run_directory stw_run_directory;
 
-/* Takes an existing directory over, and cleans up what a kill left behind. One that cannot be
- * written still opens, so that a finished run can be restored from it. */
+/* Takes an existing directory or a URL over, and cleans up what a kill left behind. One that cannot
+ * be written still opens, so that a finished run can be restored from it. */
 STW_MUST_USE stw_status *stw_run_directory_open(const char *path, stw_run_directory **out);
 
 /* No change may be under way. */
@@ -17,6 +18,12 @@ void stw_run_directory_close(stw_run_directory *directory);
 
 /* Fails if it could not be written from the start. */
 STW_MUST_USE stw_status *stw_run_directory_check_writable(const stw_run_directory *directory);
+
+/* Lends its local path, which for a URL is in the cache. */
+const char *stw_run_directory_path(const stw_run_directory *directory);
+
+/* Lends what uploads each change. NULL for a local directory, and for no `directory`. */
+stw_uploader *stw_run_directory_uploader(const stw_run_directory *directory);
 
 /* Lends a path that exists for as long as this launch owns the directory. */
 const char *stw_run_directory_marker(const stw_run_directory *directory);

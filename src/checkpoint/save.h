@@ -9,7 +9,7 @@
 typedef struct stw_retention {
     int keep;                /* 0 deletes nothing */
     bool is_by_age;          /* they are the newest two and others at growing ages */
-    bool may_make_room;      /* on a full disk, by keeping fewer */
+    bool may_make_room;      /* on a full disk or a slow link, by keeping fewer */
     double keep_every_secs;  /* 0 for no keepers by time */
     double started;          /* wall time from which the first keeper's interval counts */
     const char *best_metric; /* or NULL */
@@ -17,6 +17,7 @@ typedef struct stw_retention {
     int keep_best;
     bool may_go_back;         /* to a listed checkpoint, so what was the best then stays too */
     const stw_names *adopted; /* names to manage besides those that match the new one's; or NULL */
+    const stw_names *skipped; /* names to stop listing at once; or NULL */
 } stw_retention;
 
 typedef struct stw_save {

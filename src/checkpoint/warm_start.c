@@ -119,7 +119,7 @@ static stw_status *load_variables(void *user, const stw_checkpoint *checkpoint) 
 stw_status *stw_warm_start_apply(const stw_warm_start *options, stw_warm_target target) {
     warm_start self = {STW_WARM_START_INIT, target};
     STW_TRY(STW_READ_OPTIONS(&self.options, options));
-    STW_TRY(stw_status_annotate(stw_path_check_local(self.options.path), "cannot warm-start"));
+    STW_TRY(stw_status_annotate(stw_path_check_given(self.options.path), "cannot warm-start"));
     if (self.options.variables && names_layers(&self.options))
         return stw_status_format(STW_INVALID_ARGUMENT,
                                  "a warm start takes `variables` or layers to `skip` and `rename`, "

@@ -14,7 +14,7 @@
 
 #include "base/clock.h"
 #include "base/fs.h"
-#include "checkpoint/lock.h"
+#include "base/lock.h"
 #include "cli/memory.h"
 #include "cli/process_tree.h"
 #include "cli/signals.h"

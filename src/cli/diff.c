@@ -86,6 +86,7 @@ static stw_status *try_to_compare(const char *paths[2], stw_comparison *out, boo
 static stw_status *diff(const char *paths[2], bool *out_are_same) {
     stw_comparison result = {0};
     bool is_done = false;
+    for (int i = 0; i < 2; i++) STW_TRY(stw_cli_open_url(&paths[i], STW_USE_CHECKPOINTS));
     for (int tries = 0; !is_done && tries < STW_CLI_RACE_TRIES; tries++)
         STW_TRY(try_to_compare(paths, &result, &is_done));
     if (!is_done) return stw_cli_lost_race(stw_cli_format("%s' or '%s", paths[0], paths[1]));

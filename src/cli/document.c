@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/mount.h"
 #include "cli/memory.h"
 #include "cli/text.h"
 
@@ -38,7 +39,11 @@ json_t *stw_document_bytes(const char *data, size_t size) {
 }
 
 json_t *stw_document_text(const char *text) {
-    return text ? stw_document_bytes(text, strlen(text)) : json_null();
+    if (!text) return json_null();
+    char *shown = stw_mount_show_urls(text);
+    json_t *value = stw_document_bytes(shown ? shown : text, strlen(shown ? shown : text));
+    free(shown);
+    return value;
 }
 
 json_t *stw_document_number(double value) {

@@ -100,9 +100,14 @@ static stw_status *refuse_source(const export_flags *flags) {
                              flags->logdir);
 }
 
+static stw_status *locate(const char *path, stw_located *out) {
+    STW_TRY(stw_cli_open_url(&path, STW_USE_CHECKPOINTS));
+    return stw_cli_locate(path, out);
+}
+
 static stw_status *export_safetensors(const export_flags *flags) {
     stw_located place;
-    STW_TRY(stw_cli_locate(flags->logdir, &place));
+    STW_TRY(locate(flags->logdir, &place));
     stw_safetensors_job job = {flags->to, flags->safetensors, .keeps_keys = flags->keeps_keys};
     const char *prefix = place.bundle;
     if (prefix && !flags->best) return stw_cli_export_safetensors(&job, prefix);
@@ -116,7 +121,7 @@ static stw_status *export_safetensors(const export_flags *flags) {
 static stw_status *export_saved_model(const export_flags *flags) {
     const stw_tensorflow_jobs *jobs = stw_cli_need_tensorflow();
     stw_located place;
-    STW_TRY(stw_cli_locate(flags->logdir, &place));
+    STW_TRY(locate(flags->logdir, &place));
     const char *checkpoint = place.path;
     if (place.kind == STW_PATH_RUN)
         STW_TRY(stw_cli_choose_checkpoint(place.path, flags->best, &checkpoint));

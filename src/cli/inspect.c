@@ -137,7 +137,9 @@ static stw_status *describe(const inspect_flags *flags, stw_shown_curve *shown, 
         [STW_PATH_RUN] = {"run", stw_cli_print_run},
     };
     stw_located place;
-    STW_TRY(stw_cli_locate(flags->path, &place));
+    const char *path = flags->path;
+    STW_TRY(stw_cli_open_url(&path, flags->tensor ? STW_USE_CHECKPOINTS : STW_USE_WITH_EVENTS));
+    STW_TRY(stw_cli_locate(path, &place));
     stw_document_set(out, "kind", json_string(flags->tensor ? "tensor" : kinds[place.kind].name));
     stw_document_set(out, "path", stw_document_text(place.path));
     *out_print = flags->tensor ? stw_cli_print_tensor : kinds[place.kind].print;

@@ -8,6 +8,7 @@
 #include "cli/arguments.h"
 #include "cli/command.h"
 #include "cli/memory.h"
+#include "cli/path_kind.h"
 #include "cli/signals.h"
 #include "cli/text.h"
 
@@ -48,6 +49,7 @@ int stw_cli_finish(stw_status *status) {
         status = stw_status_first(
             status, stw_status_create(STW_UNKNOWN, "cannot write to standard output"));
     stw_cli_outlive_readers();
+    stw_cli_close_urls();
     stw_log_set_handler(stw_cli_log_safely, NULL);
     return stw_exit_status(status);
 }

@@ -11,6 +11,7 @@
 
 #include "cli/memory.h"
 #include "format/safetensors.h"
+#include "remote/mirror.h"
 
 #define SAVED_MODEL_FILE "saved_model.pb"
 
@@ -44,6 +45,27 @@ static stw_located locate_file(const char *path) {
         return saved_model(dirname(stw_cli_format("%s", path)));
     return (stw_located){stw_is_event_file(path) ? STW_PATH_EVENTS : STW_PATH_GRAPH, path, NULL};
 }
+
+/* ---- URLs ---- */
+
+static stw_mirror *mirrors[4]; /* no subcommand names more paths */
+static size_t mirror_count;
+
+void stw_cli_close_urls(void) {
+    while (mirror_count > 0) stw_mirror_close(mirrors[--mirror_count]);
+}
+
+stw_status *stw_cli_open_url(const char **path, stw_url_use use) {
+    const stw_mirror_options options = {use == STW_USE_CHECKPOINTS ? STW_NO_EVENTS : STW_ALL_EVENTS,
+                                        .ignores_kept = use == STW_USE_TO_VERIFY};
+    if (!stw_path_is_url(*path) || mirror_count == STW_CLI_COUNT(mirrors)) return NULL;
+    stw_mirror **mirror = &mirrors[mirror_count];
+    STW_TRY(stw_mirror_for_reading(path, STW_CLI_NEW(stw_path, 1), options, mirror));
+    mirror_count++;
+    return stw_mirror_check_exists(*mirror);
+}
+
+/* ---- Local paths ---- */
 
 stw_status *stw_cli_locate(const char *path, stw_located *out) {
     struct stat about;

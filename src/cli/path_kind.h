@@ -19,6 +19,17 @@ typedef struct stw_located {
     const char *bundle; /* what stw_bundle_open() takes for the first three; otherwise NULL */
 } stw_located;
 
+typedef enum stw_url_use {
+    STW_USE_CHECKPOINTS,
+    STW_USE_WITH_EVENTS,
+    STW_USE_TO_VERIFY
+} stw_url_use;
+
+/* If `*path` is a URL, points it at a local copy, which lasts until stw_cli_close_urls(). The
+ * command's output shows the URL for it. */
+STW_MUST_USE stw_status *stw_cli_open_url(const char **path, stw_url_use use);
+void stw_cli_close_urls(void);
+
 STW_MUST_USE stw_status *stw_cli_locate(const char *path, stw_located *out);
 
 bool stw_cli_exists(const char *path);

@@ -17,7 +17,7 @@ static const struct argp_option options[] = {
 static const char help[] =
     "Takes a run back to one of its checkpoints, so that it goes on from there, even if it was "
     "finished. The later checkpoints move into a folder abandoned-N, and none is deleted. It "
-    "refuses a live run."
+    "refuses a live run, or in object storage stops it."
     "\vExamples:\n"
     "  steward rewind runs/a --to 12000\n"
     "  steward rewind runs/a --to best";

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <wchar.h>
 
+#include "base/mount.h"
 #include "base/utf8.h"
 #include "cli/memory.h"
 
@@ -38,7 +39,9 @@ void stw_cli_print(const char *format, ...) {
     va_start(arguments, format);
     int length = vasprintf(&line, format, arguments);
     va_end(arguments);
-    stw_cli_escape(stdout, stw_cli_require(length < 0 ? NULL : line), (size_t)length, "");
+    char *shown = stw_mount_show_urls(stw_cli_require(length < 0 ? NULL : line));
+    stw_cli_escape(stdout, shown ? shown : line, shown ? strlen(shown) : (size_t)length, "");
+    free(shown);
     (void)putchar('\n');
     free(line);
 }

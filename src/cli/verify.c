@@ -156,6 +156,7 @@ static stw_status *verify_run(tally *self, const char *directory) {
 
 static stw_status *verify(const char *path) {
     stw_located place;
+    STW_TRY(stw_cli_open_url(&path, STW_USE_TO_VERIFY));
     STW_TRY(stw_cli_locate(path, &place));
     tally self = {0};
     if (place.bundle) verify_bundle(&self, place.bundle);

@@ -64,8 +64,8 @@ STW_MUST_USE stw_status *stw_bundle_writer_begin_frozen(stw_bundle_writer *write
 STW_MUST_USE stw_status *stw_bundle_writer_share_frozen(stw_bundle_writer *writer,
                                                         const stw_bundle *source);
 
-/* stw_bundle_open(), but a frozen shard that is missing or short fails only reads of its entries.
- */
+/* stw_bundle_open(), but a frozen shard that is missing or short fails only reads of its entries,
+ * and a shard in object storage is downloaded only when it is read. */
 STW_MUST_USE stw_status *stw_bundle_open_leniently(const char *prefix, stw_bundle **out);
 
 /* Lends that failure, or NULL. */
@@ -80,6 +80,14 @@ bool stw_bundle_is_frozen(const stw_tensor_info *stored);
 /* Whether it has a frozen entry of this name, type, shape and unmasked checksum. */
 bool stw_bundle_has_frozen(const stw_bundle *bundle, const stw_tensor_info *info,
                            uint32_t checksum);
+
+/* ---- Shards in object storage ---- */
+
+/* Downloads all that are not here yet, which is faster than one by one. */
+STW_MUST_USE stw_status *stw_bundle_fetch(const stw_bundle *bundle);
+
+/* Verifies the file `copy` as if it were in the place of the placeholder `shard`. */
+STW_MUST_USE stw_status *stw_bundle_verify_copy(const char *shard, const char *copy);
 
 /* ---- Contents ---- */
 

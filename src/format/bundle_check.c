@@ -1,11 +1,14 @@
 /* Questions about a bundle's contents that need no more memory than a chunk or two. */
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "base/dtype.h"
+#include "base/path.h"
 #include "base/tensor.h"
 #include "format/bundle_index.h"
+#include "format/checkpoint_name.h"
 #include "format/crc32c.h"
 
 static stw_status *scan_parts(const stw_entry *entry, stw_chunk_visitor *visit, void *user) {
@@ -23,6 +26,28 @@ stw_status *stw_bundle_verify(const stw_bundle *bundle, const char *name) {
     for (size_t i = bundle->slice_count; i < bundle->entries.count; i++)
         STW_TRY(scan_parts(bundle->entries.items[i], NULL, NULL));
     return NULL;
+}
+
+static stw_status *scan_copy(const stw_bundle *bundle, const char *shard, const stw_file *copy) {
+    for (size_t i = 0; i < bundle->entries.count; i++) {
+        stw_entry entry = *bundle->entries.items[i];
+        entry.shard = copy;
+        if (entry.shard_path && strcmp(entry.shard_path, shard) == 0)
+            STW_TRY(stw_entry_scan(&entry, NULL, NULL));
+    }
+    return NULL;
+}
+
+stw_status *stw_bundle_verify_copy(const char *shard, const char *copy) {
+    stw_path prefix;
+    stw_bundle *bundle;
+    stw_file *file = NULL;
+    STW_TRY(stw_path_format(&prefix, "%.*s", (int)stw_checkpoint_name_length(shard), shard));
+    STW_TRY(stw_bundle_open_leniently(prefix.text, &bundle));
+    stw_status *status = stw_file_open(copy, O_RDONLY, &file);
+    if (!status) status = scan_copy(bundle, shard, file);
+    stw_bundle_close(bundle);
+    return stw_file_close(file, status);
 }
 
 /* ---- Frozen entries ---- */

@@ -34,6 +34,7 @@ struct stw_bundle {
     size_t slice_count;
     STW_ARRAY(stw_file *) shards;  /* NULL where no entry needs one */
     STW_ARRAY(char *) shard_paths; /* of those that are not held open */
+    stw_names placeholders;        /* the paths of those that were yet to be downloaded */
     size_t frozen_count;
     stw_status *frozen_damage;
     bool is_safetensors;

@@ -39,7 +39,7 @@ static stw_status *add_row(stw_map *rows, const stw_entry *entry, int shard) {
 static stw_status *take_part(stw_map *rows, const char *part, const char *prefix, int shard,
                              int count) {
     stw_bundle *bundle;
-    STW_TRY(stw_bundle_open(part, &bundle));
+    STW_TRY(stw_bundle_open_leniently(part, &bundle));
     const char *suffix = bundle->frozen_count ? STW_FROZEN_SUFFIX : ".data-00000-of-00001";
     stw_status *status = NULL;
     for (size_t i = 0; !status && i < bundle->entries.count; i++)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/mount.h"
 #include "base/path.h"
 #include "base/proto.h"
 #include "format/bundle_index.h"
@@ -61,10 +62,13 @@ static void add_claim(claim *to, const Stw__BundleEntry *proto) {
     to->needed = true;
 }
 
-/* A process may have only so many files open, and a large group writes more. */
+/* A process may have only so many files open, and a large group writes more. A
+ * placeholder is yet to be replaced. */
 static stw_status *hold_shard(stw_bundle *bundle, size_t id, const char *path, struct stat *out) {
     enum { MOST_OPEN = 128 };
-    if (bundle->shards.count > MOST_OPEN) {
+    bool is_placeholder = stw_mount_is_placeholder(path);
+    if (is_placeholder) STW_TRY(stw_names_add(&bundle->placeholders, path));
+    if (is_placeholder || bundle->shards.count > MOST_OPEN) {
         STW_TRY(stw_copy_text(path, &bundle->shard_paths.items[id]));
         return stw_fs_stat(path, out);
     }
@@ -151,7 +155,7 @@ static stw_status *load(stw_bundle *bundle, const char *prefix) {
     return stw_file_close(index, status);
 }
 
-static stw_status *open_bundle(const char *prefix, bool is_lenient, stw_bundle **out) {
+stw_status *stw_bundle_open_leniently(const char *prefix, stw_bundle **out) {
     *out = NULL;
     STW_TRY(stw_path_check_local(prefix));
     stw_path safetensors;
@@ -160,7 +164,6 @@ static stw_status *open_bundle(const char *prefix, bool is_lenient, stw_bundle *
     if (!bundle) return stw_out_of_memory();
     stw_status *status =
         *safetensors.text ? stw_safetensors_load(bundle, safetensors.text) : load(bundle, prefix);
-    if (!status && !is_lenient) status = stw_status_clone(bundle->frozen_damage);
     if (status)
         stw_bundle_close(bundle);
     else
@@ -168,12 +171,18 @@ static stw_status *open_bundle(const char *prefix, bool is_lenient, stw_bundle *
     return status;
 }
 
-stw_status *stw_bundle_open(const char *prefix, stw_bundle **out) {
-    return open_bundle(prefix, false, out);
+stw_status *stw_bundle_fetch(const stw_bundle *bundle) {
+    return stw_mount_fetch(&bundle->placeholders);
 }
 
-stw_status *stw_bundle_open_leniently(const char *prefix, stw_bundle **out) {
-    return open_bundle(prefix, true, out);
+stw_status *stw_bundle_open(const char *prefix, stw_bundle **out) {
+    STW_TRY(stw_bundle_open_leniently(prefix, out));
+    stw_status *status = stw_status_clone((*out)->frozen_damage);
+    if (!status) status = stw_bundle_fetch(*out);
+    if (!status) return NULL;
+    stw_bundle_close(*out);
+    *out = NULL;
+    return status;
 }
 
 void stw_bundle_close(stw_bundle *bundle) {
@@ -181,6 +190,7 @@ void stw_bundle_close(stw_bundle *bundle) {
     for (size_t i = 0; i < bundle->entries.count; i++) stw_entry_free(bundle->entries.items[i]);
     for (size_t i = 0; i < bundle->shard_paths.count; i++) free(bundle->shard_paths.items[i]);
     free(bundle->shard_paths.items);
+    stw_names_free(&bundle->placeholders);
     for (size_t i = 0; i < bundle->shards.count; i++)
         stw_status_warn(stw_file_close(bundle->shards.items[i], NULL));
     free(bundle->entries.items);

@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 
+#include "base/mount.h"
 #include "format/bundle_index.h"
 #include "format/crc32c.h"
 
@@ -97,7 +98,9 @@ static stw_status *read_from(const stw_file *shard, const stw_entry *entry, char
 static stw_status *open_shard(const stw_entry *entry, stw_file **out) {
     *out = NULL;
     STW_TRY(stw_status_clone(entry->damage));
-    return entry->shard ? NULL : stw_file_open(entry->shard_path, O_RDONLY, out);
+    if (entry->shard) return NULL;
+    STW_TRY(stw_mount_fetch(&(stw_names){(char *[]){(char *)entry->shard_path}, .count = 1}));
+    return stw_file_open(entry->shard_path, O_RDONLY, out);
 }
 
 static stw_status *read_chunks(const stw_entry *entry, char *memory, bool scratch,

@@ -147,8 +147,13 @@ static stw_status *end(void *user, stw_context *context) {
 }
 
 static stw_status *after_close(void *user, stw_context *context) {
-    (void)context;
-    return stw_checkpointer_detach(&((checkpoint_hook *)user)->checkpointer);
+    stw_checkpointer *checkpointer = &((checkpoint_hook *)user)->checkpointer;
+    stw_status *status = stw_checkpointer_collect(checkpointer, true);
+    stw_uploader *uploader = stw_run_directory_uploader(checkpointer->locked);
+    if (uploader != context->life->uploader) /* which waits for the last events too */
+        status =
+            stw_status_first(status, stw_finish_uploads(uploader, &context->life->watchdog, false));
+    return stw_status_first(status, stw_checkpointer_detach(checkpointer));
 }
 
 static void destroy(void *user) {
@@ -196,5 +201,7 @@ stw_status *stw_checkpoint_hook(const stw_checkpoint_options *options, stw_hook 
         .destroy = destroy,
     };
     checkpoint_hook *self = calloc(1, sizeof *self);
-    return stw_stock_hook(&vtable, self, self ? set_up(self, options) : NULL, out);
+    STW_TRY(stw_stock_hook(&vtable, self, self ? set_up(self, options) : NULL, out));
+    if (self) (*out)->saves_in = self->checkpointer.directory.text;
+    return NULL;
 }

@@ -4,12 +4,14 @@
 
 #include <steward/log.h>
 
+#include "base/check_mode.h"
 #include "base/fs.h"
 #include "hooks/stock.h"
 #include "summary/trace.h"
 
 typedef struct {
     stw_event_sink sink;
+    stw_path directory; /* the sink's, or its place in the cache */
     bool show_dataflow;
     bool show_memory;
     bool is_tracing;
@@ -34,7 +36,7 @@ static void save_timeline(profiler_hook *self, stw_event_logs *logs, const char 
     bool may_write;
     stw_status *status = stw_event_logs_may_write(logs, &may_write);
     if (!status && !may_write) return;
-    if (!status) status = stw_fs_make_directories(self->sink.directory.text);
+    if (!status) status = stw_fs_make_directories(self->directory.text);
     if (!status) status = stw_fs_replace_file(path, json->items, json->count);
     if (status && !self->has_failed)
         stw_log(STW_LOG_WARNING, "%s. Training goes on without the profiler's timeline",
@@ -46,8 +48,8 @@ static void save_timeline(profiler_hook *self, stw_event_logs *logs, const char 
 static stw_status *write_timeline(profiler_hook *self, stw_event_logs *logs, const void *metadata,
                                   size_t size, int64_t step) {
     stw_path path;
-    STW_TRY(
-        stw_path_format(&path, "%s/timeline-%" PRId64 ".json", self->sink.directory.text, step));
+    STW_TRY(stw_local_output_path(self->sink.directory.text, &self->directory));
+    STW_TRY(stw_path_format(&path, "%s/timeline-%" PRId64 ".json", self->directory.text, step));
     stw_buffer json = {0};
     stw_status *status =
         stw_chrome_trace(metadata, size, self->show_dataflow, self->show_memory, &json);

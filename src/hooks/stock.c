@@ -23,10 +23,7 @@ stw_status *stw_event_sink_init(stw_event_sink *sink, const stw_event_options *o
 
     sink->owner = owner;
     sink->own_writer = whole.writer;
-    if (stw_is_given(whole.directory)) {
-        STW_TRY(stw_path_check_local(whole.directory));
-        return stw_output_path(whole.directory, &sink->directory);
-    }
+    if (stw_is_given(whole.directory)) return stw_output_path(whole.directory, &sink->directory);
     if (whole.writer || !needs_writer) return NULL;
     return stw_status_format(STW_INVALID_ARGUMENT, "%s needs a directory or a writer", owner);
 }

@@ -88,9 +88,28 @@ stw_status *stw_lifecycle_close(stw_lifecycle *life, stw_status *outcome, bool m
     return NULL;
 }
 
+typedef struct {
+    const stw_watchdog *watchdog;
+    bool is_group_preempted;
+} upload_deadline;
+
+static double secs_to_upload(void *user) {
+    const upload_deadline *self = user;
+    bool is_preempted = self->is_group_preempted || stw_is_preempted();
+    return is_preempted ? stw_watchdog_secs_to_save(self->watchdog) : STW_FOREVER;
+}
+
+stw_status *stw_finish_uploads(stw_uploader *uploader, const stw_watchdog *watchdog,
+                               bool is_group_preempted) {
+    upload_deadline deadline = {watchdog, is_group_preempted};
+    return uploader ? stw_uploader_flush(uploader, secs_to_upload, &deadline) : NULL;
+}
+
 stw_status *stw_lifecycle_finish(stw_lifecycle *life, stw_status *status) {
     stw_replay_end(&life->replay);
     status = stw_status_first(status, stw_event_logs_close(&life->events));
+    status = stw_status_first(status, stw_finish_uploads(life->uploader, &life->watchdog,
+                                                         life->group_preemption != NULL));
     status = stw_status_first(status, life->preempted);
     stw_status_free(life->group_preemption);
     life->preempted = life->group_preemption = NULL;

@@ -62,6 +62,7 @@ typedef struct stw_lifecycle {
     stw_status *preempted; /* the result, unless something fails after all */
 
     stw_replay replay;
+    stw_uploader *uploader; /* borrowed until the finish; NULL for a local run */
 } stw_lifecycle;
 
 /* ---- Life ---- */
@@ -76,8 +77,13 @@ STW_MUST_USE stw_status *stw_lifecycle_init(stw_lifecycle *life, const stw_safet
 STW_MUST_USE stw_status *stw_lifecycle_close(stw_lifecycle *life, stw_status *outcome,
                                              bool may_be_ahead);
 
-/* Closes the events and gives the signals back, but leaves the watchdog to its starter. Takes
- * `status`, and returns the run's result. */
+/* Waits until the store has the run, if there is an `uploader`. Once the process or its group is
+ * preempted, a failing upload gets the watchdog's grace period. */
+STW_MUST_USE stw_status *stw_finish_uploads(stw_uploader *uploader, const stw_watchdog *watchdog,
+                                            bool is_group_preempted);
+
+/* Closes the events, finishes the uploads and gives the signals back, but leaves the watchdog to
+ * its starter. Takes `status`, and returns the run's result. */
 STW_MUST_USE stw_status *stw_lifecycle_finish(stw_lifecycle *life, stw_status *status);
 
 /* ---- Moves ---- */

@@ -16,7 +16,8 @@ static void expect_save(stw_lifecycle *life, const stw_checkpointer *checkpointe
     bool is_timed = checkpointer->write_secs > 0 ||
                     (checkpointer->stall_secs > 0 && !checkpointer->is_in_background);
     double rest = is_timed ? checkpointer->write_secs : (double)checkpointer->size / bytes_per_sec;
-    stw_watchdog_expect_save(&life->watchdog, checkpointer->stall_secs + rest);
+    stw_watchdog_expect_save(&life->watchdog, checkpointer->stall_secs + rest +
+                                                  stw_checkpointer_upload_secs(checkpointer));
 }
 
 /* ---- Under `steward check`, every step is saved, and the command reads each checkpoint. ---- */
@@ -58,6 +59,8 @@ stw_status *stw_lifecycle_start_saving(stw_lifecycle *life, stw_checkpointer *ch
     STW_TRY(stw_lifecycle_end_undone_save(checkpointer));
     if (stw_is_in_check_mode()) STW_TRY(start_check(life, checkpointer, stored != NULL));
 
+    stw_uploader *uploader = stw_run_directory_uploader(checkpointer->locked);
+    if (uploader) stw_uploader_set_retry_secs(uploader, life->safety.save_retry_secs);
     stw_moment moment = moment_of(life);
     if (stored) moment.ending = *stored;
     stw_checkpointer_start(checkpointer, moment, size, stored != NULL);

@@ -38,11 +38,11 @@ static stw_status *introduce(stw_loop *loop) {
                                      "those of rank 0 are stored: give all the same",
                                      rank);
         if (other->options != first->options)
-            return stw_status_format(
-                STW_INVALID_ARGUMENT,
-                "ranks 0 and %d have different options for the last step, "
-                "saving, the warm start, the best metric or safety: give all the same",
-                rank);
+            return stw_status_format(STW_INVALID_ARGUMENT,
+                                     "ranks 0 and %d have different options for the last step, "
+                                     "the run directory, saving, the warm start, the best metric "
+                                     "or safety: give all the same",
+                                     rank);
     }
     return NULL;
 }
@@ -60,6 +60,11 @@ stw_status *stw_loop_join_group(stw_loop *loop, stw_status *status) {
     if (loop->peers) STW_TRY(introduce(loop));
     STW_TRY(stw_group_check_layout(loop->peers, loop->state));
     if (!loop->peers || !*loop->logdir.text) return NULL;
+    stw_uploader *uploader = loop->life.uploader;
+    stw_mirror *mirror = uploader ? stw_uploader_mirror(uploader) : loop->mirror;
+    if (mirror)
+        return stw_peers_agree(
+            loop->peers, stw_parts_init_remote(&loop->checkpointer.parts, loop->peers, mirror));
     const char *marker = loop->directory ? stw_run_directory_marker(loop->directory) : NULL;
     return stw_peers_agree(loop->peers, stw_parts_init(&loop->checkpointer.parts, loop->peers,
                                                        loop->logdir.text, marker));
@@ -120,15 +125,24 @@ static stw_status *follow_search(stw_loop *loop, stw_search search) {
 
 static stw_status *lead_search(stw_loop *loop, stw_search search, bool *out_found) {
     const stw_search led = {lead_load, &(leader){loop->peers, search},
-                            .before_step = search.before_step};
+                            .before_step = search.before_step, .reads_part = true};
     stw_status *status = stw_run_directory_restore(loop->directory, led, out_found);
     return stw_status_first(status,
                             stw_peers_broadcast(loop->peers, (char[STW_GROUP_MESSAGE_SIZE]){""}));
 }
 
+/* The other ranks know of the checkpoints only through the store. */
+static stw_status *share_checkpoints(stw_loop *loop) {
+    if (!loop->checkpointer.parts.mirror) return NULL;
+    STW_TRY(stw_peers_agree(loop->peers,
+                            stw_finish_uploads(loop->life.uploader, &loop->life.watchdog, false)));
+    return stw_peers_agree(loop->peers, loop->mirror ? stw_mirror_fill(loop->mirror) : NULL);
+}
+
 stw_status *stw_loop_restore_together(stw_loop *loop, stw_search search, bool *out_found) {
     if (!loop->peers) return stw_run_directory_restore(loop->directory, search, out_found);
     *out_found = false;
+    STW_TRY(share_checkpoints(loop));
     stw_status *status =
         loop->directory ? lead_search(loop, search, out_found) : follow_search(loop, search);
     STW_TRY(stw_peers_agree(loop->peers, status));

@@ -327,6 +327,7 @@ stw_status *stw_loop_finish(stw_loop *loop) {
 
     stw_unclaim_directory(&loop->claims, loop->directory, STW_CLAIM_CHIEF);
     free(loop->claims.held.items);
+    stw_mirror_close(loop->mirror);
     stw_checkpointer_free(&loop->checkpointer);
     stw_buffers_free(&loop->buffers);
     if (loop->patience.limit > 0) stw_patience_untrack(&loop->patience, loop->state);

@@ -40,6 +40,7 @@ struct stw_loop {
     stw_claims claims;
     stw_path logdir;              /* absolute, or empty for none */
     stw_run_directory *directory; /* NULL without one, and on all ranks but 0 */
+    stw_mirror *mirror;           /* on those, of a URL; `logdir` is then its directory */
     stw_checkpointer checkpointer;
     bool saves;
     bool has_warm_start;

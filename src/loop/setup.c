@@ -35,13 +35,21 @@ static stw_status *check_options(const stw_loop_options *options) {
 /* Covers the options that the ranks' common decisions depend on. */
 static uint32_t checksum_options(const stw_loop_options *options, const stw_safety *safety) {
     const double numbers[] = {
-        (double)options->last_step, (double)options->save_steps,
-        options->save_secs,         stw_is_given(options->logdir),
-        options->patience,          options->higher_is_better,
-        options->evaluates_first,   options->warm_start != NULL,
-        safety->backoff_secs,       safety->max_backoff_secs,
-        safety->max_recoveries,     safety->max_rollbacks,
-        safety->check_nan,          safety->save_retry_secs,
+        (double)options->last_step,
+        (double)options->save_steps,
+        options->save_secs,
+        stw_is_given(options->logdir),
+        options->patience,
+        options->higher_is_better,
+        options->evaluates_first,
+        options->warm_start != NULL,
+        safety->backoff_secs,
+        safety->max_backoff_secs,
+        safety->max_recoveries,
+        safety->max_rollbacks,
+        safety->check_nan,
+        safety->save_retry_secs,
+        stw_path_is_url(options->logdir),
     };
     const char *metric = stw_is_given(options->best_metric) ? options->best_metric : "";
     return stw_crc32c(stw_crc32c(0, numbers, sizeof numbers), metric, strlen(metric));
@@ -120,6 +128,19 @@ static stw_status *set_up_metric(stw_loop *loop, const stw_loop_options *options
     return options->patience > 0 ? stw_patience_track(&loop->patience, loop->state) : NULL;
 }
 
+/* Only rank 0 takes the directory. For a URL, each other rank has a cache of its own. */
+static stw_status *open_directory(stw_loop *loop, const char *logdir) {
+    int rank = stw_peers_rank(loop->peers);
+    if (rank == 0)
+        STW_TRY(stw_claim_directory(&loop->claims, logdir, STW_CLAIM_CHIEF, &loop->directory));
+    loop->life.uploader = stw_run_directory_uploader(loop->directory);
+    STW_TRY(stw_output_path(logdir, &loop->logdir));
+    if (rank == 0 || !stw_path_is_url(loop->logdir.text)) return NULL;
+    STW_TRY(stw_mirror_open(logdir, (stw_mirror_options){.rank = rank}, &loop->mirror));
+    loop->logdir = loop->mirror->cache.run;
+    return NULL;
+}
+
 static stw_status *set_up(stw_loop *loop, const stw_loop_options *options) {
     STW_TRY(check_options(options));
     stw_lifecycle *life = &loop->life;
@@ -137,10 +158,7 @@ static stw_status *set_up(stw_loop *loop, const stw_loop_options *options) {
     STW_TRY(set_up_group(loop, options));
 
     bool has_logdir = stw_is_given(options->logdir), is_first = stw_peers_rank(loop->peers) == 0;
-    if (has_logdir && is_first)
-        STW_TRY(
-            stw_claim_directory(&loop->claims, options->logdir, STW_CLAIM_CHIEF, &loop->directory));
-    if (has_logdir) STW_TRY(stw_output_path(options->logdir, &loop->logdir));
+    if (has_logdir) STW_TRY(open_directory(loop, options->logdir));
     stw_loop_options shown = *options;
     if (!is_first) shown.logdir = STW_NONE, shown.progress_secs = 0;
     STW_TRY(stw_loop_output_init(&loop->output, life, &shown));

@@ -144,14 +144,30 @@ void stw_monitored_session_delegate(stw_session *session, stw_attempt_fn *attemp
     ((monitored_session *)session)->attempt_user = user;
 }
 
+static stw_status *claim(monitored_session *self, const char *directory) {
+    STW_TRY(
+        stw_claim_directory(self->base.engine->claims, directory, STW_CLAIM_CHIEF, &self->claimed));
+    self->life.uploader = stw_run_directory_uploader(self->claimed);
+    return NULL;
+}
+
 stw_status *stw_monitored_session_claim(stw_session *session) {
     monitored_session *self = (monitored_session *)session;
-    return stw_claim_directory(session->engine->claims, self->manager.manager.checkpoint_dir,
-                               STW_CLAIM_CHIEF, &self->claimed);
+    return claim(self, self->manager.manager.checkpoint_dir);
+}
+
+/* Other hooks may write there, from before the checkpoint hook begins until after it ends. */
+static stw_status *claim_url_of_hook(monitored_session *self) {
+    for (size_t i = 0; !self->claimed && i < self->context.hooks.count; i++) {
+        const char *directory = self->context.hooks.items[i].hook->saves_in;
+        if (stw_path_is_url(directory)) STW_TRY(claim(self, directory));
+    }
+    return NULL;
 }
 
 static stw_status *start(monitored_session *self) {
     stw_session *session = &self->base;
+    STW_TRY(claim_url_of_hook(self));
     STW_TRY(stw_context_begin(&self->context));
     /* A fresh start would overwrite the checkpoints that the hook wrote last time. */
     stw_session_manager *manager = &self->manager.manager;

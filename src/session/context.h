@@ -12,7 +12,8 @@
 struct stw_hook {
     stw_hook_vtable vtable;
     void *user;
-    bool checks_loss; /* so the session needs no check of its own */
+    bool checks_loss;     /* so the session needs no check of its own */
+    const char *saves_in; /* a checkpoint hook's directory */
 };
 
 typedef struct stw_hook_slot {

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/check_mode.h"
 #include "base/fs.h"
 #include "session/engine.h"
 #include "session/saver.h"
@@ -32,8 +33,9 @@ stw_status *stw_log_graph_to_all(stw_event_logs *logs, stw_engine *engine, stw_s
 /* TensorFlow's C API gives no graph as text that can be parsed, so this is not graph.pbtxt. */
 static stw_status *write_graph(const stw_engine *engine, const char *directory) {
     if (!engine->vtable.graph) return NULL;
-    stw_path path;
-    STW_TRY(stw_path_format(&path, "%s/graph.pb", directory));
+    stw_path local, path;
+    STW_TRY(stw_local_output_path(directory, &local));
+    STW_TRY(stw_path_format(&path, "%s/graph.pb", local.text));
     void *graph;
     size_t size;
     STW_TRY(engine->vtable.graph(engine->self, &graph, &size));

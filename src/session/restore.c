@@ -96,11 +96,7 @@ static stw_status *load_variables(void *user, const stw_checkpoint *checkpoint) 
     return stw_restore_variables(self->saver, self->session, checkpoint);
 }
 
-static stw_status *load_prefix(restorer self, const char *prefix, stw_load_fn *load) {
-    STW_TRY(stw_path_check_local(prefix));
-    if (self.saver->is_empty) return NULL;
-    stw_path redirected;
-    STW_TRY(stw_check_mode_find(&prefix, ".index", &redirected));
+static stw_status *load_local(restorer self, const char *prefix, stw_load_fn *load) {
     stw_checkpoint checkpoint;
     stw_status *status = stw_checkpoint_open(prefix, &checkpoint);
     if (stw_status_code(status) == STW_NOT_FOUND) {
@@ -114,6 +110,18 @@ static stw_status *load_prefix(restorer self, const char *prefix, stw_load_fn *l
     return stw_status_annotate(status, "cannot restore '%s'", prefix);
 }
 
+static stw_status *load_prefix(restorer self, const char *prefix, stw_load_fn *load) {
+    STW_TRY(stw_path_check_given(prefix));
+    if (self.saver->is_empty) return NULL;
+    stw_path redirected, cached;
+    stw_mirror *mirror;
+    STW_TRY(stw_check_mode_find(&prefix, ".index", &redirected));
+    STW_TRY(stw_mirror_for_reading(&prefix, &cached, STW_FOR_CHECKPOINTS, &mirror));
+    stw_status *status = load_local(self, prefix, load);
+    stw_mirror_close(mirror);
+    return status;
+}
+
 stw_status *stw_saver_restore(stw_saver *saver, stw_session *session, const char *prefix) {
     return load_prefix((restorer){saver, .session = session}, prefix,
                        saver->has_whole_state ? resume : load_variables);
@@ -121,6 +129,15 @@ stw_status *stw_saver_restore(stw_saver *saver, stw_session *session, const char
 
 stw_status *stw_resume_from_prefix(stw_saver *saver, stw_session *session, const char *prefix) {
     return load_prefix((restorer){saver, .session = session}, prefix, resume);
+}
+
+static stw_status *restore_as_reader(const char *directory, stw_search search, bool *out_found) {
+    stw_path cached;
+    stw_mirror *mirror;
+    STW_TRY(stw_mirror_for_reading(&directory, &cached, STW_FOR_CHECKPOINTS, &mirror));
+    stw_status *status = stw_restore_newest(directory, NULL, search, out_found);
+    stw_mirror_close(mirror);
+    return status;
 }
 
 stw_status *stw_resume_from_directory(stw_saver *saver, stw_session *session, const char *directory,
@@ -136,7 +153,7 @@ stw_status *stw_resume_from_directory(stw_saver *saver, stw_session *session, co
     const stw_search search = {resume, &self,
                                .before_step = locked ? saver->engine->resume_before_step : 0};
     stw_status *status = locked ? stw_run_directory_restore(locked, search, out_found)
-                                : stw_restore_newest(directory, NULL, search, out_found);
+                                : restore_as_reader(directory, search, out_found);
     if (*out_found) stw_session_raw(session)->restored_from = locked;
     stw_unclaim_directory(claims, locked, STW_CLAIM_IF_HELD);
     return status;

@@ -22,7 +22,7 @@ static stw_status *adopt(stw_saver *saver, const char *prefix) {
 }
 
 stw_status *stw_saver_adopt(stw_saver *saver, const char *prefix) {
-    STW_TRY(stw_path_check_local(prefix));
+    STW_TRY(stw_path_check_given(prefix));
     return adopt(saver, prefix);
 }
 
@@ -57,8 +57,10 @@ static stw_status *save_in(stw_saver *saver, stw_save save, const char *director
     save.retention.adopted = &adopted;
     stw_status *status = sift_adopted(saver, prefix, NULL, &adopted);
     if (!status) status = stw_run_directory_save(locked, &save);
+    stw_uploader *uploader = stw_run_directory_uploader(locked);
+    if (!status && uploader) status = stw_uploader_flush(uploader, NULL, NULL);
     if (!status && save.state_file) {
-        status = stw_state_file_read(directory, save.state_file, &listed);
+        status = stw_state_file_read(stw_run_directory_path(locked), save.state_file, &listed);
         if (!status) status = sift_adopted(saver, prefix, &listed, NULL);
         if (!status) status = adopt(saver, prefix);
     }
@@ -70,8 +72,9 @@ static stw_status *save_in(stw_saver *saver, stw_save save, const char *director
 
 static stw_status *find_parent(const char *path, stw_path *out) {
     bool exists = false;
-    STW_TRY(stw_path_check_local(path));
+    STW_TRY(stw_path_check_given(path));
     STW_TRY(stw_path_parent(path, out));
+    if (stw_path_is_url(path)) return NULL;
     STW_TRY(stw_fs_exists(out->text, &exists));
     if (exists) return NULL;
     return stw_status_format(STW_INVALID_ARGUMENT,

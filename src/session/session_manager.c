@@ -18,7 +18,7 @@
 STW_DEFINE_INIT(stw_session_manager, STW_SESSION_MANAGER_INIT)
 
 stw_status *stw_manager_copy_set_directory(stw_manager_copy *copy, const char *directory) {
-    STW_TRY(stw_path_check_local(directory));
+    STW_TRY(stw_path_check_given(directory));
     copy->manager.checkpoint_dir = copy->checkpoint_dir.text;
     return stw_path_absolute(directory, &copy->checkpoint_dir);
 }

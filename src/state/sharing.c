@@ -74,7 +74,10 @@ static stw_status *add_shared(const stw_entries *shared, stw_membership member, 
     for (size_t i = 0; i < shared->count; i++)
         if (shared->items[i].sharing == STW_REPLICA && !shared->items[i].is_frozen)
             total += shared->items[i].size;
-    uint64_t each = total / (uint64_t)member.size + 1, from = each * (uint64_t)member.rank;
+    /* A few small replicas stay together, so that a rank need not download every shard for them. */
+    const uint64_t smallest_share = 64 << 10;
+    uint64_t each = MAX(total / (uint64_t)member.size + 1, smallest_share),
+             from = each * (uint64_t)member.rank;
     byte_range range = {from, .to = from + each};
     for (size_t i = 0; i < shared->count; i++) {
         const stw_state_entry *entry = &shared->items[i];

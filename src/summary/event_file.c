@@ -90,14 +90,7 @@ stw_status *stw_event_file_create(const char *directory, const char *suffix, stw
 static stw_status *copy_start(const char *path, uint64_t size, stw_file *copy) {
     stw_file *source;
     STW_TRY(stw_file_open(path, O_RDONLY, &source));
-    char chunk[1 << 16];
-    stw_status *status = NULL;
-    for (uint64_t done = 0; !status && done < size; done += sizeof chunk) {
-        size_t count = MIN(sizeof chunk, size - done);
-        status = stw_file_read(source, done, chunk, count);
-        if (!status) status = stw_file_write(copy, chunk, count);
-    }
-    return stw_file_close(source, status);
+    return stw_file_close(source, stw_file_append_range(copy, source, 0, size));
 }
 
 stw_status *stw_event_file_rewrite(const char *path, uint64_t kept, const stw_buffer *tail) {

@@ -58,12 +58,11 @@ static stw_status *add_borrowed(stw_event_logs *logs, stw_event_writer *writer) 
 stw_status *stw_event_logs_open(stw_event_logs *logs, const char *directory,
                                 stw_event_writer **out) {
     *out = NULL;
-    stw_path absolute;
-    STW_TRY(stw_path_check_local(directory));
-    STW_TRY(stw_output_path(directory, &absolute));
+    stw_path local;
+    STW_TRY(stw_local_output_path(directory, &local));
     pthread_mutex_lock(&logs->mutex);
-    *out = find_ours(logs, absolute.text);
-    stw_status *status = *out ? NULL : add_ours(logs, directory, false, out);
+    *out = find_ours(logs, local.text);
+    stw_status *status = *out ? NULL : add_ours(logs, local.text, false, out);
     pthread_mutex_unlock(&logs->mutex);
     return status;
 }
@@ -71,8 +70,10 @@ stw_status *stw_event_logs_open(stw_event_logs *logs, const char *directory,
 stw_status *stw_event_logs_create(stw_event_logs *logs, const char *directory,
                                   stw_event_writer **out) {
     *out = NULL;
+    stw_path local;
+    STW_TRY(stw_local_output_path(directory, &local));
     pthread_mutex_lock(&logs->mutex);
-    stw_status *status = add_ours(logs, directory, true, out);
+    stw_status *status = add_ours(logs, local.text, true, out);
     pthread_mutex_unlock(&logs->mutex);
     return status;
 }

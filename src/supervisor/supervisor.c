@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/check_mode.h"
 #include "base/clock.h"
 #include "base/options.h"
 #include "lifecycle/preemption.h"
@@ -72,12 +73,20 @@ static stw_status *set_up_checkpointer(stw_supervisor *self) {
     return stw_manager_copy_set_directory(&self->manager, options->logdir);
 }
 
+/* The writer lives from one session to the next, and needs the cache all that time. */
+static stw_status *open_if_remote(stw_supervisor *self) {
+    if (!stw_path_is_url(self->options.logdir) || stw_is_in_check_mode()) return NULL;
+    return stw_claim_directory(self->engine->claims, self->options.logdir, STW_CLAIM_SHARE,
+                               &self->remote);
+}
+
 static stw_status *set_up(stw_supervisor *self, const stw_supervisor_options *options) {
     STW_TRY(stw_coordinator_create(STW_CLEAN_STOP_CODES, &self->coordinator));
     STW_TRY(read_options(self, options));
     if (!self->options.is_chief) STW_TRY(check_placement(self->engine));
     STW_TRY(stw_scaffold_finalize_leniently(&self->manager.scaffold, self->engine));
     self->has_logdir = self->options.is_chief && stw_is_given(self->options.logdir);
+    if (self->has_logdir) STW_TRY(open_if_remote(self));
     STW_TRY(set_up_writer(self));
     return self->has_logdir ? set_up_checkpointer(self) : NULL;
 }
@@ -103,6 +112,7 @@ stw_status *stw_supervisor_create(stw_engine *engine, const stw_supervisor_optio
 void stw_supervisor_release(stw_supervisor *supervisor) {
     if (--supervisor->references > 0) return;
     if (supervisor->owns_writer) stw_status_warn(stw_event_writer_finish(supervisor->writer));
+    stw_unclaim_directory(supervisor->engine->claims, supervisor->remote, STW_CLAIM_SHARE);
     stw_coordinator_destroy(supervisor->coordinator);
     stw_checkpointer_free(&supervisor->checkpointer);
     stw_engine_destroy(supervisor->engine);
@@ -206,6 +216,11 @@ static stw_status *end_round(stw_supervisor *self, stw_status *status) {
     stw_status_free(self->result);
     self->result = NULL;
     status = stw_status_first(status, stw_checkpointer_detach(&self->checkpointer));
+    const stw_watchdog grace = {.grace_secs = self->options.stop_grace_secs};
+    stw_status *unsent =
+        stw_finish_uploads(stw_run_directory_uploader(self->remote), &grace, false);
+    status = stw_status_code(status) == STW_PREEMPTED ? stw_status_first(unsent, status)
+                                                      : stw_status_first(status, unsent);
     stw_unclaim_directory(self->engine->claims, self->claimed, STW_CLAIM_CHIEF);
     self->claimed = NULL;
     return stw_preemption_leave(self->safety.handle_signals, status);

@@ -31,6 +31,7 @@ struct stw_supervisor {
     stw_session *session;  /* gated; NULL between rounds */
     bool has_services;
     stw_run_directory *claimed;
+    stw_run_directory *remote; /* the same for a URL, which is held for its whole life */
     bool has_halted;
     stw_status *result; /* of the halt */
 };

@@ -240,13 +240,17 @@ def test_a_library_that_ignores_the_check_is_killed(check, steward):
     [
         (["loop", "runs/a", "error"], "failed in its first launch: a bad batch"),
         (["loop", "runs/a", "crash"], "failed in its first launch: it was ended by signal 6"),
-        (["loop", "gs://bucket/run"], "is a URL"),
         (["session", "runs/a", "standstill"], "the global step stays at 0"),
     ],
 )
 def test_a_failure_is_shown_with_the_programs_output(check, arguments, cause):
     error = check.error(check.trainer, *arguments)
     assert cause in error and "the trainer starts" in error
+
+
+@pytest.mark.parametrize("kind", ["loop", "session"])
+def test_a_url_is_checked_without_touching_any_store(check, kind):
+    assert "resumes exactly" in check(check.trainer, kind, "rclone://no-such-remote/run").stdout
 
 
 def test_commands_that_cannot_be_checked(check, steward):

@@ -190,9 +190,9 @@ TEST(R06_parents_are_made_and_a_file_or_a_read_only_directory_is_refused) {
     }
 }
 
-TEST(a_url_is_refused) {
+TEST(a_url_of_an_unknown_kind_is_refused) {
     EACH_DOOR (d) {
-        check_refusal(d, "gs://bucket/run", "needs a local or mounted file system");
+        check_refusal(d, "hdfs://host/run", "s3://");
         assert_string_equal(files_in("."), "");
     }
 }
@@ -206,4 +206,4 @@ RUN_TESTS(CASE(row_3a_R04_truncated_data), CASE(row_3b_R04_a_flipped_bit),
           CASE(row_5_a_full_disk_spares_the_earlier_checkpoints),
           CASE(row_6_R17_a_second_chief_is_refused_and_a_third_starts),
           CASE(R06_parents_are_made_and_a_file_or_a_read_only_directory_is_refused),
-          CASE(a_url_is_refused))
+          CASE(a_url_of_an_unknown_kind_is_refused))

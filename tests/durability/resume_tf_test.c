@@ -170,8 +170,8 @@ TEST(a_bad_warm_start_is_an_error_and_saves_nothing) {
     assert_contains(RUN(1, .model = "wider", .warm_start = &warm)->log, "float32[16385]");
     warm = from("nowhere");
     assert_contains(RUN(1, .warm_start = &warm)->log, "cannot warm-start from 'nowhere'");
-    warm = from("gs://bucket/run");
-    assert_contains(RUN(1, .warm_start = &warm)->log, "is a URL");
+    warm = from("hdfs://host/run");
+    assert_contains(RUN(1, .warm_start = &warm)->log, "s3://");
     assert_string_equal(steps_in("run"), "");
 }
 

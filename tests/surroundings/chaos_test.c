@@ -26,8 +26,8 @@
 
 #include "base/clock.h"
 #include "base/fs.h"
+#include "base/lock.h"
 #include "checkpoint/files.h"
-#include "checkpoint/lock.h"
 #include "format/crc32c.h"
 #include "support/small_disk.h"
 #include "support/test.h"

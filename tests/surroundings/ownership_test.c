@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/fs.h"
-#include "checkpoint/lock.h"
+#include "base/lock.h"
 #include "checkpoint/run_directory.h"
 #include "launch.h"
 

@@ -16,7 +16,11 @@ stw_status *stw_finish_init(stw_finish *finish, const stw_cluster *cluster,
     if (!stw_is_given(whole.logdir))
         return stw_status_format(STW_INVALID_ARGUMENT,
                                  "give every task of a cluster the same logdir");
-    STW_TRY(stw_path_check_local(whole.logdir));
+    if (stw_path_is_url(whole.logdir))
+        return stw_status_format(
+            STW_INVALID_ARGUMENT,
+            "'%s' is a URL, and the tasks of a cluster need a file system that they share",
+            whole.logdir);
     STW_TRY(stw_path_absolute(whole.logdir, &finish->directory));
     STW_TRY(stw_path_format(&finish->file, "%s/" STW_FINISHED_FILE, finish->directory.text));
     if (cluster->options.goal) return stw_path_format(&finish->goal, "%s", cluster->options.goal);

@@ -1,4 +1,4 @@
-#include "checkpoint/lock.h"
+#include "base/lock.h"
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -88,38 +88,48 @@ static stw_status *open_and_lock(stw_lock *lock, const char *path, lock_result *
     return status;
 }
 
-static stw_status *wait_for_lock(stw_lock *lock, const char *directory, lock_result *out) {
+static stw_status *wait_for_lock(stw_lock *lock, const char *directory, double wait_secs,
+                                 bool tells, lock_result *out) {
     stw_path path;
     STW_TRY(stw_path_format(&path, "%s/" STW_LOCK_FILE, directory));
-    double deadline = stw_now() + holder_wait_secs;
-    for (bool is_first = true;; is_first = false) {
+    for (double deadline = stw_now() + wait_secs;; tells = false) {
         STW_TRY(open_and_lock(lock, path.text, out));
-        if (lock->file) return NULL;
         if (*out == GONE) continue;
-        if (*out == BUSY_HERE || stw_now() >= deadline)
-            return stw_status_format(STW_FAILED_PRECONDITION,
-                                     "the run directory '%s' is locked by another run: stop that "
-                                     "one, or use another directory",
-                                     directory);
-        if (is_first)
-            stw_log(STW_LOG_INFO, "waiting up to %g s for another process to leave '%s'",
-                    holder_wait_secs, directory);
+        if (*out != BUSY || stw_now() >= deadline) return NULL;
+        if (tells)
+            stw_log(STW_LOG_INFO, "waiting up to %g s for another process to leave '%s'", wait_secs,
+                    directory);
         stw_sleep(0.02);
     }
 }
 
-stw_status *stw_lock_acquire(const char *directory, stw_lock **out, bool *out_excludes) {
+static stw_status *take(const char *directory, double wait_secs, bool tells, stw_lock **out,
+                        bool *out_excludes) {
     *out = NULL;
     stw_lock *lock = calloc(1, sizeof *lock);
     if (!lock) return stw_out_of_memory();
     lock_result result = GONE;
-    stw_status *status = wait_for_lock(lock, directory, &result);
+    stw_status *status = wait_for_lock(lock, directory, wait_secs, tells, &result);
     *out_excludes = result == HELD;
-    if (status)
-        free(lock);
-    else
+    if (lock->file)
         *out = lock;
+    else
+        free(lock);
     return status;
+}
+
+stw_status *stw_lock_try(const char *directory, double wait_secs, stw_lock **out,
+                         bool *out_excludes) {
+    return take(directory, wait_secs, false, out, out_excludes);
+}
+
+stw_status *stw_lock_acquire(const char *directory, stw_lock **out, bool *out_excludes) {
+    STW_TRY(take(directory, holder_wait_secs, true, out, out_excludes));
+    if (*out) return NULL;
+    return stw_status_format(STW_FAILED_PRECONDITION,
+                             "the run directory '%s' is locked by another run: stop that one, or "
+                             "use another directory",
+                             directory);
 }
 
 void stw_lock_release(stw_lock *lock) {

@@ -1,0 +1,50 @@
+/* The local folder in which one process has one URL open. Only its user can read it.
+ *
+ *   run/     the run directory, which each opening builds anew from the store
+ *   work/    transfers under way, and a second name for each file of run/
+ *   kept/    the shards of one checkpoint, which may save the next opening their download
+ *
+ * Nothing here has to survive a power cut, since a kept shard is verified before it is used. */
+#ifndef STW_REMOTE_CACHE_H
+#define STW_REMOTE_CACHE_H
+
+#include <stdatomic.h>
+
+#include "base/lock.h"
+#include "base/path.h"
+
+/* It starts as {0}. Between opening and closing, any thread may use it. */
+typedef struct stw_cache {
+    stw_path root, run, work, kept;
+    stw_lock *lock;
+    bool is_temporary; /* since another process has the usual one */
+    _Atomic uint64_t names_given;
+} stw_cache;
+
+/* Also deletes the caches of runs that were not used lately. Close `self` whether this fails or
+ * not.
+ */
+STW_MUST_USE stw_status *stw_cache_open(stw_cache *self, const char *url, int rank,
+                                        double wait_secs);
+
+/* Empties run/ and work/. */
+STW_MUST_USE stw_status *stw_cache_clear(const stw_cache *self);
+
+/* With `leaves_run`, what was not uploaded stays until the next opening. */
+void stw_cache_close(stw_cache *self, bool leaves_run);
+
+/* Gives a path in work/ that nothing has. */
+STW_MUST_USE stw_status *stw_cache_new_path(stw_cache *self, stw_path *out);
+
+/* Gives where the shard `object` is, if it was kept. */
+STW_MUST_USE stw_status *stw_cache_kept_path(const stw_cache *self, const char *object,
+                                             stw_path *out);
+
+/* Keeps `file` as a copy of that shard, in place of those of any other checkpoint. */
+STW_MUST_USE stw_status *stw_cache_keep(const stw_cache *self, const char *object,
+                                        const char *file);
+
+/* Gives "directory/name", and makes the folders on the way to it. */
+STW_MUST_USE stw_status *stw_cache_make_way(const char *directory, const char *name, stw_path *out);
+
+#endif

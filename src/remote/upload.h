@@ -1,0 +1,31 @@
+/* One launch's changes to a run in object storage. One thread at a time uses it. */
+#ifndef STW_REMOTE_UPLOAD_H
+#define STW_REMOTE_UPLOAD_H
+
+#include "remote/mirror.h"
+#include "remote/version.h"
+
+/* It starts as {mirror}. */
+typedef struct stw_upload {
+    stw_mirror *mirror;
+    stw_event_uploads events;
+    unsigned folders_made, manifests_written;
+    bool may_have_pieces; /* of an earlier launch's killed upload */
+    bool has_told_of_garbage;
+    bool has_lost_run; /* to a later launch, or since it was deleted */
+} stw_upload;
+
+/* Takes the run over, and fills the mirror. */
+STW_MUST_USE stw_status *stw_upload_begin(stw_upload *self);
+
+/* Success means that the store has `version`, and that any later launch will find it. After a
+ * failure the store has that or an earlier one, whole, and this may be called again. */
+STW_MUST_USE stw_status *stw_upload_version(stw_upload *self, const stw_version *version);
+
+/* Only the events, which stw_upload_version() sends too. */
+STW_MUST_USE stw_status *stw_upload_events(stw_upload *self);
+
+/* Says that the launch has ended by itself. */
+STW_MUST_USE stw_status *stw_upload_end(stw_upload *self);
+
+#endif

@@ -1,0 +1,261 @@
+#include "remote/uploader.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include <steward/log.h>
+
+#include "base/clock.h"
+#include "base/thread.h"
+#include "remote/upload.h"
+
+static const double events_every_secs = 30;
+static const double first_pause_secs = 0.25, longest_pause_secs = 30;
+static const double longest_awaited_pause_secs = 2;
+
+struct stw_uploader {
+    stw_upload upload; /* the thread's own */
+    pthread_t thread;
+    bool has_thread;
+
+    pthread_mutex_t *mutex; /* that of the contents, which guards all below */
+    pthread_cond_t changed;
+    stw_version *latest;
+    stw_version *in_flight;
+    bool is_latest_stored;
+    uint64_t flushes_asked, flushes_done;
+    double events_due_at;
+    double retry_secs;
+    double upload_secs;
+    bool is_closing;
+    stw_status *failure; /* for good */
+
+    /* While uploads fail. */
+    stw_status *cause;
+    double failing_since, failed_at, pause_secs;
+};
+
+stw_mirror *stw_uploader_mirror(const stw_uploader *self) {
+    return self->upload.mirror;
+}
+
+static const char *url_of(const stw_uploader *self) {
+    return self->upload.mirror->url.text.text;
+}
+
+/* ---- Outages. These need the mutex. ---- */
+
+static void give_up(stw_uploader *self) {
+    stw_mirror *mirror = self->upload.mirror;
+    mirror->leaves_run = mirror->store->is_cancelled = true;
+    if (self->failure) return;
+    self->failure = stw_status_format(
+        STW_DEADLINE_EXCEEDED,
+        "gave up after %.0f s in which no upload worked: %s. The next launch resumes from the "
+        "store. "
+        "Until then, the newest checkpoint is in the folder 'run' of '%s'",
+        stw_now() - self->failing_since, stw_status_message(self->cause), mirror->cache.root.text);
+}
+
+/* Takes `cause`, and returns a warning or NULL. */
+static stw_status *note_failure(stw_uploader *self, stw_status *cause, double began_at) {
+    if (self->upload.has_lost_run || self->failure) {
+        self->failure = stw_status_first(self->failure, cause);
+        return NULL;
+    }
+    if (!self->cause) self->failing_since = began_at;
+    self->pause_secs =
+        self->cause ? fmin(2 * self->pause_secs, longest_pause_secs) : first_pause_secs;
+    self->failed_at = stw_now();
+    self->cause = stw_status_first(cause, self->cause);
+    if (self->is_latest_stored)
+        return stw_status_format(STW_UNKNOWN, "cannot upload events: %s",
+                                 stw_status_message(cause));
+    double left = self->failing_since + self->retry_secs - stw_now();
+    if (left > 0 && !self->is_closing)
+        return stw_status_format(STW_UNKNOWN, "%s; trying again for up to %.0f s",
+                                 stw_status_message(cause), ceil(left));
+    give_up(self);
+    return NULL;
+}
+
+/* ---- The thread ---- */
+
+static double next_due(const stw_uploader *self) {
+    bool is_awaited = self->flushes_done < self->flushes_asked;
+    if (self->is_latest_stored) return is_awaited ? 0 : self->events_due_at;
+    if (!self->cause || self->is_closing) return 0;
+    return self->failed_at +
+           fmin(self->pause_secs, is_awaited ? longest_awaited_pause_secs : STW_FOREVER);
+}
+
+/* The mutex is released for the store, and for the log, whose handler may wait for the program. */
+static stw_status *send(stw_uploader *self, const stw_version *version) {
+    bool was_failing = self->cause != NULL;
+    double since = self->failing_since;
+    pthread_mutex_unlock(self->mutex);
+    stw_status *status =
+        version ? stw_upload_version(&self->upload, version) : stw_upload_events(&self->upload);
+    if (!status && was_failing && version)
+        stw_log(STW_LOG_INFO, "uploads to '%s' work again, after %.0f s", url_of(self),
+                stw_now() - since);
+    pthread_mutex_lock(self->mutex);
+    return status;
+}
+
+static void upload_once(stw_uploader *self) {
+    stw_version *version = self->in_flight = self->is_latest_stored ? NULL : self->latest;
+    if (version) version->users++;
+    uint64_t flushes = self->flushes_asked;
+    double began_at = stw_now();
+
+    stw_status *status = send(self, version), *warning = NULL;
+    if (!status && version) self->upload_secs = stw_now() - began_at;
+    if (!status && version == self->latest) self->is_latest_stored = true;
+    if (status) warning = note_failure(self, status, began_at);
+    if (!status || self->is_latest_stored) stw_status_free(self->cause), self->cause = NULL;
+    if (!status || !version) self->flushes_done = flushes;
+    self->events_due_at = stw_now() + events_every_secs;
+    self->in_flight = NULL;
+    stw_version_release(version);
+    stw_contents_sweep(&self->upload.mirror->contents);
+
+    pthread_mutex_unlock(self->mutex);
+    stw_status_warn(warning);
+    pthread_mutex_lock(self->mutex);
+    pthread_cond_broadcast(&self->changed);
+}
+
+static void *keep_uploading(void *argument) {
+    stw_uploader *self = argument;
+    pthread_mutex_lock(self->mutex);
+    while (!self->failure && !(self->is_closing && self->is_latest_stored &&
+                               self->flushes_done == self->flushes_asked))
+        if (!stw_wait_until(&self->changed, self->mutex, next_due(self))) upload_once(self);
+    pthread_mutex_unlock(self->mutex);
+    return NULL;
+}
+
+/* ---- The run's side ---- */
+
+static stw_status *submit(stw_uploader *self) {
+    stw_contents *contents = &self->upload.mirror->contents;
+    stw_version *version;
+    STW_TRY(stw_version_take(contents, &version));
+    if (self->latest && stw_version_equal(version, self->latest)) {
+        stw_version_release(version);
+    } else {
+        stw_version_release(self->latest);
+        self->latest = version;
+        self->is_latest_stored = false;
+        pthread_cond_broadcast(&self->changed);
+    }
+    stw_contents_sweep(contents);
+    return stw_version_evict(self->latest, contents);
+}
+
+stw_status *stw_uploader_submit(stw_uploader *self) {
+    pthread_mutex_lock(self->mutex);
+    stw_status *status = submit(self);
+    pthread_mutex_unlock(self->mutex);
+    return status;
+}
+
+stw_status *stw_uploader_list_waiting(stw_uploader *self, stw_names *out) {
+    stw_status *status = NULL;
+    pthread_mutex_lock(self->mutex);
+    for (size_t i = 0; !status && i < self->latest->listed.count; i++) {
+        const char *name = self->latest->listed.items[i];
+        const stw_version_file *file = stw_version_find(self->latest, name);
+        bool is_in_flight = self->in_flight && stw_version_find(self->in_flight, name);
+        if (file && !file->content->is_committed && !is_in_flight)
+            status = stw_names_add(out, name);
+    }
+    pthread_mutex_unlock(self->mutex);
+    return status;
+}
+
+stw_status *stw_uploader_check(stw_uploader *self) {
+    pthread_mutex_lock(self->mutex);
+    stw_status *failure = stw_status_clone(self->failure);
+    pthread_mutex_unlock(self->mutex);
+    return failure;
+}
+
+void stw_uploader_set_retry_secs(stw_uploader *self, double seconds) {
+    pthread_mutex_lock(self->mutex);
+    self->retry_secs = seconds;
+    pthread_mutex_unlock(self->mutex);
+}
+
+double stw_uploader_secs(stw_uploader *self) {
+    pthread_mutex_lock(self->mutex);
+    double seconds = self->upload_secs;
+    pthread_mutex_unlock(self->mutex);
+    return seconds;
+}
+
+/* An upload that is only slow may yet end in time, so only one that has failed is cut short. */
+stw_status *stw_uploader_flush(stw_uploader *self, stw_secs_left_fn *secs_left, void *user) {
+    const double look_secs = 0.1;
+    pthread_mutex_lock(self->mutex);
+    uint64_t flush = ++self->flushes_asked;
+    pthread_cond_broadcast(&self->changed);
+    for (double give_up_at = STW_FOREVER;
+         !self->failure && (!self->is_latest_stored || self->flushes_done < flush);) {
+        if (secs_left) give_up_at = fmin(give_up_at, stw_now() + secs_left(user));
+        if (self->cause && stw_now() >= give_up_at)
+            give_up(self);
+        else
+            stw_wait_until(&self->changed, self->mutex, stw_now() + look_secs);
+    }
+    stw_status *failure = self->is_latest_stored ? NULL : stw_status_clone(self->failure);
+    pthread_mutex_unlock(self->mutex);
+    return failure;
+}
+
+/* ---- Life ---- */
+
+static stw_status *start(stw_uploader *self, const char *url) {
+    const stw_mirror_options options = {STW_LATEST_EVENTS, .is_uploaded = true};
+    STW_TRY(stw_mirror_open(url, options, &self->upload.mirror));
+    self->mutex = &self->upload.mirror->contents.mutex;
+    STW_TRY(stw_status_annotate(stw_upload_begin(&self->upload), "cannot open '%s'", url_of(self)));
+    STW_TRY(stw_uploader_submit(self));
+    STW_TRY(stw_thread_spawn(keep_uploading, self, &self->thread));
+    self->has_thread = true;
+    return NULL;
+}
+
+stw_status *stw_uploader_open(const char *url, stw_uploader **out) {
+    stw_uploader *self = malloc(sizeof *self);
+    if (!(*out = self)) return stw_out_of_memory();
+    *self = (stw_uploader){.changed = PTHREAD_COND_INITIALIZER, .retry_secs = 60};
+    stw_status *status = start(self, url);
+    if (status) stw_uploader_close(self), *out = NULL;
+    return status;
+}
+
+static void stop(stw_uploader *self) {
+    pthread_mutex_lock(self->mutex);
+    bool had_failed = self->failure != NULL;
+    self->is_closing = true;
+    self->flushes_asked++;
+    pthread_cond_broadcast(&self->changed);
+    pthread_mutex_unlock(self->mutex);
+    pthread_join(self->thread, NULL);
+
+    if (!self->failure) stw_status_free(stw_upload_end(&self->upload)); /* only `inspect` asks */
+    if (!had_failed && !self->is_latest_stored) stw_status_warn(stw_status_clone(self->failure));
+}
+
+void stw_uploader_close(stw_uploader *self) {
+    if (!self) return;
+    if (self->has_thread) stop(self);
+    stw_version_release(self->latest);
+    stw_events_free(&self->upload.events);
+    stw_mirror_close(self->upload.mirror);
+    stw_status_free(self->failure);
+    stw_status_free(self->cause);
+    free(self);
+}
