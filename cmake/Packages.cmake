@@ -32,6 +32,7 @@ endmacro()
 set(same "(= ${PROJECT_VERSION})")
 debian_package(library libsteward0 libs ""
   "The core library, which needs no TensorFlow.")
+set(CPACK_DEBIAN_LIBRARY_PACKAGE_SUGGESTS rclone)
 debian_package(development libsteward-dev libdevel
   "libsteward0 ${same}, libprotobuf-c-dev, libisal-dev, libjansson-dev, libpng-dev, libsnappy-dev"
   "Headers, the static core, and files for pkg-config and CMake.")

@@ -28,7 +28,7 @@ typedef struct stw_loop stw_loop;
 typedef struct stw_loop_options {
     size_t struct_size;
 
-    const char *logdir; /* the run directory; STW_NONE to save and log nothing */
+    const char *logdir; /* the run directory or its URL; STW_NONE to save and log nothing */
     int64_t last_step;  /* by default, go on until stw_loop_stop() */
 
     int64_t save_steps;      /* set at most one of these two; 0 for never */

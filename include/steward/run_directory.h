@@ -32,7 +32,8 @@ typedef struct stw_checkpoint_info {
 
 typedef struct stw_checkpoint_list stw_checkpoint_list;
 
-/* Gives a list that the caller owns. A directory that does not exist has no checkpoints. */
+/* Gives a list that the caller owns. A directory that does not exist has no checkpoints. For a URL
+ * the prefixes are URLs too, which stw_load() and stw_saver_restore() take. */
 STW_API STW_MUST_USE stw_status *stw_checkpoint_list_read(const char *directory,
                                                           stw_checkpoint_list **out);
 
@@ -67,8 +68,8 @@ STW_API bool stw_checkpoint_list_is_claimed(const stw_checkpoint_list *list);
 
 /* Makes the checkpoint of `step`, or the best for STW_BEST_STEP, the one that the run goes on from,
  * even if the run was finished. The later ones move into a new folder `abandoned-N`, and the curves
- * end at that step. A kill leaves the checkpoints as before or as after. It refuses a live run.
- * `out_step` may be NULL. */
+ * end at that step. A kill leaves the checkpoints as before or as after. It refuses a live run, or
+ * in object storage stops it. `out_step` may be NULL. */
 STW_API STW_MUST_USE stw_status *stw_run_rewind(const char *directory, int64_t step,
                                                 int64_t *out_step);
 

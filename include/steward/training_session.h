@@ -13,7 +13,7 @@ STW_BEGIN_DECLS
 typedef struct stw_training_options {
     size_t struct_size;
 
-    const char *logdir; /* the run directory; without one nothing is saved */
+    const char *logdir; /* the run directory or its URL; without one nothing is saved */
     int64_t last_step;  /* by default, go on until a hook or the input says stop */
 
     int64_t save_steps;

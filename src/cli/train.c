@@ -57,7 +57,8 @@ enum {
 
 static const struct argp_option options[] = {
     {.doc = "Training:", .group = 1},
-    {"logdir", LOGDIR, "DIR", .doc = "The run directory, to save in and resume from"},
+    {"logdir", LOGDIR, "DIR",
+     .doc = "The run directory, to save in and resume from; or a URL such as s3://bucket/run"},
     {"data", DATA, "INPUT=FILE",
      .doc =
          "Feed an input from .npy, .npz:MEMBER, IDX, .csv:COLUMNS or TFRecord; one for each input"},

@@ -250,7 +250,7 @@ def test_a_failure_is_shown_with_the_programs_output(check, arguments, cause):
 
 @pytest.mark.parametrize("kind", ["loop", "session"])
 def test_a_url_is_checked_without_touching_any_store(check, kind):
-    assert "resumes exactly" in check(check.trainer, kind, "rclone://no-such-remote/run").stdout
+    assert "exact: " in check(check.trainer, kind, "rclone://no-such-remote/run", status=0).stdout
 
 
 def test_commands_that_cannot_be_checked(check, steward):
