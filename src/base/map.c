@@ -31,6 +31,14 @@ stw_status *stw_map_put_text(stw_map *map, const char *key, void *value) {
     return stw_map_put(map, key, strlen(key), value);
 }
 
+void stw_map_remove(stw_map *map, const void *key, size_t size) {
+    pair **found = tfind(&(pair){{key, size}, NULL}, &map->root, compare_pairs);
+    if (!found) return;
+    pair *removed = *found;
+    tdelete(removed, &map->root, compare_pairs);
+    free(removed);
+}
+
 void *stw_map_get(const stw_map *map, const void *key, size_t size) {
     pair **found = tfind(&(pair){{key, size}, NULL}, &map->root, compare_pairs);
     return found ? (*found)->value : NULL;

@@ -16,6 +16,8 @@ STW_SHARED STW_MUST_USE stw_status *stw_map_put(stw_map *map, const void *key, s
                                                 void *value);
 STW_SHARED STW_MUST_USE stw_status *stw_map_put_text(stw_map *map, const char *key, void *value);
 
+void stw_map_remove(stw_map *map, const void *key, size_t size);
+
 /* NULL if the key is not there. */
 STW_SHARED void *stw_map_get(const stw_map *map, const void *key, size_t size);
 STW_SHARED void *stw_map_get_text(const stw_map *map, const char *key);

@@ -83,9 +83,14 @@ double stw_checkpointer_upload_secs(const stw_checkpointer *self) {
 /* The next save then fails, and so ends the run. */
 static bool has_lost_store(const stw_checkpointer *self) {
     stw_uploader *uploader = stw_run_directory_uploader(self->locked);
-    stw_status *failure = uploader ? stw_uploader_check(uploader) : NULL;
-    stw_status_free(failure);
-    return failure != NULL;
+    return uploader && stw_uploader_has_failed(uploader);
+}
+
+/* A group's save includes its upload, which a step waits for only if each checkpoint counts. */
+static bool puts_off_save(const stw_checkpointer *self) {
+    const stw_retention *retention = &self->policy.retention;
+    return self->parts.mirror && self->is_in_background && retention->keep > 0 &&
+           !retention->may_go_back;
 }
 
 /* As often as the cost of a save, as last measured, stays within the budgets. */
@@ -150,9 +155,7 @@ bool stw_checkpointer_has_failed_part(const stw_checkpointer *self) {
 
 bool stw_checkpointer_is_due_by_own_clock(const stw_checkpointer *self, stw_moment moment) {
     if (self->is_scored || has_lost_store(self)) return true;
-    /* A group's save includes its upload, which no step is to wait for. */
-    if (self->parts.mirror && self->is_in_background && self->policy.retention.keep > 0)
-        return false;
+    if (puts_off_save(self)) return false;
     if (self->outage.is_on) return !self->is_in_background && stw_now() >= self->outage.retry_at;
     if (self->owes_save) return true;
     /* If the global step stands still, the count of changes stands in for it. */
@@ -305,7 +308,9 @@ static stw_status *start_writing_parts(stw_checkpointer *self, bool may_go_on) {
     self->save.merge = stw_parts_merge;
     self->save.merge_user = &self->parts;
     self->may_collect = false;
-    self->is_in_background = may_go_on && (!lacks_copy || self->parts.mirror);
+    /* An upload needs no copy, unless it is of a ranked state, which a retry must still have. */
+    bool may_lack_copy = self->parts.mirror && isnan(self->save.metric_value);
+    self->is_in_background = may_go_on && (!lacks_copy || may_lack_copy);
     stw_parts_write(&self->parts, &self->save, self->is_in_background);
     if (self->locked) start_commit(self, self->is_in_background);
     return self->is_in_background ? NULL : end_writing(self);

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include <steward/log.h>
 
@@ -72,6 +73,7 @@ stw_status *stw_run_directory_open(const char *path, stw_run_directory **out) {
 
 void stw_run_directory_close(stw_run_directory *directory) {
     if (!directory) return;
+    if (directory->uploader) stw_status_warn(stw_uploader_submit(directory->uploader));
     stw_owner_release(&directory->owner);
     stw_uploader_close(directory->uploader);
     stw_status_free(directory->unwritable);
@@ -185,7 +187,11 @@ static stw_status *commit_for_upload(const stw_run_directory *self, stw_save sav
     STW_TRY(stw_uploader_check(self->uploader));
     if (save.capture && save.name[0] == '.')
         return stw_status_format(STW_INVALID_ARGUMENT,
-                                 "a name that starts with a dot is not uploaded");
+                                 "in object storage, a name cannot start with a dot");
+    if (save.state_file && strcmp(save.state_file, STW_STATE_FILE) != 0)
+        return stw_status_format(STW_INVALID_ARGUMENT,
+                                 "in object storage, the state file is called '" STW_STATE_FILE
+                                 "'");
     stw_names waiting = {0};
     bool skips = save.capture && save.retention.may_make_room && !save.retention.may_go_back;
     stw_status *status = skips ? stw_uploader_list_waiting(self->uploader, &waiting) : NULL;

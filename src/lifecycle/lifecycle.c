@@ -108,8 +108,10 @@ stw_status *stw_finish_uploads(stw_uploader *uploader, const stw_watchdog *watch
 stw_status *stw_lifecycle_finish(stw_lifecycle *life, stw_status *status) {
     stw_replay_end(&life->replay);
     status = stw_status_first(status, stw_event_logs_close(&life->events));
-    status = stw_status_first(status, stw_finish_uploads(life->uploader, &life->watchdog,
-                                                         life->group_preemption != NULL));
+    bool has_failed_to_start = status && life->changes == 0; /* so it has nothing to wait for */
+    if (!has_failed_to_start)
+        status = stw_status_first(status, stw_finish_uploads(life->uploader, &life->watchdog,
+                                                             life->group_preemption != NULL));
     status = stw_status_first(status, life->preempted);
     stw_status_free(life->group_preemption);
     life->preempted = life->group_preemption = NULL;

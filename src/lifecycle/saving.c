@@ -153,11 +153,20 @@ static stw_status *checkpoint(stw_lifecycle *life, stw_checkpointer *checkpointe
     return stw_status_first(earlier, save(life, checkpointer, is_last || checkpointer->is_scored));
 }
 
+/* The program may load its result by the URL before it finishes the run. */
+static stw_status *upload_last(stw_lifecycle *life, const stw_checkpointer *checkpointer) {
+    stw_status *status = stw_finish_uploads(stw_run_directory_uploader(checkpointer->locked),
+                                            &life->watchdog, life->group_preemption != NULL);
+    return checkpointer->parts.mirror ? stw_peers_agree(checkpointer->client.peers, status)
+                                      : status;
+}
+
 stw_status *stw_lifecycle_checkpoint(stw_lifecycle *life, stw_checkpointer *checkpointer,
                                      bool is_forced) {
     if (!stw_lifecycle_is_at_rest(life)) return NULL;
     bool was_saved = stw_checkpointer_has(checkpointer, moment_of(life));
     stw_status *status = checkpoint(life, checkpointer, is_forced);
+    if (!status && stw_lifecycle_is_stopping(life)) status = upload_last(life, checkpointer);
     if (!status && stw_is_in_check_mode()) status = report_to_check(life, checkpointer, was_saved);
     expect_save(life, checkpointer);
     if (stw_status_is_nan(status)) stw_lifecycle_move(life, STW_FAIL);

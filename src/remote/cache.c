@@ -15,6 +15,7 @@
 /* A cache is called "steward-HASH-RANK", or "steward-HASH-tRANDOM" if it is temporary. */
 #define HEX_4 "[0-9a-f][0-9a-f][0-9a-f][0-9a-f]"
 #define RUN_PATTERN "steward-" HEX_4 HEX_4 "-"
+#define UNSENT "unsent"
 #define CURE "set STEWARD_CACHE to a folder of your own on a local disk"
 enum { RUN_LENGTH = sizeof "steward-01234567-" - 1, OTHER_RUNS_KEPT = 3 };
 
@@ -39,6 +40,15 @@ static bool is_private(const char *path, struct stat *out) {
            (out->st_mode & (S_IRWXG | S_IRWXO)) == 0;
 }
 
+static bool has_unsent_work(const char *root) {
+    stw_path path;
+    bool exists = true;
+    stw_status *doubt = stw_path_format(&path, "%s/" UNSENT, root);
+    if (!doubt) doubt = stw_fs_exists(path.text, &exists);
+    stw_status_free(doubt);
+    return exists || doubt;
+}
+
 static stw_status *remove_in(const char *root, const char *name) {
     stw_path path;
     STW_TRY(stw_path_format(&path, "%s/%s", root, name));
@@ -47,7 +57,7 @@ static stw_status *remove_in(const char *root, const char *name) {
 
 /* The lock goes last, since from then on another process may move in. */
 static stw_status *remove_cache(const char *root) {
-    static const char *const contents[] = {"run", "work", "kept", STW_LOCK_FILE};
+    static const char *const contents[] = {"run", "work", "kept", UNSENT, STW_LOCK_FILE};
     for (size_t i = 0; i < STW_COUNT(contents); i++) STW_TRY(remove_in(root, contents[i]));
     return stw_status_ignore(stw_fs_remove_directory(root), STW_CODE_BIT(STW_FAILED_PRECONDITION));
 }
@@ -87,7 +97,7 @@ static stw_status *remove_if_idle(const char *parent, const char *name) {
     bool is_idle;
     STW_TRY(stw_path_format(&root, "%s/%s", parent, name));
     STW_TRY(stw_lock_try(root.text, 0, &lock, &is_idle));
-    stw_status *status = is_idle ? remove_cache(root.text) : NULL;
+    stw_status *status = is_idle && !has_unsent_work(root.text) ? remove_cache(root.text) : NULL;
     stw_lock_release(lock);
     return status;
 }
@@ -136,9 +146,11 @@ static stw_status *try_to_take(stw_cache *self, double wait_secs) {
 }
 
 static stw_status *take(stw_cache *self, const char *parent, uint32_t hash, int rank,
-                        double wait_secs) {
+                        bool is_launch) {
     STW_TRY(stw_path_format(&self->root, "%s/steward-%08x-%d", parent, hash, rank));
-    STW_TRY(try_to_take(self, wait_secs));
+    /* A killed launch keeps its lock while the kernel frees its memory. */
+    if (is_launch || !has_unsent_work(self->root.text))
+        STW_TRY(try_to_take(self, is_launch ? 2 : 0));
     while (!self->lock) {
         uint64_t random;
         self->is_temporary = true;
@@ -149,21 +161,22 @@ static stw_status *take(stw_cache *self, const char *parent, uint32_t hash, int 
     return NULL;
 }
 
-static stw_status *set_up(stw_cache *self, const char *url, int rank, double wait_secs) {
+static stw_status *set_up(stw_cache *self, const char *url, int rank, bool is_launch) {
     stw_path parent;
     STW_TRY(find_parent(&parent));
-    STW_TRY(take(self, parent.text, stw_crc32c(geteuid(), url, strlen(url)), rank, wait_secs));
+    STW_TRY(take(self, parent.text, stw_crc32c(geteuid(), url, strlen(url)), rank, is_launch));
     STW_TRY(stw_path_format(&self->run, "%s/run", self->root.text));
     STW_TRY(stw_path_format(&self->work, "%s/work", self->root.text));
     STW_TRY(stw_path_format(&self->kept, "%s/kept", self->root.text));
     STW_TRY(stw_fs_make_directories(self->kept.text));
     STW_TRY(stw_cache_clear(self));
+    STW_TRY(remove_in(self->root.text, UNSENT));
     stw_status_warn(tidy(parent.text, stw_path_base(self->root.text)));
     return NULL;
 }
 
-stw_status *stw_cache_open(stw_cache *self, const char *url, int rank, double wait_secs) {
-    return stw_status_annotate(set_up(self, url, rank, wait_secs), "it needs a cache (" CURE ")");
+stw_status *stw_cache_open(stw_cache *self, const char *url, int rank, bool is_launch) {
+    return stw_status_annotate(set_up(self, url, rank, is_launch), "it needs a cache (" CURE ")");
 }
 
 stw_status *stw_cache_clear(const stw_cache *self) {
@@ -173,7 +186,14 @@ stw_status *stw_cache_clear(const stw_cache *self) {
     return stw_fs_make_directory(self->work.text);
 }
 
+static stw_status *mark_unsent(const stw_cache *self) {
+    stw_path path;
+    STW_TRY(stw_path_format(&path, "%s/" UNSENT, self->root.text));
+    return stw_fs_write(path.text, NULL, 0);
+}
+
 void stw_cache_close(stw_cache *self, bool leaves_run) {
+    if (leaves_run) stw_status_warn(mark_unsent(self));
     if (self->lock && !leaves_run)
         stw_status_warn(self->is_temporary || !*self->kept.text ? remove_cache(self->root.text)
                                                                 : stw_cache_clear(self));

@@ -3,6 +3,7 @@
  *   run/     the run directory, which each opening builds anew from the store
  *   work/    transfers under way, and a second name for each file of run/
  *   kept/    the shards of one checkpoint, which may save the next opening their download
+ *   unsent   says that run/ has what a launch could not upload, so only a launch may delete it
  *
  * Nothing here has to survive a power cut, since a kept shard is verified before it is used. */
 #ifndef STW_REMOTE_CACHE_H
@@ -24,13 +25,12 @@ typedef struct stw_cache {
 /* Also deletes the caches of runs that were not used lately. Close `self` whether this fails or
  * not.
  */
-STW_MUST_USE stw_status *stw_cache_open(stw_cache *self, const char *url, int rank,
-                                        double wait_secs);
+STW_MUST_USE stw_status *stw_cache_open(stw_cache *self, const char *url, int rank, bool is_launch);
 
 /* Empties run/ and work/. */
 STW_MUST_USE stw_status *stw_cache_clear(const stw_cache *self);
 
-/* With `leaves_run`, what was not uploaded stays until the next opening. */
+/* With `leaves_run`, what was not uploaded stays until the next launch. */
 void stw_cache_close(stw_cache *self, bool leaves_run);
 
 /* Gives a path in work/ that nothing has. */

@@ -2,21 +2,24 @@
 
 #include <stdlib.h>
 
-static stw_status *pin(stw_contents *self, const char *path, stw_pinned_file *out,
-                       uint64_t *out_size) {
+static stw_status *pin(stw_contents *self, stw_content *content, const char *path,
+                       stw_pinned_file *out) {
     stw_path pinned;
     struct stat about;
     STW_TRY(stw_cache_new_path(self->cache, &pinned));
     STW_TRY(stw_fs_link(path, pinned.text));
     STW_TRY(stw_fs_stat(pinned.text, &about));
+    free(out->path);
     STW_TRY(stw_copy_text(pinned.text, &out->path));
+    STW_TRY(stw_map_put(&self->by_inode, &about.st_ino, sizeof about.st_ino, content));
     out->inode = about.st_ino;
-    *out_size = (uint64_t)about.st_size;
+    content->size = (uint64_t)about.st_size;
     return NULL;
 }
 
-static stw_status *unpin(stw_pinned_file *file) {
+static stw_status *unpin(stw_contents *self, stw_pinned_file *file) {
     stw_status *status = file->inode ? stw_fs_remove(file->path) : NULL;
+    stw_map_remove(&self->by_inode, &file->inode, sizeof file->inode);
     free(file->path);
     *file = (stw_pinned_file){0};
     return status;
@@ -24,16 +27,11 @@ static stw_status *unpin(stw_pinned_file *file) {
 
 stw_status *stw_contents_find(const stw_contents *self, const char *path, stw_content **out,
                               bool *out_is_placeholder) {
-    *out = NULL;
-    *out_is_placeholder = false;
-    struct stat about;
-    STW_TRY(stw_fs_stat(path, &about));
-    for (size_t i = 0; !*out && i < self->all.count; i++) {
-        stw_content *content = self->all.items[i];
-        *out_is_placeholder = content->placeholder.inode == about.st_ino;
-        if (*out_is_placeholder || content->copy.inode == about.st_ino) *out = content;
-    }
-    return NULL;
+    struct stat about = {0};
+    stw_status *status = stw_fs_stat(path, &about);
+    *out = status ? NULL : stw_map_get(&self->by_inode, &about.st_ino, sizeof about.st_ino);
+    *out_is_placeholder = *out && (*out)->placeholder.inode == about.st_ino;
+    return status;
 }
 
 static stw_status *add(stw_contents *self, const char *object, stw_content **out) {
@@ -44,7 +42,7 @@ static stw_status *add(stw_contents *self, const char *object, stw_content **out
 }
 
 stw_status *stw_contents_pin_copy(stw_contents *self, stw_content *content, const char *path) {
-    return pin(self, path, &content->copy, &content->size);
+    return pin(self, content, path, &content->copy);
 }
 
 stw_status *stw_contents_add_copy(stw_contents *self, const char *path, const char *object,
@@ -57,7 +55,7 @@ static stw_status *make_placeholder(stw_contents *self, stw_content *content, co
     stw_file *file;
     STW_TRY(stw_file_create(path, &file));
     STW_TRY(stw_file_close(file, stw_file_extend(file, content->size)));
-    return pin(self, path, &content->placeholder, &content->size);
+    return pin(self, content, path, &content->placeholder);
 }
 
 stw_status *stw_contents_add_placeholder(stw_contents *self, const char *path, const char *object,
@@ -78,12 +76,14 @@ stw_status *stw_contents_show(stw_contents *self, stw_content *content, const ch
     return stw_fs_remove(link.text); /* which a rename onto the same inode leaves */
 }
 
-stw_status *stw_content_drop_copy(stw_content *content) {
-    return unpin(&content->copy);
+stw_status *stw_contents_drop_copy(stw_contents *self, stw_content *content) {
+    return unpin(self, &content->copy);
 }
 
-static void forget(stw_content *content) {
-    stw_status_warn(stw_status_first(unpin(&content->copy), unpin(&content->placeholder)));
+/* A link that cannot be removed goes when the cache is closed. */
+static void forget(stw_contents *self, stw_content *content) {
+    stw_status_free(unpin(self, &content->copy));
+    stw_status_free(unpin(self, &content->placeholder));
     stw_names_free(&content->objects);
     free(content);
 }
@@ -103,11 +103,11 @@ void stw_contents_sweep(stw_contents *self) {
             has_other_name(&content->placeholder))
             self->all.items[kept++] = content;
         else
-            forget(content);
+            forget(self, content);
     }
     self->all.count = kept;
 }
 
 void stw_contents_clear(stw_contents *self) {
-    while (self->all.count > 0) forget(self->all.items[--self->all.count]);
+    while (self->all.count > 0) forget(self, self->all.items[--self->all.count]);
 }

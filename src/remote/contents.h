@@ -10,6 +10,7 @@
 
 #include <pthread.h>
 
+#include "base/map.h"
 #include "remote/cache.h"
 
 /* A file under work/, or none if `inode` is 0. */
@@ -31,6 +32,7 @@ typedef struct stw_contents {
     pthread_mutex_t mutex;
     stw_cache *cache;
     STW_ARRAY(stw_content *) all;
+    stw_map by_inode;
     unsigned group_saves; /* the latest whose shards have all been received */
 } stw_contents;
 
@@ -55,7 +57,7 @@ STW_MUST_USE stw_status *stw_contents_show(stw_contents *self, stw_content *cont
                                            const char *path, bool as_placeholder);
 
 /* Frees the room of its copy, once no name in the run directory has that. */
-STW_MUST_USE stw_status *stw_content_drop_copy(stw_content *content);
+STW_MUST_USE stw_status *stw_contents_drop_copy(stw_contents *self, stw_content *content);
 
 /* Forgets those that have no users and no other name, or else all. */
 void stw_contents_sweep(stw_contents *self);

@@ -12,7 +12,7 @@ static stw_status *evict(stw_contents *contents, const char *path) {
     STW_TRY(stw_contents_find(contents, path, &content, &(bool){false}));
     if (!content) return NULL;
     STW_TRY(stw_contents_show(contents, content, path, true));
-    return stw_content_drop_copy(content);
+    return stw_contents_drop_copy(contents, content);
 }
 
 static stw_status *evict_others(stw_fetcher *self, const char *path) {

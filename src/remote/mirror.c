@@ -166,13 +166,22 @@ static bool is_placeholder(void *user, const char *path) {
     return result || doubt;
 }
 
+/* An upload may have moved the object meanwhile. If not, someone else has deleted it. */
+static stw_status *fetch_again(stw_mirror *self, const stw_names *paths, stw_status *missing) {
+    stw_status_free(missing);
+    missing = stw_fetch(&self->fetcher, paths);
+    if (stw_status_code(missing) != STW_NOT_FOUND) return missing;
+    return stw_status_first(stw_status_create(STW_DATA_LOSS, stw_status_message(missing)), missing);
+}
+
 /* A reader that has lost a checkpoint to retention then finds it gone, as on a local disk. */
 static stw_status *fetch(void *user, const stw_names *paths) {
     stw_mirror *self = user;
     pthread_mutex_lock(&self->fetching);
     stw_status *status = stw_fetch(&self->fetcher, paths);
-    if (stw_status_code(status) == STW_NOT_FOUND && !self->options.is_uploaded)
-        status = stw_status_first(stw_mirror_fill(self), status);
+    if (stw_status_code(status) == STW_NOT_FOUND)
+        status = self->options.is_uploaded ? fetch_again(self, paths, status)
+                                           : stw_status_first(stw_mirror_fill(self), status);
     pthread_mutex_unlock(&self->fetching);
     return status;
 }
@@ -181,12 +190,11 @@ static stw_status *fetch(void *user, const stw_names *paths) {
 
 static stw_status *set_up(stw_mirror *self, const char *url) {
     const stw_mirror_options *options = &self->options;
-    /* A killed launch keeps its lock while the kernel frees its memory. */
-    double wait_secs = options->is_uploaded || options->rank > 0 ? 2 : 0;
+    bool is_launch = options->is_uploaded || options->rank > 0;
     STW_TRY(stw_url_parse(url, &self->url));
     STW_TRY(stw_store_open(&self->url, &self->store));
     STW_TRY(stw_status_annotate(
-        stw_cache_open(&self->cache, self->url.text.text, options->rank, wait_secs), "'%s'", url));
+        stw_cache_open(&self->cache, self->url.text.text, options->rank, is_launch), "'%s'", url));
     self->fetcher = (stw_fetcher){self->store, &self->contents, options->ignores_kept,
                                   .holds_one = !options->is_uploaded};
     self->mount = (stw_mount){

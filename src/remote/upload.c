@@ -55,12 +55,26 @@ static stw_status *write_mark(const stw_mirror *mirror, const char *format) {
     return mirror->store->operations->write(mirror->store, name.text, (stw_bytes){"\n", 1});
 }
 
+/* If this launch wrote it just after the run was deleted, it would keep the next from starting
+ * afresh. */
+static void take_state_file_back(stw_upload *self, const stw_objects *objects) {
+    for (size_t i = 0; i < objects->count; i++) {
+        stw_object_name name = stw_object_name_parse(objects->items[i].name);
+        if (name.kind == STW_CLAIM) return;
+        if (name.kind == STW_MANIFEST && name.number == self->last_confirmed) return;
+    }
+    stw_store *store = self->mirror->store;
+    const stw_names state_file = {(char *[]){STW_STATE_FILE}, .count = 1};
+    if (self->last_confirmed > 0) stw_status_free(store->operations->remove(store, &state_file));
+}
+
 static stw_status *list_as_owner(stw_upload *self, stw_objects *out) {
     stw_mirror *mirror = self->mirror;
     stw_objects_free(out);
     STW_TRY(stw_store_list(mirror->store, STW_UPLOADS, out));
     stw_status *status = stw_launch_check(mirror->launch, out, mirror->url.text.text);
     self->has_lost_run = status != NULL;
+    if (status) take_state_file_back(self, out);
     return status;
 }
 
@@ -149,24 +163,27 @@ static bool is_missing(const attempt *self, const char *object, uint64_t size) {
     return !found || found->size != size;
 }
 
-/* So the next attempt sends it again. */
-static stw_status *forget_if_missing(attempt *self, const stw_target *target, void *out_missing) {
+/* So the next attempt sends it again, if the cache has it. */
+static stw_status *forget_if_missing(attempt *self, const stw_target *target, void *out_failure) {
     stw_content *content = target->file->content;
     if (!is_missing(self, target->object, content->size)) return NULL;
-    *(const char **)out_missing = target->object;
     stw_names *objects = &content->objects;
     for (size_t i = objects->count; i-- > 0;)
         if (is_missing(self, objects->items[i], content->size))
             stw_names_remove(objects, objects->items[i]);
+    bool is_lost = objects->count == 0 && !content->copy.inode;
+    stw_status **failure = out_failure;
+    stw_status *own = stw_status_format(
+        STW_UNKNOWN, "'%s/%s' is missing from the store, or has another size%s",
+        self->mirror->url.text.text, target->object, is_lost ? ", so that checkpoint is lost" : "");
+    *failure = is_lost ? stw_status_first(own, *failure) : stw_status_first(*failure, own);
     return NULL;
 }
 
 static stw_status *check_arrival(attempt *self) {
-    const char *missing = NULL;
-    STW_TRY(each_target(self, forget_if_missing, (void *)&missing));
-    if (!missing) return NULL;
-    return stw_status_format(STW_UNKNOWN, "'%s/%s' is missing from the store, or has another size",
-                             self->mirror->url.text.text, missing);
+    stw_status *failure = NULL;
+    stw_status *status = each_target(self, forget_if_missing, (void *)&failure);
+    return stw_status_first(status, failure);
 }
 
 static stw_status *send_events(stw_upload *self, bool is_checked) {
@@ -196,7 +213,7 @@ static stw_status *note_committed(attempt *self, const stw_target *target, void 
     *(bool *)out_is_news |= is_newest && !content->is_committed;
     content->is_committed = true;
     if (is_newest && content->copy.inode && !stw_is_index_file(target->object))
-        stw_status_warn(stw_cache_keep(&self->mirror->cache, target->object, content->copy.path));
+        stw_status_free(stw_cache_keep(&self->mirror->cache, target->object, content->copy.path));
     return NULL;
 }
 
@@ -216,6 +233,7 @@ static stw_status *commit(attempt *self) {
     STW_TRY(stw_manifest_write(self->store, &manifest, self->mirror->launch,
                                ++self->upload->manifests_written));
     STW_TRY(list_as_owner(self->upload, &self->listing));
+    self->upload->last_confirmed = self->upload->manifests_written;
     bool is_news = false;
     STW_TRY(each_target(self, note_committed, &is_news));
     if (is_news)

@@ -9,7 +9,7 @@
 typedef struct stw_upload {
     stw_mirror *mirror;
     stw_event_uploads events;
-    unsigned folders_made, manifests_written;
+    unsigned folders_made, manifests_written, last_confirmed;
     bool may_have_pieces; /* of an earlier launch's killed upload */
     bool has_told_of_garbage;
     bool has_lost_run; /* to a later launch, or since it was deleted */

@@ -3,9 +3,10 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include <steward/log.h>
+#include <steward/safety.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/thread.h"
 #include "remote/upload.h"
 
@@ -17,6 +18,9 @@ struct stw_uploader {
     stw_upload upload; /* the thread's own */
     pthread_t thread;
     bool has_thread;
+    /* For each step to read, without waiting for the mutex. */
+    _Atomic double upload_secs;
+    atomic_bool has_failed;
 
     pthread_mutex_t *mutex; /* that of the contents, which guards all below */
     pthread_cond_t changed;
@@ -26,7 +30,6 @@ struct stw_uploader {
     uint64_t flushes_asked, flushes_done;
     double events_due_at;
     double retry_secs;
-    double upload_secs;
     bool is_closing;
     stw_status *failure; /* for good */
 
@@ -45,25 +48,38 @@ static const char *url_of(const stw_uploader *self) {
 
 /* ---- Outages. These need the mutex. ---- */
 
+/* Takes `failure`. */
+static void fail(stw_uploader *self, stw_status *failure) {
+    self->failure = stw_status_first(self->failure, failure);
+    self->has_failed = true;
+}
+
+/* A group's newest checkpoint is in no one cache. */
 static void give_up(stw_uploader *self) {
     stw_mirror *mirror = self->upload.mirror;
-    mirror->leaves_run = mirror->store->is_cancelled = true;
-    if (self->failure) return;
-    self->failure = stw_status_format(
-        STW_DEADLINE_EXCEEDED,
-        "gave up after %.0f s in which no upload worked: %s. The next launch resumes from the "
-        "store. "
-        "Until then, the newest checkpoint is in the folder 'run' of '%s'",
-        stw_now() - self->failing_since, stw_status_message(self->cause), mirror->cache.root.text);
+    mirror->store->is_cancelled = true;
+    const stw_version_file *newest =
+        stw_version_find(self->latest, stw_version_newest(self->latest));
+    mirror->leaves_run = newest && !newest->content->is_committed && !mirror->contents.group_saves;
+    stw_line rescue = {""};
+    if (mirror->leaves_run)
+        stw_line_append(&rescue,
+                        ". Until then, the newest checkpoint is in the folder 'run' of '%s'",
+                        mirror->cache.root.text);
+    fail(self, stw_status_format(
+                   STW_DEADLINE_EXCEEDED,
+                   "gave up after %.0f s in which no upload worked: %s. The next launch "
+                   "resumes from the store%s",
+                   stw_now() - self->failing_since, stw_status_message(self->cause), rescue.text));
 }
 
 /* Takes `cause`, and returns a warning or NULL. */
-static stw_status *note_failure(stw_uploader *self, stw_status *cause, double began_at) {
+static stw_status *note_failure(stw_uploader *self, stw_status *cause) {
     if (self->upload.has_lost_run || self->failure) {
-        self->failure = stw_status_first(self->failure, cause);
+        fail(self, cause);
         return NULL;
     }
-    if (!self->cause) self->failing_since = began_at;
+    if (!self->cause) self->failing_since = stw_now();
     self->pause_secs =
         self->cause ? fmin(2 * self->pause_secs, longest_pause_secs) : first_pause_secs;
     self->failed_at = stw_now();
@@ -112,7 +128,7 @@ static void upload_once(stw_uploader *self) {
     stw_status *status = send(self, version), *warning = NULL;
     if (!status && version) self->upload_secs = stw_now() - began_at;
     if (!status && version == self->latest) self->is_latest_stored = true;
-    if (status) warning = note_failure(self, status, began_at);
+    if (status) warning = note_failure(self, status);
     if (!status || self->is_latest_stored) stw_status_free(self->cause), self->cause = NULL;
     if (!status || !version) self->flushes_done = flushes;
     self->events_due_at = stw_now() + events_every_secs;
@@ -188,22 +204,24 @@ void stw_uploader_set_retry_secs(stw_uploader *self, double seconds) {
     pthread_mutex_unlock(self->mutex);
 }
 
-double stw_uploader_secs(stw_uploader *self) {
-    pthread_mutex_lock(self->mutex);
-    double seconds = self->upload_secs;
-    pthread_mutex_unlock(self->mutex);
-    return seconds;
+bool stw_uploader_has_failed(const stw_uploader *self) {
+    return self->has_failed;
+}
+
+double stw_uploader_secs(const stw_uploader *self) {
+    return self->upload_secs;
 }
 
 /* An upload that is only slow may yet end in time, so only one that has failed is cut short. */
 stw_status *stw_uploader_flush(stw_uploader *self, stw_secs_left_fn *secs_left, void *user) {
-    const double look_secs = 0.1;
+    const double look_secs = 0.1, usual_secs = 60;
     pthread_mutex_lock(self->mutex);
     uint64_t flush = ++self->flushes_asked;
     pthread_cond_broadcast(&self->changed);
     for (double give_up_at = STW_FOREVER;
          !self->failure && (!self->is_latest_stored || self->flushes_done < flush);) {
         if (secs_left) give_up_at = fmin(give_up_at, stw_now() + secs_left(user));
+        if (!secs_left) give_up_at = self->failing_since + usual_secs;
         if (self->cause && stw_now() >= give_up_at)
             give_up(self);
         else
@@ -230,7 +248,9 @@ static stw_status *start(stw_uploader *self, const char *url) {
 stw_status *stw_uploader_open(const char *url, stw_uploader **out) {
     stw_uploader *self = malloc(sizeof *self);
     if (!(*out = self)) return stw_out_of_memory();
-    *self = (stw_uploader){.changed = PTHREAD_COND_INITIALIZER, .retry_secs = 60};
+    const stw_safety usual = STW_SAFETY_INIT;
+    *self =
+        (stw_uploader){.changed = PTHREAD_COND_INITIALIZER, .retry_secs = usual.save_retry_secs};
     stw_status *status = start(self, url);
     if (status) stw_uploader_close(self), *out = NULL;
     return status;

@@ -27,15 +27,16 @@ STW_MUST_USE stw_status *stw_uploader_list_waiting(stw_uploader *self, stw_names
 
 /* Fails once it has given up, or another launch has the run. */
 STW_MUST_USE stw_status *stw_uploader_check(stw_uploader *self);
+bool stw_uploader_has_failed(const stw_uploader *self);
 
 /* How long the latest upload took, or 0. */
-double stw_uploader_secs(stw_uploader *self);
+double stw_uploader_secs(const stw_uploader *self);
 
 /* How much longer a failing upload may be tried. It may only shrink. */
 typedef double stw_secs_left_fn(void *user);
 
 /* Waits until the store has what was submitted. A failure to send only events is a warning.
- * `secs_left` may be NULL. */
+ * Without `secs_left`, it may fail for a minute. */
 STW_MUST_USE stw_status *stw_uploader_flush(stw_uploader *self, stw_secs_left_fn *secs_left,
                                             void *user);
 

@@ -119,6 +119,6 @@ stw_status *stw_version_evict(const stw_version *version, stw_contents *contents
     }
     for (size_t i = 0; i < version->files.count; i++)
         if (may_evict(version, &version->files.items[i]))
-            STW_TRY(stw_content_drop_copy(version->files.items[i].content));
+            STW_TRY(stw_contents_drop_copy(contents, version->files.items[i].content));
     return NULL;
 }

@@ -163,15 +163,17 @@ stw_status *stw_state_track_tensor(stw_state *state, stw_state_entry entry) {
     return track(state, entry, STW_IN_BUNDLE, false);
 }
 
+static stw_status *check_uncovered(const stw_state_collection *collection, const char *name) {
+    if (!stw_collection_covers(collection, name)) return NULL;
+    return stw_status_format(STW_ALREADY_EXISTS, "'%s' is tracked already, and has that prefix",
+                             name);
+}
+
 static stw_status *claim_prefix(stw_state *state, const stw_state_collection *collection) {
-    for (size_t i = 0; i < state->tensor_count + state->collections.count; i++) {
-        const char *name = i < state->tensor_count
-                               ? stw_state_tensor(state, i)->info.name
-                               : state->collections.items[i - state->tensor_count].name;
-        if (stw_collection_covers(collection, name))
-            return stw_status_format(STW_ALREADY_EXISTS,
-                                     "'%s' is tracked already, and has that prefix", name);
-    }
+    for (size_t i = 0; i < state->tensor_count; i++)
+        STW_TRY(check_uncovered(collection, stw_state_tensor(state, i)->info.name));
+    for (size_t i = 0; i < state->collections.count; i++)
+        STW_TRY(check_uncovered(collection, state->collections.items[i].name));
     state->has_prefixes = true;
     return NULL;
 }

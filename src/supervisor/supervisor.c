@@ -211,14 +211,14 @@ static void set_session(stw_supervisor *self, stw_session *session) {
 
 /* Takes and returns the round's result. */
 static stw_status *end_round(stw_supervisor *self, stw_status *status) {
+    stw_uploader *uploader = self->session ? stw_run_directory_uploader(self->remote) : NULL;
     set_session(self, NULL);
     self->has_services = self->has_halted = false;
     stw_status_free(self->result);
     self->result = NULL;
     status = stw_status_first(status, stw_checkpointer_detach(&self->checkpointer));
     const stw_watchdog grace = {.grace_secs = self->options.stop_grace_secs};
-    stw_status *unsent =
-        stw_finish_uploads(stw_run_directory_uploader(self->remote), &grace, false);
+    stw_status *unsent = stw_finish_uploads(uploader, &grace, false);
     status = stw_status_code(status) == STW_PREEMPTED ? stw_status_first(unsent, status)
                                                       : stw_status_first(status, unsent);
     stw_unclaim_directory(self->engine->claims, self->claimed, STW_CLAIM_CHIEF);

@@ -14,6 +14,7 @@ static void (*on_step)(stw_loop *loop, int rank, int64_t step);
 static atomic_bool is_slow, is_held;
 static atomic_int calls, failing_call;
 static fake_fault fault;
+static const char *fails_part; /* once */
 
 static stw_status *train_rank(const stw_group *group) {
     int rank = group->rank;
@@ -41,11 +42,14 @@ static stw_status *train_rank(const stw_group *group) {
 static fake_fault link_state(const fake_call *call) {
     bool is_part = strcmp(call->operation, "put") == 0 && strstr(call->name, "-ranks/1.");
     for (double give_up = 0; is_part && is_slow && test_keep_waiting(&give_up);) is_held = true;
+    if (is_part && fails_part && strstr(call->name, fails_part) && !atomic_exchange(&is_held, true))
+        return FAKE_FAILS;
     return ++calls == failing_call ? fault : FAKE_WORKS;
 }
 
 static void set_up(void) {
     on_step = NULL;
+    fails_part = NULL;
     is_slow = is_held = false;
     calls = failing_call = 0;
     fake_store_start((fake_hooks){.before = link_state});
@@ -130,6 +134,34 @@ TEST(nan_in_a_shard_that_rank_0_does_not_have_is_rolled_back) {
     assert_true(shards[1][0] == 5 * WHOLE / 2.0);
 }
 
+static void score(stw_loop *loop, int rank, int64_t step) {
+    (void)rank;
+    if (step % 2 == 0) stw_loop_scalar(loop, "error", fabs((double)step - 4));
+}
+
+TEST(the_best_checkpoint_outlasts_a_failed_upload_with_or_without_a_copy) {
+    for (int64_t limit = 0; limit <= 1 << 20; limit += 1 << 20) {
+        set_up();
+        run.options.save_steps = 100;
+        run.options.best_metric = "error";
+        run.options.snapshot_limit = limit;
+        on_step = score;
+        fails_part = "-00000003-ranks/";
+        train_to(2, 8);
+        assert_true(is_held);
+        assert_string_equal(steps_in("store"), "8 6 4");
+    }
+}
+
+TEST(with_repeated_rollbacks_no_save_is_put_off) {
+    set_up();
+    run.options.save_steps = 5;
+    run.options.keep = 4;
+    run.safety.max_rollbacks = 2;
+    train_to(2, 20);
+    assert_string_equal(steps_in("store"), "20 15 10 5");
+}
+
 TEST(a_fault_in_any_call_leaves_the_ranks_in_agreement) {
     for (int at = 1; at < 50; at++) {
         set_up();
@@ -153,4 +185,6 @@ RUN_TESTS(CASE(it_resumes_on_empty_disks_with_any_number_of_ranks),
           CASE(one_corrupt_shard_sends_all_ranks_back),
           CASE(steps_go_on_while_one_rank_uploads_slowly),
           CASE(nan_in_a_shard_that_rank_0_does_not_have_is_rolled_back),
+          CASE(the_best_checkpoint_outlasts_a_failed_upload_with_or_without_a_copy),
+          CASE(with_repeated_rollbacks_no_save_is_put_off),
           CASE(a_fault_in_any_call_leaves_the_ranks_in_agreement))

@@ -107,6 +107,21 @@ TEST(a_run_that_is_deleted_under_its_launch_stops_and_then_starts_afresh) {
     assert_int_equal(fake_count("*.data-*"), 2);
 }
 
+static void delete_before_state_file(const fake_call *call) {
+    if (strcmp(call->operation, "list") == 0 && fake_count("*-00000004-*.json") > 0 && !is_held) {
+        is_held = true;
+        stw_status_free(stw_fs_remove_tree("store"));
+    }
+}
+
+TEST(a_deletion_just_after_a_commit_leaves_no_state_file) {
+    set_up(STW_DEFAULT);
+    fake_store_start((fake_hooks){.after = delete_before_state_file});
+    assert_error(train(&run), STW_FAILED_PRECONDITION, "was deleted");
+    assert_ok(train_to(2));
+    assert_int_equal(run.first_step, 0);
+}
+
 static void launch_another(trainer *self, stw_loop *loop, int64_t step) {
     (void)loop;
     self->runs_ahead = true;
@@ -120,6 +135,16 @@ TEST(the_newest_launch_wins_even_with_one_cache_folder_and_no_save_due) {
     assert_error(train(&run), STW_FAILED_PRECONDITION, "another launch has taken '" URL "' over");
     assert_string_equal(steps_in("store"), "5 4");
     assert_null(strchr(files_in("cache"), ','));
+}
+
+TEST(the_result_is_in_the_store_when_the_last_step_has_ended) {
+    set_up(3);
+    stw_loop *loop = stw_loop_create(&run.options);
+    stw_loop_track(loop, "w", STW_FLOAT64, run.weights, 1, (int64_t[]){COUNT});
+    while (stw_loop_next(loop, NULL)) run.weights[COUNT - 1]++;
+    assert_int_equal(logged("uploaded " URL "/model.ckpt-3"), 1);
+    assert_int_equal(load_step(URL, STW_LOAD_LATEST), 3);
+    assert_ok(stw_loop_finish(loop));
 }
 
 /* ---- Damage ---- */
@@ -244,7 +269,8 @@ TEST(a_preempted_run_that_cannot_upload_fails_and_says_where_its_work_is) {
     run.options.stop_grace_secs = 1;
     run.on_step = cut_link;
     assert_error(train(&run), STW_DEADLINE_EXCEEDED, "in the folder 'run' of");
-    assert_int_equal(load_step("store", STW_LOAD_LATEST), 1);
+    is_down = false;
+    assert_int_equal(load_step(URL, STW_LOAD_LATEST), 1); /* which leaves that folder alone */
     assert_int_equal(load_step(text("cache/%s/run", files_in("cache")), STW_LOAD_LATEST), 5);
 }
 
@@ -296,6 +322,24 @@ TEST(a_repeated_rollback_downloads_the_checkpoint_that_it_needs) {
     assert_ok(train(&run));
     assert_true(run.weights[0] == 6 && fake_count("abandoned-*/*") > 0);
     assert_string_equal(steps_in("store"), "6 5 4 3");
+}
+
+static void delete_and_diverge(trainer *self, stw_loop *loop, int64_t step) {
+    static int times;
+    (void)self;
+    if (step < 5 || times++ > 1) return;
+    if (times == 2) assert_ok(stw_fs_remove(fake_path("*ckpt-3.data-*")));
+    self->runs_ahead = true;
+    stw_loop_loss(loop, NAN);
+}
+
+TEST(a_rollback_passes_over_a_checkpoint_that_was_deleted_from_the_store) {
+    set_up(5);
+    run.options.keep = 4;
+    run.safety.max_rollbacks = 3;
+    run.on_step = delete_and_diverge;
+    assert_ok(train(&run));
+    assert_int_equal(logged("restored " URL "/model.ckpt-2"), 1);
 }
 
 /* ---- Events ---- */
@@ -414,7 +458,9 @@ RUN_TESTS(CASE(an_empty_disk_downloads_only_the_newest_checkpoint),
           CASE(a_damaged_cache_costs_only_the_download),
           CASE(a_cache_that_is_ahead_or_behind_does_not_count),
           CASE(a_run_that_is_deleted_under_its_launch_stops_and_then_starts_afresh),
+          CASE(a_deletion_just_after_a_commit_leaves_no_state_file),
           CASE(the_newest_launch_wins_even_with_one_cache_folder_and_no_save_due),
+          CASE(the_result_is_in_the_store_when_the_last_step_has_ended),
           CASE(a_corrupt_or_missing_object_is_set_aside_in_the_store),
           CASE(a_run_with_no_good_checkpoint_is_refused_and_keeps_its_objects),
           CASE(a_damaged_or_lost_manifest_loses_no_checkpoint),
@@ -426,6 +472,7 @@ RUN_TESTS(CASE(an_empty_disk_downloads_only_the_newest_checkpoint),
           CASE(an_outage_ends_the_run_after_the_time_for_retries),
           CASE(a_rewind_sets_the_later_checkpoints_aside_in_the_store),
           CASE(a_repeated_rollback_downloads_the_checkpoint_that_it_needs),
+          CASE(a_rollback_passes_over_a_checkpoint_that_was_deleted_from_the_store),
           CASE(a_long_event_file_is_not_sent_again_and_again), CASE(events_go_up_between_saves),
           CASE(a_download_resumes_and_becomes_an_ordinary_directory),
           CASE(a_local_run_that_is_copied_to_the_store_resumes_there),
