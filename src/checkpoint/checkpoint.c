@@ -69,16 +69,6 @@ stw_status *stw_checkpoint_open(const char *prefix, stw_checkpoint *out) {
     return stw_bundle_fetch(out->bundle);
 }
 
-/* Leaves `out` as it is unless the directory is a download with that checkpoint. */
-static stw_status *find_in_download(const char *directory, const char *name, stw_path *out) {
-    stw_download download = {0};
-    stw_status *status = stw_download_read(directory, &download);
-    const char *folder = status ? NULL : stw_manifest_folder(&download.manifest, name);
-    if (folder) status = stw_path_format(out, "%s%s", folder, name);
-    stw_download_free(&download);
-    return status;
-}
-
 /* Gives the checkpoint's prefix within the directory. */
 static stw_status *locate(const char *directory, const char *name, stw_path *out) {
     bool exists = false;
@@ -88,7 +78,7 @@ static stw_status *locate(const char *directory, const char *name, stw_path *out
     STW_TRY(stw_checkpoint_exists(directory, out->text, &exists));
     if (exists) return NULL;
     STW_TRY(stw_path_format(out, "%s", name));
-    return find_in_download(directory, name, out);
+    return stw_download_find(directory, name, out);
 }
 
 stw_status *stw_checkpoint_open_in(const char *directory, const char *name, stw_checkpoint *out) {

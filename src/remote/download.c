@@ -42,35 +42,56 @@ static stw_status *add_files(const char *directory, const char *folder,
     return status;
 }
 
-/* A folder of that name may be the program's own, and of any size. */
-static stw_status *has_manifest(const char *directory, bool *out) {
+/* Gives "" if there is none. A folder of that name may be the program's own, and of any size. */
+static stw_status *find_manifest(const char *directory, stw_path *out) {
     const uint32_t not_ours = STW_CODE_BIT(STW_NOT_FOUND) | STW_CODE_BIT(STW_FAILED_PRECONDITION) |
                               STW_CODE_BIT(STW_PERMISSION_DENIED);
-    stw_path path;
     stw_names names = {0};
     stw_objects files = {0};
-    STW_TRY(stw_path_format(&path, "%s/" STW_UPLOADS, directory));
-    stw_status *status = stw_fs_list(path.text, &names);
+    STW_TRY(stw_path_format(out, "%s/" STW_UPLOADS, directory));
+    stw_status *status = stw_fs_list(out->text, &names);
     for (size_t i = 0; !status && i < names.count; i++)
-        if (!(status = stw_path_format(&path, STW_UPLOADS "/%s", names.items[i])))
-            status = stw_objects_add(&files, path.text, 0);
-    *out = !status && stw_manifest_choose(&files);
+        if (!(status = stw_path_format(out, STW_UPLOADS "/%s", names.items[i])))
+            status = stw_objects_add(&files, out->text, 0);
+    const stw_object *chosen = status ? NULL : stw_manifest_choose(&files);
+    out->text[0] = '\0';
+    if (chosen) status = stw_path_format(out, "%s", chosen->name);
     stw_objects_free(&files);
     stw_names_free(&names);
     return stw_status_ignore(status, not_ours);
 }
 
-stw_status *stw_download_read(const char *directory, stw_download *out) {
+static stw_status *read_download(const char *directory, bool with_files, stw_download *out) {
     static const stw_store_operations operations = {.read = read_file};
-    STW_TRY(has_manifest(directory, &out->exists));
-    if (!out->exists) return NULL;
-    STW_TRY(add_files(directory, "", stw_fs_list, &out->files));
-    STW_TRY(add_files(directory, STW_UPLOADS "/", stw_fs_list_tree, &out->files));
+    stw_path manifest;
+    STW_TRY(find_manifest(directory, &manifest));
+    if (!(out->exists = *manifest.text)) return NULL;
+    STW_TRY(with_files ? add_files(directory, STW_UPLOADS "/", stw_fs_list_tree, &out->files)
+                       : add_file(directory, "", manifest.text, &out->files));
+    if (with_files) STW_TRY(add_files(directory, "", stw_fs_list, &out->files));
     local_store store = {{.operations = &operations}, directory};
-    stw_status *status = stw_manifest_read(&store.base, stw_manifest_choose(&out->files),
-                                           &out->files, &out->manifest);
-    if (!status) status = stw_manifest_check_alone(&out->manifest, &out->files, true);
-    return stw_status_annotate(status, "'%s'", directory);
+    STW_TRY(stw_manifest_read(&store.base, stw_objects_find(&out->files, manifest.text),
+                              &out->files, &out->manifest));
+    return stw_status_annotate(stw_manifest_check_alone(&out->manifest, &out->files, true), "'%s'",
+                               directory);
+}
+
+stw_status *stw_download_read(const char *directory, stw_download *out) {
+    return read_download(directory, true, out);
+}
+
+/* The files are listed only if the manifest does not tell, as when it is damaged. */
+stw_status *stw_download_find(const char *directory, const char *name, stw_path *out) {
+    stw_status *status = NULL;
+    for (int with_files = 0, goes_on = true; !status && goes_on && with_files < 2; with_files++) {
+        stw_download download = {0};
+        status = read_download(directory, with_files, &download);
+        const char *folder = status ? NULL : stw_manifest_folder(&download.manifest, name);
+        if (folder) status = stw_path_format(out, "%s%s", folder, name);
+        goes_on = download.exists && !folder;
+        stw_download_free(&download);
+    }
+    return status;
 }
 
 void stw_download_free(stw_download *self) {

@@ -17,6 +17,10 @@ typedef struct stw_download {
 STW_MUST_USE stw_status *stw_download_read(const char *directory, stw_download *out);
 void stw_download_free(stw_download *self);
 
+/* Gives the prefix of a checkpoint within the directory. Leaves `out` as it is unless that is a
+ * download with this checkpoint. */
+STW_MUST_USE stw_status *stw_download_find(const char *directory, const char *name, stw_path *out);
+
 /* Does nothing to an ordinary directory. After a kill it can be repeated, and readers meanwhile see
  * the same checkpoints. */
 STW_MUST_USE stw_status *stw_download_unpack(const char *directory);

@@ -28,6 +28,10 @@ static launch older, newer;
 static _Atomic int64_t reported;
 static atomic_int violations;
 
+static void ignore(void *user, stw_log_level level, const char *message) {
+    (void)user, (void)level, (void)message;
+}
+
 static void note_report(void *user, stw_log_level level, const char *message) {
     (void)user, (void)level;
     if (strncmp(message, "uploaded ", strlen("uploaded ")) != 0) return;
@@ -106,8 +110,10 @@ static bool finish(launch *self) {
 static void set_up(void) {
     reported = -1;
     fake_store_start((fake_hooks){before, after, check_store});
-    stw_log_set_handler(note_report, NULL);
+    stw_log_set_handler(ignore, NULL);
     assert_ok(train(configure(&(trainer){0}, URL, FIRST_STEP)));
+    reported = FIRST_STEP;
+    stw_log_set_handler(note_report, NULL);
     wipe_cache();
 }
 
@@ -117,9 +123,9 @@ static void check_aftermath(void) {
     wipe_cache();
     int64_t least = reported;
     trainer last;
-    assert_ok(train(configure(&last, URL, least + 3)));
-    assert_true(last.first_step >= least && last.weights[0] == (double)least + 3);
-    assert_string_equal(steps_in("store"), text("%d 1", (int)least + 3));
+    assert_ok(train(configure(&last, URL, least + 2)));
+    assert_true(last.first_step >= least && last.weights[0] == (double)least + 2);
+    assert_string_equal(steps_in("store"), text("%d 1", (int)least + 2));
     assert_int_equal(fake_count("checkpoints/*"), 3 + 2 * 3);
     assert_int_equal(violations, 0);
 }
