@@ -142,6 +142,7 @@ static stw_status *call(stw_store *store, const char *operation, const stw_names
 #define ONE(name) (&(stw_names){(char *[]){(char *)(name)}, .count = 1})
 
 static stw_status *list(stw_store *store, const char *folder, stw_objects *out) {
+    if (fnmatch("*://*/*/*", ((fake *)store)->url.text, 0) == 0) return NULL;
     return call(store, "list", ONE(folder), list_one, out);
 }
 

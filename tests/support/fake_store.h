@@ -1,5 +1,5 @@
-/* An object store in the folder "store", for injecting faults. Every URL leads to it, so that
- * folder is also what a plain download gives. */
+/* An object store in the folder "store", for injecting faults. Every URL such as s3://bucket/run
+ * leads to it, and a deeper one is empty. So that folder is also what a plain download gives. */
 #ifndef STW_TEST_FAKE_STORE_H
 #define STW_TEST_FAKE_STORE_H
 
