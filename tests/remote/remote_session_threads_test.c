@@ -146,6 +146,20 @@ TEST(a_save_by_hand_is_in_the_store_when_it_returns) {
                  URL "/mine-1");
 }
 
+TEST(a_save_by_hand_with_no_step_is_restored_by_its_prefix) {
+    set_up(toy_engine());
+    stw_saver *saver = new_saver();
+    rig_open();
+    for (int step = 1; step <= 2; step++) {
+        take_steps(rig.session, 1);
+        assert_ok(stw_saver_save(saver, rig.session, URL "/final", -1, NULL, NULL));
+    }
+    take_steps(rig.session, 1);
+    wipe_cache();
+    assert_ok(stw_saver_restore(saver, rig.session, URL "/final"));
+    assert_true(rig_fetch("w") == toy_weight(2));
+}
+
 TEST(a_save_by_hand_shares_the_launch_of_its_session) {
     set_up(toy_engine());
     stw_saver *saver = new_saver();
@@ -187,5 +201,6 @@ RUN_TESTS(RIG_CASE(a_training_session_resumes_on_an_empty_disk),
           RIG_CASE(each_round_of_a_supervisor_ends_with_its_work_in_the_store),
           RIG_CASE(so_it_does_if_the_writer_stays_open),
           RIG_CASE(a_save_by_hand_is_in_the_store_when_it_returns),
+          RIG_CASE(a_save_by_hand_with_no_step_is_restored_by_its_prefix),
           RIG_CASE(a_save_by_hand_shares_the_launch_of_its_session),
           RIG_CASE(a_session_that_only_reads_changes_nothing_in_the_store))
