@@ -1,6 +1,7 @@
 from contextlib import closing
 
 import pytest
+from remote.runs import Run
 from remote.server import RCLONES, Server
 from remote.tool import Tool
 
@@ -35,4 +36,10 @@ def bucket(server):
 @pytest.fixture
 def tool(build, server):
     with closing(Tool(build, server)) as made:
+        yield made
+
+
+@pytest.fixture
+def run(build, server, bucket, tmp_path):
+    with closing(Run(build, server, bucket, tmp_path)) as made:
         yield made
