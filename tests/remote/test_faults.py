@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 
 import pytest
 from cluster.tasks import wait_for
@@ -60,6 +61,27 @@ def test_a_run_that_keeps_all_of_many_checkpoints_resumes(run):
     assert launch.steps("restored") == [505]
     assert len(run.inspect(run.url)["checkpoints"]) == 508
     run.assert_tidy(run.download())
+
+
+@pytest.mark.skipif(not IS_SOAK, reason="slow: make soak-storage runs it")
+def test_shards_that_are_sent_copied_and_fetched_in_parts_are_whole(each_rclone, run):
+    program = """if True:
+        import sys, numpy, steward
+        weights, base = numpy.arange(3 << 20, dtype=float).reshape(2, -1)
+        with steward.Loop(sys.argv[1], last_step=int(sys.argv[2]), save_steps=1) as loop:
+            loop.track(weights=weights, base=base)
+            loop.freeze(base)
+            for _ in loop:
+                weights += 1
+    """
+    limits = "S3_COPY_CUTOFF", "S3_UPLOAD_CUTOFF", "S3_CHUNK_SIZE", "MULTI_THREAD_CUTOFF"
+    small = {f"RCLONE_{limit}": "5M" for limit in limits}
+    for last_step in (1, 2):
+        run.wipe_cache()
+        launch = run.start(sys.executable, "-c", program, run.url, last_step, **small)
+        assert "warning" not in launch.ends()
+    assert launch.calls("^copyto")
+    run.steward("verify", run.url, **small)
 
 
 def test_a_store_that_cannot_be_used_fails_the_start_and_nothing_is_created(server, run, bucket):
