@@ -64,10 +64,13 @@ class Run:
         for launch in self.launches:
             launch.close()
 
+    def search_path(self):
+        return f"{self.directory}/recorder:{self.server.env['PATH']}"
+
     def start(self, *command, **variables):
         log = self.directory / f"launch-{len(self.launches)}.log"
         environment = self.server.env | {
-            "PATH": f"{self.directory}/recorder:{self.server.env['PATH']}",
+            "PATH": self.search_path(),
             "RECORDED_CALLS": str(log.with_suffix(".calls")),
             "STEWARD_CACHE": str(self.cache),
             "PYTHONPATH": str(self.build / "python"),

@@ -83,7 +83,7 @@ def kill_often(run, start, kills):
     local = run.directory / "local"
     launch = launch_anew()
     launch.ends()
-    assert launch.steps("restored") and check_promise(launch) == last_step
+    assert launch.calls() and launch.steps("restored") and check_promise(launch) == last_step
     start(local, last_step).ends()
     download = run.download()
     run.steward("diff", local, download)
@@ -133,7 +133,8 @@ def test_two_mpi_ranks_with_separate_caches_survive_kills(build, run):
     import tensorflow as tf
 
     def start(logdir, last_step):
-        mpirun = setting(build, "MPIEXEC_EXECUTABLE"), "-n", 2
+        # It would put its own folder first, where Debian's rclone is.
+        mpirun = setting(build, "MPIEXEC_EXECUTABLE"), "-n", 2, "env", f"PATH={run.search_path()}"
         trainer = build / "tests/mpi_trainer", logdir, last_step, "own", "rare-saves"
         variables = OPEN_MPI | {"OMPI_MCA_btl_vader_backing_directory": str(run.directory)}
         return run.start(*mpirun, *with_own_cache("OMPI_COMM_WORLD_RANK"), *trainer, **variables)
