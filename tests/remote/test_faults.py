@@ -139,7 +139,7 @@ def test_an_older_launch_that_wakes_in_an_upload_stops_and_harms_nothing(run):
     newer = run.train(30)
     newer.ends()
     assert newer.steps("restored")[0] >= promised[-1]
-    older.signal_all(signal.SIGCONT)
     older.go_on()
+    older.signal_all(signal.SIGCONT)
     assert f"another launch has taken '{run.url}' over" in older.ends(1)
     run.steward("verify", run.assert_as_uninterrupted(30))
