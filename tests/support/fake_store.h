@@ -28,7 +28,7 @@ typedef struct fake_hooks {
 
 /* Begins with an empty store, and with "cache" as STEWARD_CACHE. It turns syncs off, and makes the
  * clock run fast, so that retries come soon. */
-void fake_store_start(fake_hooks hooks);
+void fake_store_start(fake_hooks given);
 
 void fake_store_deliver(void);
 
