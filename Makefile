@@ -19,10 +19,12 @@ ctest = ctest --test-dir $(1) -j $(JOBS) --output-on-failure --no-tests=error
 pytest = STEWARD_BUILD=$(BUILD) $(PYTHON) -m pytest -q
 pytest_frameworks = STEWARD_BUILD=$(BUILD)-core $(FRAMEWORKS_PYTHON) -m pytest -q tests/frameworks \
   --numprocesses 2 --dist worksteal
+pytest_storage = FRAMEWORKS_PYTHON=$(FRAMEWORKS_PYTHON) $(pytest) tests/remote \
+  --numprocesses 2 --dist worksteal
 
 .PHONY: all core demo test test-asan test-tsan test-repeat soak bench fuzz lint api clean
 .PHONY: install install-core package test-c test-package test-clang test-conda test-mpich
-.PHONY: test-frameworks soak-frameworks frameworks-setup test-storage storage-setup
+.PHONY: test-frameworks soak-frameworks frameworks-setup test-storage soak-storage storage-setup
 .PHONY: setup venv test-setup bench-setup test-build asan-build tsan-build
 .NOTPARALLEL:
 
@@ -72,8 +74,8 @@ test-frameworks: core frameworks-setup
 	$(pytest_frameworks)
 
 # Object storage, against a real S3 server.
-test-storage: test-build storage-setup
-	$(pytest) tests/remote --numprocesses 2 --dist worksteal
+test-storage: test-build storage-setup frameworks-setup
+	$(pytest_storage)
 
 # The package tests that compile all of Steward again.
 test-package: test-build
@@ -116,6 +118,11 @@ soak: test-build
 # With 20 kills for each model, all of Fashion-MNIST, and each signal for each kind of worker.
 soak-frameworks: core frameworks-setup
 	STEWARD_SOAK=1 $(pytest_frameworks)
+
+# With 100 kills of a C loop and 10 of each other kind of run, and many more faults of a fake store.
+soak-storage: test-build storage-setup frameworks-setup
+	STEWARD_SOAK=1 $(pytest_storage)
+	STEWARD_SOAK=1 $(BUILD)/tests/store_faults_threads_test
 
 # Runs each threaded test REPEAT times in a row, under both sanitizers.
 test-repeat: tsan-build asan-build
@@ -161,7 +168,7 @@ storage-setup:
 	@$(PACKAGES) test storage
 	@scripts/install-storage.sh
 
-bench-setup: frameworks-setup
+bench-setup: frameworks-setup storage-setup
 	@$(PACKAGES) demo test mpi
 
 test-build: test-setup
