@@ -64,10 +64,15 @@ static bool exists(const char *pattern) {
     return is_found;
 }
 
+void wait_for_commit_in(const char *pattern, int64_t step) {
+    char index[64], state[64];
+    (void)snprintf(index, sizeof index, "%s/model.ckpt-%" PRId64 ".index", pattern, step);
+    (void)snprintf(state, sizeof state, "%s/.steward-staging-*/state", pattern);
+    while (!exists(index) || exists(state)) usleep(1000);
+}
+
 void wait_for_commit(int64_t step) {
-    char index[64];
-    (void)snprintf(index, sizeof index, "run/model.ckpt-%" PRId64 ".index", step);
-    while (access(index, F_OK) != 0 || exists("run/.steward-staging-*/state")) usleep(1000);
+    wait_for_commit_in("run", step);
 }
 
 static bool is_saving(void) {

@@ -21,6 +21,9 @@ double written_mib(void); /* by all of the process's threads so far */
 void wait_for_commit(int64_t step);
 void wait_for_clean_up(void);
 
+/* The same for a run directory that matches `pattern`, and not for "run". */
+void wait_for_commit_in(const char *pattern, int64_t step);
+
 /* Takes steps from one save to the fourth after it. Reports their mean as "step", and as
  * "undisturbed" the mean of those with no save in or beside them. The machine drifts too much for a
  * separate run to stand in for those. */

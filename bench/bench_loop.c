@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "bench.h"
 #include "machine.h"
@@ -317,6 +318,63 @@ static void whole_batch_run(const char *argument) {
     time_whole_run(argument, true);
 }
 
+/* ---- Object storage. bench/storage.py gives the run directory as BENCH_LOGDIR. ---- */
+
+static _Atomic double uploaded_at;
+
+static void note_upload(void *user, stw_log_level level, const char *message) {
+    (void)user;
+    if (level != STW_LOG_INFO) (void)fprintf(stderr, "%s\n", message);
+    if (strncmp(message, "uploaded ", strlen("uploaded ")) == 0) uploaded_at = now();
+}
+
+/* With 0 MiB, the model is tiny. */
+static run start_stored(const char *argument, int64_t last_step) {
+    run self = {.weights = new_model(number(argument) * MIB + TENSORS * sizeof(float))};
+    stw_loop_options options = options_for(last_step, INT32_MAX);
+    options.logdir = must_have(getenv("BENCH_LOGDIR"));
+    stw_log_set_handler(note_upload, NULL);
+    double start = now();
+    self.loop = supervise(&self.weights, TENSORS, &options);
+    bool has_step = stw_loop_next(self.loop, NULL);
+    must(stw_status_clone(stw_loop_status(self.loop)));
+    must_hold(has_step, "start");
+    report("start", now() - start);
+    return self;
+}
+
+/* It leaves as a kill would, so the store keeps the checkpoint that it had. */
+static void stored_start(const char *argument) {
+    start_stored(argument, INT32_MAX); /* which lets a stopped run go on */
+    (void)fflush(stdout);
+    _exit(0);
+}
+
+/* After the first, it makes one save for each line on standard input. */
+static void stored_saves(const char *argument) {
+    run self = start_stored(argument, STW_DEFAULT);
+    bool is_remote = strstr(must_have(getenv("BENCH_LOGDIR")), "://") != NULL;
+    const char *directory = is_remote ? "cache/*/run" : "run";
+    for (int64_t step = 0;; step += 4) {
+        wait_for_commit_in(directory, step);
+        double committed_at = now();
+        while (is_remote && uploaded_at == 0) usleep(1000);
+        if (is_remote) report("upload", uploaded_at - committed_at);
+        uploaded_at = 0;
+        wait_for_clean_up();
+        report("saved", (double)step);
+        (void)fflush(stdout);
+        if (getchar() == EOF) break;
+
+        time_step(&self);
+        double usual = (time_step(&self) + time_step(&self)) / 2;
+        stw_loop_save(self.loop);
+        report("stall", time_step(&self) - usual);
+    }
+    finish(&self);
+    free(self.weights.values);
+}
+
 /* ---- Growth: each reports its whole time and its peak memory ---- */
 
 static void save_and_restore(size_t bytes, size_t tensors) {
@@ -392,6 +450,8 @@ int main(int argc, char **argv) {
         {"restores", restores},
         {"whole_run", whole_run},
         {"whole_batch_run", whole_batch_run},
+        {"stored_start", stored_start},
+        {"stored_saves", stored_saves},
         {"much_state", much_state},
         {"many_tensors", many_tensors},
         {"many_hooks", many_hooks},

@@ -221,8 +221,26 @@ def growth(bench: Bench) -> None:
         row(f"{work}: memory", large["mib"], "a tenth", small["mib"], 10, "MiB")
 
 
+def storage(bench: Bench) -> None:
+    def stored(job: str, *arguments: object) -> Samples:
+        return bench.run(sys.executable, ROOT / "bench/storage.py", bench.build, job, *arguments)
+
+    for mib, size, rclone, name in [
+        (512, "512 MiB", "debian", "Debian's rclone"),
+        (512, "512 MiB", "current", "a current rclone"),
+        (1024, "1 GiB", "current", "a current rclone"),
+    ]:
+        both, work = stored("transfers", rclone, mib), f"{size}, {name}"
+        row(f"From commit to store, {work}", both["upload"], "rclone copy", both["bare_up"], 1.2)
+        row(f"Resume on an empty disk, {work}", both["resume"], "rclone copy", both["bare_down"])
+        row(f"Stall with a URL, {work}", both["stall"], "a local run", both["local_stall"], 1.1)
+    both = stored("starts", "current")
+    for name, work in [("new", "Start of a new run"), ("resume", "Resume of a tiny run")]:
+        row(f"{work}, with a URL", both[name], "one call of rclone", both["call"])
+
+
 def main() -> None:
-    order = [steps, saves, marks, frozen, ranks, python, whole_run, keras, growth]
+    order = [steps, saves, marks, frozen, ranks, python, storage, whole_run, keras, growth]
     groups = {group.__name__: group for group in order}
     build, wanted = Path(sys.argv[1]).resolve(), sys.argv[2:] or list(groups)
     if unknown := set(wanted) - set(groups):
