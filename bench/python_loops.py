@@ -102,7 +102,12 @@ def pytorch(tensors: str) -> None:
 
     def save(attempt: int) -> Any:
         future = dcp.async_save(state, checkpoint_id=f"peer-{attempt}")
-        return lambda: (future.result(), shutil.rmtree(f"peer-{attempt - 1}", ignore_errors=True))
+
+        def wait() -> None:
+            future.result()
+            shutil.rmtree(f"peer-{attempt - 1}", ignore_errors=True)
+
+        return wait
 
     time_steward(state, update)
     time_peer(save, lambda: dcp.load(state, checkpoint_id=f"peer-{ROUNDS}"), update)

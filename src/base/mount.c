@@ -10,6 +10,7 @@ static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static atomic_int count; /* so that a local run takes no lock */
 
 void stw_mount_add(stw_mount *mount) {
+    stw_status_rewrite_with(stw_mount_show_urls); /* users know a run by its URL */
     pthread_mutex_lock(&mutex);
     LIST_INSERT_HEAD(&mounts, mount, link);
     count++;

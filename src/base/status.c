@@ -8,8 +8,6 @@
 
 #include <steward/log.h>
 
-#include "base/mount.h"
-
 struct stw_status {
     stw_code code;
     bool is_nan;
@@ -24,11 +22,30 @@ stw_status *stw_out_of_memory(void) {
     return &out_of_memory;
 }
 
-/* A user knows a run by its URL, and not by its cache. */
+static stw_rewrite_fn *_Atomic rewrite;
+
+void stw_status_rewrite_with(stw_rewrite_fn *fn) {
+    rewrite = fn;
+}
+
+/* A URL that is refused for its password or its signature must not bring that into a log. */
+static void hide_secrets(char *message) {
+    for (char *url = message; (url = strstr(url, "://"));) {
+        url += strlen("://");
+        size_t length = strcspn(url, "' ");
+        char *at = memrchr(url, '@', length), *query = memchr(url, '?', length);
+        if (query && memmem(query, length - (size_t)(query - url), "sig=", strlen("sig=")))
+            memset(query + 1, '*', length - (size_t)(query + 1 - url));
+        if (at && url[strcspn(url, ":/@")] == ':') memset(url, '*', (size_t)(at - url));
+    }
+}
+
 static bool format_message(char **out, const char *format, va_list arguments) {
     if (vasprintf(out, format, arguments) < 0) return false;
-    char *shown = stw_mount_show_urls(*out);
+    stw_rewrite_fn *fn = rewrite;
+    char *shown = fn ? fn(*out) : NULL;
     if (shown) free(*out), *out = shown;
+    hide_secrets(*out);
     return true;
 }
 

@@ -16,6 +16,10 @@ STW_SHARED STW_MUST_USE stw_status *stw_status_from_errno(int error, const char 
 /* Whether the message names this system error, as ours and TensorFlow's do. */
 bool stw_status_has_errno(const stw_status *status, int error);
 
+/* From now on `fn` may give a text from malloc() in place of each new message, or NULL. */
+typedef char *stw_rewrite_fn(const char *message);
+void stw_status_rewrite_with(stw_rewrite_fn *fn);
+
 /* Takes each `text` out of the message. */
 void stw_status_omit(stw_status *status, const char *text);
 

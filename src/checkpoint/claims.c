@@ -86,6 +86,10 @@ static stw_status *make_local(const char *path) {
     return stw_fs_make_directories(path);
 }
 
+static stw_status *parse(const char *url, stw_url *out) {
+    return stw_status_annotate(stw_url_parse(url, out), "cannot use '%s' as a run directory", url);
+}
+
 static stw_status *examine_local(const char *path, stw_claim claim, struct stat *out) {
     if (claim >= STW_CLAIM_SAVING)
         STW_TRY(stw_status_annotate(make_local(path), "cannot use '%s' as a run directory", path));
@@ -100,8 +104,7 @@ stw_status *stw_claim_directory(stw_claims *claims, const char *path, stw_claim 
     STW_TRY(stw_check_mode_redirect(&path, &redirected));
     stw_url url;
     identity wanted = {.url = stw_path_is_url(path) ? url.text.text : NULL};
-    stw_status *status =
-        wanted.url ? stw_url_parse(path, &url) : examine_local(path, claim, &wanted.about);
+    stw_status *status = wanted.url ? parse(path, &url) : examine_local(path, claim, &wanted.about);
     if (status && claim == STW_CLAIM_IF_HELD)
         return stw_status_ignore(status, STW_CODE_BIT(STW_NOT_FOUND));
     if (status) return status;

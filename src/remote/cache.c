@@ -192,11 +192,21 @@ static stw_status *mark_unsent(const stw_cache *self) {
     return stw_fs_write(path.text, NULL, 0);
 }
 
+static bool is_worth_keeping(const stw_cache *self) {
+    stw_names kept = {0};
+    if (!self->is_temporary && *self->kept.text)
+        stw_status_free(stw_fs_list(self->kept.text, &kept));
+    bool has_any = kept.count > 0;
+    stw_names_free(&kept);
+    return has_any;
+}
+
 void stw_cache_close(stw_cache *self, bool leaves_run) {
-    if (leaves_run) stw_status_warn(mark_unsent(self));
-    if (self->lock && !leaves_run)
-        stw_status_warn(self->is_temporary || !*self->kept.text ? remove_cache(self->root.text)
-                                                                : stw_cache_clear(self));
+    if (leaves_run)
+        stw_status_warn(mark_unsent(self));
+    else if (self->lock)
+        stw_status_warn(is_worth_keeping(self) ? stw_cache_clear(self)
+                                               : remove_cache(self->root.text));
     stw_lock_release(self->lock);
 }
 

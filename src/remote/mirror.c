@@ -260,59 +260,41 @@ static stw_status *has_checkpoints(const char *folder, const char *name, bool *o
     return status;
 }
 
-static stw_status *is_unused(const stw_url *url, bool *out) {
-    stw_store *store;
-    stw_objects objects = {0};
-    STW_TRY(stw_store_open(url, &store));
-    stw_status *status = stw_store_list(store, "", &objects);
-    *out = objects.count == 0;
-    stw_objects_free(&objects);
-    stw_store_close(store);
-    return status;
-}
-
-/* Gives the URL of the run, and "" or the name of a checkpoint or of its file in that. */
-static stw_status *split(const char *text, bool is_known_unused, stw_path *run, stw_path *name) {
-    stw_url url;
-    STW_TRY(stw_url_parse(text, &url));
-    const char *base = stw_path_base(url.text.text);
-    size_t length = stw_checkpoint_name_length(base);
-    bool has_parent = strchr(url.path.text, '/') != NULL;
-    bool may_be_checkpoint = has_parent && is_known_unused, is_checkpoint = false;
-    STW_TRY(stw_path_format(name, "%.*s", (int)(length ? length : strlen(base)), base));
-    STW_TRY(stw_path_parent(url.text.text, run));
-    if (has_parent && !is_known_unused && stw_checkpoint_name_step(name->text) >= 0)
-        STW_TRY(is_unused(&url, &may_be_checkpoint));
-    /* A key may be good for the run's own folder alone. */
-    if (may_be_checkpoint) stw_status_free(has_checkpoints(run->text, name->text, &is_checkpoint));
-    if (!is_checkpoint) *run = url.text;
-    return stw_path_format(name, "%s%s", is_checkpoint ? "/" : "", is_checkpoint ? base : "");
-}
-
 static stw_status *open_filled(const char *url, stw_mirror_options options, stw_mirror **out) {
     STW_TRY(stw_mirror_open(url, options, out));
     return stw_mirror_fill(*out);
 }
 
-static stw_status *has_checkpoint(const stw_mirror *self, const char *name, bool *out) {
-    stw_path index;
-    size_t length = stw_checkpoint_name_length(name);
-    STW_TRY(stw_path_format(&index, "%s%.*s.index", self->cache.run.text,
-                            (int)(length ? length : strlen(name)), name));
-    return stw_fs_exists(index.text, out);
+/* Gives the run that has the checkpoint, or the file of one, which `empty` names; or NULL. */
+static stw_status *open_run_above(const stw_mirror *empty, stw_mirror **out) {
+    const char *url = empty->url.text.text, *base = stw_path_base(url);
+    size_t length = stw_checkpoint_name_length(base);
+    stw_path run, name, index;
+    bool is_there = false;
+    STW_TRY(stw_path_parent(url, &run));
+    STW_TRY(stw_path_format(&name, "%.*s", (int)(length ? length : strlen(base)), base));
+    /* A key may be good for the one folder alone. */
+    if (strchr(empty->url.path.text, '/'))
+        stw_status_free(has_checkpoints(run.text, name.text, &is_there));
+    if (!is_there) return NULL;
+
+    stw_status *status = open_filled(run.text, empty->options, out);
+    if (!status) status = stw_path_format(&index, "%s/%s.index", (*out)->cache.run.text, name.text);
+    if (!status) status = stw_fs_exists(index.text, &is_there);
+    if (status || !is_there) stw_mirror_close(*out), *out = NULL;
+    return status;
 }
 
-/* A name with no step is mostly a run's, so it is tried as a checkpoint's only if it is empty. */
-static stw_status *look_above(const char *url, stw_mirror **mirror, stw_path *name) {
-    stw_path run, found;
-    stw_mirror *above = NULL;
-    bool is_there = false;
-    STW_TRY(split(url, true, &run, &found));
-    if (!*found.text) return NULL;
-    stw_status *status = open_filled(run.text, (*mirror)->options, &above);
-    if (!status) status = has_checkpoint(above, found.text, &is_there);
-    stw_mirror_close(is_there ? *mirror : above);
-    if (is_there) *mirror = above, *name = found;
+static stw_status *open_for_reading(const char *url, stw_mirror_options options, stw_mirror **out,
+                                    stw_path *out_path) {
+    stw_mirror *named, *above = NULL;
+    STW_TRY(open_filled(url, options, out));
+    if ((named = *out)->is_empty) STW_TRY(open_run_above(named, &above));
+    if (!above) return stw_path_format(out_path, "%s", named->cache.run.text);
+    stw_status *status = stw_path_format(out_path, "%s/%s", above->cache.run.text,
+                                         stw_path_base(named->url.text.text));
+    stw_mirror_close(named);
+    *out = above;
     return status;
 }
 
@@ -320,11 +302,7 @@ stw_status *stw_mirror_for_reading(const char **path, stw_path *storage, stw_mir
                                    stw_mirror **out) {
     *out = NULL;
     if (!stw_path_is_url(*path)) return NULL;
-    stw_path run, name;
-    STW_TRY(split(*path, false, &run, &name));
-    stw_status *status = open_filled(run.text, options, out);
-    if (!status && !*name.text && (*out)->is_empty) status = look_above(*path, out, &name);
-    if (!status) status = stw_path_format(storage, "%s%s", (*out)->cache.run.text, name.text);
+    stw_status *status = open_for_reading(*path, options, out, storage);
     if (status) stw_mirror_close(*out), *out = NULL;
     if (!status) *path = storage->text;
     return status;

@@ -433,6 +433,20 @@ TEST(a_url_that_was_made_into_a_path_is_refused) {
     assert_false(file_exists("s3:"));
 }
 
+TEST(no_error_repeats_a_secret_in_a_url) {
+    set_up(1);
+    const char *urls[] = {"s3://key:hun/ter2@bucket/run", "az://container/run?sv=1&sig=hunter2"};
+    for (size_t i = 0; i < STW_COUNT(urls); i++) {
+        run.options.logdir = urls[i];
+        stw_status *errors[] = {train(&run), stw_load(urls[i], STW_LOAD_BEST, NULL, 0, NULL),
+                                stw_run_rewind(urls[i], 0, NULL)};
+        for (size_t j = 0; j < STW_COUNT(errors); j++) {
+            assert_null(strstr(stw_status_message(errors[j]), "ter2"));
+            assert_error(errors[j], STW_INVALID_ARGUMENT, "***");
+        }
+    }
+}
+
 TEST(the_cache_is_private_and_keeps_only_the_latest_runs) {
     set_up(1);
     assert_ok(stw_fs_make_directories("cache/steward-notes"));
@@ -478,4 +492,5 @@ RUN_TESTS(CASE(an_empty_disk_downloads_only_the_newest_checkpoint),
           CASE(a_local_run_that_is_copied_to_the_store_resumes_there),
           CASE(two_states_of_a_run_that_are_copied_over_each_other_are_refused),
           CASE(a_url_that_was_made_into_a_path_is_refused),
+          CASE(no_error_repeats_a_secret_in_a_url),
           CASE(the_cache_is_private_and_keeps_only_the_latest_runs))
