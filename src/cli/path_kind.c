@@ -48,7 +48,8 @@ static stw_located locate_file(const char *path) {
 
 /* ---- URLs ---- */
 
-static stw_mirror *mirrors[4]; /* no subcommand names more paths */
+enum { MOST_URLS = 2 }; /* no subcommand names more paths */
+static stw_mirror *mirrors[MOST_URLS];
 static size_t mirror_count;
 
 void stw_cli_close_urls(void) {
@@ -58,7 +59,7 @@ void stw_cli_close_urls(void) {
 stw_status *stw_cli_open_url(const char **path, stw_url_use use) {
     const stw_mirror_options options = {use == STW_USE_CHECKPOINTS ? STW_NO_EVENTS : STW_ALL_EVENTS,
                                         .ignores_kept = use == STW_USE_TO_VERIFY};
-    if (!stw_path_is_url(*path) || mirror_count == STW_CLI_COUNT(mirrors)) return NULL;
+    if (!stw_path_is_url(*path) || mirror_count == MOST_URLS) return NULL;
     stw_mirror **mirror = &mirrors[mirror_count];
     STW_TRY(stw_mirror_for_reading(path, STW_CLI_NEW(stw_path, 1), options, mirror));
     mirror_count++;

@@ -181,7 +181,8 @@ static stw_status *claim_prefix(stw_state *state, const stw_state_collection *co
 static stw_status *make_room_for(stw_state *state, const char *name,
                                  stw_state_collection *collection) {
     STW_TRY(check_is_new(state, name));
-    if (state->has_prefixes && stw_state_find_collection(state, name)) return tracked_twice();
+    for (size_t i = 0; state->has_prefixes && i < state->collections.count; i++)
+        if (stw_collection_covers(&state->collections.items[i], name)) return tracked_twice();
     STW_TRY(stw_copy_text(name, &collection->name));
     STW_TRY(STW_RESERVE(&state->collections, 1));
     if (collection->is_prefix) return claim_prefix(state, collection);
