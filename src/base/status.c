@@ -28,13 +28,21 @@ void stw_status_rewrite_with(stw_rewrite_fn *fn) {
     rewrite = fn;
 }
 
-/* A URL that is refused for its password or its signature must not bring that into a log. */
+bool stw_query_has_secret(const char *query, size_t length) {
+    static const char *const names[] = {
+        "sig=", "ignature=", "key=", "Key=", "secret=", "token=", "password="};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        if (memmem(query, length, names[i], strlen(names[i]))) return true;
+    return false;
+}
+
+/* A URL that is refused for its secret must not bring that into a log, even with one slash. */
 static void hide_secrets(char *message) {
-    for (char *url = message; (url = strstr(url, "://"));) {
-        url += strlen("://");
+    for (char *url = message; (url = strstr(url, ":/"));) {
+        url += strspn(url, ":/");
         size_t length = strcspn(url, "' ");
         char *at = memrchr(url, '@', length), *query = memchr(url, '?', length);
-        if (query && memmem(query, length - (size_t)(query - url), "sig=", strlen("sig=")))
+        if (query && stw_query_has_secret(query, length - (size_t)(query - url)))
             memset(query + 1, '*', length - (size_t)(query + 1 - url));
         if (at && url[strcspn(url, ":/@")] == ':') memset(url, '*', (size_t)(at - url));
     }

@@ -20,6 +20,9 @@ bool stw_status_has_errno(const stw_status *status, int error);
 typedef char *stw_rewrite_fn(const char *message);
 void stw_status_rewrite_with(stw_rewrite_fn *fn);
 
+/* For what follows the '?' of a URL. Messages show stars in place of such a query. */
+bool stw_query_has_secret(const char *query, size_t length);
+
 /* Takes each `text` out of the message. */
 void stw_status_omit(stw_status *status, const char *text);
 

@@ -57,7 +57,7 @@ static stw_status *remove_in(const char *root, const char *name) {
 
 /* The lock goes last, since from then on another process may move in. */
 static stw_status *remove_cache(const char *root) {
-    static const char *const contents[] = {"run", "work", "kept", UNSENT, STW_LOCK_FILE};
+    static const char *const contents[] = {"run", "work", "kept", STW_LOCK_FILE};
     for (size_t i = 0; i < STW_COUNT(contents); i++) STW_TRY(remove_in(root, contents[i]));
     return stw_status_ignore(stw_fs_remove_directory(root), STW_CODE_BIT(STW_FAILED_PRECONDITION));
 }
@@ -149,8 +149,7 @@ static stw_status *take(stw_cache *self, const char *parent, uint32_t hash, int 
                         bool is_launch) {
     STW_TRY(stw_path_format(&self->root, "%s/steward-%08x-%d", parent, hash, rank));
     /* A killed launch keeps its lock while the kernel frees its memory. */
-    if (is_launch || !has_unsent_work(self->root.text))
-        STW_TRY(try_to_take(self, is_launch ? 2 : 0));
+    STW_TRY(try_to_take(self, is_launch ? 2 : 0));
     while (!self->lock) {
         uint64_t random;
         self->is_temporary = true;
@@ -170,7 +169,7 @@ static stw_status *set_up(stw_cache *self, const char *url, int rank, bool is_la
     STW_TRY(stw_path_format(&self->kept, "%s/kept", self->root.text));
     STW_TRY(stw_fs_make_directories(self->kept.text));
     STW_TRY(stw_cache_clear(self));
-    STW_TRY(remove_in(self->root.text, UNSENT));
+    STW_TRY(stw_path_format(&self->unsent, "%s/" UNSENT, self->root.text));
     stw_status_warn(tidy(parent.text, stw_path_base(self->root.text)));
     return NULL;
 }
@@ -186,10 +185,8 @@ stw_status *stw_cache_clear(const stw_cache *self) {
     return stw_fs_make_directory(self->work.text);
 }
 
-static stw_status *mark_unsent(const stw_cache *self) {
-    stw_path path;
-    STW_TRY(stw_path_format(&path, "%s/" UNSENT, self->root.text));
-    return stw_fs_write(path.text, NULL, 0);
+bool stw_cache_has_unsent(const stw_cache *self) {
+    return *self->unsent.text && has_unsent_work(self->root.text);
 }
 
 static bool is_worth_keeping(const stw_cache *self) {
@@ -198,13 +195,16 @@ static bool is_worth_keeping(const stw_cache *self) {
         stw_status_free(stw_fs_list(self->kept.text, &kept));
     bool has_any = kept.count > 0;
     stw_names_free(&kept);
-    return has_any;
+    return has_any || stw_cache_has_unsent(self);
 }
 
-void stw_cache_close(stw_cache *self, bool leaves_run) {
-    if (leaves_run)
-        stw_status_warn(mark_unsent(self));
-    else if (self->lock)
+stw_status *stw_cache_leave_unsent(const stw_cache *self) {
+    STW_TRY(stw_fs_remove_tree(self->unsent.text));
+    return stw_fs_rename(self->run.text, self->unsent.text);
+}
+
+void stw_cache_close(stw_cache *self) {
+    if (self->lock)
         stw_status_warn(is_worth_keeping(self) ? stw_cache_clear(self)
                                                : remove_cache(self->root.text));
     stw_lock_release(self->lock);

@@ -3,7 +3,7 @@
  *   run/     the run directory, which each opening builds anew from the store
  *   work/    transfers under way, and a second name for each file of run/
  *   kept/    the shards of one checkpoint, which may save the next opening their download
- *   unsent   says that run/ has what a launch could not upload, so only a launch may delete it
+ *   unsent/  the run directory of a launch that gave up on its uploads
  *
  * Nothing here has to survive a power cut, since a kept shard is verified before it is used. */
 #ifndef STW_REMOTE_CACHE_H
@@ -16,22 +16,24 @@
 
 /* It starts as {0}. Between opening and closing, any thread may use it. */
 typedef struct stw_cache {
-    stw_path root, run, work, kept;
+    stw_path root, run, work, kept, unsent;
     stw_lock *lock;
     bool is_temporary; /* since another process has the usual one */
     _Atomic uint64_t names_given;
 } stw_cache;
 
-/* Also deletes the caches of runs that were not used lately. Close `self` whether this fails or
- * not.
- */
+/* Also deletes the caches of runs that were not used lately. Close `self` even if this fails. */
 STW_MUST_USE stw_status *stw_cache_open(stw_cache *self, const char *url, int rank, bool is_launch);
 
 /* Empties run/ and work/. */
 STW_MUST_USE stw_status *stw_cache_clear(const stw_cache *self);
 
-/* With `leaves_run`, what was not uploaded stays until the next launch. */
-void stw_cache_close(stw_cache *self, bool leaves_run);
+bool stw_cache_has_unsent(const stw_cache *self);
+
+/* Makes run/ the new unsent/, which keeps the whole cache from being deleted. */
+STW_MUST_USE stw_status *stw_cache_leave_unsent(const stw_cache *self);
+
+void stw_cache_close(stw_cache *self);
 
 /* Gives a path in work/ that nothing has. */
 STW_MUST_USE stw_status *stw_cache_new_path(stw_cache *self, stw_path *out);

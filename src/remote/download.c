@@ -61,6 +61,28 @@ static stw_status *find_manifest(const char *directory, stw_path *out) {
     return stw_status_ignore(status, not_ours);
 }
 
+/* A folder that is downloaded into again keeps the older manifests, and those of a run that was
+ * deleted may sort last. */
+static stw_status *check_one_run(stw_store *store, const stw_download *self) {
+    stw_launch seen = {""};
+    for (size_t i = 0; *self->manifest.run.text && i < self->files.count; i++) {
+        stw_object_name name = stw_object_name_parse(self->files.items[i].name);
+        if (name.kind != STW_MANIFEST || strcmp(name.launch.text, seen.text) == 0) continue;
+        seen = name.launch;
+        stw_manifest other = {0};
+        stw_status *status =
+            stw_manifest_read(store, &self->files.items[i], &(stw_objects){0}, &other);
+        bool differs = *other.run.text && strcmp(other.run.text, self->manifest.run.text) != 0;
+        stw_manifest_free(&other);
+        if (status) return status;
+        if (differs)
+            return stw_status_format(STW_FAILED_PRECONDITION,
+                                     "it has the downloads of two different runs: download the one "
+                                     "that you mean into an empty folder");
+    }
+    return NULL;
+}
+
 static stw_status *read_download(const char *directory, bool with_files, stw_download *out) {
     static const stw_store_operations operations = {.read = read_file};
     stw_path manifest;
@@ -72,8 +94,9 @@ static stw_status *read_download(const char *directory, bool with_files, stw_dow
     local_store store = {{.operations = &operations}, directory};
     STW_TRY(stw_manifest_read(&store.base, stw_objects_find(&out->files, manifest.text),
                               &out->files, &out->manifest));
-    return stw_status_annotate(stw_manifest_check_alone(&out->manifest, &out->files, true), "'%s'",
-                               directory);
+    stw_status *status = stw_manifest_check_alone(&out->manifest, &out->files, true);
+    if (!status && with_files) status = check_one_run(&store.base, out);
+    return stw_status_annotate(status, "'%s'", directory);
 }
 
 stw_status *stw_download_read(const char *directory, stw_download *out) {

@@ -1,6 +1,7 @@
 #include "remote/manifest.h"
 
 #include <jansson.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -116,6 +117,8 @@ static stw_status *take_names(const json_t *array, stw_names *out) {
 static stw_status *parse(const char *name, const stw_buffer *text, stw_manifest *out) {
     json_t *document = json_loadb((const char *)text->items, text->count, 0, NULL);
     json_int_t version = json_integer_value(json_object_get(document, "version"));
+    const char *run = json_string_value(json_object_get(document, "run"));
+    (void)snprintf(out->run.text, sizeof out->run.text, "%s", run ? run : "");
     out->folders = json_incref(json_object_get(document, "folders"));
     stw_status *status = take_names(json_object_get(document, "listed"), &out->listed);
     if (!status) status = take_names(json_object_get(document, "adopted"), &out->adopted);
@@ -182,10 +185,10 @@ static json_t *array_of(const stw_names *names) {
 }
 
 static stw_status *format(const stw_manifest *self, stw_buffer *out) {
-    json_t *document =
-        json_pack("{si so so so}", "version", VERSION, "listed", array_of(&self->listed), "folders",
-                  self->folders ? json_incref(self->folders) : json_object(), "adopted",
-                  array_of(&self->adopted));
+    json_t *document = json_pack("{si ss so so so}", "version", VERSION, "run", self->run.text,
+                                 "listed", array_of(&self->listed), "folders",
+                                 self->folders ? json_incref(self->folders) : json_object(),
+                                 "adopted", array_of(&self->adopted));
     size_t size = json_dumpb(document, NULL, 0, JSON_INDENT(1));
     stw_status *status = size > 0 ? stw_buffer_reserve(out, size) : stw_out_of_memory();
     if (!status) out->count = json_dumpb(document, (char *)out->items, size, JSON_INDENT(1));

@@ -7,7 +7,8 @@
 
 /* It starts as {0}. */
 typedef struct stw_manifest {
-    stw_names listed;       /* as in the state file */
+    stw_launch run;   /* its first launch, which tells it from another run in its place; or empty */
+    stw_names listed; /* as in the state file */
     struct json_t *folders; /* for each checkpoint's name; each ends in a slash, or is "" */
     /* The checkpoints that were at the top when Steward first came, as those of a local run that
      * was copied to the store are. Only those may be deleted there. */

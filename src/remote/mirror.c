@@ -128,6 +128,7 @@ static void forget_contents(stw_mirror *self) {
 
 static stw_status *fill_from(stw_mirror *self, survey *found) {
     self->is_empty = found->all.count == 0;
+    self->run = *found->manifest.run.text ? found->manifest.run : self->launch;
     forget_contents(self);
     STW_TRY(stw_cache_clear(&self->cache));
     STW_TRY(add_checkpoints(self, found));
@@ -220,7 +221,7 @@ void stw_mirror_close(stw_mirror *self) {
     stw_mount_remove(&self->mount);
     forget_contents(self);
     free(self->contents.all.items);
-    stw_cache_close(&self->cache, self->leaves_run);
+    stw_cache_close(&self->cache);
     stw_store_close(self->store);
     stw_names_free(&self->adopted);
     stw_names_free(&self->objects_at_top);

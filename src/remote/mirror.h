@@ -25,10 +25,10 @@ typedef struct stw_mirror {
     stw_contents contents;
     stw_mount mount;
     stw_launch launch;        /* of the writer, once it has made its claim */
-    stw_names adopted;        /* as in the manifest */
+    stw_launch run;           /* as in the manifest */
+    stw_names adopted;        /* likewise */
     stw_names objects_at_top; /* of those checkpoints */
     bool is_empty;
-    bool leaves_run; /* at the close, since not all of it was uploaded */
 
     pthread_mutex_t fetching; /* taken before the mutex of the contents */
     stw_fetcher fetcher;

@@ -361,12 +361,17 @@ static bool has_remote(const char *name, size_t size) {
 }
 
 stw_status *stw_rclone_refuse_own_spelling(const char *path) {
-    size_t size = strcspn(path, ":/");
+    bool is_backend = path[0] == ':'; /* as in ":s3,env_auth:bucket/run" */
+    size_t size = is_backend + strcspn(path + is_backend, ":/");
     if (size == 0 || path[size] != ':' || strncmp(path + size, "://", 3) == 0) return NULL;
     stw_path first;
     STW_TRY(stw_path_format(&first, "%.*s", (int)strcspn(path, "/"), path));
     bool exists;
     STW_TRY(stw_fs_exists(first.text, &exists));
+    if (!exists && is_backend)
+        return stw_status_format(
+            STW_INVALID_ARGUMENT,
+            "it would be a folder on this disk: write a URL such as s3://BUCKET/PATH");
     if (exists || !has_remote(path, size + 1)) return NULL;
     return stw_status_format(STW_INVALID_ARGUMENT,
                              "'%s' would be a folder on this disk, though rclone has a remote of "

@@ -229,6 +229,7 @@ static stw_status *keep_planned_objects(attempt *self, const stw_target *target,
 
 static stw_status *commit(attempt *self) {
     stw_manifest manifest = self->plan.manifest;
+    manifest.run = self->mirror->run;
     manifest.adopted = self->mirror->adopted;
     STW_TRY(stw_manifest_write(self->store, &manifest, self->mirror->launch,
                                ++self->upload->manifests_written));

@@ -25,8 +25,10 @@ struct stw_uploader {
     pthread_mutex_t *mutex; /* that of the contents, which guards all below */
     pthread_cond_t changed;
     stw_version *latest;
+    stw_version *earlier; /* or NULL: goes first, so that its commit need not wait for `latest` */
     stw_version *in_flight;
     bool is_latest_stored;
+    bool has_sent_checkpoint, leaves_unsent;
     uint64_t flushes_asked, flushes_done;
     double events_due_at;
     double retry_secs;
@@ -58,14 +60,11 @@ static void fail(stw_uploader *self, stw_status *failure) {
 static void give_up(stw_uploader *self) {
     stw_mirror *mirror = self->upload.mirror;
     mirror->store->is_cancelled = true;
-    const stw_version_file *newest =
-        stw_version_find(self->latest, stw_version_newest(self->latest));
-    mirror->leaves_run = newest && !newest->content->is_committed && !mirror->contents.group_saves;
+    self->leaves_unsent = stw_version_has_news(self->latest) && !mirror->contents.group_saves;
     stw_line rescue = {""};
-    if (mirror->leaves_run)
-        stw_line_append(&rescue,
-                        ". Until then, the newest checkpoint is in the folder 'run' of '%s'",
-                        mirror->cache.root.text);
+    if (self->leaves_unsent)
+        stw_line_append(&rescue, ". The newest checkpoint stays in '%s'",
+                        mirror->cache.unsent.text);
     fail(self, stw_status_format(
                    STW_DEADLINE_EXCEEDED,
                    "gave up after %.0f s in which no upload worked: %s. The next launch "
@@ -119,15 +118,24 @@ static stw_status *send(stw_uploader *self, const stw_version *version) {
     return status;
 }
 
+static void drop_earlier(stw_uploader *self) {
+    stw_version_release(self->earlier);
+    self->earlier = NULL;
+}
+
 static void upload_once(stw_uploader *self) {
-    stw_version *version = self->in_flight = self->is_latest_stored ? NULL : self->latest;
+    stw_version *next = self->earlier ? self->earlier : self->latest;
+    stw_version *version = self->in_flight = self->is_latest_stored ? NULL : next;
     if (version) version->users++;
+    bool has_news = version && stw_version_has_news(version);
     uint64_t flushes = self->flushes_asked;
     double began_at = stw_now();
 
     stw_status *status = send(self, version), *warning = NULL;
     if (!status && version) self->upload_secs = stw_now() - began_at;
     if (!status && version == self->latest) self->is_latest_stored = true;
+    if (!status && version == self->earlier) drop_earlier(self);
+    if (!status && has_news) self->has_sent_checkpoint = true;
     if (status) warning = note_failure(self, status);
     if (!status || self->is_latest_stored) stw_status_free(self->cause), self->cause = NULL;
     if (!status || !version) self->flushes_done = flushes;
@@ -154,18 +162,27 @@ static void *keep_uploading(void *argument) {
 
 /* ---- The run's side ---- */
 
+/* Takes `version`. */
+static void replace_latest(stw_uploader *self, stw_version *version) {
+    if (self->earlier && !stw_version_leads_to(self->earlier, version)) drop_earlier(self);
+    bool waits = self->latest && !self->is_latest_stored && self->latest != self->in_flight;
+    if (waits && !self->earlier && stw_version_leads_to(self->latest, version))
+        self->earlier = self->latest;
+    else
+        stw_version_release(self->latest);
+    self->latest = version;
+    self->is_latest_stored = false;
+    pthread_cond_broadcast(&self->changed);
+}
+
 static stw_status *submit(stw_uploader *self) {
     stw_contents *contents = &self->upload.mirror->contents;
     stw_version *version;
     STW_TRY(stw_version_take(contents, &version));
-    if (self->latest && stw_version_equal(version, self->latest)) {
+    if (self->latest && stw_version_equal(version, self->latest))
         stw_version_release(version);
-    } else {
-        stw_version_release(self->latest);
-        self->latest = version;
-        self->is_latest_stored = false;
-        pthread_cond_broadcast(&self->changed);
-    }
+    else
+        replace_latest(self, version);
     stw_contents_sweep(contents);
     return stw_version_evict(self->latest, contents);
 }
@@ -239,6 +256,13 @@ static stw_status *start(stw_uploader *self, const char *url) {
     STW_TRY(stw_mirror_open(url, options, &self->upload.mirror));
     self->mutex = &self->upload.mirror->contents.mutex;
     STW_TRY(stw_status_annotate(stw_upload_begin(&self->upload), "cannot open '%s'", url_of(self)));
+    const stw_cache *cache = &self->upload.mirror->cache;
+    if (stw_cache_has_unsent(cache))
+        stw_log(
+            STW_LOG_WARNING,
+            "'%s' has a checkpoint that an earlier launch could not upload. This launch goes by "
+            "the store, and deletes that folder as it ends if it has uploaded a checkpoint",
+            cache->unsent.text);
     STW_TRY(stw_uploader_submit(self));
     STW_TRY(stw_thread_spawn(keep_uploading, self, &self->thread));
     self->has_thread = true;
@@ -267,11 +291,17 @@ static void stop(stw_uploader *self) {
 
     if (!self->failure) stw_status_free(stw_upload_end(&self->upload)); /* only `inspect` asks */
     if (!had_failed && !self->is_latest_stored) stw_status_warn(stw_status_clone(self->failure));
+    const stw_cache *cache = &self->upload.mirror->cache;
+    if (self->leaves_unsent)
+        stw_status_warn(stw_cache_leave_unsent(cache));
+    else if (self->has_sent_checkpoint)
+        stw_status_warn(stw_fs_remove_tree(cache->unsent.text));
 }
 
 void stw_uploader_close(stw_uploader *self) {
     if (!self) return;
     if (self->has_thread) stop(self);
+    stw_version_release(self->earlier);
     stw_version_release(self->latest);
     stw_events_free(&self->upload.events);
     stw_mirror_close(self->upload.mirror);

@@ -83,9 +83,12 @@ static stw_status *check_printable(const char *rest, stw_cloud cloud) {
         return refuse("the URL has a colon before its path, as for a secret or a port: give keys "
                       "and endpoints in the environment, or in a remote of rclone's");
     const char *query = strchr(rest, '?');
-    if (cloud == STW_AZURE && query && strstr(query, "sig="))
-        return refuse("the URL has a SAS token, which logs would show: give it in "
-                      "AZURE_STORAGE_SAS_TOKEN");
+    if (query && stw_query_has_secret(query, strlen(query)))
+        return refuse(
+            cloud == STW_AZURE
+                ? "the URL has a SAS token, which logs would show: give it in "
+                  "AZURE_STORAGE_SAS_TOKEN"
+                : "the URL has a secret, which logs would show: give it in the environment");
     return NULL;
 }
 

@@ -93,6 +93,27 @@ const char *stw_version_newest(const stw_version *version) {
     return version->listed.count > 0 ? version->listed.items[version->listed.count - 1] : "";
 }
 
+bool stw_version_has_news(const stw_version *version) {
+    const stw_version_file *newest = stw_version_find(version, stw_version_newest(version));
+    return newest && !newest->content->is_committed;
+}
+
+static bool has_file(const stw_version *version, const stw_version_file *file) {
+    const stw_version_file *found =
+        bsearch(file, version->files.items, version->files.count, sizeof *file, by_checkpoint);
+    return found && found->content == file->content;
+}
+
+bool stw_version_leads_to(const stw_version *version, const stw_version *later) {
+    bool leads = stw_version_has_news(version) && later->files.count > 0 &&
+                 strcmp(stw_version_newest(version), stw_version_newest(later)) != 0;
+    for (size_t i = 0; leads && i < version->files.count; i++) {
+        const stw_version_file *file = &version->files.items[i];
+        leads = file->content->is_committed || has_file(later, file);
+    }
+    return leads;
+}
+
 /* ---- Eviction ---- */
 
 /* By its content, since older checkpoints share the newest's frozen shard. */

@@ -35,6 +35,12 @@ const stw_version_file *stw_version_find(const stw_version *version, const char 
 /* The name of the newest checkpoint, or "". */
 const char *stw_version_newest(const stw_version *version);
 
+/* Whether its newest checkpoint is yet to be committed. */
+bool stw_version_has_news(const stw_version *version);
+
+/* Whether it has news that `later` keeps beside a newer checkpoint, and nothing else to upload. */
+bool stw_version_leads_to(const stw_version *version, const stw_version *later);
+
 /* Puts placeholders in place of the files that are committed, but for the indexes and the newest
  * checkpoint. The directory must still be as in `version`. */
 STW_MUST_USE stw_status *stw_version_evict(const stw_version *version, stw_contents *contents);

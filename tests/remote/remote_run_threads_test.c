@@ -237,6 +237,7 @@ TEST(a_slow_link_skips_to_the_newest_but_not_past_the_best) {
     assert_true(strcmp(steps, "21 3 2 7") == 0 || strcmp(steps, "21 20 3 7") == 0);
     assert_int_equal(fake_bytes_put("*ckpt-1[0-9].*"), 0);
     assert_int_equal(load_step(URL, STW_LOAD_BEST), 7);
+    assert_int_equal(logged("uploaded " URL "/model.ckpt-7"), 1); /* in a commit of its own */
 }
 
 TEST(a_slow_link_skips_no_permanent_checkpoint) {
@@ -268,10 +269,24 @@ TEST(a_preempted_run_that_cannot_upload_fails_and_says_where_its_work_is) {
     set_up(7);
     run.options.stop_grace_secs = 1;
     run.on_step = cut_link;
-    assert_error(train(&run), STW_DEADLINE_EXCEEDED, "in the folder 'run' of");
+    assert_error(train(&run), STW_DEADLINE_EXCEEDED, "/unsent'");
     is_down = false;
-    assert_int_equal(load_step(URL, STW_LOAD_LATEST), 1); /* which leaves that folder alone */
-    assert_int_equal(load_step(text("cache/%s/run", files_in("cache")), STW_LOAD_LATEST), 5);
+    const char *unsent = text("cache/%s/unsent", files_in("cache"));
+    assert_int_equal(load_step(URL, STW_LOAD_LATEST), 1);
+    assert_int_equal(load_step(unsent, STW_LOAD_LATEST), 5);
+
+    run.on_step = NULL;
+    run.has_base = true; /* so this launch is refused */
+    assert_error(train_to(8), STW_NOT_FOUND, "lacks 'base'");
+    assert_int_equal(logged("that an earlier launch could not upload"), 1);
+    assert_int_equal(load_step(unsent, STW_LOAD_LATEST), 5);
+    run.has_base = false;
+    run.options.logdir = unsent;
+    assert_ok(train_to(6));
+    assert_int_equal(run.first_step, 5);
+    run.options.logdir = URL;
+    assert_ok(train_to(8));
+    assert_false(file_exists(unsent));
 }
 
 static void go_down(trainer *self, stw_loop *loop, int64_t step) {
@@ -424,18 +439,40 @@ TEST(two_states_of_a_run_that_are_copied_over_each_other_are_refused) {
     assert_int_equal(fake_count("*.index"), 3);
 }
 
+TEST(the_downloads_of_two_runs_in_one_folder_are_refused) {
+    set_up(2);
+    assert_ok(train(&run));
+    assert_ok(train_to(4));
+    const char *path = fake_path("*.json"), *manifest = read_text(path);
+    assert_ok(stw_fs_remove_tree("store"));
+    assert_ok(train_to(1));
+    write_text(path, manifest);
+    run.options.logdir = "store";
+    assert_error(train_to(5), STW_FAILED_PRECONDITION, "two different runs");
+}
+
 /* ---- Paths ---- */
+
+TEST(rclones_spelling_of_a_bucket_is_not_taken_for_a_folder) {
+    set_up(1);
+    run.options.logdir = ":s3,env_auth:bucket/run";
+    assert_error(train(&run), STW_INVALID_ARGUMENT, "s3://BUCKET/PATH");
+    assert_false(file_exists(":s3,env_auth:bucket"));
+}
 
 TEST(a_url_that_was_made_into_a_path_is_refused) {
     set_up(1);
     run.options.logdir = "s3:/bucket/run";
     assert_error(train(&run), STW_INVALID_ARGUMENT, "start it with 's3://'");
     assert_false(file_exists("s3:"));
+    run.options.logdir = "s3:/key:hunter2@bucket/run";
+    assert_error(train(&run), STW_INVALID_ARGUMENT, "'s3:/***********@bucket/run'");
 }
 
 TEST(no_error_repeats_a_secret_in_a_url) {
     set_up(1);
-    const char *urls[] = {"s3://key:hun/ter2@bucket/run", "az://container/run?sv=1&sig=hunter2"};
+    const char *urls[] = {"s3://key:hun/ter2@bucket/run", "az://container/run?sv=1&sig=hunter2",
+                          "s3://bucket/run?X-Amz-Signature=hunter2"};
     for (size_t i = 0; i < STW_COUNT(urls); i++) {
         run.options.logdir = urls[i];
         stw_status *errors[] = {train(&run), stw_load(urls[i], STW_LOAD_BEST, NULL, 0, NULL),
@@ -491,6 +528,8 @@ RUN_TESTS(CASE(an_empty_disk_downloads_only_the_newest_checkpoint),
           CASE(a_download_resumes_and_becomes_an_ordinary_directory),
           CASE(a_local_run_that_is_copied_to_the_store_resumes_there),
           CASE(two_states_of_a_run_that_are_copied_over_each_other_are_refused),
+          CASE(the_downloads_of_two_runs_in_one_folder_are_refused),
+          CASE(rclones_spelling_of_a_bucket_is_not_taken_for_a_folder),
           CASE(a_url_that_was_made_into_a_path_is_refused),
           CASE(no_error_repeats_a_secret_in_a_url),
           CASE(the_cache_is_private_and_keeps_only_the_latest_runs))
