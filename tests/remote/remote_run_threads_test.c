@@ -281,6 +281,7 @@ TEST(a_preempted_run_that_cannot_upload_fails_and_says_where_its_work_is) {
     assert_int_equal(logged("that an earlier launch could not upload"), 1);
     assert_int_equal(load_step(unsent, STW_LOAD_LATEST), 5);
     run.has_base = false;
+    assert_error(train_to(8), STW_PREEMPTED, "stw_preempt()"); /* no result has reported it yet */
     run.options.logdir = unsent;
     assert_ok(train_to(6));
     assert_int_equal(run.first_step, 5);
