@@ -24,6 +24,7 @@ pytest_storage = FRAMEWORKS_PYTHON=$(FRAMEWORKS_PYTHON) $(pytest) tests/remote \
 
 .PHONY: all core demo test test-asan test-tsan test-repeat soak bench fuzz lint api clean
 .PHONY: install install-core package test-c test-package test-clang test-conda test-mpich
+.PHONY: test-gpu
 .PHONY: test-frameworks soak-frameworks frameworks-setup test-storage soak-storage storage-setup
 .PHONY: setup venv test-setup bench-setup test-build asan-build tsan-build
 .NOTPARALLEL:
@@ -64,7 +65,7 @@ $(BUILD)/demo-model/saved_model.pb: examples/export_classifier.py $(wildcard pyt
 
 test: test-c
 	$(pytest) -m "not from_source" --ignore tests/frameworks --ignore tests/remote \
-	  --numprocesses 2 --dist loadfile
+	  --ignore tests/gpu --numprocesses 2 --dist loadfile
 
 test-c: test-build
 	$(call ctest,$(BUILD))
@@ -72,6 +73,11 @@ test-c: test-build
 # The Python package with PyTorch and JAX.
 test-frameworks: core frameworks-setup
 	$(pytest_frameworks)
+
+# It needs an NVIDIA GPU, nvcc, and a FRAMEWORKS_PYTHON whose PyTorch has CUDA.
+test-gpu: test-build
+	STEWARD_BUILD=$(BUILD) STEWARD_TEST_GPU=1 $(FRAMEWORKS_PYTHON) -m pytest -q tests/gpu \
+	  tests/frameworks/test_overlap.py
 
 # Object storage, against a real S3 server.
 test-storage: test-build storage-setup frameworks-setup
@@ -172,7 +178,7 @@ bench-setup: frameworks-setup storage-setup
 	@$(PACKAGES) demo test mpi
 
 test-build: test-setup
-	@$(PACKAGES) mpi
+	@$(PACKAGES) mpi opencl
 	$(call build,$(BUILD),$(with_tensorflow) -DSTEWARD_TESTS=ON)
 
 asan-build: test-setup

@@ -37,6 +37,20 @@ STW_API stw_status *stw_python_rollback(void *user, stw_session *session, int64_
 STW_API stw_status *stw_python_all_gather(void *user, const void *mine, void *all, size_t size);
 STW_API void stw_python_hang(void *user, int64_t step);
 
+/* A device's `queue` is the `user` of its first callback, which gives that of the others. */
+STW_API stw_status *stw_python_device_open(const stw_device *device, void **out);
+STW_API void stw_python_device_close(void *user);
+STW_API stw_status *stw_python_device_pin(void *user, void *host, size_t size);
+STW_API void stw_python_device_unpin(void *user, void *host);
+STW_API stw_status *stw_python_device_copy_out(void *user, void *buffer, size_t offset, void *host,
+                                               size_t size);
+STW_API stw_status *stw_python_device_copy_in(void *user, void *buffer, size_t offset,
+                                              const void *host, size_t size);
+STW_API stw_status *stw_python_device_wait_for_program(void *user);
+STW_API stw_status *stw_python_device_make_program_wait(void *user);
+STW_API stw_status *stw_python_device_record_fence(void *user, void **out);
+STW_API stw_status *stw_python_device_await_fence(void *user, void *fence);
+
 stw_status *stw_python_list(void *user, stw_listing *listing) {
     return call(user, 0, (arguments){.first = listing});
 }
@@ -80,4 +94,52 @@ stw_status *stw_python_rollback(void *user, stw_session *session, int64_t step, 
 
 void stw_python_hang(void *user, int64_t step) {
     stw_status_free(call(user, 1, (arguments){.number = step}));
+}
+
+/* ---- A device ---- */
+
+enum { PIN, UNPIN, COPY_OUT, COPY_IN, WAIT_FOR_PROGRAM, MAKE_PROGRAM_WAIT, RECORD, AWAIT };
+
+stw_status *stw_python_device_open(const stw_device *device, void **out) {
+    return call(device->queue, 0, (arguments){(void *)out, .number = device->index});
+}
+
+/* Python frees the copier with the loop's callbacks. */
+void stw_python_device_close(void *user) {
+    (void)user;
+}
+
+stw_status *stw_python_device_pin(void *user, void *host, size_t size) {
+    return call(user, PIN, (arguments){host, .number = (int64_t)size});
+}
+
+void stw_python_device_unpin(void *user, void *host) {
+    stw_status_free(call(user, UNPIN, (arguments){.first = host}));
+}
+
+stw_status *stw_python_device_copy_out(void *user, void *buffer, size_t offset, void *host,
+                                       size_t size) {
+    return call(user, COPY_OUT,
+                (arguments){buffer, host, .number = (int64_t)offset, (int64_t)size});
+}
+
+stw_status *stw_python_device_copy_in(void *user, void *buffer, size_t offset, const void *host,
+                                      size_t size) {
+    return call(user, COPY_IN, (arguments){buffer, host, .number = (int64_t)offset, (int64_t)size});
+}
+
+stw_status *stw_python_device_wait_for_program(void *user) {
+    return call(user, WAIT_FOR_PROGRAM, (arguments){0});
+}
+
+stw_status *stw_python_device_make_program_wait(void *user) {
+    return call(user, MAKE_PROGRAM_WAIT, (arguments){0});
+}
+
+stw_status *stw_python_device_record_fence(void *user, void **out) {
+    return call(user, RECORD, (arguments){.first = (void *)out});
+}
+
+stw_status *stw_python_device_await_fence(void *user, void *fence) {
+    return call(user, AWAIT, (arguments){.first = fence});
 }

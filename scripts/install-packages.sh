@@ -11,6 +11,7 @@ declare -A groups=(
     [test]="git iproute2 util-linux shellcheck libcmocka-dev"
     [storage]="rclone"
     [mpi]="openmpi-bin libopenmpi-dev"
+    [opencl]="ocl-icd-opencl-dev pocl-opencl-icd"
     [mpich]="mpich libmpich-dev"
     [package]="dpkg-dev file"
     [wheel]="python3 python3-venv"

@@ -18,7 +18,7 @@ tidy() {
         sed '/warnings\? generated/d'
 }
 
-files '\.[ch]$' | xargs -r clang-format --dry-run --Werror
+files '\.([ch]|cu)$' | xargs -r clang-format --dry-run --Werror
 files '^src/base/status\.c$' | tidy
 files '\.c$' | sed '/^src\/base\/status\.c$/d' |
     tidy --extra-arg="-I$PWD/src" --extra-arg="-include$PWD/scripts/analyzer.h"

@@ -15,7 +15,7 @@ set(threaded "thread|background|lifecycle|coordinat|queue_runner|supervisor|moni
 
 file(GLOB sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${sources})
-target_include_directories(test_support PUBLIC .)
+target_include_directories(test_support PUBLIC . support/cuda)
 target_compile_definitions(test_support PRIVATE STEWARD_FIXTURES="${fixtures}")
 target_link_libraries(test_support PUBLIC steward_static steward_internals PkgConfig::CMOCKA)
 
@@ -72,6 +72,13 @@ foreach(source ${sources})
     endif()
   endif()
 endforeach()
+
+# Without OpenCL this is left out, and its tests fail.
+if(TARGET opencl_device)
+  add_executable(opencl_trainer device/opencl_trainer.c)
+  target_compile_definitions(opencl_trainer PRIVATE _GNU_SOURCE)
+  target_link_libraries(opencl_trainer PRIVATE opencl_device)
+endif()
 
 # Without MPI these are left out, and their tests fail.
 if(MPI_C_FOUND)

@@ -11,10 +11,12 @@
  *
  * An error sticks: stw_loop_next() returns false, and stw_loop_finish() returns the error. So every
  * call accepts the NULL of a failed stw_loop_create(). One thread at a time uses a loop, and every
- * callback but `on_hang` comes on that thread. Names, shapes and logged values are copied. */
+ * callback but `on_hang` and `await_fence` comes on that thread. Names, shapes and logged values
+ * are copied. */
 #ifndef STEWARD_LOOP_H
 #define STEWARD_LOOP_H
 
+#include <steward/device.h>
 #include <steward/group.h>
 #include <steward/hook.h>
 #include <steward/safety.h>
@@ -99,12 +101,16 @@ STW_API void stw_loop_track_shard(stw_loop *loop, const char *name, stw_dtype dt
 /* The same for bytes with no pointers in them, such as a struct or a generator's state. */
 STW_API void stw_loop_track_bytes(stw_loop *loop, const char *name, void *data, size_t size);
 
+/* Says that the `data` of the tracked `name`, which may end in a star, is a buffer of `device`, and
+ * that only work on that device's queue changes it. `device` is copied. */
+STW_API void stw_loop_set_device(stw_loop *loop, const char *name, const stw_device *device);
+
 /* Copies a whole array of `size` bytes to or from `host`, and returns once the copy is complete. */
 typedef stw_status *stw_copy_out_fn(void *user, void *host, size_t size);
 typedef stw_status *stw_copy_in_fn(void *user, const void *host, size_t size);
 
-/* The same for an array that is not in host memory, such as a GPU's buffer. `user` is borrowed
- * until the finish. */
+/* As stw_loop_track(), for an array that only these two calls can reach. The loop waits for each.
+ * `user` is borrowed until the finish. */
 STW_API void stw_loop_track_device(stw_loop *loop, const char *name, stw_dtype dtype, int rank,
                                    const int64_t *dims, stw_copy_out_fn *copy_out,
                                    stw_copy_in_fn *copy_in, void *user);
@@ -172,7 +178,9 @@ STW_API bool stw_loop_next(stw_loop *loop, int64_t *out_step);
 
 /* With `marks_updates`, call this in every step, before it first changes a tracked buffer of more
  * than STW_LOOP_SMALL_BUFFER bytes. Hooks must not write to those buffers directly before that. It
- * waits for what is left of a save's copy, which is nothing if the step has taken long enough. */
+ * waits for what is left of a save's copy, which is nothing if the step has taken long enough. For
+ * a device, its queue waits and the host does not. A step that has changed such a buffer too soon
+ * calls stw_loop_fail() with STW_DATA_LOSS instead, and the copy is then not committed. */
 STW_API void stw_loop_before_update(stw_loop *loop);
 
 #define STW_LOOP_SMALL_BUFFER 65536
@@ -206,6 +214,12 @@ STW_API STW_MUST_USE stw_status *stw_loop_finish(stw_loop *loop);
 
 /* Checks the step's loss for NaN and infinity, shows it, and logs it as "loss". */
 STW_API void stw_loop_loss(stw_loop *loop, double loss);
+
+/* The same for a float32 or a float64 that the work queued so far leaves at the start of `buffer`.
+ * It is read when the next step ends, or before a save, so the host does not wait. Work that is
+ * queued later may overwrite it. `device` is copied. */
+STW_API void stw_loop_loss_on_device(stw_loop *loop, stw_dtype dtype, void *buffer,
+                                     const stw_device *device);
 
 /* After the loop, a value of `best_metric` ranks a finished run's last checkpoint as it is. */
 STW_API void stw_loop_scalar(stw_loop *loop, const char *tag, double value);

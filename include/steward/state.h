@@ -3,6 +3,7 @@
 #define STEWARD_STATE_H
 
 #include <steward/bundle.h>
+#include <steward/device.h>
 
 STW_BEGIN_DECLS
 
@@ -31,6 +32,15 @@ STW_API STW_MUST_USE stw_status *stw_listing_add_shard(stw_listing *listing, con
 STW_API STW_MUST_USE stw_status *stw_listing_add_portable(stw_listing *listing, const char *name,
                                                           stw_dtype dtype, void *data, int rank,
                                                           const int64_t *dims);
+
+/* Says that the `data` of the entry that was added last is a buffer of `device`, which is copied.
+ * With `marks_updates`, only work on that device's queue may then change it or free it. */
+STW_API STW_MUST_USE stw_status *stw_listing_set_device(stw_listing *listing,
+                                                        const stw_device *device);
+
+/* Promises that the entry that was added last stays in place and unchanged until the next
+ * stw_loop_before_update(). With `marks_updates`, a save then copies it beside the step. */
+STW_API void stw_listing_allow_overlap(stw_listing *listing);
 
 typedef enum stw_purpose {
     STW_TO_READ = 0,       /* as for a save */

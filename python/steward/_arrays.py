@@ -29,7 +29,7 @@ class Sharing(enum.Enum):
 
 @dataclass(slots=True)
 class Block:
-    """Row-major elements in host memory, which stay there while `owner` lives."""
+    """Row-major elements that stay in place while `owner` lives."""
 
     owner: Any
     address: int
@@ -38,6 +38,7 @@ class Block:
     shape: Shape
     box: tuple[Shape, Shape] | None = None  # of a shard: the whole shape, and the offsets
     is_spare: bool = False  # another rank writes the same shard
+    device: int | None = None  # the GPU that has them; `address` then stands for their buffer
 
 
 class Kind:
@@ -52,6 +53,10 @@ class Kind:
     def view(self, value: Any) -> Block | None:
         """The array's own memory, if the core can read and write that."""
         raise NotImplementedError
+
+    def on_device(self, value: Any) -> Block | None:
+        """The array's own memory, if it is on a GPU and the core can copy it from there."""
+        return None
 
     def read(self, value: Any) -> Block:
         """The array's own memory, or a copy."""

@@ -52,6 +52,24 @@ class Group(ctypes.Structure):
     ]
 
 
+class Device(ctypes.Structure):
+    _fields_ = [
+        ("struct_size", c_size_t),
+        ("index", c_int),
+        ("queue", c_void_p),
+        ("open", c_void_p),
+        ("close", c_void_p),
+        ("pin", c_void_p),
+        ("unpin", c_void_p),
+        ("copy_out", c_void_p),
+        ("copy_in", c_void_p),
+        ("wait_for_program", c_void_p),
+        ("make_program_wait", c_void_p),
+        ("record_fence", c_void_p),
+        ("await_fence", c_void_p),
+    ]
+
+
 class Safety(ctypes.Structure):
     _fields_ = [
         ("struct_size", c_size_t),
@@ -127,15 +145,19 @@ _P, _TEXT = c_void_p, c_char_p
 _ENTRY = (_P, _TEXT, c_int, _P, c_int, _P)  # a loop or a listing, name, type, data, rank, shape
 _declare("bundle_entry", POINTER(TensorInfo), _P, c_size_t)
 _declare("bundle_read_into", _P, _P, _TEXT, _P, c_size_t)
+_declare("device_init", None, _P, c_size_t)
 _declare("group_init", None, _P, c_size_t)
 _declare("is_preempted", c_bool)
 _declare("listing_add", _P, *_ENTRY)
 _declare("listing_add_portable", _P, *_ENTRY)
 _declare("listing_add_replica", _P, *_ENTRY)
 _declare("listing_add_shard", _P, *_ENTRY, _P, _P)
+_declare("listing_allow_overlap", None, _P)
 _declare("listing_purpose", c_int, _P)
+_declare("listing_set_device", _P, _P, _P)
 _declare("load_with", _P, _TEXT, c_int, _P, _P)
 _declare("log_set_handler", None, _P, _P)
+_declare("loop_before_update", None, _P)
 _declare("loop_create", _P, _P)
 _declare("loop_drop", None, _P, _TEXT)
 _declare("loop_fail", None, _P, _P)
@@ -146,12 +168,14 @@ _declare("loop_histogram", None, _P, _TEXT, c_int, _P, c_size_t)
 _declare("loop_hparams", None, _P, _P, c_size_t)
 _declare("loop_image", None, _P, _TEXT, c_int, _P, c_int, c_int, c_int)
 _declare("loop_loss", None, _P, c_double)
+_declare("loop_loss_on_device", None, _P, c_int, _P, _P)
 _declare("loop_next", c_bool, _P, _P)
 _declare("loop_on_restore", None, _P, _P, _P)
 _declare("loop_optional", None, _P, _TEXT, _P, _P)
 _declare("loop_options_init", None, _P, c_size_t)
 _declare("loop_save", None, _P)
 _declare("loop_scalar", None, _P, _TEXT, c_double)
+_declare("loop_set_device", None, _P, _TEXT, _P)
 _declare("loop_status", _P, _P)
 _declare("loop_stop", None, _P)
 _declare("loop_stored", _P, _P)

@@ -31,16 +31,18 @@ class Frozen:
         self._path = path
         self._kind = kind
         self._identity = kind.identity(value)
-        self._view = kind.view(value)  # which keeps the memory alive
-        self.is_whole = self._view is not None and self._view.box is None  # and in host memory
+        self._view = view = kind.on_device(value) or kind.view(value)  # keeps the memory alive
+        self.is_whole_on_host = view is not None and view.box is None and view.device is None
 
-    def register(self, loop: int, callbacks: Callbacks) -> None:
+    def register(self, loop: int, callbacks: Callbacks, devices: Any) -> None:
         name = text(self._path)
         block = self._view or self._kind.allocate(self._kind.describe(self.value), self.value)
         shape = len(block.shape), dims(block.shape)
         if self._view:
             track = lib.stw_loop_track_replica if self._is_replica else lib.stw_loop_track
             track(loop, name, block.dtype, block.address, *shape)
+            if block.device is not None:
+                lib.stw_loop_set_device(loop, name, devices.find(block.device))
         else:
             copiers = function("copy_out"), function("copy_in")
             user = callbacks.user(self._copy_out, self._copy_in)

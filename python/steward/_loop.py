@@ -13,7 +13,7 @@ from . import _core as core
 from . import _frames as frames
 from . import _log
 from . import _summaries as summaries
-from ._arrays import Sharing
+from ._arrays import Block, Sharing, support
 from ._batches import Batch, Batches
 from ._callbacks import Callbacks, function
 from ._core import Error, lib, text
@@ -59,6 +59,7 @@ class Loop:
         keep: int | None = None,
         keep_every_hours: float | None = None,
         snapshot_limit: int | None = None,
+        overlap: bool = False,
         best_metric: str | None = None,
         higher_is_better: bool | None = None,
         keep_best: int | None = None,
@@ -144,6 +145,7 @@ class Loop:
                 self._interrupts.withdraw()
 
     def _finish(self) -> None:
+        self.before_update()
         handle, self._handle = self._handle, None
         status = lib.stw_loop_finish(handle)
         try:
@@ -159,6 +161,7 @@ class Loop:
         """The program's exception goes on as it is, so another failure is only logged."""
         if self._group:
             self._group.leave()
+        self.before_update()
         handle, self._handle = self._handle, None
         lib.stw_loop_fail(handle, lib.stw_status_create(core.CANCELLED, text(_GIVEN_UP)))
         status = lib.stw_loop_finish(handle)
@@ -256,7 +259,9 @@ class Loop:
             # The code after a `break` may change the state, as by loading the best weights.
             if self._is_stopping and self._handle and frames.is_leaving_loop():
                 self._interrupts.give_back()
+                self.before_update()
                 _next(self._handle, self._step_address)
+                self._state.end_overlap()
                 self._state.lent.clear()
             raise
 
@@ -264,6 +269,8 @@ class Loop:
         """Ends the step before, and begins the next. A rollback takes the count back."""
         if self._steps_begun < 2:
             return self._next_at_start()
+        if self._state.overlap:
+            self._state.overlap.end_step()
         if not _next(self._handle, self._step_address):
             self._end()
         if any(self._alerts):
@@ -277,7 +284,7 @@ class Loop:
             self._state.after_first_step()
             return next(self)
         group_size = self._group.struct.size if self._group else 1
-        self._state.start(handle, self._callbacks, group_size, self._options.last_step)
+        self._state.start(handle, self._callbacks, group_size, self._options)
         if not _next(handle, self._step_address):
             self._steps_begun = 2
             self._end()
@@ -287,6 +294,7 @@ class Loop:
         return self._step.value
 
     def _end(self) -> None:
+        self._state.end_overlap()
         self._interrupts.give_back()
         self._tell_end(lib.stw_loop_status(self._open()))
         raise StopIteration
@@ -295,6 +303,12 @@ class Loop:
     def step(self) -> int:
         """The number of steps that are done, once the first has begun."""
         return self._step.value
+
+    def before_update(self) -> None:
+        """With `overlap`, call this before a step changes an optimizer's parameters or state in
+        any other way than by its step()."""
+        if self._state.overlap and self._handle:
+            self._state.overlap.before_update()
 
     def save(self) -> None:
         """Asks for a checkpoint after the current step."""
@@ -313,8 +327,19 @@ class Loop:
     # ---- Values for TensorBoard ----
 
     def loss(self, loss: Any) -> None:
-        """Checks the step's loss for NaN and infinity, shows it, and logs it as "loss"."""
-        _loss(self._handle or self._open(), loss if type(loss) is float else summaries.number(loss))
+        """Checks the step's loss for NaN and infinity, shows it, and logs it as "loss". One on a
+        GPU is read a step later, or before a save."""
+        if type(loss) is float:
+            _loss(self._handle or self._open(), loss)
+        elif block := self._lend_loss(loss):
+            device = self._state.devices.find(block.device)
+            lib.stw_loop_loss_on_device(self._open(), block.dtype, block.address, device)
+        else:
+            _loss(self._handle or self._open(), summaries.number(loss))
+
+    def _lend_loss(self, loss: Any) -> Block | None:
+        is_on_gpu = self._state.devices and getattr(loss, "is_cuda", False)
+        return support("torch").lend_loss(loss) if is_on_gpu else None
 
     def scalar(self, tag: str, value: Any) -> None:
         """A value of `best_metric` also cuts a checkpoint, and counts for `patience`."""

@@ -10,7 +10,7 @@ from . import _core as core
 
 Path = str | os.PathLike[str]
 
-_NOT_PLAIN = {"self", "logdir", "warm_start", "on_rollback", "on_hang", "group"}
+_NOT_PLAIN = {"self", "logdir", "warm_start", "on_rollback", "on_hang", "group", "overlap"}
 
 
 @dataclass(frozen=True)
@@ -75,4 +75,5 @@ def make_options(given: dict[str, Any]) -> core.LoopOptions:
     for name, value in given.items():
         if value is not None and name not in _NOT_PLAIN:
             _set_field(safety if hasattr(safety, name) else options, name, value)
+    options.marks_updates = given["overlap"]
     return options

@@ -10,7 +10,7 @@ from . import _rebinding as rebinding
 from ._arrays import Sharing, kind_of
 from ._batches import Batch, Batches
 from ._callbacks import Arguments, Callbacks, function
-from ._core import Error, lib
+from ._core import Error, LoopOptions, lib
 from ._encode import Leaf
 from ._frozen import Frozen
 from ._generators import Globals
@@ -31,6 +31,8 @@ class LoopState:
         self._immutable: dict[str, weakref.ref[Any]] = {}  # the JAX arrays before the first step
         self._cleanup = ExitStack()
         self.is_stepping = False
+        self.devices: Any = None
+        self.overlap: Any = None
 
     # ---- Before the first step ----
 
@@ -59,12 +61,17 @@ class LoopState:
         self._cleanup.callback(batches._close)
         return batches
 
-    def start(self, loop: int, callbacks: Callbacks, group_size: int, last_step: int) -> None:
-        self._last_step = last_step
+    def start(self, loop: int, callbacks: Callbacks, group_size: int, options: LoopOptions) -> None:
+        self._last_step = options.last_step
         adapters = Adapters()
         if adapters.torch and group_size > 1:
             adapters.torch.find_replicas(group_size)
         self._look_first(adapters, group_size)
+        if adapters.torch:
+            module = importlib.import_module("._torch_device", __package__)
+            self.devices = adapters.devices = module.Devices(callbacks)
+        if options.marks_updates:
+            self._start_overlap(loop, adapters)
         for name, value in self._list_unasked(adapters):
             self._track_internal(name, value)
             self.tracked[name].begin(adapters, group_size)
@@ -72,6 +79,20 @@ class LoopState:
             each.register(loop, callbacks, self.lent)
             each.note_references()
         lib.stw_loop_on_restore(loop, function("restore"), callbacks.user(self._restore))
+
+    def _start_overlap(self, loop: int, adapters: Adapters) -> None:
+        optimizers = adapters.torch.list_optimizers() if adapters.torch else []
+        if not optimizers:
+            raise Error("`overlap` needs a PyTorch optimizer that is tracked")
+        module = importlib.import_module("._overlap", __package__)
+        self.overlap = adapters.overlap = module.Overlap(loop, optimizers)
+        self._cleanup.callback(self.end_overlap)
+
+    def end_overlap(self) -> None:
+        """The code after the loop is free to change the state."""
+        if self.overlap:
+            self.overlap.close()
+        self.overlap = None
 
     def _look_first(self, adapters: Adapters, group_size: int) -> None:
         leaves = {each: each.begin(adapters, group_size).leaves for each in self.tracked.values()}
@@ -103,7 +124,7 @@ class LoopState:
                 if (identity := leaf.kind.identity(leaf.value)) in wanted:
                     unknown.discard(identity)
                     frozen = Frozen(path, leaf.kind, leaf.value, is_replica=is_in_group)
-                    if not is_in_group or (leaf.sharing is Sharing.REPLICA and frozen.is_whole):
+                    if not is_in_group or (leaf.sharing is Sharing.REPLICA and frozen.is_whole_on_host):
                         tracked.frozen[path] = frozen
         if unknown:
             raise Error(f"{len(unknown)} of the arrays given to loop.freeze() are not tracked")
@@ -112,6 +133,8 @@ class LoopState:
 
     def _restore(self, call: Arguments) -> None:
         step, is_new_run = call.number, bool(call.other_number)
+        if self.overlap:
+            self.overlap.forget()
         for each in self.tracked.values():
             each.finish_restore(is_new_run)
         if self.tracked[_GLOBALS].is_missing and not is_new_run:

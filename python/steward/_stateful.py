@@ -88,6 +88,8 @@ class Adapters:
     def __init__(self) -> None:
         self.found: dict[int, Stateful] = {}  # by id()
         self.torch: Any = None
+        self.devices: Any = None  # these two only with PyTorch
+        self.overlap: Any = None
         if "torch" in sys.modules:
             self.torch = importlib.import_module("._torch_registry", __package__).Registry(
                 self.found

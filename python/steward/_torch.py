@@ -7,6 +7,7 @@ import torch
 
 from ._arrays import Block, Kind, Node, Shape, Unsupported, axis_order, inverse
 from ._core import DTYPES
+from ._torch_device import lend
 
 INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64, 16: torch.complex128}
 
@@ -118,6 +119,17 @@ def _check_is_dense(tensor: Any) -> None:
         raise Unsupported(f"a {type(tensor).__name__} is more than its elements")
 
 
+def _is_plain(tensor: Any) -> bool:
+    return tensor.is_contiguous() and not (tensor.is_conj() or tensor.is_neg())
+
+
+def lend_loss(loss: Any) -> Block | None:
+    """For one number on a GPU."""
+    if is_distributed(loss) or loss.numel() != 1:
+        return None
+    return KIND.on_device(loss if loss.dtype is torch.float64 else loss.detach().float())
+
+
 class _Tensors(Kind):
     def describe(self, value: Any) -> Node:
         node: Node = {"type": "torch"}
@@ -138,8 +150,13 @@ class _Tensors(Kind):
 
     def view(self, value: Any) -> Block | None:
         held = local(value)
-        is_plain = held.is_cpu and held.is_contiguous() and not (held.is_conj() or held.is_neg())
-        return _place(_block_of(held), value) if is_plain else None
+        return _place(_block_of(held), value) if held.is_cpu and _is_plain(held) else None
+
+    def on_device(self, value: Any) -> Block | None:
+        if not value.is_cuda:
+            return None
+        held = local(value)
+        return _place(lend(_block_of(held)), value) if _is_plain(held) and held.numel() else None
 
     def read(self, value: Any) -> Block:
         if block := self.view(value):

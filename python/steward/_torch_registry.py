@@ -35,6 +35,9 @@ class Registry:
         schedules = torch.optim.lr_scheduler.LRScheduler, torch.amp.GradScaler
         return _Schedule(value) if isinstance(value, schedules) else None
 
+    def list_optimizers(self) -> list[Any]:
+        return [each.value for each in self._found.values() if isinstance(each, Optimizer)]
+
     def note_tensors(self, arrays: dict[str, Any]) -> None:
         """Takes all that is tracked at the start, by path."""
         tensors = {path: each for path, each in arrays.items() if torch.is_tensor(each)}
@@ -51,7 +54,7 @@ class Registry:
         adapters = list(self._found.values())
         if self._has_warned or any(type(each) is Stateful for each in adapters):
             return
-        tracked = [each.value for each in adapters if isinstance(each, Optimizer)]
+        tracked = self.list_optimizers()
         tracked += [part for optimizer in tracked for part in vars(optimizer).values()]
         has_schedule = any(isinstance(each, _Schedule) for each in adapters)
         for optimizer in stepped:

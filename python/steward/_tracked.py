@@ -88,7 +88,7 @@ class Tracked:
             callbacks.user(self._list, self._prepare),
         )
         for frozen in self.frozen.values():
-            frozen.register(loop, callbacks)
+            frozen.register(loop, callbacks, self._adapters.devices)
         if self.is_optional:
             lib.stw_loop_optional(loop, prefix + b"*", function("init"), callbacks.user(self._miss))
 
@@ -111,6 +111,8 @@ class Tracked:
             check(lib.stw_listing_add_shard(*entry, *map(dims, (*block.box, block.shape))))
         else:
             check(_ADD[sharing](*entry, dims(block.shape)))
+        if block.device is not None:
+            check(lib.stw_listing_set_device(listing, self._adapters.devices.find(block.device)))
 
     def _describe(self, encoding: Encoding) -> Node:
         first, now = self._first_layout, layout(self.name, encoding.node)
@@ -123,18 +125,21 @@ class Tracked:
 
     def _list_to_read(self, listing: int) -> None:
         self.check_references()
-        encoding = self.look()
+        encoding, overlap = self.look(), self._adapters.overlap
+        updated = overlap.find_updated() if overlap and not self.is_internal else ()
         for path, leaf in encoding.leaves.items():
             if path in self.frozen:
                 self.frozen[path].check_is_at(leaf.value)
                 continue
             try:
-                block = leaf.kind.read(leaf.value)
+                block = leaf.kind.on_device(leaf.value) or leaf.kind.read(leaf.value)
             except Unsupported as reason:
                 raise Error(f"cannot save '{path}': {reason}") from None
             if block.is_spare:
                 block.shape = (0,) * len(block.shape)
             self._add(listing, path, block, leaf.sharing if self._is_shared else Sharing.OWN)
+            if id(leaf.value) in updated:
+                overlap.allow(listing, path, leaf.value, block)
         document = json.dumps(self._describe(encoding), separators=(",", ":")).encode()
         sharing = self._sharing or Sharing.OWN
         self._add(listing, f"{self.name}/{VALUES}", block_of_bytes(bytearray(document)), sharing)

@@ -16,7 +16,7 @@
 /* ---- Life ---- */
 
 stw_status *stw_checkpointer_init(stw_checkpointer *self, const stw_save_policy *policy) {
-    *self = (stw_checkpointer){.policy = *policy};
+    *self = (stw_checkpointer){.policy = *policy, .resumed_at = NAN};
     STW_TRY(stw_status_annotate(stw_path_check_given(policy->directory), "the run directory"));
     if (!stw_is_given(policy->basename) || strchr(policy->basename, '/'))
         return stw_status_format(STW_INVALID_ARGUMENT,
@@ -93,16 +93,19 @@ static bool puts_off_save(const stw_checkpointer *self) {
            !retention->may_go_back;
 }
 
-/* As often as the cost of a save, as last measured, stays within the budgets. */
+/* As often as the cost of a save, as last measured, stays within the budgets. Where launches get
+ * killed, one may never live to see the interval that spares the disk. */
 static void adapt_interval(stw_checkpointer *self) {
     if (!self->policy.is_adaptive || self->policy.every_secs <= 0) return;
     const double shortest_secs = 5;
     const double share_of_run_time = 0.01;
     const double share_of_disk_time = 0.1;
     const double bytes_per_sec = 4 << 20;
+    const double share_of_age = 0.05;
     double write_secs = self->write_secs + stw_checkpointer_upload_secs(self);
     double by_time = fmax(self->stall_secs / share_of_run_time, write_secs / share_of_disk_time);
-    double by_bytes = (double)self->size / bytes_per_sec;
+    double by_bytes =
+        fmin((double)self->size / bytes_per_sec, (stw_now() - self->resumed_at) * share_of_age);
     self->timer.every_secs =
         fmin(fmax(shortest_secs, fmax(by_time, by_bytes)), self->policy.every_secs);
 }
@@ -120,6 +123,9 @@ void stw_checkpointer_start(stw_checkpointer *self, stw_moment moment, size_t si
     drop_capture(self);
     self->size = size;
     self->committed_step = is_saved ? moment.step : -1;
+    if (isnan(self->resumed_at) && is_saved && moment.changes == 0 &&
+        moment.ending.reason == STW_RUN_NOT_ENDED)
+        self->resumed_at = stw_now();
     bool is_scored = self->is_scored;
     begin_interval(self, moment);
     self->owes_save = self->is_initial = !is_saved;

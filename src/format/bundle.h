@@ -19,20 +19,38 @@ STW_SHARED stw_bytes stw_bundle_note(const stw_bundle *bundle);
 STW_MUST_USE stw_status *stw_bundle_write_index(const stw_bundle *bundle, stw_bytes note,
                                                 const char *path);
 
-/* stw_bundle_writer_add() for a checkpoint, which will not be read soon. Its bulk goes past the
- * page cache, so this looks for NaN on the way. The tensor's data need not be aligned. If it
- * `is_lent`, it is borrowed until the finish, which may spare a copy. */
-STW_MUST_USE stw_status *stw_bundle_writer_add_bulk(stw_bundle_writer *writer, const char *name,
-                                                    const stw_tensor *tensor, bool is_lent,
+/* Gets some bytes of a tensor, which start at `at`. */
+typedef stw_status *stw_chunk_visitor(void *user, uint64_t at, const char *data, size_t size);
+
+/* A visitor that puts each chunk into its place in the memory `whole`. It does not fail. */
+stw_chunk_visitor stw_copy_chunk;
+
+/* Shows all bytes of a tensor to `visit`, in whole elements. */
+typedef stw_status *stw_chunk_scanner(void *user, stw_chunk_visitor *visit, void *visitor);
+
+/* A numeric tensor, or a box of one, for a checkpoint. Its bytes need not be aligned. */
+typedef struct stw_bulk {
+    stw_tensor_info info;
+    const int64_t *whole_dims, *starts; /* NULL unless it is a box */
+    stw_chunk_scanner *scan;            /* in order */
+    void *user;
+    bool is_lent; /* its chunks last until the finish, which may spare a copy */
+} stw_bulk;
+
+/* A checkpoint will not be read soon, so it goes past the page cache. That is why this looks for
+ * NaN on the way. */
+STW_MUST_USE stw_status *stw_bundle_writer_add_bulk(stw_bundle_writer *writer, const stw_bulk *bulk,
                                                     bool *out_has_nan);
 
-/* ---- Bundles that several processes write and read ---- */
+/* Shows a numeric tensor's bytes, in little memory and in any order. It fails afterwards if they
+ * were damaged. */
+STW_MUST_USE stw_status *stw_bundle_scan(const stw_bundle *bundle, const char *name,
+                                         stw_chunk_visitor *visit, void *user);
 
-/* stw_bundle_writer_add_bulk() for the box at `starts` in a tensor of the shape `whole_dims`. */
-STW_MUST_USE stw_status *stw_bundle_writer_add_box(stw_bundle_writer *writer, const char *name,
-                                                   const stw_tensor *box, const int64_t *whole_dims,
-                                                   const int64_t *starts, bool is_lent,
-                                                   bool *out_has_nan);
+/* Whether the tensor is so large that reading it into memory uses several cores by itself. */
+bool stw_bundle_reads_on_cores(const stw_bundle *bundle, const char *name);
+
+/* ---- Bundles that several processes write and read ---- */
 
 /* Makes the bundle `prefix` of the bundles "0", "1" and so on in `directory`, whose data it moves.
  * Unless `frozen` is NULL, that is the prefix of one more, with only frozen entries. Does not sync.

@@ -12,7 +12,8 @@
 typedef struct {
     const stw_entry *variable;
     const stw_entry *slice;
-    char *elements;
+    stw_chunk_visitor *visit;
+    void *user;
 } scatter;
 
 static stw_status *scatter_chunk(void *user, uint64_t at, const char *data, size_t size) {
@@ -22,19 +23,28 @@ static stw_status *scatter_chunk(void *user, uint64_t at, const char *data, size
         uint64_t run;
         uint64_t position = stw_slice_locate(to->variable, to->slice, (at + done) / width, &run);
         size_t count = run * width < size - done ? run * width : size - done;
-        memcpy(to->elements + position * width, data + done, count);
+        STW_TRY(to->visit(to->user, position * width, data + done, count));
         done += count;
     }
     return NULL;
 }
 
-static stw_status *read_numbers(const stw_entry *entry, void *data) {
-    if (!entry->slices) return stw_entry_load(entry, data);
+static stw_status *scan_numbers(const stw_entry *entry, stw_chunk_visitor *visit, void *user) {
+    if (!entry->slices) return stw_entry_scan(entry, visit, user);
     for (size_t i = 0; i < entry->proto->n_slices; i++) {
-        scatter to = {entry, entry->slices[i], data};
+        scatter to = {entry, entry->slices[i], visit, user};
         STW_TRY(stw_entry_scan(to.slice, scatter_chunk, &to));
     }
     return NULL;
+}
+
+stw_status *stw_copy_chunk(void *whole, uint64_t at, const char *data, size_t size) {
+    if (size > 0) memcpy((char *)whole + at, data, size);
+    return NULL;
+}
+
+static stw_status *read_numbers(const stw_entry *entry, void *data) {
+    return entry->slices ? scan_numbers(entry, stw_copy_chunk, data) : stw_entry_load(entry, data);
 }
 
 /* ---- Strings ---- */
@@ -106,6 +116,13 @@ stw_status *stw_bundle_read(const stw_bundle *bundle, const char *name, stw_tens
     else
         *out = tensor;
     return status;
+}
+
+stw_status *stw_bundle_scan(const stw_bundle *bundle, const char *name, stw_chunk_visitor *visit,
+                            void *user) {
+    const stw_entry *entry;
+    STW_TRY(stw_bundle_require_readable(bundle, name, &entry));
+    return scan_numbers(entry, visit, user);
 }
 
 stw_status *stw_bundle_read_into(const stw_bundle *bundle, const char *name, void *data,

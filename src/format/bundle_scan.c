@@ -7,8 +7,10 @@
  * The entry's checksum covers all of it, but takes each length as a fixed-width number. */
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "base/mount.h"
+#include "base/thread.h"
 #include "format/bundle_index.h"
 #include "format/crc32c.h"
 
@@ -77,6 +79,11 @@ static bool passed(const checker *check) {
            stw_crc32c_mask(check->crc) == check->entry->proto->crc32c;
 }
 
+static stw_status *fails_checksum(const stw_file *shard, const stw_entry *entry) {
+    stw_status *status = stw_damaged(shard, "the tensor '%s' fails its checksum", entry->info.name);
+    return entry->is_frozen ? stw_status_annotate(status, STW_FROZEN_DAMAGE) : status;
+}
+
 /* `memory` holds the whole entry, or one chunk at a time if it is `scratch`. */
 static stw_status *read_from(const stw_file *shard, const stw_entry *entry, char *memory,
                              bool scratch, stw_chunk_visitor *visit, void *user) {
@@ -89,10 +96,53 @@ static stw_status *read_from(const stw_file *shard, const stw_entry *entry, char
         if (!entry->safetensors_type) check_chunk(&check, chunk, count);
         if (visit) STW_TRY(visit(user, at, chunk, count));
     }
-    if (entry->safetensors_type || passed(&check)) return NULL;
-    stw_status *status = stw_damaged(shard, "the tensor '%s' fails its checksum", entry->info.name);
-    return entry->is_frozen ? stw_status_annotate(status, STW_FROZEN_DAMAGE) : status;
+    return entry->safetensors_type || passed(&check) ? NULL : fails_checksum(shard, entry);
 }
+
+/* ---- A large entry of numbers is read in pieces, on several cores ---- */
+
+enum { PIECE_SIZE = 8 << 20, FEWEST_PIECES = 8 };
+
+static bool is_large(const stw_entry *entry) {
+    return !entry->slices && start_checking(entry).plain >= (uint64_t)FEWEST_PIECES * PIECE_SIZE;
+}
+
+bool stw_bundle_reads_on_cores(const stw_bundle *bundle, const char *name) {
+    const stw_entry *entry = NULL;
+    stw_status_free(stw_bundle_require(bundle, name, &entry));
+    return entry && is_large(entry);
+}
+
+typedef struct {
+    const stw_file *shard;
+    const stw_entry *entry;
+    char *memory;
+    _Atomic uint32_t crc;
+} shared_read;
+
+static stw_status *read_piece(void *user, size_t index) {
+    shared_read *self = user;
+    const Stw__BundleEntry *proto = self->entry->proto;
+    size_t size = (size_t)proto->size, end = MIN(size, (index + 1) * PIECE_SIZE);
+    uint32_t crc = 0;
+    for (size_t at = index * PIECE_SIZE; at < end; at += STW_CHUNK_SIZE) {
+        size_t count = MIN(end - at, STW_CHUNK_SIZE);
+        STW_TRY(stw_file_read(self->shard, (uint64_t)proto->offset + at, self->memory + at, count));
+        if (!self->entry->safetensors_type) crc = stw_crc32c(crc, self->memory + at, count);
+    }
+    self->crc ^= stw_crc32c_share(crc, size - end);
+    return NULL;
+}
+
+static stw_status *read_on_cores(const stw_file *shard, const stw_entry *entry, void *memory) {
+    size_t size = (size_t)entry->proto->size;
+    shared_read self = {shard, entry, memory, 0};
+    STW_TRY(stw_for_each_on_cores((size + PIECE_SIZE - 1) / PIECE_SIZE, size, read_piece, &self));
+    bool has_passed = entry->safetensors_type || stw_crc32c_mask(self.crc) == entry->proto->crc32c;
+    return has_passed ? NULL : fails_checksum(shard, entry);
+}
+
+/* ---- Any entry ---- */
 
 /* Gives NULL if the bundle holds the shard open. */
 static stw_status *open_shard(const stw_entry *entry, stw_file **out) {
@@ -108,7 +158,9 @@ static stw_status *read_chunks(const stw_entry *entry, char *memory, bool scratc
     stw_file *opened;
     STW_TRY(open_shard(entry, &opened));
     const stw_file *shard = opened ? opened : entry->shard;
-    return stw_file_close(opened, read_from(shard, entry, memory, scratch, visit, user));
+    return stw_file_close(opened, !scratch && is_large(entry)
+                                      ? read_on_cores(shard, entry, memory)
+                                      : read_from(shard, entry, memory, scratch, visit, user));
 }
 
 stw_status *stw_entry_read(const stw_entry *entry, uint64_t at, void *data, size_t size) {

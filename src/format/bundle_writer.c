@@ -6,6 +6,7 @@
 #include "base/map.h"
 #include "base/path.h"
 #include "base/proto.h"
+#include "base/tensor.h"
 #include "format/bundle_index.h"
 #include "format/crc32c.h"
 #include "format/data_writer.h"
@@ -34,17 +35,23 @@ static bool has_frozen(const stw_bundle_writer *writer) {
 
 /* ---- The data file ---- */
 
-/* A chunk at a time, so that the checksum finds it in the cache. `out_has_nan` may be NULL. */
-static stw_status *put_numbers(stw_bundle_writer *writer, const stw_tensor *tensor, bool is_lent,
-                               uint32_t *crc, bool *out_has_nan) {
-    const char *data = stw_tensor_data(tensor);
-    size_t size = stw_tensor_byte_size(tensor);
+typedef struct {
+    stw_data_writer *data;
+    const stw_bulk *bulk;
+    uint32_t crc;
+    bool *has_nan; /* or NULL */
+} number_sink;
+
+/* A chunk at a time, so that the checksum finds it in the cache. */
+static stw_status *put_numbers(void *user, uint64_t start, const char *data, size_t size) {
+    (void)start;
+    number_sink *sink = user;
     for (size_t at = 0; at < size; at += STW_CHUNK_SIZE) {
         size_t count = size - at < STW_CHUNK_SIZE ? size - at : STW_CHUNK_SIZE;
-        if (out_has_nan)
-            *out_has_nan |= stw_dtype_any_nan(stw_tensor_dtype(tensor), data + at, count);
-        STW_TRY((is_lent ? stw_data_writer_lend : stw_data_writer_put)(&writer->data, data + at,
-                                                                       count, crc));
+        if (sink->has_nan)
+            *sink->has_nan |= stw_dtype_any_nan(sink->bulk->info.dtype, data + at, count);
+        STW_TRY((sink->bulk->is_lent ? stw_data_writer_lend : stw_data_writer_put)(
+            sink->data, data + at, count, &sink->crc));
     }
     return NULL;
 }
@@ -108,9 +115,9 @@ typedef struct {
     Stw__TensorShape__Dim *pointers[STW_MAX_RANK];
 } shape;
 
-static Stw__BundleEntry describe(const stw_tensor *tensor, const int64_t *dims, shape *out) {
+static Stw__BundleEntry describe(const stw_tensor_info *info, const int64_t *dims, shape *out) {
     stw__tensor_shape__init(&out->message);
-    out->message.n_dim = (size_t)stw_tensor_rank(tensor);
+    out->message.n_dim = (size_t)info->rank;
     out->message.dim = out->pointers;
     for (size_t i = 0; i < out->message.n_dim; i++) {
         stw__tensor_shape__dim__init(out->pointers[i] = &out->dims[i]);
@@ -119,54 +126,82 @@ static Stw__BundleEntry describe(const stw_tensor *tensor, const int64_t *dims, 
     }
     Stw__BundleEntry proto = STW__BUNDLE_ENTRY__INIT;
     proto.has_dtype = true;
-    proto.dtype = (int32_t)stw_tensor_dtype(tensor);
+    proto.dtype = (int32_t)info->dtype;
     proto.shape = &out->message;
     return proto;
 }
 
-static stw_status *store(stw_bundle_writer *writer, stw_bytes key, const stw_tensor *tensor,
-                         bool is_lent, bool *out_has_nan) {
-    uint64_t offset = writer->data.size;
-    uint32_t crc = 0;
-    if (stw_tensor_dtype(tensor) == STW_STRING)
-        STW_TRY(put_strings(writer, stw_tensor_data(tensor), stw_tensor_count(tensor), &crc));
-    else
-        STW_TRY(put_numbers(writer, tensor, is_lent, &crc, out_has_nan));
+/* Adds the row for the bytes that were put since `offset`, and have the checksum `crc`. */
+static stw_status *add_new_row(stw_bundle_writer *writer, stw_bytes key,
+                               const stw_tensor_info *info, uint64_t offset, uint32_t crc) {
     shape storage;
-    Stw__BundleEntry proto = describe(tensor, stw_tensor_dims(tensor), &storage);
+    Stw__BundleEntry proto = describe(info, info->dims, &storage);
     proto.has_crc32c = true;
     proto.crc32c = stw_crc32c_mask(crc);
     return add_stored_row(writer, key, proto, offset);
 }
 
-static stw_status *add_tensor(stw_bundle_writer *writer, const char *name, const stw_tensor *tensor,
-                              bool is_lent, bool *out_has_nan) {
+static stw_status *store_numbers(stw_bundle_writer *writer, stw_bytes key, const stw_bulk *bulk,
+                                 bool *out_has_nan) {
+    uint64_t offset = writer->data.size;
+    number_sink sink = {&writer->data, bulk, .has_nan = out_has_nan};
+    STW_TRY(bulk->scan(bulk->user, put_numbers, &sink));
+    return add_new_row(writer, key, &bulk->info, offset, sink.crc);
+}
+
+static stw_status *scan_tensor(void *tensor, stw_chunk_visitor *visit, void *visitor) {
+    return visit(visitor, 0, stw_tensor_data(tensor), stw_tensor_byte_size(tensor));
+}
+
+static stw_status *add_tensor(stw_bundle_writer *writer, const char *name,
+                              const stw_tensor *tensor) {
     STW_TRY(check_name(writer, name));
-    return store(writer, (stw_bytes){name, strlen(name)}, tensor, is_lent, out_has_nan);
+    const stw_bytes key = {name, strlen(name)};
+    const stw_bulk bulk = {stw_tensor_get_info(tensor), .scan = scan_tensor, (void *)tensor};
+    if (bulk.info.dtype != STW_STRING) return store_numbers(writer, key, &bulk, NULL);
+    uint64_t offset = writer->data.size;
+    uint32_t crc = 0;
+    STW_TRY(put_strings(writer, stw_tensor_data(tensor), stw_tensor_count(tensor), &crc));
+    return add_new_row(writer, key, &bulk.info, offset, crc);
 }
 
 /* Adds the row of the whole variable, and gives the key of its one slice. */
-static stw_status *add_variable(stw_bundle_writer *writer, const char *name, const stw_tensor *box,
-                                const int64_t *whole_dims, const int64_t *starts,
+static stw_status *add_variable(stw_bundle_writer *writer, const stw_bulk *box,
                                 stw_buffer *out_key) {
-    STW_TRY(check_name(writer, name));
     Stw__BundleExtent extents[STW_MAX_RANK], *pointers[STW_MAX_RANK];
     Stw__BundleSlice place = STW__BUNDLE_SLICE__INIT;
-    place.n_extent = (size_t)stw_tensor_rank(box);
+    place.n_extent = (size_t)box->info.rank;
     place.extent = pointers;
     for (size_t i = 0; i < place.n_extent; i++) {
         stw__bundle_extent__init(pointers[i] = &extents[i]);
-        extents[i].start = starts[i];
-        extents[i].length = stw_tensor_dims(box)[i];
-        extents[i].has_start = starts[i] != 0;
+        extents[i].start = box->starts[i];
+        extents[i].length = box->info.dims[i];
+        extents[i].has_start = box->starts[i] != 0;
         extents[i].has_length = true;
     }
     shape storage;
-    Stw__BundleEntry proto = describe(box, whole_dims, &storage);
+    Stw__BundleEntry proto = describe(&box->info, box->whole_dims, &storage);
     proto.n_slices = 1;
     proto.slices = (Stw__BundleSlice *[]){&place};
+    const char *name = box->info.name;
     STW_TRY(add_row(writer, (stw_bytes){name, strlen(name)}, &proto));
     return stw_slice_key(name, &place, out_key);
+}
+
+static stw_status *add_bulk(stw_bundle_writer *writer, const stw_bulk *bulk, bool *out_has_nan) {
+    const stw_tensor_info *info = &bulk->info;
+    STW_TRY(check_name(writer, info->name));
+    bool is_whole = true;
+    for (int axis = 0; bulk->whole_dims && axis < info->rank; axis++)
+        is_whole &= info->dims[axis] == bulk->whole_dims[axis];
+    if (is_whole)
+        return store_numbers(writer, (stw_bytes){info->name, strlen(info->name)}, bulk,
+                             out_has_nan);
+    stw_buffer key = {0};
+    stw_status *status = add_variable(writer, bulk, &key);
+    if (!status) status = store_numbers(writer, stw_buffer_bytes(&key), bulk, out_has_nan);
+    stw_buffer_free(&key);
+    return status;
 }
 
 static stw_status *put_chunk(void *data_writer, uint64_t at, const char *data, size_t size) {
@@ -178,7 +213,7 @@ static stw_status *put_chunk(void *data_writer, uint64_t at, const char *data, s
 static stw_status *add_anew(stw_bundle_writer *writer, const stw_bundle *source, const char *name) {
     stw_tensor *tensor;
     STW_TRY(stw_bundle_read(source, name, &tensor));
-    stw_status *status = add_tensor(writer, name, tensor, false, NULL);
+    stw_status *status = add_tensor(writer, name, tensor);
     stw_tensor_destroy(tensor);
     return status;
 }
@@ -201,33 +236,15 @@ static stw_status *copy_entry(stw_bundle_writer *writer, const stw_bundle *sourc
 
 stw_status *stw_bundle_writer_add(stw_bundle_writer *writer, const char *name,
                                   const stw_tensor *tensor) {
-    if (!writer->failure) writer->failure = add_tensor(writer, name, tensor, false, NULL);
+    if (!writer->failure) writer->failure = add_tensor(writer, name, tensor);
     return stw_status_clone(writer->failure);
 }
 
-stw_status *stw_bundle_writer_add_bulk(stw_bundle_writer *writer, const char *name,
-                                       const stw_tensor *tensor, bool is_lent, bool *out_has_nan) {
+stw_status *stw_bundle_writer_add_bulk(stw_bundle_writer *writer, const stw_bulk *bulk,
+                                       bool *out_has_nan) {
     *out_has_nan = false;
     writer->data.bypasses_cache = true;
-    if (!writer->failure) writer->failure = add_tensor(writer, name, tensor, is_lent, out_has_nan);
-    return stw_status_clone(writer->failure);
-}
-
-stw_status *stw_bundle_writer_add_box(stw_bundle_writer *writer, const char *name,
-                                      const stw_tensor *box, const int64_t *whole_dims,
-                                      const int64_t *starts, bool is_lent, bool *out_has_nan) {
-    bool is_whole = true;
-    for (int axis = 0; axis < stw_tensor_rank(box); axis++)
-        is_whole &= stw_tensor_dims(box)[axis] == whole_dims[axis];
-    if (is_whole) return stw_bundle_writer_add_bulk(writer, name, box, is_lent, out_has_nan);
-    *out_has_nan = false;
-    writer->data.bypasses_cache = true;
-    stw_buffer key = {0};
-    if (!writer->failure)
-        writer->failure = add_variable(writer, name, box, whole_dims, starts, &key);
-    if (!writer->failure)
-        writer->failure = store(writer, stw_buffer_bytes(&key), box, is_lent, out_has_nan);
-    stw_buffer_free(&key);
+    if (!writer->failure) writer->failure = add_bulk(writer, bulk, out_has_nan);
     return stw_status_clone(writer->failure);
 }
 

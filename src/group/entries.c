@@ -130,8 +130,16 @@ stw_status *stw_group_check_layout(stw_peers *peers, const stw_state *state) {
 /* ---- Replicas ---- */
 
 static uint64_t replica_checksum(const stw_state_entry *entry) {
-    if (entry->sharing != STW_REPLICA || entry->size == 0) return 0;
-    return entry->is_frozen ? entry->checksum : stw_crc32c(0, entry->data, entry->size);
+    return entry->sharing == STW_REPLICA ? entry->checksum : 0;
+}
+
+static stw_status *take_checksums(stw_entries *shared) {
+    for (size_t i = 0; i < shared->count; i++) {
+        stw_state_entry *entry = &shared->items[i];
+        if (entry->sharing == STW_REPLICA && !entry->is_frozen)
+            STW_TRY(stw_state_entry_checksum(entry, &entry->checksum));
+    }
+    return NULL;
 }
 
 static bool judge_replica(const stw_state_entry *entry, const stw_peers *peers, size_t column,
@@ -157,7 +165,9 @@ static stw_status *check_replicas(stw_peers *peers, const stw_entries *shared) {
 
 stw_status *stw_group_check_save(stw_peers *peers, const stw_entries *all) {
     stw_entries shared = {0};
-    stw_status *status = stw_peers_agree(peers, stw_entries_list_shared(all, &shared));
+    stw_status *status = stw_entries_list_shared(all, &shared);
+    if (!status && peers) status = take_checksums(&shared);
+    status = stw_peers_agree(peers, status);
     bool may_have_changed = false;
     for (size_t i = 0; i < shared.count; i++) may_have_changed |= shared.items[i].may_move;
     if (!status) status = stw_peers_any(peers, &may_have_changed);

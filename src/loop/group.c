@@ -161,6 +161,7 @@ enum {
     WANTS_SAVE = 1 << 6,
     IS_WRITING = 1 << 7,
     HAS_FAILED_WRITE = 1 << 8, /* of its part of a save */
+    HAS_LATE_LOSS = 1 << 9,
 };
 
 typedef struct {
@@ -183,7 +184,8 @@ static uint64_t own_flags(const stw_loop *loop, const stw_status *failure) {
            (loop->is_last_step ? IS_LAST_STEP : 0U) | (stw_is_preempted() ? IS_PREEMPTED : 0U) |
            (loop->wants_save || is_due ? WANTS_SAVE : 0U) |
            (stw_checkpointer_is_writing(saver) ? IS_WRITING : 0U) |
-           (stw_checkpointer_has_failed_part(saver) ? HAS_FAILED_WRITE : 0U);
+           (stw_checkpointer_has_failed_part(saver) ? HAS_FAILED_WRITE : 0U) |
+           (loop->late_losses.count > 0 ? HAS_LATE_LOSS : 0U);
 }
 
 static void pool(stw_pooled *all, stw_pooled one) {
@@ -206,6 +208,19 @@ static stw_status *vote(stw_loop *loop, stw_topic topic, uint64_t flags, ballot 
         pool(&out->metric, other->metric);
     }
     return NULL;
+}
+
+stw_status *stw_loop_pool_together(stw_loop *loop, stw_status *failure, stw_pooled *values) {
+    if (failure) values->count = -1;
+    stw_status *lost = stw_peers_exchange(loop->peers, STW_ABOUT_VALUE, values, sizeof *values);
+    if (lost) return stw_status_first(lost, failure);
+    *values = (stw_pooled){0};
+    for (int rank = 0; rank < loop->peers->group.size; rank++) {
+        const stw_pooled *other = stw_peers_part(loop->peers, rank);
+        if (other->count < 0) return stw_peers_agree(loop->peers, failure);
+        pool(values, *other);
+    }
+    return failure;
 }
 
 static stw_status *report_mean(stw_loop *loop, const char *tag, stw_pooled values) {
@@ -243,6 +258,7 @@ stw_status *stw_loop_end_step_together(stw_loop *loop, stw_status *failure) {
     stw_status *lost = vote(loop, STW_ABOUT_STEP, own_flags(loop, failure), &all);
     if (lost) return stw_status_first(lost, failure);
     loop->life.watchdog.wait_secs = 4 * all.save_secs;
+    loop->late_losses.are_in_group = all.flags & HAS_LATE_LOSS;
     loop->has_left = all.flags & HAS_LEFT;
     loop->has_group_error = all.flags & HAS_ERROR;
     loop->checkpointer.may_collect = !(all.flags & IS_WRITING) || (all.flags & HAS_FAILED_WRITE);

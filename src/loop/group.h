@@ -28,4 +28,9 @@ STW_MUST_USE stw_status *stw_loop_end_step_together(stw_loop *loop, stw_status *
 /* Ranks the last checkpoint by a value that came after the loop. */
 STW_MUST_USE stw_status *stw_loop_finish_together(stw_loop *loop);
 
+/* Takes this rank's `failure` to get its `values`. Replaces them with the means of the ranks that
+ * have any, or returns the group's failure. It needs a group. */
+STW_MUST_USE stw_status *stw_loop_pool_together(stw_loop *loop, stw_status *failure,
+                                                stw_pooled *values);
+
 #endif

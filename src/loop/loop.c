@@ -73,7 +73,8 @@ static stw_status *load_and_start(stw_loop *loop) {
 
 /* Gives the state up, and whatever was running on it. */
 static stw_status *unload(stw_loop *loop) {
-    stw_buffers_finish_copy(&loop->buffers, true);
+    stw_loop_stick(loop, stw_buffers_finish_copy(&loop->buffers, true));
+    stw_late_losses_drop(&loop->late_losses);
     stw_lifecycle_move(&loop->life, STW_REJECT);
     stw_watchdog_stop(&loop->life.watchdog);
     return stw_adapter_close(loop->adapter);
@@ -97,6 +98,7 @@ static stw_status *start(stw_loop *loop) {
 /* Takes the `failure` of what came after `step` steps, and returns NULL if the loop can go on. */
 static stw_status *recover(stw_loop *loop, stw_status *failure, int64_t step) {
     if (loop->has_left) return failure;
+    step = stw_late_losses_take_blame(&loop->late_losses, step);
     stw_retry_progress(&loop->retry, step);
     STW_TRY(stw_retry_allow(&loop->retry, failure, step));
     STW_TRY(stw_peers_agree(loop->peers, unload(loop)));
@@ -107,9 +109,10 @@ static stw_status *recover(stw_loop *loop, stw_status *failure, int64_t step) {
 
 /* ---- A step ---- */
 
-/* A group, hooks, and a metric that is the loss need every step. */
+/* A group, hooks, a late loss, and a metric that is the loss need every step. */
 static stw_due next_due(const stw_loop *loop) {
     if (loop->peers || stw_adapter_has_hooks(loop->adapter) || loop->evaluates_first ||
+        loop->late_losses.count > 0 ||
         (loop->best_metric && strcmp(loop->best_metric, "loss") == 0))
         return STW_DUE_NOW;
     stw_due due = stw_loop_output_next_due(&loop->output);
@@ -121,16 +124,16 @@ static stw_due next_due(const stw_loop *loop) {
 void stw_loop_before_update(stw_loop *loop) {
     if (!loop || !loop->owes_mark) return;
     loop->owes_mark = false;
-    stw_buffers_finish_copy(&loop->buffers, true);
-    stw_loop_stick(loop, stw_buffers_check_unchanged(&loop->buffers));
+    stw_loop_stick(loop, stw_buffers_finish_copy(&loop->buffers, true));
 }
 
 /* A step that failed, or found no input, may have had no update to mark. */
-static void check_mark(stw_loop *loop, bool has_failed) {
+static void check_mark(stw_loop *loop, const stw_status *failure) {
     if (!loop->owes_mark) return;
     loop->owes_mark = false;
-    stw_buffers_finish_copy(&loop->buffers, has_failed);
-    if (has_failed) return;
+    bool is_unchanged = failure && stw_status_code(failure) != STW_DATA_LOSS;
+    stw_loop_stick(loop, stw_buffers_finish_copy(&loop->buffers, is_unchanged));
+    if (failure) return;
     stw_loop_stick(loop,
                    stw_status_format(STW_FAILED_PRECONDITION,
                                      "step %" PRId64 " did not call stw_loop_before_update(), as "
@@ -151,7 +154,8 @@ static stw_status *complete_step(stw_loop *loop) {
 
 /* Takes the step's `failure`, and returns that or a later one. */
 static stw_status *end_step(stw_loop *loop, stw_status *failure) {
-    check_mark(loop, failure != NULL);
+    check_mark(loop, failure);
+    failure = stw_status_first(stw_loop_read_late_losses(loop), failure);
     loop->is_in_step = false;
     loop->step_failure = NULL;
     failure = stw_loop_end_step_together(loop, failure ? failure : complete_step(loop));
@@ -181,7 +185,7 @@ static stw_status *go_on(stw_loop *loop) {
     bool stop = (loop->peers ? loop->has_group_error : loop->error != NULL) ||
                 stw_lifecycle_is_finished(&loop->life) || stw_lifecycle_is_preempted(&loop->life);
     STW_TRY(stw_adapter_check_stop(loop->adapter, &stop));
-    return stop ? NULL : begin_step(loop);
+    return stop ? stw_loop_read_late_losses(loop) : begin_step(loop);
 }
 
 /* ---- Leaving ---- */
@@ -208,7 +212,8 @@ static stw_status *finish_frozen(stw_loop *loop) {
 /* Saves now rather than at the finish, since the program may use its state up in between. */
 static void leave(stw_loop *loop, stw_status *outcome) {
     outcome = stw_peers_agree(loop->peers, stw_status_first(loop->error, outcome));
-    stw_buffers_finish_copy(&loop->buffers, true);
+    if (!outcome) outcome = stw_loop_read_late_losses(loop);
+    outcome = stw_status_first(outcome, stw_buffers_finish_copy(&loop->buffers, true));
     loop->error = stw_lifecycle_close(&loop->life, outcome, false);
     stw_loop_stick(loop, rest(loop, false));
     /* After a failed step too, since a save in the background reads the frozen buffers. */
@@ -247,8 +252,7 @@ bool stw_loop_next(stw_loop *loop, int64_t *out_step) {
     bool goes_on = (!loop->owes_mark && stw_lifecycle_pass_quietly(&loop->life)) || advance(loop);
     if (out_step) *out_step = loop->life.step < 0 ? 0 : loop->life.step;
     loop->owes_mark = goes_on && loop->buffers.may_overlap;
-    if (loop->owes_mark) stw_buffers_begin_step(&loop->buffers);
-    if (loop->owes_mark) stw_loop_stick(loop, stw_buffers_watch(&loop->buffers));
+    if (loop->owes_mark) stw_loop_stick(loop, stw_buffers_begin_step(&loop->buffers));
     return goes_on;
 }
 
@@ -330,6 +334,8 @@ stw_status *stw_loop_finish(stw_loop *loop) {
     stw_mirror_close(loop->mirror);
     stw_checkpointer_free(&loop->checkpointer);
     stw_buffers_free(&loop->buffers);
+    stw_late_losses_free(&loop->late_losses);
+    if (loop->state) stw_copiers_close(&loop->state->copiers);
     if (loop->patience.limit > 0) stw_patience_untrack(&loop->patience, loop->state);
     stw_state_release(loop->state);
     stw_hparams_free(&loop->hparams);

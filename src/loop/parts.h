@@ -7,6 +7,7 @@
 
 #include "lifecycle/patience.h"
 #include "lifecycle/retry.h"
+#include "loop/late_loss.h"
 #include "loop/output.h"
 #include "loop/session_adapter.h"
 #include "state/hparams.h"
@@ -65,6 +66,7 @@ struct stw_loop {
     bool has_left;        /* this rank or another is in its finish, so none can take another step */
     stw_pooled loss, metric;
 
+    stw_late_losses late_losses;
     stw_loop_output output;
     stw_adapter *adapter;
 };

@@ -56,7 +56,7 @@ static stw_status *snapshot(void *user, stw_session *session, size_t limit,
                             const stw_tensor *const **out) {
     (void)session;
     store *self = user;
-    STW_TRY(stw_entries_snapshot(&self->capture.entries, self->snapshot, limit, false, out));
+    STW_TRY(stw_entries_snapshot(&self->capture.entries, self->snapshot, NULL, limit, false, out));
     if (*out) stw_snapshot_copy(self->snapshot);
     return NULL;
 }
@@ -105,7 +105,7 @@ static stw_status *perform(const loop_engine *self, stw_binding *binding) {
     if (binding->role == STW_ROLE_TARGET || binding->role == STW_ROLE_FETCH_IF_COMPUTED)
         return NULL;
     if (binding->role != STW_ROLE_ASSIGN) return stw_state_entry_read(entry, &binding->output);
-    if (self->buffers && self->buffers->is_copying) stw_snapshot_help(self->buffers->snapshot);
+    if (self->buffers) stw_buffers_before_assign(self->buffers);
     return stw_state_entry_copy_in(entry, stw_tensor_data(binding->input));
 }
 

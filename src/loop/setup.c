@@ -80,6 +80,7 @@ static stw_status *note_group_size(const stw_peers *peers, stw_buffer *out) {
 static stw_status *capture(void *user, int64_t step, size_t copy_limit, stw_capture *out) {
     (void)step;
     stw_loop *loop = user;
+    STW_TRY(stw_loop_read_late_losses(loop));
     STW_TRY(stw_peers_agree(loop->peers, stw_buffers_list(&loop->buffers, &out->entries)));
     STW_TRY(stw_group_check_save(loop->peers, &out->entries));
     STW_TRY(stw_buffers_capture(&loop->buffers, copy_limit, out));

@@ -64,6 +64,16 @@ void stw_loop_track_device(stw_loop *loop, const char *name, stw_dtype dtype, in
     track(loop, (stw_state_entry){{name, dtype, rank, dims}, .copy_out = copy_out, copy_in, user});
 }
 
+static stw_status *set_device(stw_state *state, stw_tracked *tracked, void *device) {
+    return stw_state_entry_set_device(&tracked->entry, &state->copiers, device);
+}
+
+void stw_loop_set_device(stw_loop *loop, const char *name, const stw_device *device) {
+    const char *verb = "set the device of";
+    if (is_in_time(loop, verb, name))
+        conclude(loop, stw_state_visit(loop->state, name, set_device, (void *)device), verb, name);
+}
+
 /* ---- State that moves ---- */
 
 /* Takes `status`, the result of making the collection. */

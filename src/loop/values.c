@@ -45,10 +45,10 @@ static stw_status *rank_unchanged(stw_loop *loop, double value) {
     loop->has_first_value = true;
     loop->first_value = value;
     if (!loop->saves) return NULL;
-    stw_buffers_finish_copy(&loop->buffers, true);
+    stw_loop_stick(loop, stw_buffers_finish_copy(&loop->buffers, true));
     stw_status *status =
         stw_lifecycle_rank_unchanged(&loop->life, &loop->checkpointer, loop->best_metric, value);
-    stw_buffers_begin_step(&loop->buffers);
+    stw_loop_stick(loop, stw_buffers_begin_step(&loop->buffers));
     return status;
 }
 
@@ -116,7 +116,14 @@ static stw_status *report_in_group(stw_loop *loop, const char *tag, double value
 
 void stw_loop_scalar(stw_loop *loop, const char *tag, double value) {
     if (!takes_values(loop, tag) || (loop->step_failure && !loop->peers)) return;
-    stw_status *status = (loop->peers ? report_in_group : stw_loop_report)(loop, tag, value);
+    /* Earlier steps come first, so that the curve is in order. */
+    bool follows_late = !loop->peers && tag && strcmp(tag, "loss") == 0;
+    stw_status *status = follows_late ? stw_loop_read_late_losses(loop) : NULL;
+    if (status) {
+        stw_loop_fail(loop, status);
+        return;
+    }
+    status = (loop->peers ? report_in_group : stw_loop_report)(loop, tag, value);
     if (stw_status_is_nan(status) && loop->is_in_step)
         loop->step_failure = stw_status_first(loop->step_failure, status);
     else

@@ -1,11 +1,13 @@
 #include "state/buffers.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/check_mode.h"
 #include "format/crc32c.h"
 
 void stw_buffers_free(stw_buffers *self) {
+    stw_transfer_free(&self->transfer);
     stw_snapshot_destroy(self->snapshot);
     free(self->checksums.items);
     stw_entries_free(&self->watched);
@@ -27,11 +29,12 @@ static stw_status *list_to_copy(const stw_buffers *self, stw_entries *out) {
     return keep_part(self, out);
 }
 
-/* A group's frozen shard has only replicas. The rest is checked here, and written each time. */
+/* A group's frozen shard has only replicas in host memory. The rest is checked here, and written
+ * each time. */
 static stw_status *keep_replicas(stw_entries *frozen) {
     size_t kept = 0;
     for (size_t i = 0; i < frozen->count; i++) {
-        if (frozen->items[i].sharing == STW_REPLICA)
+        if (frozen->items[i].sharing == STW_REPLICA && !frozen->items[i].on_device.copier)
             frozen->items[kept++] = frozen->items[i];
         else
             STW_TRY(
@@ -65,39 +68,100 @@ stw_status *stw_buffers_expect_capture(stw_buffers *self, size_t copy_limit) {
     return status;
 }
 
-static stw_status *await_copy(void *snapshot) {
-    if (stw_snapshot_await(snapshot)) return NULL;
-    return stw_status_format(STW_FAILED_PRECONDITION,
-                             "the step after it did not call stw_loop_before_update()");
+/* ---- Noticing a change that comes before stw_loop_before_update() ---- */
+
+static stw_status *take_checksum(const stw_state_entry *entry, uint32_t *out) {
+    enum { SAMPLE_SIZE = 256 };
+    if (stw_is_in_check_mode()) return stw_state_entry_checksum(entry, out);
+    *out = entry->data ? stw_crc32c(0, entry->data, SAMPLE_SIZE) : 0;
+    return NULL;
+}
+
+static stw_status *watch(stw_buffers *self, const stw_entries *entries) {
+    stw_entries_free(&self->watched);
+    for (size_t i = 0; i < entries->count; i++) {
+        stw_state_entry entry = entries->items[i];
+        if (!stw_state_entry_is_copied_late(&entry)) continue;
+        void *name;
+        STW_TRY(stw_entries_allocate(&self->watched, strlen(entry.info.name) + 1, &name));
+        entry.info =
+            (stw_tensor_info){.name = memcpy(name, entry.info.name, strlen(entry.info.name) + 1)};
+        STW_TRY(take_checksum(&entry, &entry.checksum));
+        STW_TRY(stw_entries_add(&self->watched, entry));
+    }
+    return NULL;
+}
+
+static stw_status *check_unchanged(const stw_entries *watched) {
+    for (size_t i = 0; i < watched->count; i++) {
+        uint32_t checksum;
+        STW_TRY(take_checksum(&watched->items[i], &checksum));
+        if (checksum != watched->items[i].checksum)
+            return stw_status_format(STW_FAILED_PRECONDITION,
+                                     "'%s' changed before stw_loop_before_update(), so a "
+                                     "checkpoint could mix two steps: make that call before the "
+                                     "step first changes it",
+                                     watched->items[i].info.name);
+    }
+    return NULL;
+}
+
+/* ---- The copy ---- */
+
+static stw_status *start_copy(stw_buffers *self, const stw_entries *entries) {
+    STW_TRY(stw_status_annotate(stw_transfer_start(&self->transfer), "copying from the device"));
+    if (self->may_overlap) {
+        STW_TRY(watch(self, entries));
+        self->is_copying = true;
+        return NULL;
+    }
+    stw_snapshot_copy(self->snapshot);
+    return stw_transfer_await(&self->transfer, NULL);
 }
 
 stw_status *stw_buffers_capture(stw_buffers *self, size_t copy_limit, stw_capture *out) {
     if (!self->snapshot) STW_TRY(stw_snapshot_create(&self->snapshot));
+    stw_transfer_reset(&self->transfer);
+    self->is_copying = false;
     STW_TRY(stw_capture_note(out, self->state));
     STW_TRY(keep_part(self, &out->entries));
     STW_TRY(capture_frozen(self, &out->frozen));
     out->may_be_empty = self->state->collections.count > 0 || self->member.size > 1;
-    self->is_copying = false;
     const stw_tensor *const *copies;
-    STW_TRY(stw_entries_snapshot(&out->entries, self->snapshot, copy_limit, self->may_overlap,
-                                 &copies));
+    STW_TRY(stw_entries_snapshot(&out->entries, self->snapshot, &self->transfer, copy_limit,
+                                 self->may_overlap, &copies));
     if (!copies) return NULL;
 
     stw_capture_use_copy(out, copies);
-    out->await_copy = await_copy;
-    out->user = self->snapshot;
-    self->is_copying = self->may_overlap;
-    if (!self->is_copying) stw_snapshot_copy(self->snapshot);
-    return NULL;
+    out->snapshot = self->snapshot;
+    out->transfer = &self->transfer;
+    return start_copy(self, &out->entries);
 }
 
-void stw_buffers_begin_step(stw_buffers *self) {
-    if (self->is_copying) stw_snapshot_expose(self->snapshot);
+stw_status *stw_buffers_begin_step(stw_buffers *self) {
+    if (self->is_copying) stw_snapshot_begin_overlap(self->snapshot, self->transfer.has_late);
+    if (!self->may_overlap || !stw_is_in_check_mode()) return NULL;
+    stw_entries all = {0};
+    stw_status *status = stw_state_list_changing(self->state, &all);
+    if (!status) status = watch(self, &all);
+    stw_entries_free(&all);
+    return status;
 }
 
-void stw_buffers_finish_copy(stw_buffers *self, bool is_unchanged) {
-    if (self->is_copying) stw_snapshot_settle(self->snapshot, is_unchanged);
+stw_status *stw_buffers_finish_copy(stw_buffers *self, bool is_unchanged) {
+    stw_status *status = is_unchanged ? check_unchanged(&self->watched) : NULL;
+    stw_entries_free(&self->watched);
+    if (!self->is_copying) return status;
     self->is_copying = false;
+    status = stw_status_first(status, stw_transfer_hold_program(&self->transfer));
+    stw_snapshot_end_overlap(self->snapshot, is_unchanged && !status);
+    return status;
+}
+
+/* A device's copier runs in order, so there the assignment waits by itself. */
+void stw_buffers_before_assign(stw_buffers *self) {
+    if (self->is_copying) stw_snapshot_help(self->snapshot);
+    if (self->watched.count > 0) stw_entries_free(&self->watched);
 }
 
 /* ---- Noticing a change ---- */
@@ -143,36 +207,5 @@ const char *stw_buffers_find_change(const stw_buffers *self) {
     const char *name;
     for (size_t i = 0; i < self->checksums.count && i < checksum_count(self->state); i++)
         if (checksum(self->state, i, &name) != self->checksums.items[i]) return name;
-    return NULL;
-}
-
-/* ---- Noticing a change that comes before stw_loop_before_update() ---- */
-
-/* Covers only what a save copies beside the next step. Any other entry gives 0. */
-static uint32_t checksum_if_copied_late(const stw_state_entry *entry) {
-    bool is_copied_late = entry->data && entry->size > STW_SMALL_BUFFER && !entry->may_move;
-    return is_copied_late ? stw_crc32c(0, entry->data, entry->size) : 0;
-}
-
-stw_status *stw_buffers_watch(stw_buffers *self) {
-    if (!stw_is_in_check_mode()) return NULL;
-    stw_entries_free(&self->watched);
-    self->watched = (stw_entries){0};
-    stw_status *status = stw_state_list_changing(self->state, &self->watched);
-    for (size_t i = 0; i < self->watched.count; i++)
-        self->watched.items[i].checksum = checksum_if_copied_late(&self->watched.items[i]);
-    return status;
-}
-
-stw_status *stw_buffers_check_unchanged(const stw_buffers *self) {
-    for (size_t i = 0; i < self->watched.count; i++) {
-        const stw_state_entry *entry = &self->watched.items[i];
-        if (checksum_if_copied_late(entry) != entry->checksum)
-            return stw_status_format(STW_FAILED_PRECONDITION,
-                                     "'%s' changed before stw_loop_before_update(), so a "
-                                     "checkpoint could mix two steps: make that call before the "
-                                     "step first changes it",
-                                     entry->info.name);
-    }
     return NULL;
 }

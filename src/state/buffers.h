@@ -11,9 +11,10 @@ typedef struct stw_buffers {
     bool may_overlap;      /* the copy may go on into the next step, until that updates the state */
     stw_membership member; /* in a group of several, which captures only this rank's part */
     stw_snapshot *snapshot;
+    stw_transfer transfer;
     bool is_copying; /* in that way */
     STW_ARRAY(uint32_t) checksums;
-    stw_entries watched; /* in a check: the large buffers, with checksums from the step's start */
+    stw_entries watched; /* the buffers that are copied late, with checksums from before the step */
 } stw_buffers;
 
 /* No capture may be left. */
@@ -33,14 +34,14 @@ STW_MUST_USE stw_status *stw_buffers_capture(stw_buffers *self, size_t copy_limi
                                              stw_capture *out);
 
 /* A step that begins beside a copy must finish it before its update. If it did not, so that
- * `is_unchanged` is false, the copy is not written. */
-void stw_buffers_begin_step(stw_buffers *self);
-void stw_buffers_finish_copy(stw_buffers *self, bool is_unchanged);
+ * `is_unchanged` is false, the copy is not written. Nor is it if the second call fails, as it does
+ * when it sees that a buffer has changed. For that it looks at the start of each in host memory.
+ * Under `steward check`, whose saves overlap no step, it looks at all bytes in every step. */
+STW_MUST_USE stw_status *stw_buffers_begin_step(stw_buffers *self);
+STW_MUST_USE stw_status *stw_buffers_finish_copy(stw_buffers *self, bool is_unchanged);
 
-/* Under `steward check`, the second fails if a large buffer has changed since the first. A check's
- * saves do not overlap a step, so they would not show the harm that this does to a real run's. */
-STW_MUST_USE stw_status *stw_buffers_watch(stw_buffers *self);
-STW_MUST_USE stw_status *stw_buffers_check_unchanged(const stw_buffers *self);
+/* Lets a hook assign to a buffer before the step's update. */
+void stw_buffers_before_assign(stw_buffers *self);
 
 /* These notice a change to a small buffer in host memory, or to the start of a large one. The
  * second lends the name of one that has changed since the first, or gives NULL. */

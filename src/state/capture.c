@@ -1,6 +1,9 @@
 #include "state/capture.h"
 
+#include <sys/param.h>
+
 #include "base/proto.h"
+#include "base/tensor.h"
 #include "format/bundle.h"
 #include "note.pb-c.h"
 
@@ -42,25 +45,43 @@ stw_status *stw_capture_note(stw_capture *capture, const stw_state *state) {
 /* ---- Copying ---- */
 
 /* Small buffers are copied at once, so that a step may change counters and generators freely. */
-static stw_status *add_to_snapshot(stw_snapshot *snapshot, const stw_state_entry *entry,
-                                   bool may_overlap) {
-    if (entry->data && entry->size > STW_SMALL_BUFFER && !(may_overlap && entry->may_move))
-        return stw_snapshot_add_later(snapshot, &entry->info, entry->data);
-    if (entry->data) return stw_snapshot_add_now(snapshot, &entry->info, entry->data);
+bool stw_state_entry_is_copied_late(const stw_state_entry *entry) {
+    return entry->size > STW_SMALL_BUFFER && !entry->copy_out &&
+           (!entry->may_move || entry->allows_overlap);
+}
+
+static stw_status *add_from_device(stw_snapshot *snapshot, stw_transfer *transfer,
+                                   const stw_state_entry *entry, bool may_overlap) {
+    stw_device_copy copy = {entry->on_device, .size = entry->size,
+                            .is_late = may_overlap && stw_state_entry_is_copied_late(entry)};
+    STW_TRY(stw_snapshot_add_pinned(snapshot, &entry->info, copy.from.copier, &copy.to));
+    return stw_transfer_add(transfer, copy);
+}
+
+static stw_status *add_to_snapshot(stw_snapshot *snapshot, stw_transfer *transfer,
+                                   const stw_state_entry *entry, bool may_overlap) {
+    if (transfer && entry->on_device.copier)
+        return add_from_device(snapshot, transfer, entry, may_overlap);
+    bool may_wait =
+        may_overlap ? stw_state_entry_is_copied_late(entry) : entry->size > STW_SMALL_BUFFER;
+    if (entry->data)
+        return (may_wait ? stw_snapshot_add_later : stw_snapshot_add_now)(snapshot, &entry->info,
+                                                                          entry->data);
     void *room;
     STW_TRY(stw_snapshot_add_room(snapshot, &entry->info, &room));
     return stw_state_entry_copy_out(entry, room);
 }
 
-stw_status *stw_entries_snapshot(const stw_entries *entries, stw_snapshot *snapshot, size_t limit,
-                                 bool may_overlap, const stw_tensor *const **out) {
+stw_status *stw_entries_snapshot(const stw_entries *entries, stw_snapshot *snapshot,
+                                 stw_transfer *transfer, size_t limit, bool may_overlap,
+                                 const stw_tensor *const **out) {
     *out = NULL;
     size_t size = stw_entries_size(entries);
     if (!stw_snapshot_admit(snapshot, size, limit) ||
         !stw_snapshot_reset(snapshot, entries->count, size))
         return NULL;
     for (size_t i = 0; i < entries->count; i++)
-        STW_TRY(add_to_snapshot(snapshot, &entries->items[i], may_overlap));
+        STW_TRY(add_to_snapshot(snapshot, transfer, &entries->items[i], may_overlap));
     *out = stw_snapshot_tensors(snapshot);
     return NULL;
 }
@@ -72,47 +93,66 @@ void stw_capture_use_copy(stw_capture *capture, const stw_tensor *const *tensors
 
 /* ---- Writing ---- */
 
-/* A view of host memory, or else a copy. */
-static stw_status *read_in_place(const stw_state_entry *entry, stw_tensor **out) {
-    const stw_tensor_info *info = &entry->info;
-    if (!entry->data) return stw_state_entry_read(entry, out);
-    return stw_tensor_wrap(info->dtype, info->rank, info->dims, entry->data, NULL, NULL, out);
+typedef struct {
+    const stw_state_entry *entry;
+    stw_transfer *transfer;
+} source;
+
+/* A copy is written as its pieces arrive. */
+static stw_status *scan_source(void *user, stw_chunk_visitor *visit, void *visitor) {
+    const size_t piece_size = 1 << 20;
+    const source *self = user;
+    const stw_tensor *copy = self->entry->copy;
+    if (!copy) return stw_state_entry_scan(self->entry, visit, visitor);
+    const char *data = stw_tensor_data(copy);
+    for (size_t at = 0, size = stw_tensor_byte_size(copy); at < size; at += piece_size) {
+        size_t count = MIN(size - at, piece_size);
+        if (self->transfer) STW_TRY(stw_transfer_await(self->transfer, data + at + count));
+        STW_TRY(visit(visitor, at, data + at, count));
+    }
+    return NULL;
 }
 
-static stw_status *write_entry(stw_bundle_writer *writer, const stw_state_entry *entry,
-                               stw_names *out_nan) {
-    stw_tensor *read = NULL;
-    if (!entry->copy) STW_TRY(read_in_place(entry, &read));
-    const int64_t *whole_dims =
-        entry->whole_dims ? entry->whole_dims : stw_tensor_dims(read ? read : entry->copy);
+static stw_status *write_entry(stw_bundle_writer *writer, source from, stw_names *out_nan) {
+    const stw_state_entry *entry = from.entry;
+    const char *name = entry->info.name;
+    stw_bulk bulk = {entry->copy ? stw_tensor_get_info(entry->copy) : entry->info,
+                     entry->whole_dims,
+                     entry->offsets,
+                     scan_source,
+                     &from,
+                     entry->copy != NULL};
+    if (bulk.info.dtype == STW_STRING) return stw_bundle_writer_add(writer, name, entry->copy);
+    bulk.info.name = name;
     bool has_nan;
-    stw_status *status =
-        stw_bundle_writer_add_box(writer, entry->info.name, read ? read : entry->copy, whole_dims,
-                                  entry->offsets, !read, &has_nan);
-    stw_tensor_destroy(read);
-    return !status && has_nan ? stw_names_add(out_nan, entry->info.name) : status;
+    STW_TRY(stw_bundle_writer_add_bulk(writer, &bulk, &has_nan));
+    return has_nan ? stw_names_add(out_nan, name) : NULL;
 }
 
 static stw_status *write_entries(stw_bundle_writer *writer, const stw_entries *entries,
-                                 stw_names *out_nan) {
+                                 stw_transfer *transfer, stw_names *out_nan) {
     for (size_t i = 0; i < entries->count; i++)
-        STW_TRY(write_entry(writer, &entries->items[i], out_nan));
+        STW_TRY(write_entry(writer, (source){&entries->items[i], transfer}, out_nan));
     return NULL;
 }
 
 static stw_status *write_shards(stw_bundle_writer *writer, const stw_capture *capture,
                                 const stw_bundle *shared, stw_names *out_nan) {
-    STW_TRY(write_entries(writer, &capture->entries, out_nan));
+    STW_TRY(write_entries(writer, &capture->entries, capture->transfer, out_nan));
+    if (capture->snapshot && !stw_snapshot_await_update(capture->snapshot))
+        return stw_status_format(STW_FAILED_PRECONDITION,
+                                 "the step after it did not call stw_loop_before_update() in time");
     if (capture->frozen.entries.count == 0) return NULL;
     if (shared) return stw_bundle_writer_share_frozen(writer, shared);
     STW_TRY(stw_bundle_writer_begin_frozen(writer));
-    return write_entries(writer, &capture->frozen.entries, out_nan);
+    return write_entries(writer, &capture->frozen.entries, NULL, out_nan);
 }
 
 stw_status *stw_capture_write(const stw_capture *capture, const char *prefix,
                               const stw_bundle *shared, stw_names *out_nan) {
     if (capture->save_op) return capture->save_op(capture->user, prefix);
     if (capture->await_copy) STW_TRY(capture->await_copy(capture->user));
+    if (capture->snapshot) stw_snapshot_help(capture->snapshot);
     stw_bundle_writer *writer;
     STW_TRY(stw_bundle_writer_create(prefix, &writer));
     return stw_bundle_writer_finish(writer, write_shards(writer, capture, shared, out_nan));

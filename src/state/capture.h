@@ -4,6 +4,7 @@
 
 #include "state/frozen.h"
 #include "state/snapshot.h"
+#include "state/transfer.h"
 
 /* It starts as {0}, and is made anew for each save. */
 typedef struct stw_capture {
@@ -20,6 +21,10 @@ typedef struct stw_capture {
     stw_status *(*await_copy)(void *user);
     void (*release)(void *user);
     void *user;
+
+    /* Both or neither. The copy of a loop's state, which may still be on its way. */
+    stw_snapshot *snapshot;
+    stw_transfer *transfer;
 } stw_capture;
 
 void stw_capture_free(stw_capture *capture);
@@ -40,11 +45,15 @@ STW_MUST_USE stw_status *stw_capture_write(const stw_capture *capture, const cha
 /* Larger buffers in host memory are copied on several cores, or beside the next step. */
 enum { STW_SMALL_BUFFER = 65536 };
 
+/* Whether a save that overlaps the next step copies the entry beside that. */
+bool stw_state_entry_is_copied_late(const stw_state_entry *entry);
+
 /* Fills `snapshot`, and lends its tensors, unless that takes more than `limit` bytes or than there
  * are. The large buffers are left for stw_snapshot_copy(). If that `may_overlap` the next step,
- * those that may move are copied now instead. */
+ * those that may move are copied now instead. Copies from devices are left to `transfer`, unless
+ * that is NULL. */
 STW_MUST_USE stw_status *stw_entries_snapshot(const stw_entries *entries, stw_snapshot *snapshot,
-                                              size_t limit, bool may_overlap,
-                                              const stw_tensor *const **out);
+                                              stw_transfer *transfer, size_t limit,
+                                              bool may_overlap, const stw_tensor *const **out);
 
 #endif

@@ -8,6 +8,7 @@ struct stw_listing {
     const stw_state_collection *collection;
     stw_purpose purpose;
     stw_entries *entries;
+    size_t first; /* of its own among them */
 };
 
 /* ---- Names ---- */
@@ -92,13 +93,31 @@ stw_status *stw_listing_add_shard(stw_listing *listing, const char *name, stw_dt
             {name, dtype, rank, dims}, .data = data, .sharing = STW_SHARD, whole_dims, offsets});
 }
 
+static stw_state_entry *last_added(const stw_listing *listing) {
+    const stw_entries *entries = listing->entries;
+    return entries->count > listing->first ? &entries->items[entries->count - 1] : NULL;
+}
+
+stw_status *stw_listing_set_device(stw_listing *listing, const stw_device *device) {
+    stw_state_entry *entry = last_added(listing);
+    if (!entry) return stw_status_format(STW_FAILED_PRECONDITION, "add an entry before its device");
+    return stw_status_annotate(
+        stw_state_entry_set_device(entry, listing->collection->copiers, device), "cannot list '%s'",
+        entry->info.name);
+}
+
+void stw_listing_allow_overlap(stw_listing *listing) {
+    stw_state_entry *entry = last_added(listing);
+    if (entry) entry->allows_overlap = true;
+}
+
 stw_purpose stw_listing_purpose(const stw_listing *listing) {
     return listing->purpose;
 }
 
 stw_status *stw_collection_list(const stw_state_collection *self, stw_purpose purpose,
                                 stw_entries *out) {
-    return self->list(self->user, &(stw_listing){self, purpose, out});
+    return self->list(self->user, &(stw_listing){self, purpose, out, out->count});
 }
 
 /* ---- Restoring ---- */

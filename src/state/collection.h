@@ -15,6 +15,7 @@ typedef struct stw_state_collection {
     stw_list_fn *list;
     stw_prepare_fn *prepare; /* NULL if the entries only move */
     void *user;
+    stw_copiers *copiers; /* the state's */
     bool owns_user;       /* which is then from malloc() */
     bool starts_cold;     /* a warm start leaves it alone */
     bool starts_empty;    /* so a checkpoint from before it was tracked loses nothing of it */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/tensor.h"
+#include "format/crc32c.h"
 
 void stw_entries_free(stw_entries *entries) {
     for (size_t i = 0; i < entries->owned.count; i++) free(entries->owned.items[i]);
@@ -71,20 +72,59 @@ stw_status *stw_state_entry_measure(stw_state_entry *entry) {
     return stw_status_format(STW_INVALID_ARGUMENT, "its data, or one of its callbacks, is NULL");
 }
 
-stw_status *stw_state_entry_copy_out(const stw_state_entry *entry, void *host) {
-    if (entry->copy_out)
-        return stw_status_annotate(entry->copy_out(entry->user, host, entry->size),
-                                   "copying '%s' out", entry->info.name);
-    if (entry->size > 0) memcpy(host, entry->data, entry->size);
+stw_status *stw_state_entry_set_device(stw_state_entry *entry, stw_copiers *copiers,
+                                       const stw_device *device) {
+    if (!stw_state_entry_is_on_host(entry))
+        return stw_status_format(STW_INVALID_ARGUMENT, "'%s' has a device already",
+                                 entry->info.name);
+    STW_TRY(stw_copiers_find(copiers, device, &entry->on_device.copier));
+    entry->on_device.buffer = entry->data;
+    entry->data = NULL;
     return NULL;
 }
 
-stw_status *stw_state_entry_copy_in(const stw_state_entry *entry, const void *host) {
-    if (entry->copy_in)
-        return stw_status_annotate(entry->copy_in(entry->user, host, entry->size),
-                                   "copying '%s' in", entry->info.name);
-    if (entry->size > 0) memcpy(entry->data, host, entry->size);
+/* ---- Its bytes ---- */
+
+stw_status *stw_state_entry_scan(const stw_state_entry *entry, stw_chunk_visitor *visit,
+                                 void *user) {
+    if (entry->on_device.copier) return stw_device_read(entry->on_device, entry->size, visit, user);
+    if (!entry->copy_out) return visit(user, 0, entry->data, entry->size);
+    stw_tensor *copy;
+    STW_TRY(stw_state_entry_read(entry, &copy));
+    stw_status *status = visit(user, 0, stw_tensor_data(copy), entry->size);
+    stw_tensor_destroy(copy);
+    return status;
+}
+
+static stw_status *extend_checksum(void *crc, uint64_t at, const char *data, size_t size) {
+    (void)at;
+    *(uint32_t *)crc = stw_crc32c(*(uint32_t *)crc, data, size);
     return NULL;
+}
+
+stw_status *stw_state_entry_checksum(const stw_state_entry *entry, uint32_t *out) {
+    *out = 0;
+    return stw_state_entry_scan(entry, extend_checksum, out);
+}
+
+stw_status *stw_state_entry_copy_out(const stw_state_entry *entry, void *host) {
+    if (stw_state_entry_is_on_host(entry)) return stw_copy_chunk(host, 0, entry->data, entry->size);
+    return stw_status_annotate(
+        entry->copy_out ? entry->copy_out(entry->user, host, entry->size)
+                        : stw_device_read(entry->on_device, entry->size, stw_copy_chunk, host),
+        "copying '%s' out", entry->info.name);
+}
+
+static stw_status *scan_bytes(void *bytes, stw_chunk_visitor *visit, void *visitor) {
+    return visit(visitor, 0, ((stw_bytes *)bytes)->data, ((stw_bytes *)bytes)->size);
+}
+
+stw_status *stw_state_entry_copy_in(const stw_state_entry *entry, const void *host) {
+    if (stw_state_entry_is_on_host(entry)) return stw_copy_chunk(entry->data, 0, host, entry->size);
+    return stw_status_annotate(entry->copy_in ? entry->copy_in(entry->user, host, entry->size)
+                                              : stw_device_write(entry->on_device, scan_bytes,
+                                                                 &(stw_bytes){host, entry->size}),
+                               "copying '%s' in", entry->info.name);
 }
 
 stw_status *stw_state_entry_read(const stw_state_entry *entry, stw_tensor **out) {

@@ -3,7 +3,7 @@
 #define STW_STATE_ENTRY_H
 
 #include "base/map.h"
-#include "base/memory.h"
+#include "state/copier.h"
 
 /* How the ranks of a group hold an entry. */
 typedef enum stw_sharing { STW_OWN, STW_PORTABLE, STW_REPLICA, STW_SHARD } stw_sharing;
@@ -12,8 +12,10 @@ typedef struct stw_state_entry {
     stw_tensor_info info; /* with its name in the checkpoint */
     size_t size;
 
-    /* In host memory, or on a device behind two callbacks that expect the training thread. */
+    /* In host memory, on a device, or behind two callbacks. The last two need the training thread.
+     */
     void *data;
+    stw_device_range on_device;
     stw_status *(*copy_out)(void *user, void *host, size_t size);
     stw_status *(*copy_in)(void *user, const void *host, size_t size);
     void *user;
@@ -23,10 +25,15 @@ typedef struct stw_state_entry {
     const int64_t *offsets;
 
     bool may_move;          /* or be freed, as soon as the next step begins */
+    bool allows_overlap;    /* it does neither before that step's update, after all */
     bool is_frozen;         /* known only in a group's list for a save */
     uint32_t checksum;      /* if it is frozen */
     const stw_tensor *copy; /* in a snapshot, once it is captured there */
 } stw_state_entry;
+
+static inline bool stw_state_entry_is_on_host(const stw_state_entry *entry) {
+    return !entry->on_device.copier && !entry->copy_out;
+}
 
 /* As the checkpoint has it. */
 static inline stw_tensor_info stw_state_entry_whole(const stw_state_entry *entry) {
@@ -67,6 +74,15 @@ size_t stw_entries_size(const stw_entries *entries);
 
 /* Checks its type, its shape or box and that it has a place, and sets its `size`. */
 STW_MUST_USE stw_status *stw_state_entry_measure(stw_state_entry *entry);
+
+/* Takes its `data` as a buffer of `device`. */
+STW_MUST_USE stw_status *stw_state_entry_set_device(stw_state_entry *entry, stw_copiers *copiers,
+                                                    const stw_device *device);
+
+/* Shows its bytes in order, wherever they are. */
+STW_MUST_USE stw_status *stw_state_entry_scan(const stw_state_entry *entry,
+                                              stw_chunk_visitor *visit, void *user);
+STW_MUST_USE stw_status *stw_state_entry_checksum(const stw_state_entry *entry, uint32_t *out);
 
 /* Copy a whole entry to or from `host`. */
 STW_MUST_USE stw_status *stw_state_entry_copy_out(const stw_state_entry *entry, void *host);

@@ -9,34 +9,20 @@
 #include "format/crc32c.h"
 #include "state/restore.h"
 
-static stw_status *find_checksum(const stw_state_entry *entry, uint32_t *out) {
-    stw_tensor *copy = NULL;
-    if (entry->copy_out) STW_TRY(stw_state_entry_read(entry, &copy));
-    *out = entry->size ? stw_crc32c(0, copy ? stw_tensor_data(copy) : entry->data, entry->size) : 0;
-    stw_tensor_destroy(copy);
-    return NULL;
-}
-
 /* ---- Freezing ---- */
 
-static stw_status *freeze(stw_tracked *tracked, bool is_late) {
+static stw_status *freeze(stw_state *state, stw_tracked *tracked, void *freezing) {
+    (void)state;
     if (tracked->frozen != STW_NOT_FROZEN) return NULL;
-    if (is_late) STW_TRY(find_checksum(&tracked->entry, &tracked->entry.checksum));
-    tracked->frozen = is_late ? STW_FROZEN_LATE : STW_FROZEN_FROM_START;
+    if (*(stw_freezing *)freezing == STW_FROZEN_LATE)
+        STW_TRY(stw_state_entry_checksum(&tracked->entry, &tracked->entry.checksum));
+    tracked->frozen = *(stw_freezing *)freezing;
     return NULL;
 }
 
 stw_status *stw_state_freeze(stw_state *state, const char *pattern, bool is_late) {
-    stw_tracked *named = stw_map_get_text(&state->tensors, pattern);
-    if (named) return freeze(named, is_late);
-    size_t matches = 0;
-    for (size_t i = 0; i < state->tensor_count; i++) {
-        if (!stw_name_matches(stw_state_tensor(state, i)->info.name, pattern)) continue;
-        STW_TRY(freeze(state->tracked.items[i], is_late));
-        matches++;
-    }
-    if (matches > 0) return NULL;
-    return stw_status_format(STW_NOT_FOUND, "track it first, as a buffer that stays in one place");
+    stw_freezing freezing = is_late ? STW_FROZEN_LATE : STW_FROZEN_FROM_START;
+    return stw_state_visit(state, pattern, freeze, &freezing);
 }
 
 void stw_state_undo_late_freezes(stw_state *state) {
@@ -49,7 +35,7 @@ stw_status *stw_state_take_frozen_checksums(stw_state *state) {
     for (size_t i = 0; i < state->tensor_count; i++) {
         stw_tracked *tracked = state->tracked.items[i];
         if (tracked->frozen == STW_FROZEN_FROM_START)
-            STW_TRY(find_checksum(&tracked->entry, &tracked->entry.checksum));
+            STW_TRY(stw_state_entry_checksum(&tracked->entry, &tracked->entry.checksum));
     }
     return NULL;
 }
@@ -79,7 +65,8 @@ stw_status *stw_state_list_stored_frozen(const stw_state *state, const stw_bundl
 
 stw_status *stw_frozen_take_checksums(stw_frozen *self) {
     for (size_t i = 0; i < self->entries.count; i++)
-        STW_TRY(find_checksum(&self->entries.items[i], &self->entries.items[i].checksum));
+        STW_TRY(
+            stw_state_entry_checksum(&self->entries.items[i], &self->entries.items[i].checksum));
     return NULL;
 }
 
@@ -94,9 +81,9 @@ static stw_status *changed(const stw_state_entry *entry) {
 static stw_status *check_unchanged(const stw_frozen *self, bool on_device) {
     for (size_t i = 0; i < self->entries.count; i++) {
         const stw_state_entry *entry = &self->entries.items[i];
-        if (on_device != (entry->copy_out != NULL)) continue;
+        if (on_device == stw_state_entry_is_on_host(entry)) continue;
         uint32_t checksum;
-        STW_TRY(find_checksum(entry, &checksum));
+        STW_TRY(stw_state_entry_checksum(entry, &checksum));
         if (checksum != entry->checksum) return changed(entry);
     }
     return NULL;
@@ -159,7 +146,7 @@ static stw_status *sort_out(const stw_frozen *self, const stw_bundle *bundle, st
     for (size_t i = 0; i < self->entries.count; i++) {
         const stw_state_entry *entry = &self->entries.items[i];
         uint32_t checksum;
-        STW_TRY(find_checksum(entry, &checksum));
+        STW_TRY(stw_state_entry_checksum(entry, &checksum));
         bool is_right = stw_bundle_has_frozen(bundle, &entry->info, checksum);
         STW_TRY(stw_entries_add(is_right ? right : wrong, *entry));
     }
@@ -191,7 +178,8 @@ static uint32_t fingerprint(const stw_frozen *self) {
 
 bool stw_frozen_needs_training_thread(const stw_frozen *self) {
     for (size_t i = 0; i < self->entries.count; i++)
-        if (self->entries.items[i].copy_out) return self->shard->stored != fingerprint(self);
+        if (!stw_state_entry_is_on_host(&self->entries.items[i]))
+            return self->shard->stored != fingerprint(self);
     return false;
 }
 

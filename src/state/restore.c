@@ -36,21 +36,47 @@ typedef struct {
     const stw_bundle *bundle;
 } loader;
 
-static stw_status *load_if_on_host(void *user, size_t index) {
-    const loader *self = user;
-    const stw_state_entry *entry = &self->entries->items[index];
-    if (!entry->data) return NULL;
+static stw_status *load_into(const stw_state_entry *entry, const stw_bundle *bundle, void *host) {
     if (entry->whole_dims)
-        return stw_bundle_read_box(self->bundle, entry->info.name, entry->offsets, entry->info.dims,
-                                   entry->data);
-    return stw_bundle_read_into(self->bundle, entry->info.name, entry->data, entry->size);
+        return stw_bundle_read_box(bundle, entry->info.name, entry->offsets, entry->info.dims,
+                                   host);
+    return stw_bundle_read_into(bundle, entry->info.name, host, entry->size);
 }
 
-static stw_status *load_by_callback(const stw_state_entry *entry, const stw_bundle *bundle) {
-    stw_tensor *tensor;
-    STW_TRY(stw_bundle_read(bundle, entry->info.name, &tensor));
-    stw_status *status = stw_state_entry_copy_in(entry, stw_tensor_data(tensor));
-    stw_tensor_destroy(tensor);
+static bool loads_beside_others(const stw_state_entry *entry, const stw_bundle *bundle) {
+    return entry->data &&
+           (entry->whole_dims || !stw_bundle_reads_on_cores(bundle, entry->info.name));
+}
+
+static stw_status *load_beside_others(void *user, size_t index) {
+    const loader *self = user;
+    const stw_state_entry *entry = &self->entries->items[index];
+    if (!loads_beside_others(entry, self->bundle)) return NULL;
+    return load_into(entry, self->bundle, entry->data);
+}
+
+typedef struct {
+    const stw_bundle *bundle;
+    const char *name;
+} stored_tensor;
+
+static stw_status *scan_stored(void *user, stw_chunk_visitor *visit, void *visitor) {
+    const stored_tensor *stored = user;
+    return stw_bundle_scan(stored->bundle, stored->name, visit, visitor);
+}
+
+static stw_status *load_alone(const stw_state_entry *entry, const stw_bundle *bundle) {
+    const stw_tensor_info *info = &entry->info;
+    if (entry->data) return load_into(entry, bundle, entry->data);
+    if (entry->whole_dims && entry->size == 0) return NULL;
+    if (entry->on_device.copier && !entry->whole_dims)
+        return stw_device_write(entry->on_device, scan_stored,
+                                &(stored_tensor){bundle, info->name});
+    stw_tensor *copy;
+    STW_TRY(stw_tensor_create(info->dtype, info->rank, info->dims, &copy));
+    stw_status *status = load_into(entry, bundle, stw_tensor_mutable_data(copy));
+    if (!status) status = stw_state_entry_copy_in(entry, stw_tensor_data(copy));
+    stw_tensor_destroy(copy);
     return status;
 }
 
@@ -60,11 +86,11 @@ stw_status *stw_entries_load(const stw_entries *entries, const stw_bundle *bundl
         const stw_tensor_info whole = stw_state_entry_whole(&entries->items[i]);
         STW_TRY(check_fit(bundle, &whole, false, cure));
     }
-    STW_TRY(stw_for_each_on_cores(entries->count, stw_entries_size(entries), load_if_on_host,
+    STW_TRY(stw_for_each_on_cores(entries->count, stw_entries_size(entries), load_beside_others,
                                   &(loader){entries, bundle}));
     for (size_t i = 0; i < entries->count; i++)
-        if (!entries->items[i].data && !entries->items[i].whole_dims)
-            STW_TRY(load_by_callback(&entries->items[i], bundle));
+        if (!loads_beside_others(&entries->items[i], bundle))
+            STW_TRY(load_alone(&entries->items[i], bundle));
     return NULL;
 }
 

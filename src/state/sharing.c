@@ -41,7 +41,8 @@ static stw_status *add_rows(stw_entries *out, stw_state_entry entry, uint64_t fi
     entry.whole_dims = entry.info.dims;
     entry.info.dims = dims;
     entry.offsets = offsets;
-    entry.data = (char *)entry.data + first * row_size;
+    if (entry.data) entry.data = (char *)entry.data + first * row_size;
+    entry.on_device.offset = first * row_size;
     entry.size = (end - first) * row_size;
     return stw_entries_add(out, entry);
 }
@@ -102,7 +103,9 @@ static stw_status *add_collection(const stw_state_collection *collection, stw_en
 stw_status *stw_state_list_all(const stw_state *state, stw_entries *out) {
     for (size_t i = 0; i < state->tensor_count; i++) {
         stw_state_entry entry = *stw_state_tensor(state, i);
-        entry.is_frozen = state->tracked.items[i]->frozen != STW_NOT_FROZEN;
+        /* A group's commit has a thread of its own, which cannot read a device. */
+        entry.is_frozen =
+            state->tracked.items[i]->frozen != STW_NOT_FROZEN && !entry.on_device.copier;
         STW_TRY(stw_entries_add(out, entry));
     }
     for (size_t i = 0; i < state->collections.count; i++)

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #ifdef __SSE2__
 #include <emmintrin.h>
@@ -24,11 +25,17 @@ typedef struct {
     size_t size;
 } piece;
 
+typedef struct {
+    const stw_copier *copier;
+    bool has_worked;
+} pin;
+
 struct stw_snapshot {
     char *memory;
     size_t capacity;
     size_t used;
     bool was_refused;
+    STW_ARRAY(pin) pins;
     pthread_t warmer;
     atomic_bool is_warming;
     STW_ARRAY(stw_tensor *) tensors;
@@ -38,7 +45,7 @@ struct stw_snapshot {
     pthread_mutex_t mutex; /* guards the rest */
     pthread_cond_t changed;
     size_t pieces_done;
-    bool is_exposed;
+    bool is_overlapping;
     bool is_spoiled;
 };
 
@@ -56,11 +63,15 @@ static void empty(stw_snapshot *snapshot) {
         stw_tensor_destroy(snapshot->tensors.items[--snapshot->tensors.count]);
     snapshot->used = snapshot->pieces.count = snapshot->pieces_done = 0;
     snapshot->pieces_taken = 0;
-    snapshot->is_exposed = snapshot->is_spoiled = false;
+    snapshot->is_overlapping = snapshot->is_spoiled = false;
 }
 
 static void unmap(stw_snapshot *snapshot) {
     if (atomic_exchange(&snapshot->is_warming, false)) pthread_join(snapshot->warmer, NULL);
+    while (snapshot->pins.count > 0) {
+        pin last = snapshot->pins.items[--snapshot->pins.count];
+        if (last.has_worked) stw_copier_unpin(last.copier, snapshot->memory);
+    }
     if (snapshot->memory) munmap(snapshot->memory, snapshot->capacity);
     held_by_all -= snapshot->capacity;
     snapshot->memory = NULL;
@@ -73,6 +84,7 @@ void stw_snapshot_destroy(stw_snapshot *snapshot) {
     unmap(snapshot);
     free(snapshot->tensors.items);
     free(snapshot->pieces.items);
+    free(snapshot->pins.items);
     free(snapshot);
 }
 
@@ -140,8 +152,10 @@ bool stw_snapshot_admit(stw_snapshot *snapshot, size_t size, size_t limit) {
 
 /* ---- Filling ---- */
 
+/* With a little to spare, so that a state that grows by some bytes keeps its pages. */
 static bool map(stw_snapshot *snapshot, size_t size) {
     unmap(snapshot);
+    size = roundup(size + size / 1024, (size_t)getpagesize());
     void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED) return false;
     stw_prefer_huge_pages(memory, size);
@@ -221,6 +235,24 @@ stw_status *stw_snapshot_add_room(stw_snapshot *snapshot, const stw_tensor_info 
     return NULL;
 }
 
+static stw_status *pin_once(stw_snapshot *snapshot, stw_copier *copier) {
+    for (size_t i = 0; i < snapshot->pins.count; i++)
+        if (snapshot->pins.items[i].copier == copier) return NULL;
+    STW_TRY(STW_RESERVE(&snapshot->pins, 1));
+    snapshot->pins.items[snapshot->pins.count++] =
+        (pin){copier, stw_copier_pin(copier, snapshot->memory, snapshot->capacity)};
+    return NULL;
+}
+
+stw_status *stw_snapshot_add_pinned(stw_snapshot *snapshot, const stw_tensor_info *info,
+                                    stw_copier *copier, char **out_room) {
+    piece whole;
+    STW_TRY(pin_once(snapshot, copier));
+    STW_TRY(add(snapshot, info, &whole));
+    *out_room = whole.to;
+    return NULL;
+}
+
 void stw_snapshot_adopt(stw_snapshot *snapshot, stw_tensor *tensor) {
     snapshot->tensors.items[snapshot->tensors.count++] = tensor;
 }
@@ -272,25 +304,24 @@ void stw_snapshot_copy(stw_snapshot *snapshot) {
     stw_run_on_cores(help, snapshot, snapshot->used);
 }
 
-void stw_snapshot_expose(stw_snapshot *snapshot) {
+void stw_snapshot_begin_overlap(stw_snapshot *snapshot, bool is_device_copying) {
     pthread_mutex_lock(&snapshot->mutex);
-    snapshot->is_exposed = snapshot->pieces_done < snapshot->pieces.count;
+    snapshot->is_overlapping = is_device_copying || snapshot->pieces_done < snapshot->pieces.count;
     pthread_mutex_unlock(&snapshot->mutex);
 }
 
-void stw_snapshot_settle(stw_snapshot *snapshot, bool kept_promise) {
+void stw_snapshot_end_overlap(stw_snapshot *snapshot, bool is_unchanged) {
     stw_snapshot_help(snapshot);
     pthread_mutex_lock(&snapshot->mutex);
-    snapshot->is_spoiled |= snapshot->is_exposed && !kept_promise;
-    snapshot->is_exposed = false;
+    snapshot->is_spoiled |= snapshot->is_overlapping && !is_unchanged;
+    snapshot->is_overlapping = false;
     pthread_cond_broadcast(&snapshot->changed);
     pthread_mutex_unlock(&snapshot->mutex);
 }
 
-bool stw_snapshot_await(stw_snapshot *snapshot) {
-    stw_snapshot_help(snapshot);
+bool stw_snapshot_await_update(stw_snapshot *snapshot) {
     pthread_mutex_lock(&snapshot->mutex);
-    while (snapshot->is_exposed) pthread_cond_wait(&snapshot->changed, &snapshot->mutex);
+    while (snapshot->is_overlapping) pthread_cond_wait(&snapshot->changed, &snapshot->mutex);
     bool is_sound = !snapshot->is_spoiled;
     pthread_mutex_unlock(&snapshot->mutex);
     return is_sound;

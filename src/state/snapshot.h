@@ -10,6 +10,7 @@
 
 #include "base/export.h"
 #include "base/memory_room.h"
+#include "state/copier.h"
 
 typedef struct stw_snapshot stw_snapshot;
 
@@ -49,6 +50,11 @@ stw_snapshot_add_later(stw_snapshot *snapshot, const stw_tensor_info *info, cons
 STW_MUST_USE stw_status *stw_snapshot_add_room(stw_snapshot *snapshot, const stw_tensor_info *info,
                                                void **out_room);
 
+/* The same, end to end, for the device of `copier` to fill. That pins all of the memory, once. */
+STW_MUST_USE stw_status *stw_snapshot_add_pinned(stw_snapshot *snapshot,
+                                                 const stw_tensor_info *info, stw_copier *copier,
+                                                 char **out_room);
+
 /* Adds, and takes, a tensor that is a copy already. */
 STW_SHARED void stw_snapshot_adopt(stw_snapshot *snapshot, stw_tensor *tensor);
 
@@ -63,12 +69,13 @@ STW_SHARED void stw_snapshot_copy(stw_snapshot *snapshot);
 /* The same on the calling thread alone. */
 void stw_snapshot_help(stw_snapshot *snapshot);
 
-/* A step that runs beside the copy promises to settle before it changes the state. If it ends
- * without `kept_promise`, nobody knows what the copy saw. */
-void stw_snapshot_expose(stw_snapshot *snapshot);
-void stw_snapshot_settle(stw_snapshot *snapshot, bool kept_promise);
+/* A step that runs beside the copy must end the overlap before it changes the state. Unless it
+ * says that the state `is_unchanged` until then, nobody knows what the copy saw. */
+void stw_snapshot_begin_overlap(stw_snapshot *snapshot, bool is_device_copying);
+void stw_snapshot_end_overlap(stw_snapshot *snapshot, bool is_unchanged);
 
-/* For the writer: copies, and waits for an exposure to be settled. False if the copy is spoiled. */
-bool stw_snapshot_await(stw_snapshot *snapshot);
+/* For the writer: waits until that step has reached its update. Returns false if it may have
+ * changed a buffer while that was being copied. */
+bool stw_snapshot_await_update(stw_snapshot *snapshot);
 
 #endif

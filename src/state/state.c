@@ -74,6 +74,20 @@ stw_status *stw_state_require(const stw_state *state, const char *name, const st
                              name ? name : "");
 }
 
+stw_status *stw_state_visit(stw_state *state, const char *pattern, stw_tracked_fn *visit,
+                            void *user) {
+    stw_tracked *named = stw_map_get_text(&state->tensors, pattern);
+    if (named) return visit(state, named, user);
+    size_t matches = 0;
+    for (size_t i = 0; i < state->tensor_count; i++) {
+        if (!stw_name_matches(stw_state_tensor(state, i)->info.name, pattern)) continue;
+        STW_TRY(visit(state, state->tracked.items[i], user));
+        matches++;
+    }
+    if (matches > 0) return NULL;
+    return stw_status_format(STW_NOT_FOUND, "track it first, as a buffer that stays in one place");
+}
+
 stw_status *stw_state_list(const stw_state *state, const char *const *names,
                            const char *const *keys, size_t count, stw_entries *out) {
     for (size_t i = 0; !names && i < state->tensor_count; i++)
@@ -191,6 +205,7 @@ static stw_status *make_room_for(stw_state *state, const char *name,
 
 stw_status *stw_state_track_collection(stw_state *state, const char *name,
                                        stw_state_collection collection) {
+    collection.copiers = &state->copiers;
     stw_status *status = make_room_for(state, name, &collection);
     if (status)
         free_collection(&collection);

@@ -39,6 +39,7 @@ typedef struct stw_state {
     bool has_prefixes;
     stw_names droppable; /* patterns */
     stw_frozen_shard frozen_shard;
+    stw_copiers copiers; /* which the loop closes */
 } stw_state;
 
 /* A pattern is a name, or the start of some and a star. */
@@ -69,6 +70,11 @@ STW_MUST_USE stw_status *stw_state_require(const stw_state *state, const char *n
 
 /* Lends the collection that an entry of this name would be in, or NULL. */
 stw_state_collection *stw_state_find_collection(const stw_state *state, const char *name);
+
+/* Calls `visit` for each tensor that `pattern` matches, of which there must be one. */
+typedef stw_status *stw_tracked_fn(stw_state *state, stw_tracked *tracked, void *user);
+STW_MUST_USE stw_status *stw_state_visit(stw_state *state, const char *pattern,
+                                         stw_tracked_fn *visit, void *user);
 
 /* Appends the tensors `names`, or all if that is NULL, under `keys` unless that is NULL. */
 STW_MUST_USE stw_status *stw_state_list(const stw_state *state, const char *const *names,

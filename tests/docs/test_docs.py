@@ -23,6 +23,7 @@ def compile_block(build, source, output):
     link = [f"-L{build}", f"-Wl,-rpath,{build}", *libraries, "-lsteward", "-lm"]
     command = ["cc", "-std=c11", "-Wall", "-Wextra", "-Werror", f"-I{ROOT}/include", "-o", output]
     command += header_flags(build) if "steward/mpi.h" in source else []
+    command += [f"-I{ROOT}/tests/support/cuda"]
     command += ["-xc", "-", *(link if "int main(" in source else ["-c"])]
     subprocess.run(command, input=source, text=True, check=True)
     return output

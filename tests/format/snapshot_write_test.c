@@ -4,7 +4,7 @@
 
 #include "base/fs.h"
 #include "format/bundle.h"
-#include "state/snapshot.h"
+#include "state/capture.h"
 #include "support/test.h"
 
 enum { MIB = 1 << 20, SOURCE_SIZE = 10 * MIB, COUNT = 6 };
@@ -72,11 +72,14 @@ static void write_snapshot(const part *parts) {
     const stw_tensor *const *tensors = stw_snapshot_tensors(snapshot);
     snapshot_start = stw_tensor_data(tensors[0]);
 
-    stw_bundle_writer *writer;
-    assert_ok(stw_bundle_writer_create("snapshot", &writer));
+    stw_capture capture = {0};
     for (int i = 0; i < COUNT; i++)
-        assert_ok(stw_bundle_writer_add_bulk(writer, text("%d", i), tensors[i], true, &(bool){0}));
-    assert_ok(stw_bundle_writer_finish(writer, NULL));
+        assert_ok(stw_entries_add(
+            &capture.entries, (stw_state_entry){.info.name = text("%d", i), .copy = tensors[i]}));
+    stw_names with_nan = {0};
+    assert_ok(stw_capture_write(&capture, "snapshot", NULL, &with_nan));
+    stw_names_free(&with_nan);
+    stw_capture_free(&capture);
     stw_snapshot_destroy(snapshot);
 }
 

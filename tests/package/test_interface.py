@@ -10,6 +10,7 @@ INCLUDE = ROOT / "include"
 HEADERS = {str(h.relative_to(INCLUDE)): h.read_text() for h in sorted(INCLUDE.rglob("*.h"))}
 ENGINE_HEADERS = ["steward/tensorflow.h", "steward/cluster.h", "steward/sys/server.h"]
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{INCLUDE}"]
+STRICT += [f"-I{ROOT}/tests/support/cuda"]
 LANGUAGES = {"c": ["cc", "-std=c11"], "cpp": ["c++", "-std=c++17"]}
 
 
@@ -62,9 +63,9 @@ def test_the_libraries_export_only_what_is_declared(build):
     assert {name[:4] for name in public | shared} == {"stw_"}
 
 
-def test_the_library_links_no_mpi(build):
-    assert "libmpi" not in run("ldd", build / "libsteward.so")
-    assert "MPI_" not in run("nm", "-D", build / "libsteward.so")
+def test_the_library_links_no_mpi_and_no_cuda(build):
+    assert not re.search("libmpi|libcuda", run("ldd", build / "libsteward.so"))
+    assert not re.search("MPI_|cuda", run("nm", "-D", build / "libsteward.so"))
 
 
 def test_the_engine_does_not_load_with_the_core_of_another_release(build, tmp_path):

@@ -427,6 +427,34 @@ TEST(the_default_interval_follows_the_cost_of_a_save) {
     assert_int_equal(first_timed_save(2, 8, 64), 2);
 }
 
+/* Of 32 MiB, for which the disk's budget is a save every 8 s. It ends as a kill would leave it. */
+static const char *saves_of_a_launch(int64_t first_step, int64_t steps, bool is_killed) {
+    stw_loop_options options = options_for(STW_DEFAULT, STW_DEFAULT);
+    options.snapshot_limit = 0;
+    stw_loop *loop = stw_loop_create(&options);
+    stw_loop_track_device(loop, "state", STW_UINT8, 1, (int64_t[]){32 << 20}, stall, copy_in,
+                          &(double){0});
+    const char *saved = "";
+    for (int64_t step; stw_loop_next(loop, &step); test_clock_advance(1)) {
+        if (step > first_step && file_exists(text("run/model.ckpt-%d.index", (int)step)))
+            saved = text("%s%d ", saved, (int)(step - first_step));
+        if (step == first_step + steps && is_killed)
+            stw_loop_fail(loop, stw_status_create(STW_INTERNAL, "killed"));
+        if (step == first_step + steps && !is_killed) stw_preempt();
+    }
+    assert_error(stw_loop_finish(loop), is_killed ? STW_INTERNAL : STW_PREEMPTED, "");
+    return saved;
+}
+
+TEST(a_launch_that_follows_a_kill_saves_sooner_at_first) {
+    test_clock_start();
+    assert_string_equal(saves_of_a_launch(0, 10, false), "8 ");
+    assert_string_equal(saves_of_a_launch(11, 10, true), "8 ");
+    const char *saves = saves_of_a_launch(19, 175, true);
+    assert_contains(saves, "5 10 15 20 ");
+    assert_contains(saves, " 100 105 111 117 123 130 137 144 152 160 168 ");
+}
+
 /* ---- Misuse ---- */
 
 TEST(bad_tracking_is_named_before_the_first_step) {
@@ -624,7 +652,9 @@ TEST(the_watchdog_reports_a_step_that_hangs) {
     assert_int_equal(logged("step 7 has hung"), 1);
 }
 
-RUN_TESTS(CASE(R09_a_resume_with_shuffling_and_dropout_is_exact),
+RUN_TESTS(CASE(a_save_on_request_follows_its_step_if_that_completes),
+          CASE(a_save_on_request_needs_saving_to_be_on_unless_there_is_no_directory),
+          CASE(R09_a_resume_with_shuffling_and_dropout_is_exact),
           CASE(R10_restarts_keep_the_order_of_the_records),
           CASE(R11_every_type_comes_back_and_a_missing_buffer_is_named),
           CASE(device_state_goes_through_its_callbacks),
@@ -639,9 +669,8 @@ RUN_TESTS(CASE(R09_a_resume_with_shuffling_and_dropout_is_exact),
           CASE(a_copy_beside_an_unmarked_step_is_not_committed),
           CASE(nan_in_the_last_element_is_refused_in_the_background_and_in_place),
           CASE(the_default_interval_follows_the_cost_of_a_save),
+          CASE(a_launch_that_follows_a_kill_saves_sooner_at_first),
           CASE(bad_tracking_is_named_before_the_first_step),
-          CASE(a_save_on_request_follows_its_step_if_that_completes),
-          CASE(a_save_on_request_needs_saving_to_be_on_unless_there_is_no_directory),
           CASE(bad_options_stick_until_the_finish),
           CASE(misuse_in_a_step_ends_the_loop_with_that_step_saved),
           CASE(a_changed_shape_or_type_is_an_error_that_changes_nothing),

@@ -1,0 +1,185 @@
+/* A loop's state in CUDA memory. This is all in the header, so libsteward links no CUDA. */
+#ifndef STEWARD_CUDA_H
+#define STEWARD_CUDA_H
+
+#include <cuda_runtime_api.h>
+#include <stdlib.h>
+
+#include <steward/loop.h>
+
+STW_BEGIN_DECLS
+
+/* ---- The callbacks of a device. A program needs only the last three functions. ---- */
+
+typedef struct stw_cuda_copier {
+    int index;
+    cudaStream_t program, copies;
+    cudaEvent_t mark;
+} stw_cuda_copier;
+
+static inline stw_status *stw_cuda_check(cudaError_t error) {
+    if (error == cudaSuccess) return NULL;
+    (void)cudaGetLastError(); /* or the program's next check would find it */
+    return stw_status_format(STW_INTERNAL, "CUDA: %s", cudaGetErrorString(error));
+}
+
+/* A stream of 0, a new stream and a new event are those of the thread's current device. */
+static inline cudaError_t stw_cuda_enter(const stw_cuda_copier *self, int *out_before) {
+    *out_before = self->index;
+    cudaError_t error = cudaGetDevice(out_before);
+    return error ? error : cudaSetDevice(self->index);
+}
+
+static inline stw_status *stw_cuda_leave(int before, cudaError_t error) {
+    cudaError_t later = cudaSetDevice(before);
+    return stw_cuda_check(error ? error : later);
+}
+
+static inline void stw_cuda_close(void *copier) {
+    stw_cuda_copier *self = (stw_cuda_copier *)copier;
+    if (self->copies) stw_status_free(stw_cuda_check(cudaStreamDestroy(self->copies)));
+    if (self->mark) stw_status_free(stw_cuda_check(cudaEventDestroy(self->mark)));
+    free(self);
+}
+
+static inline stw_status *stw_cuda_open(const stw_device *device, void **out_copier) {
+    stw_cuda_copier *self = (stw_cuda_copier *)calloc(1, sizeof *self);
+    if (!self) return stw_status_format(STW_RESOURCE_EXHAUSTED, "out of memory");
+    self->index = device->index;
+    self->program = (cudaStream_t)device->queue;
+    int before;
+    cudaError_t error = stw_cuda_enter(self, &before);
+    if (!error) error = cudaStreamCreateWithFlags(&self->copies, cudaStreamNonBlocking);
+    if (!error) error = cudaEventCreateWithFlags(&self->mark, cudaEventDisableTiming);
+    stw_status *status = stw_cuda_leave(before, error);
+    if (status) stw_cuda_close(self);
+    *out_copier = status ? NULL : self;
+    return status;
+}
+
+/* Several streams share the memory, and the first pins it for all. */
+static inline stw_status *stw_cuda_pin(void *copier, void *host, size_t size) {
+    (void)copier;
+    cudaError_t error = cudaHostRegister(host, size, cudaHostRegisterPortable);
+    stw_status *status = stw_cuda_check(error);
+    if (error != cudaErrorHostMemoryAlreadyRegistered) return status;
+    stw_status_free(status);
+    return NULL;
+}
+
+static inline void stw_cuda_unpin(void *copier, void *host) {
+    (void)copier;
+    stw_status_free(stw_cuda_check(cudaHostUnregister(host)));
+}
+
+static inline stw_status *stw_cuda_copy(void *copier, void *to, const void *from, size_t size) {
+    const stw_cuda_copier *self = (const stw_cuda_copier *)copier;
+    int before;
+    cudaError_t error = stw_cuda_enter(self, &before);
+    if (!error) error = cudaMemcpyAsync(to, from, size, cudaMemcpyDefault, self->copies);
+    return stw_cuda_leave(before, error);
+}
+
+static inline stw_status *stw_cuda_copy_out(void *copier, void *buffer, size_t offset, void *host,
+                                            size_t size) {
+    return stw_cuda_copy(copier, host, (char *)buffer + offset, size);
+}
+
+static inline stw_status *stw_cuda_copy_in(void *copier, void *buffer, size_t offset,
+                                           const void *host, size_t size) {
+    return stw_cuda_copy(copier, (char *)buffer + offset, host, size);
+}
+
+static inline stw_status *stw_cuda_order(const stw_cuda_copier *self, cudaStream_t first,
+                                         cudaStream_t second) {
+    int before;
+    cudaError_t error = stw_cuda_enter(self, &before);
+    if (!error) error = cudaEventRecord(self->mark, first);
+    if (!error) error = cudaStreamWaitEvent(second, self->mark, 0);
+    return stw_cuda_leave(before, error);
+}
+
+static inline stw_status *stw_cuda_wait_for_program(void *copier) {
+    const stw_cuda_copier *self = (const stw_cuda_copier *)copier;
+    return stw_cuda_order(self, self->program, self->copies);
+}
+
+static inline stw_status *stw_cuda_make_program_wait(void *copier) {
+    const stw_cuda_copier *self = (const stw_cuda_copier *)copier;
+    return stw_cuda_order(self, self->copies, self->program);
+}
+
+static inline stw_status *stw_cuda_record_fence(void *copier, void **out_fence) {
+    const stw_cuda_copier *self = (const stw_cuda_copier *)copier;
+    const unsigned flags = cudaEventDisableTiming | cudaEventBlockingSync;
+    cudaEvent_t event = NULL;
+    int before;
+    cudaError_t error = stw_cuda_enter(self, &before);
+    if (!error) error = cudaEventCreateWithFlags(&event, flags);
+    if (!error) error = cudaEventRecord(event, self->copies);
+    stw_status *status = stw_cuda_leave(before, error);
+    if (status && event) (void)cudaEventDestroy(event);
+    *out_fence = event;
+    return status;
+}
+
+/* An event works from any device. To select one here would end by selecting device 0 on the
+ * writing thread, which makes a context there. */
+static inline stw_status *stw_cuda_await_fence(void *copier, void *fence) {
+    (void)copier;
+    cudaError_t error = cudaEventSynchronize((cudaEvent_t)fence);
+    cudaError_t later = cudaEventDestroy((cudaEvent_t)fence);
+    return stw_cuda_check(error ? error : later);
+}
+
+/* ---- For the program. The thread rules are the loop's. ---- */
+
+/* Fills the caller's `device` for the GPU that has `data`, and for the program's `stream` on it.
+ * Give that to stw_loop_set_device() for a replica or a shard, or to stw_listing_set_device(). */
+static inline stw_status *stw_cuda_device_init(stw_device *device, const void *data,
+                                               cudaStream_t stream) {
+    stw_device_init(device, sizeof *device);
+    struct cudaPointerAttributes attributes;
+    stw_status *status = stw_cuda_check(cudaPointerGetAttributes(&attributes, data));
+    if (status) return status;
+    if (attributes.type != cudaMemoryTypeDevice && attributes.type != cudaMemoryTypeManaged)
+        return stw_status_format(STW_INVALID_ARGUMENT, "it is not in a GPU's memory");
+    device->index = attributes.device;
+    device->queue = stream;
+    device->open = stw_cuda_open;
+    device->close = stw_cuda_close;
+    device->pin = stw_cuda_pin;
+    device->unpin = stw_cuda_unpin;
+    device->copy_out = stw_cuda_copy_out;
+    device->copy_in = stw_cuda_copy_in;
+    device->wait_for_program = stw_cuda_wait_for_program;
+    device->make_program_wait = stw_cuda_make_program_wait;
+    device->record_fence = stw_cuda_record_fence;
+    device->await_fence = stw_cuda_await_fence;
+    return NULL;
+}
+
+/* As stw_loop_track(), for memory from cudaMalloc() that only work on `stream` changes. Both are
+ * borrowed until the finish. */
+static inline void stw_cuda_track(stw_loop *loop, const char *name, stw_dtype dtype, void *data,
+                                  int rank, const int64_t *dims, cudaStream_t stream) {
+    stw_device device;
+    stw_status *status = stw_cuda_device_init(&device, data, stream);
+    stw_loop_fail(loop, stw_status_annotate(status, "cannot track '%s'", name ? name : ""));
+    stw_loop_track(loop, name, dtype, data, rank, dims);
+    stw_loop_set_device(loop, name, &device);
+}
+
+/* As stw_loop_loss_on_device(), for a float that work on `stream` computes. */
+static inline void stw_cuda_loss(stw_loop *loop, float *loss, cudaStream_t stream) {
+    stw_device device;
+    stw_status *status = stw_cuda_device_init(&device, loss, stream);
+    if (status)
+        stw_loop_fail(loop, stw_status_annotate(status, "cannot read the loss"));
+    else
+        stw_loop_loss_on_device(loop, STW_FLOAT32, loss, &device);
+}
+
+STW_END_DECLS
+
+#endif

@@ -1,0 +1,120 @@
+"""The core's device interface, on the streams of a GPU."""
+
+import ctypes
+import weakref
+from typing import Any
+
+import torch
+
+from . import _core as core
+from ._arrays import Block
+from ._callbacks import Arguments, Callbacks, function
+
+# The bytes of each tensor that the core may be reading, by the number that stands for its buffer.
+_buffers: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+
+
+def lend(block: Block) -> Block:
+    """Makes a block of a contiguous tensor on a GPU one that the core can copy."""
+    tensor = block.owner
+    block.owner = tensor.as_strided((tensor.numel(),), (1,)).view(torch.uint8)
+    block.address, block.device = id(block.owner), tensor.get_device()
+    _buffers[block.address] = block.owner
+    return block
+
+
+def _host_bytes(address: int, size: int) -> Any:
+    return torch.frombuffer((ctypes.c_char * size).from_address(address), dtype=torch.uint8)
+
+
+class _Copier:
+    """The program's queue is whichever stream is current, so it need not stay with one."""
+
+    def __init__(self, index: int) -> None:
+        self._index = index
+        self._stream = torch.cuda.Stream(index)
+        self._fences: dict[int, Any] = {}
+
+    def _sides(self, call: Arguments) -> tuple[Any, Any]:
+        offset, size = call.number, call.other_number
+        return _buffers[call.first][offset : offset + size], _host_bytes(call.second, size)
+
+    def _copy(self, to: Any, source: Any) -> None:
+        with torch.cuda.stream(self._stream):
+            to.copy_(source, non_blocking=True)
+
+    def copy_out(self, call: Arguments) -> None:
+        on_device, on_host = self._sides(call)
+        self._copy(on_host, on_device)
+
+    def copy_in(self, call: Arguments) -> None:
+        self._copy(*self._sides(call))
+
+    def wait_for_program(self, _: Arguments) -> None:
+        self._stream.wait_stream(torch.cuda.current_stream(self._index))
+
+    def make_program_wait(self, _: Arguments) -> None:
+        torch.cuda.current_stream(self._index).wait_stream(self._stream)
+
+    def record_fence(self, call: Arguments) -> None:
+        event = torch.cuda.Event(blocking=True)
+        event.record(self._stream)
+        self._fences[id(event)] = event
+        ctypes.c_void_p.from_address(call.first).value = id(event)
+
+    def await_fence(self, call: Arguments) -> None:
+        self._fences.pop(call.first).synchronize()
+
+
+def _call_runtime(name: str, *arguments: int) -> None:
+    if error := int(getattr(torch.cuda.cudart(), name)(*arguments)):
+        _clear_error()
+        raise core.Error(f"{name}() failed with the code {error}")
+
+
+def _clear_error() -> None:
+    """PyTorch would report it after the program's next kernel, and has no call that clears it."""
+    try:
+        torch.empty(1, device="cuda").zero_()
+    except RuntimeError:
+        return
+
+
+_CALLS = [name for name, _ in core.Device._fields_[5:]]  # as python/callbacks.c numbers them
+
+
+class Devices:
+    """Those of one loop."""
+
+    def __init__(self, callbacks: Callbacks) -> None:
+        self._callbacks = callbacks
+        self._opener = callbacks.user(self._open)
+        self._structs: dict[int, core.Device] = {}
+        self._pins: dict[int, int] = {}  # by address, how many copiers have each pinned
+
+    def find(self, index: int) -> Any:
+        """For an argument of the type stw_device *."""
+        if index not in self._structs:
+            device = self._structs[index] = core.defaults(core.Device, core.lib.stw_device_init)
+            device.index, device.queue = index, self._opener
+            for name in ["open", "close", *_CALLS]:
+                setattr(device, name, function(f"device_{name}"))
+        return ctypes.byref(self._structs[index])
+
+    def _open(self, call: Arguments) -> None:
+        copier = _Copier(call.number)
+        handlers = [getattr(self if "pin" in name else copier, name) for name in _CALLS]
+        ctypes.c_void_p.from_address(call.first).value = self._callbacks.user(*handlers)
+
+    def pin(self, call: Arguments) -> None:
+        """One GPU pins the memory for all."""
+        portable = 1
+        if call.first not in self._pins:
+            _call_runtime("cudaHostRegister", call.first, call.number, portable)
+        self._pins[call.first] = self._pins.get(call.first, 0) + 1
+
+    def unpin(self, call: Arguments) -> None:
+        self._pins[call.first] -= 1
+        if not self._pins[call.first]:
+            del self._pins[call.first]
+            _call_runtime("cudaHostUnregister", call.first)
