@@ -175,6 +175,7 @@ static void initial_save(const char *argument) {
 }
 
 enum { INTERVAL = 7 };
+static size_t saved_tensors = TENSORS;
 
 /* Takes INTERVAL steps. The stall is what the last, with a save before it, takes beyond a usual
  * one. */
@@ -204,12 +205,12 @@ static void time_saves(const char *argument, bool marks_updates, bool has_batche
     double before = peak_mib();
     stw_loop_options options = options_for(STW_DEFAULT, INTERVAL);
     options.marks_updates = marks_updates;
-    self.loop = supervise(&self.weights, TENSORS, &options);
+    self.loop = supervise(&self.weights, saved_tensors, &options);
     time_step(&self);
     finish(&self);
 
     options.last_step = INT32_MAX; /* which lets the stopped run go on */
-    self.loop = supervise(&self.weights, TENSORS, &options);
+    self.loop = supervise(&self.weights, saved_tensors, &options);
     time_step(&self);
     for (int64_t round = 0; round <= SAVE_ROUNDS; round++) {
         time_round(&self, &plain, marks_updates, round);
@@ -223,6 +224,11 @@ static void time_saves(const char *argument, bool marks_updates, bool has_batche
 
 static void saves(const char *argument) {
     time_saves(argument, false, false);
+}
+
+static void saves_of_one(const char *argument) {
+    saved_tensors = 1;
+    saves(argument);
 }
 
 static void marked_saves(const char *argument) {
@@ -294,8 +300,13 @@ static void restore_often(const model *self, size_t tensors, int rounds) {
 
 static void restores(const char *argument) {
     model self = new_model(number(argument) * MIB);
-    restore_often(&self, TENSORS, ROUNDS);
+    restore_often(&self, saved_tensors, ROUNDS);
     free(self.values);
+}
+
+static void restores_of_one(const char *argument) {
+    saved_tensors = 1;
+    restores(argument);
 }
 
 /* With a save every so many seconds. */
@@ -437,6 +448,22 @@ static void many_checkpoints(const char *argument) {
     free(self.values);
 }
 
+/* As many as the argument says, which all stay: as permanent ones, or listed in the state file. */
+static void fill_with(const char *argument, bool are_listed) {
+    model self = new_model(64);
+    int count = (int)number(argument);
+    report("secs", time_run(&self, count - 1, are_listed ? count : 0));
+    free(self.values);
+}
+
+static void permanent_fill(const char *argument) {
+    fill_with(argument, false);
+}
+
+static void listed_fill(const char *argument) {
+    fill_with(argument, true);
+}
+
 int main(int argc, char **argv) {
     static const job jobs[] = {
         {"steps", steps},
@@ -444,6 +471,10 @@ int main(int argc, char **argv) {
         {"fresh_copy", fresh_copy},
         {"initial_save", initial_save},
         {"saves", saves},
+        {"saves_of_one", saves_of_one},
+        {"restores_of_one", restores_of_one},
+        {"permanent_fill", permanent_fill},
+        {"listed_fill", listed_fill},
         {"marked_saves", marked_saves},
         {"marked_batch_saves", marked_batch_saves},
         {"tuning_saves", tuning_saves},

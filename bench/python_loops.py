@@ -4,12 +4,14 @@ Usage: python_loops.py JOB ARGUMENT...; run.py calls this. It prints lines of "n
 is the save call, and what the next update takes beyond its usual time.
 """
 
+import os
 import shutil
 import statistics
 import sys
 import time
 import warnings
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -113,6 +115,36 @@ def pytorch(tensors: str) -> None:
     time_peer(save, lambda: dcp.load(state, checkpoint_id=f"peer-{ROUNDS}"), update)
 
 
+def unverified() -> None:
+    """Each side fills tensors that exist already, from the page cache."""
+    import torch
+    from safetensors.torch import load_file, save_file
+
+    state = {f"w{i}": torch.rand(FLOATS // 64) for i in range(64)}
+    save_file(state, "peer.safetensors")
+
+    def restore() -> float:
+        with steward.Loop("run", last_step=0) as loop:
+            loop.track(state=state)
+            return seconds(lambda: list(loop))
+
+    def peer_restore() -> None:
+        for name, stored in load_file("peer.safetensors").items():
+            state[name].copy_(stored)
+
+    def read(index: int) -> None:
+        view = state[f"w{index}"].numpy()
+        os.preadv(file.fileno(), [view], index * view.nbytes)
+
+    restore(), restore()
+    os.sync()
+    with open("peer.safetensors", "rb") as file, ThreadPoolExecutor(os.cpu_count()) as pool:
+        for _ in range(2 * ROUNDS):
+            print("restore", restore())
+            print("peer_restore", seconds(peer_restore))
+            print("read", seconds(lambda: list(pool.map(read, range(64)))))
+
+
 def orbax(tensors: str) -> None:
     import jax
     import numpy as np
@@ -140,4 +172,5 @@ def orbax(tensors: str) -> None:
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     jobs: dict[str, Callable[..., None]] = {"steps": steps, "pytorch": pytorch, "orbax": orbax}
+    jobs["unverified"] = unverified
     jobs[sys.argv[1]](*sys.argv[2:])

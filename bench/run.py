@@ -58,9 +58,12 @@ class Bench:
     def peer(self, job: str, *arguments: object, into: Samples | None = None) -> Samples:
         return self.run(sys.executable, ROOT / "bench/peers.py", job, *arguments, into=into)
 
-    def python(self, job: str, *arguments: object) -> Samples:
+    def model(self, job: str, *arguments: object) -> Samples:
+        return self.python(job, *arguments, script="torch_model.py")
+
+    def python(self, job: str, *arguments: object, script: str = "python_loops.py") -> Samples:
         python = Path(os.environ.get("FRAMEWORKS_PYTHON", ROOT / ".deps/frameworks/bin/python"))
-        return self.run(python.absolute(), ROOT / "bench/python_loops.py", job, *arguments)
+        return self.run(python.absolute(), ROOT / "bench" / script, job, *arguments)
 
 
 def describe(values: list[float], unit: str) -> str:
@@ -138,6 +141,15 @@ def saves(bench: Bench) -> None:
         row(work, ours["stall"], "one copy to fresh pages", ours["fresh_copy"])
 
 
+def one_buffer(bench: Bench) -> None:
+    one, many = (defaultdict[str, list[float]](list) for _ in range(2))
+    for job in ("restores", "restores", "saves"):
+        bench.loop(f"{job}_of_one", 1024, one)
+        bench.loop(job, 1024, many)
+    for name, work in [("restore", "Restore"), ("durable", "Save"), ("stall", "Stall")]:
+        row(f"{work}, 1 GiB in one buffer", one[name], "in 64", many[name], 1.1)
+
+
 def marks(bench: Bench) -> None:
     for name, job in [("batches", "marked_batch_saves"), ("streaming", "marked_saves")]:
         stall_rows(f"Stall for 1 GiB with marks, {name}", bench.loop(job, 1024), 0.1)
@@ -171,13 +183,41 @@ def python(bench: Bench) -> None:
             row(f"Stall for {work}", both["stall"], saver, both["peer_stall"], 0.5)
             row(f"Restore of {work}", both["restore"], loader, both["peer_restore"], 0.6)
 
+    both, work = bench.python("unverified"), "Verified restore of 1 GiB, PyTorch"
+    row(work, both["restore"], "safetensors, unverified", both["peer_restore"], 1)
+    row(work, both["restore"], "a bare read on all cores", both["read"])
+
+
+def overlap(bench: Bench) -> None:
+    both, work = bench.model("stalls", "cpu"), "Stall for a transformer's 0.5 GiB"
+    row(work, both["stall"], "async_save", both["peer_stall"], 0.5)
+    row(f"{work}, with overlap", both["overlap_stall"], "async_save", both["peer_stall"], 0.2)
+    row("Of that, the wait", both["overlap_held"], "async_save", both["peer_stall"])
+    ours = bench.model("default_interval", "cpu")
+    row("Its step at the default interval", ours["step"], "between saves", ours["calm"], 1.01)
+
+
+def kills(bench: Bench) -> None:
+    for size, label in [("small", "16 MiB"), ("large", "0.5 GiB")]:
+        both, work = bench.model("kills", "cpu", size), f"Steps lost to a kill a minute, {label}"
+        for name, way in [("default", "default interval"), ("best", "best interval")]:
+            row(f"{work}, {way}", both[name], "allowed", [5], 1, "%")
+            row(f"{work}, {way}", both[name], "async_save at its best", both["peer"], unit="%")
+
+
+def gpu(bench: Bench) -> None:
+    both, work = bench.model("stalls", "cuda"), "Stall for a transformer's 0.5 GiB on a GPU"
+    row(work, both["stall"], "a pinned copy", both["copy"], 1.1)
+    row(f"{work}, with overlap", both["overlap_stall"], "a step", both["step"], 0.01)
+    row(work, both["stall"], "async_save", both["peer_stall"], 0.5)
+
 
 def whole_run(bench: Bench) -> None:
     bench.peer("export_weights", 256)
     for name, program, job, most in [
         ("batches", bench.loop, "whole_batch_run", 1.02),
         ("streaming", bench.loop, "whole_run", 1.02),
-        ("TensorFlow", bench.session, "whole_run", 0),
+        ("TensorFlow", bench.session, "whole_run", 1.04),
     ]:
         ours: Samples = defaultdict(list)
         for _ in range(5):
@@ -221,6 +261,16 @@ def growth(bench: Bench) -> None:
         row(f"{work}: memory", large["mib"], "a tenth", small["mib"], 10, "MiB")
 
 
+def fill(bench: Bench) -> None:
+    for job, work in [("permanent_fill", "`keep` 0"), ("listed_fill", "`keep` 1,000")]:
+        large: Samples = defaultdict(list)
+        small: Samples = defaultdict(list)
+        for _ in range(5):
+            bench.loop(job, 100, small)
+            bench.loop(job, 1000, large)
+        row(f"Save 1,000 checkpoints, {work}", large["secs"], "a tenth", small["secs"], 11)
+
+
 def storage(bench: Bench) -> None:
     def stored(job: str, *arguments: object) -> Samples:
         return bench.run(sys.executable, ROOT / "bench/storage.py", bench.build, job, *arguments)
@@ -240,9 +290,10 @@ def storage(bench: Bench) -> None:
 
 
 def main() -> None:
-    order = [steps, saves, marks, frozen, ranks, python, storage, whole_run, keras, growth]
-    groups = {group.__name__: group for group in order}
-    build, wanted = Path(sys.argv[1]).resolve(), sys.argv[2:] or list(groups)
+    order = [steps, saves, one_buffer, marks, frozen, ranks, python, overlap, kills, storage]
+    order += [whole_run, keras, growth, fill]
+    groups = {group.__name__: group for group in [*order, gpu]}
+    build, wanted = Path(sys.argv[1]).resolve(), sys.argv[2:] or list(groups)[:-1]
     if unknown := set(wanted) - set(groups):
         sys.exit(f"no group {unknown.pop()}; there are {', '.join(groups)}")
     print("| Work | Steward | Beside | Ratio | Target, at most |\n|---|---|---|---|---|")

@@ -250,10 +250,12 @@ static stw_status *rename_durably(const layout *paths, const stw_path *staged, c
     return stw_fs_sync(paths->directory);
 }
 
-static stw_status *publish_data(const layout *paths, const stw_save *save) {
+static stw_status *publish_data(const layout *paths, const stw_save *save, bool replaces) {
     stw_path prefix;
     STW_TRY(stw_path_format(&prefix, "%s/%s", paths->directory, save->name));
-    STW_TRY(stw_checkpoint_remove(paths->directory, save->name));
+    bool has_remains = replaces;
+    if (!replaces) STW_TRY(stw_checkpoint_has_remains(paths->directory, save->name, &has_remains));
+    if (has_remains) STW_TRY(stw_checkpoint_remove(paths->directory, save->name));
     STW_TRY(stw_checkpoint_transfer(paths->staging.text, STAGED_NAME, STW_PART_REST, prefix.text,
                                     stw_fs_rename));
     return stw_fs_sync(paths->directory);
@@ -311,7 +313,7 @@ static stw_status *publish_new(stw_commit *commit) {
     STW_TRY(record_plan(commit));
     if (!retention->newest.bundle) STW_TRY(sync_ancestors(paths->owner->directory.text));
     if (replaces) STW_TRY(set_previous_aside(paths->directory, save->name));
-    STW_TRY(publish_data(paths, save));
+    STW_TRY(publish_data(paths, save, replaces));
     return publish_index(paths, save);
 }
 

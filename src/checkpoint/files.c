@@ -61,9 +61,40 @@ stw_status *stw_checkpoint_transfer(const char *directory, const char *name,
     return status;
 }
 
+/* Appends those of its files that have the usual names, with no listing of what may be a large
+ * directory. That is all of them if `out_has_data`. */
+static stw_status *find_usual_files(const char *directory, const char *name, stw_names *out,
+                                    bool *out_has_data) {
+    static const char *const suffixes[] = {"index", "meta", "data-00000-of-00001",
+                                           "data-00000-of-00002", "data-00001-of-00002"};
+    *out_has_data = false;
+    for (size_t i = 0; i < STW_COUNT(suffixes); i++) {
+        stw_path path;
+        bool exists = false;
+        STW_TRY(stw_path_format(&path, "%s/%s.%s", directory, name, suffixes[i]));
+        STW_TRY(stw_fs_exists(path.text, &exists));
+        if (exists) STW_TRY(stw_names_add(out, path.text));
+        *out_has_data |= exists && *suffixes[i] == 'd';
+    }
+    return NULL;
+}
+
+stw_status *stw_checkpoint_has_remains(const char *directory, const char *name, bool *out) {
+    stw_names files = {0};
+    stw_status *status = find_usual_files(directory, name, &files, &(bool){false});
+    *out = files.count > 0;
+    stw_names_free(&files);
+    return status;
+}
+
 stw_status *stw_checkpoint_stat(const char *directory, const char *name, stw_file_stats *out) {
     stw_names files = {0};
-    stw_status *status = find_files(directory, name, STW_PART_ALL, &files);
+    bool is_whole;
+    stw_status *status = find_usual_files(directory, name, &files, &is_whole);
+    if (!status && !is_whole) {
+        stw_names_free(&files);
+        status = find_files(directory, name, STW_PART_ALL, &files);
+    }
     if (!status) status = STW_RESERVE(out, files.count);
     for (size_t i = 0; !status && i < files.count; i++)
         status = stw_fs_stat(files.items[i], &out->items[out->count++]);

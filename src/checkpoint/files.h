@@ -43,4 +43,9 @@ STW_MUST_USE stw_status *stw_checkpoint_stat(const char *directory, const char *
 /* Removes whichever of a checkpoint's files there are, and nothing else. */
 STW_MUST_USE stw_status *stw_checkpoint_remove(const char *directory, const char *name);
 
+/* Whether it has any file of the names that one or two shards have. Shards of another count do no
+ * harm beside a new checkpoint, and are deleted with that. */
+STW_MUST_USE stw_status *stw_checkpoint_has_remains(const char *directory, const char *name,
+                                                    bool *out);
+
 #endif

@@ -19,7 +19,13 @@ static stw_status *bring_back(const char *directory, const char *previous, const
     return stw_fs_sync(directory);
 }
 
-static stw_status *resolve_replacement(const char *directory, const char *name) {
+/* A plan names its own checkpoint as garbage only if there was none of that name to replace. */
+static bool is_new_name(const Stw__CommitPlan *plan) {
+    return plan->n_garbage > 0 && strcmp(plan->garbage[plan->n_garbage - 1], plan->checkpoint) == 0;
+}
+
+static stw_status *resolve_replacement(const char *directory, const Stw__CommitPlan *plan) {
+    const char *name = stw_path_base(plan->checkpoint);
     stw_path previous;
     STW_TRY(stw_path_format(&previous, "%s" STW_PREVIOUS, name));
     bool arrived = false;
@@ -31,7 +37,7 @@ static stw_status *resolve_replacement(const char *directory, const char *name) 
     }
     if (has_previous) STW_TRY(bring_back(directory, previous.text, name));
     STW_TRY(stw_fs_remove_partial_copy(directory));
-    return stw_checkpoint_remove(directory, previous.text);
+    return arrived && is_new_name(plan) ? NULL : stw_checkpoint_remove(directory, previous.text);
 }
 
 /* If it is not clear what is needed, everything stays. */
@@ -81,7 +87,7 @@ static stw_status *finish_rewind(const char *directory, const Stw__CommitPlan *p
 
 static stw_status *follow_plan(const char *directory, const Stw__CommitPlan *plan, bool is_synced) {
     if (!is_synced) STW_TRY(stw_fs_sync(directory)); /* what we are about to go by must last */
-    STW_TRY(resolve_replacement(directory, stw_path_base(plan->checkpoint)));
+    STW_TRY(resolve_replacement(directory, plan));
     STW_TRY(delete_garbage(directory, plan));
     STW_TRY(finish_rewind(directory, plan));
     return stw_fs_sync(directory); /* before the plan that would repeat it goes */

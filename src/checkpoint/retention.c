@@ -24,6 +24,8 @@ typedef struct {
 
 /* ---- What is there ---- */
 
+enum { LONG_LIST = 50 };
+
 static stw_status *list_if_present(planner *self, const char *name) {
     bool exists = false;
     STW_TRY(stw_checkpoint_exists(self->directory, name, &exists));
@@ -39,8 +41,12 @@ static stw_status *read_listed(planner *self) {
     for (size_t i = 0; !status && adopted && i < adopted->count; i++)
         if (!stw_names_contain(&state, adopted->items[i]))
             status = list_if_present(self, adopted->items[i]);
+    /* One that was deleted by hand matters once it would count towards `keep`. Until then, a long
+     * list is not worth a look at each file in each save. */
+    bool is_trusted = state.count > LONG_LIST && state.count < (size_t)self->policy->keep;
     for (size_t i = 0; !status && i < state.count; i++)
-        status = list_if_present(self, state.items[i]);
+        status = is_trusted ? stw_names_add(&self->plan->listed, state.items[i])
+                            : list_if_present(self, state.items[i]);
     stw_names_free(&state);
     return status;
 }
@@ -195,8 +201,8 @@ static stw_status *unlist(planner *self, const char *name) {
 }
 
 /* By the time that the run has trained, so that a night in a queue does not age them all at once.
- */
-static double training_secs(const planner *self, const char *name) {
+ * The search starts at `place`, where the name is unless the list has changed. */
+static double training_secs(const planner *self, const char *name, size_t place) {
     const stw_checkpoint *newest = &self->plan->newest;
     const Stw__Note *old = newest->note;
     size_t count = old && old->n_listed_secs == old->n_listed ? old->n_listed : 0;
@@ -205,8 +211,8 @@ static double training_secs(const planner *self, const char *name) {
         double since = fmax(newest->wall_time, self->policy->started);
         return (count ? old->listed_secs[count - 1] : 0) + fmax(self->note.wall_time - since, 0);
     }
-    for (size_t i = 0; i < count; i++)
-        if (strcmp(old->listed[i], name) == 0) return old->listed_secs[i];
+    for (size_t i = place; i < place + count; i++)
+        if (strcmp(old->listed[i % count], name) == 0) return old->listed_secs[i % count];
     return 0;
 }
 
@@ -216,7 +222,7 @@ static stw_status *list_secs(planner *self, bool only_ours) {
     STW_TRY(STW_RESERVE(&self->secs, listed->count));
     for (size_t i = 0; i < listed->count; i++)
         if (!only_ours || is_ours(self, listed->items[i]))
-            self->secs.items[self->secs.count++] = training_secs(self, listed->items[i]);
+            self->secs.items[self->secs.count++] = training_secs(self, listed->items[i], i);
     return NULL;
 }
 
@@ -234,15 +240,16 @@ static stw_status *unlist_skipped(planner *self) {
 static stw_status *trim(planner *self) {
     const stw_names *listed = &self->plan->listed;
     size_t limit = self->policy->keep > 0 ? (size_t)self->policy->keep : 1;
-    for (;;) {
+    while (listed->count > limit) {
         STW_TRY(list_secs(self, true));
-        if (self->secs.count <= limit) return list_secs(self, false);
+        if (self->secs.count <= limit) break;
         size_t skip =
             self->policy->is_by_age ? stw_choose_by_age(self->secs.items, self->secs.count) : 0;
         size_t i = 0;
         while (!is_ours(self, listed->items[i]) || skip-- > 0) i++;
         STW_TRY(unlist(self, listed->items[i]));
     }
+    return list_secs(self, false);
 }
 
 /* ---- The plan ---- */

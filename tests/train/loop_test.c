@@ -427,12 +427,17 @@ TEST(the_default_interval_follows_the_cost_of_a_save) {
     assert_int_equal(first_timed_save(2, 8, 64), 2);
 }
 
+static stw_status *ignore(void *user, const void *host, size_t size) {
+    (void)user, (void)host, (void)size;
+    return NULL;
+}
+
 /* Of 32 MiB, for which the disk's budget is a save every 8 s. It ends as a kill would leave it. */
 static const char *saves_of_a_launch(int64_t first_step, int64_t steps, bool is_killed) {
     stw_loop_options options = options_for(STW_DEFAULT, STW_DEFAULT);
     options.snapshot_limit = 0;
     stw_loop *loop = stw_loop_create(&options);
-    stw_loop_track_device(loop, "state", STW_UINT8, 1, (int64_t[]){32 << 20}, stall, copy_in,
+    stw_loop_track_device(loop, "state", STW_UINT8, 1, (int64_t[]){32 << 20}, stall, ignore,
                           &(double){0});
     const char *saved = "";
     for (int64_t step; stw_loop_next(loop, &step); test_clock_advance(1)) {
