@@ -141,6 +141,20 @@ def saves(bench: Bench) -> None:
         row(work, ours["stall"], "one copy to fresh pages", ours["fresh_copy"])
 
 
+def first_save(bench: Bench) -> None:
+    """Of a state that is small enough to be copied before the first step."""
+    bench.peer("export_weights", 256)
+    for name, program, state in [
+        ("loop", bench.loop, "256"),
+        ("TensorFlow", bench.session, "../model-256"),
+    ]:
+        ours, work = defaultdict[str, list[float]](list), f"Stall for 256 MiB, {name}, initial state"
+        for _ in range(9):
+            program("initial_save", state, bench.loop("fresh_copy", 256, ours))
+        row(work, ours["stall"], "one copy", ours["copy"], 2)
+        row(work, ours["stall"], "one copy to fresh pages", ours["fresh_copy"])
+
+
 def one_buffer(bench: Bench) -> None:
     one, many = (defaultdict[str, list[float]](list) for _ in range(2))
     for job in ("restores", "restores", "saves"):
@@ -290,8 +304,8 @@ def storage(bench: Bench) -> None:
 
 
 def main() -> None:
-    order = [steps, saves, one_buffer, marks, frozen, ranks, python, overlap, kills, storage]
-    order += [whole_run, keras, growth, fill]
+    order = [steps, saves, first_save, one_buffer, marks, frozen, ranks, python, overlap, kills]
+    order += [storage, whole_run, keras, growth, fill]
     groups = {group.__name__: group for group in [*order, gpu]}
     build, wanted = Path(sys.argv[1]).resolve(), sys.argv[2:] or list(groups)[:-1]
     if unknown := set(wanted) - set(groups):

@@ -88,7 +88,8 @@ static stw_status *finish_rewind(const char *directory, const Stw__CommitPlan *p
 static stw_status *follow_plan(const char *directory, const Stw__CommitPlan *plan, bool is_synced) {
     if (!is_synced) STW_TRY(stw_fs_sync(directory)); /* what we are about to go by must last */
     STW_TRY(resolve_replacement(directory, plan));
-    STW_TRY(delete_garbage(directory, plan));
+    bool has_only_added = is_synced && plan->n_garbage == 1 && is_new_name(plan);
+    if (!has_only_added) STW_TRY(delete_garbage(directory, plan));
     STW_TRY(finish_rewind(directory, plan));
     return stw_fs_sync(directory); /* before the plan that would repeat it goes */
 }
