@@ -464,6 +464,10 @@ static void listed_fill(const char *argument) {
     fill_with(argument, true);
 }
 
+static void plain_fill(const char *argument) {
+    report("secs", time_plain_fill((int)number(argument)));
+}
+
 int main(int argc, char **argv) {
     static const job jobs[] = {
         {"steps", steps},
@@ -474,6 +478,7 @@ int main(int argc, char **argv) {
         {"saves_of_one", saves_of_one},
         {"restores_of_one", restores_of_one},
         {"permanent_fill", permanent_fill},
+        {"plain_fill", plain_fill},
         {"listed_fill", listed_fill},
         {"marked_saves", marked_saves},
         {"marked_batch_saves", marked_batch_saves},

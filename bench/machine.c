@@ -4,9 +4,11 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "bench.h"
@@ -99,4 +101,30 @@ double time_step_beside_write(const copier *self, bool copies_first,
     pthread_join(thread, NULL);
     remove_file();
     return secs;
+}
+
+static void make_file(const char *staged, const char *final) {
+    int file = open(staged, O_WRONLY | O_CREAT | O_EXCL, 0666);
+    must_hold(file >= 0 && write(file, "x", 1) == 1 && fsync(file) == 0 && close(file) == 0,
+              "write a file");
+    must_hold(final ? rename(staged, final) == 0 : unlink(staged) == 0, "put a file away");
+    int directory = open(".", O_RDONLY);
+    must_hold(directory >= 0 && fsync(directory) == 0 && close(directory) == 0, "sync a directory");
+}
+
+double time_plain_fill(int count) {
+    double start = now();
+    for (int i = 0; i < count; i++) {
+        char data[32], index[32];
+        (void)snprintf(data, sizeof data, "%d.data", i);
+        (void)snprintf(index, sizeof index, "%d.index", i);
+        must_hold(mkdir("staging", 0777) == 0, "make a directory");
+        make_file("staging/first-index", NULL);
+        make_file("staging/plan", NULL);
+        make_file("staging/data", data);
+        make_file("staging/index", index);
+        make_file("staging/state", "checkpoint");
+        must_hold(rmdir("staging") == 0, "remove a directory");
+    }
+    return now() - start;
 }

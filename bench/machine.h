@@ -24,4 +24,8 @@ double time_plain_write(size_t mib);
 double time_step_beside_write(const copier *self, bool copies_first,
                               double (*time_step)(void *user), void *user);
 
+/* Makes the files of `count` tiny checkpoints as a save does: in a staging directory, with syncs.
+ */
+double time_plain_fill(int count);
+
 #endif

@@ -148,7 +148,10 @@ def first_save(bench: Bench) -> None:
         ("loop", bench.loop, "256"),
         ("TensorFlow", bench.session, "../model-256"),
     ]:
-        ours, work = defaultdict[str, list[float]](list), f"Stall for 256 MiB, {name}, initial state"
+        ours, work = (
+            defaultdict[str, list[float]](list),
+            f"Stall for 256 MiB, {name}, initial state",
+        )
         for _ in range(9):
             program("initial_save", state, bench.loop("fresh_copy", 256, ours))
         row(work, ours["stall"], "one copy", ours["copy"], 2)
@@ -276,13 +279,17 @@ def growth(bench: Bench) -> None:
 
 
 def fill(bench: Bench) -> None:
-    for job, work in [("permanent_fill", "`keep` 0"), ("listed_fill", "`keep` 1,000")]:
+    for job, work, most in [
+        ("permanent_fill", "`keep` 0", 11),
+        ("listed_fill", "`keep` 1,000", 11),
+        ("plain_fill", "a bare program", 0),
+    ]:
         large: Samples = defaultdict(list)
         small: Samples = defaultdict(list)
         for _ in range(5):
             bench.loop(job, 100, small)
             bench.loop(job, 1000, large)
-        row(f"Save 1,000 checkpoints, {work}", large["secs"], "a tenth", small["secs"], 11)
+        row(f"Save 1,000 checkpoints, {work}", large["secs"], "a tenth", small["secs"], most)
 
 
 def storage(bench: Bench) -> None:

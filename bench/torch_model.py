@@ -26,7 +26,7 @@ MEAN_LIFE = 60.0
 
 
 class Trainer:
-    """On the CPU it leaves one core to the writer, and takes few tokens, so that steps are short."""
+    """On the CPU it leaves a core to the writer, and takes few tokens, so that steps are short."""
 
     def __init__(self, device: str, size: str = "large") -> None:
         torch.set_num_threads(1)

@@ -124,7 +124,9 @@ class LoopState:
                 if (identity := leaf.kind.identity(leaf.value)) in wanted:
                     unknown.discard(identity)
                     frozen = Frozen(path, leaf.kind, leaf.value, is_replica=is_in_group)
-                    if not is_in_group or (leaf.sharing is Sharing.REPLICA and frozen.is_whole_on_host):
+                    if not is_in_group or (
+                        leaf.sharing is Sharing.REPLICA and frozen.is_whole_on_host
+                    ):
                         tracked.frozen[path] = frozen
         if unknown:
             raise Error(f"{len(unknown)} of the arrays given to loop.freeze() are not tracked")

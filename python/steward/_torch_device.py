@@ -80,7 +80,7 @@ def _clear_error() -> None:
         return
 
 
-_CALLS = [name for name, _ in core.Device._fields_[5:]]  # as python/callbacks.c numbers them
+_CALLS = [field[0] for field in core.Device._fields_[5:]]  # as python/callbacks.c numbers them
 
 
 class Devices:

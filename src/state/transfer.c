@@ -68,7 +68,8 @@ static stw_status *close_batch(batch *self) {
 
 static stw_status *queue_piece(batch *self, const stw_device_copy *copy, size_t at, size_t size) {
     stw_copier *copier = copy->from.copier;
-    if (copier != self->next.copier || self->size >= BYTES_PER_FENCE) STW_TRY(close_batch(self));
+    if (self->size >= BYTES_PER_FENCE || (self->size > 0 && copier != self->next.copier))
+        STW_TRY(close_batch(self));
     if (self->size == 0) {
         STW_TRY(STW_RESERVE(&self->transfer->fences, 1)); /* so that no copy is left without one */
         self->next = (stw_fence){copier, NULL, copy->is_late ? copy->to + at : NULL};

@@ -32,7 +32,9 @@ def wrong_steps():
 def test_a_checkpoint_is_right_just_if_the_queues_wait_for_each_other(
     trainer, held, wait, is_left_out
 ):
-    subprocess.run(trainer(4, COPIED, held, wait if is_left_out else "none"), check=True, timeout=300)
+    subprocess.run(
+        trainer(4, COPIED, held, wait if is_left_out else "none"), check=True, timeout=300
+    )
     assert 2 in wrong_steps() if is_left_out else not wrong_steps()
 
 

@@ -1,4 +1,5 @@
 /* A tensor past 4 GiB, at little cost: its zeros are holes on disk and shared pages in memory. */
+#include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -79,4 +80,33 @@ TEST(sizes_offsets_and_checksums_reach_past_4_gib) {
     assert_int_equal(munmap(memory, SIZE), 0);
 }
 
-RUN_TESTS(CASE(sizes_offsets_and_checksums_reach_past_4_gib))
+TEST(damage_in_a_tensor_that_several_cores_read_is_found_wherever_it_is) {
+    enum { LARGE = (64 << 20) + 5 };
+    static char memory[LARGE];
+    for (size_t i = 0; i < LARGE; i += 1001) memory[i] = (char)i;
+    stw_tensor *tensor;
+    stw_bundle_writer *writer;
+    assert_ok(stw_tensor_wrap(STW_UINT8, 1, (int64_t[]){LARGE}, memory, NULL, NULL, &tensor));
+    assert_ok(stw_bundle_writer_create("a", &writer));
+    assert_ok(stw_bundle_writer_finish(writer, stw_bundle_writer_add(writer, "large", tensor)));
+    stw_tensor_destroy(tensor);
+
+    stw_bundle *bundle;
+    assert_ok(stw_bundle_open("a", &bundle));
+    assert_true(stw_bundle_reads_on_cores(bundle, "large"));
+    int file = open("a.data-00000-of-00001", O_WRONLY);
+    const off_t places[] = {0, 8 << 20, LARGE - 1};
+    for (size_t i = 0; i < STW_COUNT(places); i++) {
+        assert_ok(stw_bundle_read_into(bundle, "large", memory, LARGE));
+        char right = memory[places[i]];
+        assert_int_equal(pwrite(file, &(char){(char)(right ^ 1)}, 1, places[i]), 1);
+        assert_error(stw_bundle_read_into(bundle, "large", memory, LARGE), STW_DATA_LOSS,
+                     "fails its checksum");
+        assert_int_equal(pwrite(file, &right, 1, places[i]), 1);
+    }
+    assert_int_equal(close(file), 0);
+    stw_bundle_close(bundle);
+}
+
+RUN_TESTS(CASE(sizes_offsets_and_checksums_reach_past_4_gib),
+          CASE(damage_in_a_tensor_that_several_cores_read_is_found_wherever_it_is))

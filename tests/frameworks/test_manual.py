@@ -1,4 +1,4 @@
-"""The programs of docs/python.md."""
+"""The programs of docs/python.md and docs/gpu.md."""
 
 import re
 from pathlib import Path
@@ -13,3 +13,12 @@ def test_the_manuals_programs_learn(tmp_path, monkeypatch, start):
     monkeypatch.chdir(tmp_path)
     exec(program, names := {})
     assert names["loss"] < 0.01
+
+
+def test_the_program_with_overlap_runs(tmp_path, monkeypatch):
+    page = (Path(__file__).resolve().parents[2] / "docs/gpu.md").read_text()
+    [program] = re.findall("^```python\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    monkeypatch.chdir(tmp_path)
+    exec(program, names := {})
+    stored = names["steward"].load("runs/overlap")
+    assert stored.step == 100 and stored["model"]["weight"].equal(names["model"].weight)

@@ -85,15 +85,17 @@ def test_each_checkpoint_is_of_its_own_step(tmp_path, place, options):
 def test_a_change_before_the_optimizers_step_is_an_error(tmp_path, how):
     states, (model, optimizer) = plain_states(3), make()
     weight = model[0].weight
-    with pytest.raises(steward.Error, match="'model/0.weight' changed before.*loop.before_update"):
-        with steward.Loop(tmp_path, last_step=9, save_steps=1, overlap=True) as loop:
-            loop.track(model=model, optimizer=optimizer)
-            for step in loop:
-                if step == 3 and (how == "in place" or HAS_GPU):
-                    weight.detach()[-1] += 1
-                elif step == 3:
-                    weight.data += 1
-                take_step(model, optimizer, step)
+    with (
+        pytest.raises(steward.Error, match="'model/0.weight' changed before.*loop.before_update"),
+        steward.Loop(tmp_path, last_step=9, save_steps=1, overlap=True) as loop,
+    ):
+        loop.track(model=model, optimizer=optimizer)
+        for step in loop:
+            if step == 3 and (how == "in place" or HAS_GPU):
+                weight.detach()[-1] += 1
+            elif step == 3:
+                weight.data += 1
+            take_step(model, optimizer, step)
     assert_saved(tmp_path, 3 if (tmp_path / "model.ckpt-3.index").exists() else 2, states)
 
 
@@ -130,7 +132,10 @@ def test_a_nan_loss_is_rolled_back_and_not_committed(tmp_path, place):
 
 def test_an_exception_in_the_forward_pass_keeps_the_save_before_it(tmp_path, place):
     states, (model, optimizer) = plain_states(2), make()
-    with pytest.raises(ZeroDivisionError), steward.Loop(tmp_path, save_steps=1, overlap=True) as loop:
+    with (
+        pytest.raises(ZeroDivisionError),
+        steward.Loop(tmp_path, save_steps=1, overlap=True) as loop,
+    ):
         loop.track(model=model, optimizer=optimizer)
         for step in loop:
             loop.loss(take_step(model, optimizer, step) * (1 / (2 - step)))
@@ -157,10 +162,12 @@ def test_frozen_weights_are_restored_and_checked(tmp_path, place):
 
 
 def test_overlap_needs_an_optimizer(tmp_path):
-    with pytest.raises(steward.Error, match="needs a PyTorch optimizer"):
-        with steward.Loop(tmp_path, overlap=True) as loop:
-            loop.track(model=make()[0])
-            next(loop)
+    with (
+        pytest.raises(steward.Error, match="needs a PyTorch optimizer"),
+        steward.Loop(tmp_path, overlap=True) as loop,
+    ):
+        loop.track(model=make()[0])
+        next(loop)
 
 
 def test_with_overlap_the_host_waits_only_for_the_loss_of_the_step_before(tmp_path, monkeypatch):

@@ -70,8 +70,10 @@ static stw_status *train(const stw_group *group) {
 static void make_plan(int64_t last_step, int64_t save_steps) {
     assert_ok(stw_fs_remove_tree("run"));
     plan.last_step = last_step, plan.save_steps = save_steps;
-    plan.nan_step = plan.preempt_step = plan.bad_step = -1;
-    plan.max_rollbacks = plan.most_waits_in_a_step = 0;
+    plan.nan_step = plan.preempt_step = -1;
+    plan.bad_step = -1;
+    plan.max_rollbacks = 0;
+    plan.most_waits_in_a_step = 0;
     plan.losses_per_step = 1;
     plan.leaves_by_break = false;
     plan.best_metric = NULL;
