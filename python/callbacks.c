@@ -100,6 +100,10 @@ void stw_python_hang(void *user, int64_t step) {
 
 enum { PIN, UNPIN, COPY_OUT, COPY_IN, WAIT_FOR_PROGRAM, MAKE_PROGRAM_WAIT, RECORD, AWAIT };
 
+/* A generator serves one thread at a time, so the writing thread awaits through one more. */
+enum { AWAIT_ON_WRITER = AWAIT + 1 };
+static _Thread_local bool records_fences;
+
 stw_status *stw_python_device_open(const stw_device *device, void **out) {
     return call(device->queue, 0, (arguments){(void *)out, .number = device->index});
 }
@@ -137,9 +141,10 @@ stw_status *stw_python_device_make_program_wait(void *user) {
 }
 
 stw_status *stw_python_device_record_fence(void *user, void **out) {
+    records_fences = true;
     return call(user, RECORD, (arguments){.first = (void *)out});
 }
 
 stw_status *stw_python_device_await_fence(void *user, void *fence) {
-    return call(user, AWAIT, (arguments){.first = fence});
+    return call(user, records_fences ? AWAIT : AWAIT_ON_WRITER, (arguments){.first = fence});
 }

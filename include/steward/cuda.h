@@ -3,6 +3,7 @@
 #define STEWARD_CUDA_H
 
 #include <cuda_runtime_api.h>
+#include <pthread.h>
 #include <stdlib.h>
 
 #include <steward/loop.h>
@@ -16,6 +17,11 @@ typedef struct stw_cuda_copier {
     cudaStream_t program, copies;
     cudaEvent_t mark;
 } stw_cuda_copier;
+
+typedef struct stw_cuda_fence {
+    cudaEvent_t event;
+    pthread_t recorder;
+} stw_cuda_fence;
 
 static inline stw_status *stw_cuda_check(cudaError_t error) {
     if (error == cudaSuccess) return NULL;
@@ -37,8 +43,11 @@ static inline stw_status *stw_cuda_leave(int before, cudaError_t error) {
 
 static inline void stw_cuda_close(void *copier) {
     stw_cuda_copier *self = (stw_cuda_copier *)copier;
-    if (self->copies) stw_status_free(stw_cuda_check(cudaStreamDestroy(self->copies)));
-    if (self->mark) stw_status_free(stw_cuda_check(cudaEventDestroy(self->mark)));
+    int before;
+    cudaError_t error = stw_cuda_enter(self, &before);
+    if (!error && self->copies) error = cudaStreamDestroy(self->copies);
+    if (!error && self->mark) error = cudaEventDestroy(self->mark);
+    stw_status_free(stw_cuda_leave(before, error));
     free(self);
 }
 
@@ -59,17 +68,19 @@ static inline stw_status *stw_cuda_open(const stw_device *device, void **out_cop
 
 /* Several streams share the memory, and the first pins it for all. */
 static inline stw_status *stw_cuda_pin(void *copier, void *host, size_t size) {
-    (void)copier;
-    cudaError_t error = cudaHostRegister(host, size, cudaHostRegisterPortable);
-    stw_status *status = stw_cuda_check(error);
+    int before;
+    cudaError_t error = stw_cuda_enter((const stw_cuda_copier *)copier, &before);
+    if (!error) error = cudaHostRegister(host, size, cudaHostRegisterPortable);
+    stw_status *status = stw_cuda_leave(before, error);
     if (error != cudaErrorHostMemoryAlreadyRegistered) return status;
     stw_status_free(status);
     return NULL;
 }
 
 static inline void stw_cuda_unpin(void *copier, void *host) {
-    (void)copier;
-    stw_status_free(stw_cuda_check(cudaHostUnregister(host)));
+    int before;
+    cudaError_t error = stw_cuda_enter((const stw_cuda_copier *)copier, &before);
+    stw_status_free(stw_cuda_leave(before, error ? error : cudaHostUnregister(host)));
 }
 
 static inline stw_status *stw_cuda_copy(void *copier, void *to, const void *from, size_t size) {
@@ -112,24 +123,34 @@ static inline stw_status *stw_cuda_make_program_wait(void *copier) {
 static inline stw_status *stw_cuda_record_fence(void *copier, void **out_fence) {
     const stw_cuda_copier *self = (const stw_cuda_copier *)copier;
     const unsigned flags = cudaEventDisableTiming | cudaEventBlockingSync;
-    cudaEvent_t event = NULL;
+    stw_cuda_fence *fence = (stw_cuda_fence *)calloc(1, sizeof *fence);
+    if (!fence) return stw_status_format(STW_RESOURCE_EXHAUSTED, "out of memory");
+    fence->recorder = pthread_self();
     int before;
     cudaError_t error = stw_cuda_enter(self, &before);
-    if (!error) error = cudaEventCreateWithFlags(&event, flags);
-    if (!error) error = cudaEventRecord(event, self->copies);
+    if (!error) error = cudaEventCreateWithFlags(&fence->event, flags);
+    if (!error) error = cudaEventRecord(fence->event, self->copies);
     stw_status *status = stw_cuda_leave(before, error);
-    if (status && event) (void)cudaEventDestroy(event);
-    *out_fence = event;
+    if (status && fence->event) (void)cudaEventDestroy(fence->event);
+    if (status) free(fence);
+    *out_fence = status ? NULL : fence;
     return status;
 }
 
-/* An event works from any device. To select one here would end by selecting device 0 on the
- * writing thread, which makes a context there. */
-static inline stw_status *stw_cuda_await_fence(void *copier, void *fence) {
-    (void)copier;
-    cudaError_t error = cudaEventSynchronize((cudaEvent_t)fence);
-    cudaError_t later = cudaEventDestroy((cudaEvent_t)fence);
-    return stw_cuda_check(error ? error : later);
+/* The writing thread stays with this GPU, since going back to GPU 0 would make a context there. Its
+ * wait must not spoil a graph that the program is capturing meanwhile. */
+static inline stw_status *stw_cuda_await_fence(void *copier, void *handle) {
+    const stw_cuda_copier *self = (const stw_cuda_copier *)copier;
+    stw_cuda_fence fence = *(stw_cuda_fence *)handle;
+    free(handle);
+    bool is_writer = !pthread_equal(fence.recorder, pthread_self());
+    enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+    int before;
+    cudaError_t error = stw_cuda_enter(self, &before);
+    if (!error && is_writer) error = cudaThreadExchangeStreamCaptureMode(&mode);
+    if (!error) error = cudaEventSynchronize(fence.event);
+    cudaError_t later = cudaEventDestroy(fence.event);
+    return stw_cuda_leave(is_writer ? self->index : before, error ? error : later);
 }
 
 /* ---- For the program. The thread rules are the loop's. ---- */

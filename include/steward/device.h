@@ -7,8 +7,8 @@
 STW_BEGIN_DECLS
 
 /* Steward opens a second queue beside the program's, for its copies, and makes each wait for the
- * other. Its own must run in order. All calls but `await_fence` come on the thread that calls the
- * loop, and only that one and `close` should wait for the device. */
+ * other. Its own must run in order. Only `await_fence` should wait for the device. That call may
+ * come on any thread, beside any other. The rest come on the thread that calls the loop. */
 typedef struct stw_device {
     size_t struct_size;
 
@@ -34,7 +34,7 @@ typedef struct stw_device {
     stw_status *(*make_program_wait)(void *copier);
 
     /* A fence stands for the copies that are queued so far. The second call waits for those, and
-     * frees the fence even if it fails. It comes once for each, on any thread. */
+     * frees the fence even if it fails. It comes once for each. */
     stw_status *(*record_fence)(void *copier, void **out_fence);
     stw_status *(*await_fence)(void *copier, void *fence);
 } stw_device;

@@ -343,6 +343,8 @@ class Loop:
 
     def scalar(self, tag: str, value: Any) -> None:
         """A value of `best_metric` also cuts a checkpoint, and counts for `patience`."""
+        if self._state.overlap and self._options.evaluates_first:
+            self._state.overlap.check_unchanged()  # since the core then ends the copy
         lib.stw_loop_scalar(self._open(), text(tag), summaries.number(value))
         if self._tags:
             self._tags.add(tag)

@@ -1,6 +1,7 @@
 """The core's device interface, on the streams of a GPU."""
 
 import ctypes
+import functools
 import weakref
 from typing import Any
 
@@ -31,7 +32,7 @@ class _Copier:
     """The program's queue is whichever stream is current, so it need not stay with one."""
 
     def __init__(self, index: int) -> None:
-        self._index = index
+        self.index = index
         self._stream = torch.cuda.Stream(index)
         self._fences: dict[int, Any] = {}
 
@@ -51,10 +52,10 @@ class _Copier:
         self._copy(*self._sides(call))
 
     def wait_for_program(self, _: Arguments) -> None:
-        self._stream.wait_stream(torch.cuda.current_stream(self._index))
+        self._stream.wait_stream(torch.cuda.current_stream(self.index))
 
     def make_program_wait(self, _: Arguments) -> None:
-        torch.cuda.current_stream(self._index).wait_stream(self._stream)
+        torch.cuda.current_stream(self.index).wait_stream(self._stream)
 
     def record_fence(self, call: Arguments) -> None:
         event = torch.cuda.Event(blocking=True)
@@ -66,10 +67,11 @@ class _Copier:
         self._fences.pop(call.first).synchronize()
 
 
-def _call_runtime(name: str, *arguments: int) -> None:
-    if error := int(getattr(torch.cuda.cudart(), name)(*arguments)):
-        _clear_error()
-        raise core.Error(f"{name}() failed with the code {error}")
+def _call_runtime(index: int, name: str, *arguments: int) -> None:
+    with torch.cuda.device(index):
+        if error := int(getattr(torch.cuda.cudart(), name)(*arguments)):
+            _clear_error()
+            raise core.Error(f"{name}() failed with the code {error}")
 
 
 def _clear_error() -> None:
@@ -103,18 +105,19 @@ class Devices:
 
     def _open(self, call: Arguments) -> None:
         copier = _Copier(call.number)
-        handlers = [getattr(self if "pin" in name else copier, name) for name in _CALLS]
+        pinning = [functools.partial(each, copier.index) for each in (self._pin, self._unpin)]
+        handlers = [*pinning, *(getattr(copier, name) for name in _CALLS[2:]), copier.await_fence]
         ctypes.c_void_p.from_address(call.first).value = self._callbacks.user(*handlers)
 
-    def pin(self, call: Arguments) -> None:
+    def _pin(self, index: int, call: Arguments) -> None:
         """One GPU pins the memory for all."""
         portable = 1
         if call.first not in self._pins:
-            _call_runtime("cudaHostRegister", call.first, call.number, portable)
+            _call_runtime(index, "cudaHostRegister", call.first, call.number, portable)
         self._pins[call.first] = self._pins.get(call.first, 0) + 1
 
-    def unpin(self, call: Arguments) -> None:
+    def _unpin(self, index: int, call: Arguments) -> None:
         self._pins[call.first] -= 1
         if not self._pins[call.first]:
             del self._pins[call.first]
-            _call_runtime("cudaHostUnregister", call.first)
+            _call_runtime(index, "cudaHostUnregister", call.first)

@@ -73,7 +73,7 @@ typedef struct stw_checkpointer {
     bool is_scored;
     bool owes_warm_up;
     uint64_t started_changes;
-    double resumed_at;      /* NaN unless the launch before was killed */
+    double resumed_at;      /* NaN unless the launch before was killed, or failed */
     int64_t committed_step; /* of the newest checkpoint */
 
     /* The latest save. A thread of its own has it while `is_in_background`. */

@@ -19,7 +19,7 @@ STW_SHARED stw_bytes stw_bundle_note(const stw_bundle *bundle);
 STW_MUST_USE stw_status *stw_bundle_write_index(const stw_bundle *bundle, stw_bytes note,
                                                 const char *path);
 
-/* Gets some bytes of a tensor, which start at `at`. */
+/* Borrows some bytes of a tensor, which start at `at`. */
 typedef stw_status *stw_chunk_visitor(void *user, uint64_t at, const char *data, size_t size);
 
 /* A visitor that puts each chunk into its place in the memory `whole`. It does not fail. */

@@ -77,7 +77,6 @@ STW_MUST_USE stw_status *stw_bundle_write_header(stw_table_writer *table, int sh
 STW_MUST_USE stw_status *stw_entry_read(const stw_entry *entry, uint64_t at, void *data,
                                         size_t size);
 
-/* Borrows the chunk that starts `at` bytes into an entry. */
 /* Visits the bytes of an entry that has a shard; `visit` may be NULL. They are only known to be
  * good once this succeeds. */
 STW_MUST_USE stw_status *stw_entry_scan(const stw_entry *entry, stw_chunk_visitor *visit,

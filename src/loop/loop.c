@@ -121,19 +121,21 @@ static stw_due next_due(const stw_loop *loop) {
     return last_step == STW_DEFAULT ? due : stw_due_sooner(due, (stw_due){last_step, STW_FOREVER});
 }
 
-void stw_loop_before_update(stw_loop *loop) {
-    if (!loop || !loop->owes_mark) return;
+static void end_overlap(stw_loop *loop, bool is_unchanged) {
+    if (!loop->owes_mark) return;
     loop->owes_mark = false;
-    stw_loop_stick(loop, stw_buffers_finish_copy(&loop->buffers, true));
+    stw_loop_stick(loop, stw_buffers_finish_copy(&loop->buffers, is_unchanged));
+}
+
+void stw_loop_before_update(stw_loop *loop) {
+    if (loop) end_overlap(loop, true);
 }
 
 /* A step that failed, or found no input, may have had no update to mark. */
-static void check_mark(stw_loop *loop, const stw_status *failure) {
+static void check_mark(stw_loop *loop, bool has_failed) {
     if (!loop->owes_mark) return;
-    loop->owes_mark = false;
-    bool is_unchanged = failure && stw_status_code(failure) != STW_DATA_LOSS;
-    stw_loop_stick(loop, stw_buffers_finish_copy(&loop->buffers, is_unchanged));
-    if (failure) return;
+    end_overlap(loop, has_failed);
+    if (has_failed) return;
     stw_loop_stick(loop,
                    stw_status_format(STW_FAILED_PRECONDITION,
                                      "step %" PRId64 " did not call stw_loop_before_update(), as "
@@ -154,7 +156,7 @@ static stw_status *complete_step(stw_loop *loop) {
 
 /* Takes the step's `failure`, and returns that or a later one. */
 static stw_status *end_step(stw_loop *loop, stw_status *failure) {
-    check_mark(loop, failure);
+    check_mark(loop, failure != NULL);
     failure = stw_status_first(stw_loop_read_late_losses(loop), failure);
     loop->is_in_step = false;
     loop->step_failure = NULL;
@@ -212,7 +214,6 @@ static stw_status *finish_frozen(stw_loop *loop) {
 /* Saves now rather than at the finish, since the program may use its state up in between. */
 static void leave(stw_loop *loop, stw_status *outcome) {
     outcome = stw_peers_agree(loop->peers, stw_status_first(loop->error, outcome));
-    if (!outcome) outcome = stw_loop_read_late_losses(loop);
     outcome = stw_status_first(outcome, stw_buffers_finish_copy(&loop->buffers, true));
     loop->error = stw_lifecycle_close(&loop->life, outcome, false);
     stw_loop_stick(loop, rest(loop, false));
@@ -280,6 +281,7 @@ void stw_loop_fail(stw_loop *loop, stw_status *error) {
     if (!loop || !error) {
         stw_status_free(error);
     } else if (loop->is_in_step) {
+        if (stw_status_code(error) == STW_DATA_LOSS) end_overlap(loop, false);
         loop->step_failure = stw_status_first(loop->step_failure, error);
         stw_lifecycle_wake(&loop->life);
     } else {
@@ -312,7 +314,10 @@ static stw_status *judge_left_step(const stw_loop *loop, stw_status *failure) {
 
 static stw_status *end_run(stw_loop *loop) {
     loop->has_left = true;
-    if (loop->is_in_step) leave(loop, end_step(loop, judge_left_step(loop, loop->step_failure)));
+    if (loop->is_in_step) {
+        stw_status *failure = end_step(loop, judge_left_step(loop, loop->step_failure));
+        leave(loop, failure ? failure : stw_loop_read_late_losses(loop));
+    }
     /* The other ranks may be in their first stw_loop_next(), which this error must end. */
     if (loop->peers && stw_loop_is_tracking(loop) && loop->error) advance(loop);
     stw_loop_stick(loop, stw_loop_finish_together(loop));

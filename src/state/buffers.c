@@ -169,11 +169,16 @@ void stw_buffers_before_assign(stw_buffers *self) {
 static uint32_t add_sample(uint32_t crc, const stw_state_entry *entry) {
     enum { SAMPLE_SIZE = 4096 };
     crc = stw_crc32c(crc, &entry->size, sizeof entry->size);
-    if (!entry->data) return crc;
-    return stw_crc32c(crc, entry->data, entry->size > STW_SMALL_BUFFER ? SAMPLE_SIZE : entry->size);
+    if (entry->copy_out) return crc;
+    stw_state_entry start = *entry;
+    if (start.size > STW_SMALL_BUFFER) start.size = SAMPLE_SIZE;
+    uint32_t sample;
+    stw_status_free(stw_state_entry_checksum(&start, &sample));
+    return stw_crc32c(crc, &sample, sizeof sample);
 }
 
-/* Of a tracked entry, or past those of a collection. The next save reports a list that fails. */
+/* Of a tracked entry, or past those of a collection. The next save reports a list or a device that
+ * fails. */
 static uint32_t checksum(const stw_state *state, size_t index, const char **out_name) {
     if (index < state->tracked.count) {
         *out_name = state->tracked.items[index]->entry.info.name;

@@ -43,8 +43,8 @@ STW_MUST_USE stw_status *stw_buffers_finish_copy(stw_buffers *self, bool is_unch
 /* Lets a hook assign to a buffer before the step's update. */
 void stw_buffers_before_assign(stw_buffers *self);
 
-/* These notice a change to a small buffer in host memory, or to the start of a large one. The
- * second lends the name of one that has changed since the first, or gives NULL. */
+/* These notice a change to a small buffer, or to the start of a large one, unless it is behind two
+ * callbacks. The second lends the name of one that has changed since the first, or gives NULL. */
 STW_MUST_USE stw_status *stw_buffers_remember(stw_buffers *self);
 const char *stw_buffers_find_change(const stw_buffers *self);
 

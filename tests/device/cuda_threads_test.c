@@ -13,6 +13,7 @@ static fake_device gpus[GPUS];
 static float memory[GPUS][COUNT + 1];
 static _Thread_local int current;
 static _Thread_local cudaError_t last_error;
+static _Thread_local enum cudaStreamCaptureMode capture_mode;
 static void *registered[8];
 static atomic_int handles;
 
@@ -67,6 +68,13 @@ cudaError_t cudaPointerGetAttributes(struct cudaPointerAttributes *out, const vo
     size_t gpu = ((uintptr_t)pointer - (uintptr_t)memory) / sizeof *memory;
     out->type = gpu < GPUS ? cudaMemoryTypeDevice : cudaMemoryTypeUnregistered;
     out->device = (int)gpu;
+    return cudaSuccess;
+}
+
+cudaError_t cudaThreadExchangeStreamCaptureMode(enum cudaStreamCaptureMode *mode) {
+    enum cudaStreamCaptureMode before = capture_mode;
+    capture_mode = *mode;
+    *mode = before;
     return cudaSuccess;
 }
 
@@ -137,7 +145,11 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
     return from(gpus[event->gpu].api.record_fence(stream->copier, &event->fence));
 }
 
+/* The program may be capturing a graph at any time. */
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+    bool is_other_thread = !pthread_equal(pthread_self(), gpus[event->gpu].host);
+    if (current != event->gpu || is_other_thread != (capture_mode == cudaStreamCaptureModeRelaxed))
+        return set_error(cudaErrorInvalidValue);
     return from(gpus[event->gpu].api.await_fence(event->stream->copier, event->fence));
 }
 

@@ -29,6 +29,7 @@ class FakeCuda:
             (torch.Tensor, "copy_", copy),
             (torch.cuda, "Stream", lambda _: Stream(self)),
             (torch.cuda, "Event", lambda blocking: Event(self)),
+            (torch.cuda, "device", lambda _: contextlib.nullcontext()),
             (torch.cuda, "stream", self.using),
             (torch.cuda, "current_stream", lambda _: self.program),
             (torch.cuda, "cudart", lambda: runtime),

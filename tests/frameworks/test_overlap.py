@@ -161,6 +161,44 @@ def test_frozen_weights_are_restored_and_checked(tmp_path, place):
         train(9, 0)
 
 
+def test_a_change_that_comes_too_soon_is_not_committed_after_another_failure(tmp_path, place):
+    states, (model, optimizer) = plain_states(2), make()
+    with pytest.raises(steward.Error), steward.Loop(tmp_path, save_steps=1, overlap=True) as loop:
+        loop.track(model=model, optimizer=optimizer)
+        for step in loop:
+            if step == 2:
+                loop.loss(float("nan"))
+                model[0].weight.detach()[-1] += 1
+            take_step(model, optimizer, step)
+    assert_saved(tmp_path, steward.load(tmp_path).step, states)
+
+
+def test_an_update_that_no_hook_sees_is_not_overlapped(tmp_path, place):
+    """As when a CUDA graph is replayed."""
+    weight = nn.Parameter(torch.zeros(WIDTH, WIDTH, device=DEVICE))
+    with steward.Loop(tmp_path, last_step=4, save_steps=1, overlap=True) as loop:
+        loop.track(weight=weight, optimizer=torch.optim.SGD([weight]))
+        for _ in loop:
+            weight.data += 1
+    for step in range(5):
+        assert (steward.load(tmp_path / f"model.ckpt-{step}")["weight"] == step).all()
+
+
+def test_weights_that_are_copied_to_be_listed_outlast_several_listings(tmp_path, place):
+    model = nn.Conv2d(1024, 1024, 3).to(DEVICE, memory_format=torch.channels_last)
+    optimizer, seen = torch.optim.SGD(model.parameters()), []
+    options = {"best_metric": "error", "evaluates_first": True, "overlap": True}
+    with steward.Loop(tmp_path, last_step=3, keep=0, **options) as loop:
+        loop.track(model=model, optimizer=optimizer)
+        for step in loop:
+            seen.append(model.weight.detach().to("cpu", copy=True))
+            loop.scalar("error", -step)
+            model.weight.grad = torch.ones_like(model.weight)
+            optimizer.step()
+    for step, weight in enumerate(seen):
+        assert steward.load(tmp_path / f"model.ckpt-{step}")["model"]["weight"].equal(weight)
+
+
 def test_overlap_needs_an_optimizer(tmp_path):
     with (
         pytest.raises(steward.Error, match="needs a PyTorch optimizer"),

@@ -237,6 +237,25 @@ TEST(a_late_mark_in_host_memory_is_an_error_and_spoils_no_checkpoint) {
     if (file_exists("run/model.ckpt-2.index")) assert_saved("w", LARGE, 2, 2);
 }
 
+TEST(a_metric_that_should_come_first_is_not_taken_for_one_of_the_state_before) {
+    for (int stops = 0; stops < 2; stops++) {
+        start(COPIES_RUN_FIRST, MEDIUM);
+        stw_loop_options options = loop_options(STW_DEFAULT);
+        options.best_metric = "error";
+        options.evaluates_first = true;
+        stw_loop *loop = track(stw_loop_create(&options));
+        for (int64_t step; stw_loop_next(loop, &step);) {
+            fake_device_add(&device, weights, count, 1);
+            if (step == 2 && stops) stw_loop_stop(loop);
+            if (step == 2) stw_loop_scalar(loop, "error", 1);
+        }
+        assert_error(train(loop), stops ? STW_OK : STW_FAILED_PRECONDITION,
+                     stops ? "" : "after the step had changed 'on/weights'");
+        assert_saved("on/weights", count, 2, 2);
+        assert_ok(stw_fs_remove_tree("run"));
+    }
+}
+
 /* ---- A group ---- */
 
 enum { ROWS = 600, COLUMNS = 1000, WHOLE = ROWS * COLUMNS };
@@ -298,4 +317,5 @@ RUN_TESTS(CASE(each_checkpoint_has_its_own_step_in_any_order_that_the_queues_all
           CASE(a_collection_overlaps_only_the_entries_that_allow_it),
           CASE(a_frozen_buffer_is_shared_and_checked),
           CASE(a_late_mark_in_host_memory_is_an_error_and_spoils_no_checkpoint),
+          CASE(a_metric_that_should_come_first_is_not_taken_for_one_of_the_state_before),
           CASE(replicas_and_shards_on_devices_resume_on_another_number_of_ranks))

@@ -58,7 +58,7 @@ static stw_status *train(const stw_group *group) {
         if (device.host_waits > waits) plan.most_waits_in_a_step = device.host_waits - waits;
         fake_device_set(&device, &loss, 1, -1);
         if (is_nan && step + 1 == plan.preempt_step) stw_preempt();
-        if (!plan.leaves_by_break || step + 1 < plan.last_step) continue;
+        if (!plan.leaves_by_break || step + 1 < plan.last_step || group->rank > 0) continue;
         stw_loop_stop(loop);
         break;
     }

@@ -19,6 +19,8 @@ enum { cudaMemoryTypeUnregistered, cudaMemoryTypeDevice, cudaMemoryTypeManaged }
 enum { cudaStreamNonBlocking = 1, cudaHostRegisterPortable = 1, cudaMemcpyDefault = 4 };
 enum { cudaEventBlockingSync = 1, cudaEventDisableTiming = 2 };
 
+enum cudaStreamCaptureMode { cudaStreamCaptureModeGlobal, cudaStreamCaptureModeRelaxed };
+
 struct cudaPointerAttributes {
     int type, device;
 };
@@ -28,6 +30,7 @@ const char *cudaGetErrorString(cudaError_t error);
 cudaError_t cudaGetDevice(int *out);
 cudaError_t cudaSetDevice(int device);
 cudaError_t cudaPointerGetAttributes(struct cudaPointerAttributes *out, const void *pointer);
+cudaError_t cudaThreadExchangeStreamCaptureMode(enum cudaStreamCaptureMode *mode);
 cudaError_t cudaHostRegister(void *host, size_t size, unsigned flags);
 cudaError_t cudaHostUnregister(void *host);
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t *out, unsigned flags);
