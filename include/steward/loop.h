@@ -179,9 +179,13 @@ STW_API bool stw_loop_next(stw_loop *loop, int64_t *out_step);
 /* With `marks_updates`, call this in every step, before it first changes a tracked buffer of more
  * than STW_LOOP_SMALL_BUFFER bytes. Hooks must not write to those buffers directly before that. It
  * waits for what is left of a save's copy, which is nothing if the step has taken long enough. For
- * a device, its queue waits and the host does not. A step that has changed such a buffer too soon
- * calls stw_loop_fail() with STW_DATA_LOSS instead, and the copy is then not committed. */
+ * a device, its queue waits and the host does not. */
 STW_API void stw_loop_before_update(stw_loop *loop);
+
+/* In place of that, for a step that finds it has changed such a buffer already. A save that was
+ * copying it fails as if the disk had, so a later state is saved instead. If the best metric has
+ * ranked that save, the loop ends with an error. */
+STW_API void stw_loop_discard_copy(stw_loop *loop);
 
 #define STW_LOOP_SMALL_BUFFER 65536
 

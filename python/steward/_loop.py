@@ -269,10 +269,12 @@ class Loop:
         """Ends the step before, and begins the next. A rollback takes the count back."""
         if self._steps_begun < 2:
             return self._next_at_start()
-        if self._state.overlap:
-            self._state.overlap.end_step()
+        if overlap := self._state.overlap:
+            overlap.end_step()
         if not _next(self._handle, self._step_address):
             self._end()
+        if overlap:
+            overlap.is_ranking = self._options.best_metric == b"loss"
         if any(self._alerts):
             self._settle()
         return self._step.value
@@ -305,8 +307,8 @@ class Loop:
         return self._step.value
 
     def before_update(self) -> None:
-        """With `overlap`, call this before a step changes an optimizer's parameters or state in
-        any other way than by its step()."""
+        """With `overlap`, waits for a save's copy. Call it before a step changes an optimizer's
+        parameters or state sooner than in its step()."""
         if self._state.overlap and self._handle:
             self._state.overlap.before_update()
 
@@ -343,8 +345,9 @@ class Loop:
 
     def scalar(self, tag: str, value: Any) -> None:
         """A value of `best_metric` also cuts a checkpoint, and counts for `patience`."""
-        if self._state.overlap and self._options.evaluates_first:
-            self._state.overlap.check_unchanged()  # since the core then ends the copy
+        if self._state.overlap and text(tag) == self._options.best_metric:
+            self._state.overlap.is_ranking = True
+            self._state.overlap.discard_if_changed()  # with `evaluates_first`, the copy ends here
         lib.stw_loop_scalar(self._open(), text(tag), summaries.number(value))
         if self._tags:
             self._tags.add(tag)

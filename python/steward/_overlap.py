@@ -1,12 +1,18 @@
-"""Lets a save's copy go on beside the forward and the backward pass, until an optimizer steps."""
+"""Lets a save's copy go on beside the forward and the backward pass, until an optimizer steps.
 
+A step may change a weight sooner than that. If it goes through `.data`, it first waits for the
+copy. Any other operation of PyTorch's moves the tensor's version, and the copy is then discarded.
+"""
+
+import threading
 from typing import Any
 
 import torch
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from ._arrays import Block
-from ._core import DATA_LOSS, lib, text
+from ._core import lib
+from ._log import warn
 from ._torch_optimizers import parameters_of
 
 _SMALL_BUFFER = 65536  # as STW_LOOP_SMALL_BUFFER
@@ -15,13 +21,13 @@ _SMALL_BUFFER = 65536  # as STW_LOOP_SMALL_BUFFER
 class Overlap:
     def __init__(self, loop: int, optimizers: list[Any]) -> None:
         self._loop, self._optimizers = loop, optimizers
-        # By path: the tensor, its version, and each block of it that the core may be reading.
-        self._late: dict[str, tuple[Any, int, list[Block]]] = {}
+        # By the tensor's id(): its path, itself, its version, and the blocks that the core reads.
+        self._late: dict[int, tuple[str, Any, int, list[Block]]] = {}
         # The id() of the parameters whose update the hook has seen, and seen go into a CUDA graph.
         self._stepped: set[int] = set()
         self._captured: set[int] = set()
-        self._updated: set[int] = set()
         self._has_marked = False  # in this step
+        self.is_ranking = False  # the next save, which no later one could replace
         self._hook = register_optimizer_step_pre_hook(torch.compiler.disable(self._on_step))
 
     def close(self) -> None:
@@ -30,27 +36,35 @@ class Overlap:
 
     def forget(self) -> None:
         """Once the core has no copy under way."""
-        self._late.clear()
+        if self._late:
+            self._late.clear()
+            _stop_guarding(self)
+
+    # ---- As a save lists the state ----
 
     def find_updated(self) -> set[int]:
         """The id() of what only a step of an optimizer changes. A CUDA graph replays that step
         without its hooks."""
-        self._updated = {
+        return {
             id(value)
-            for optimizer in self._optimizers
+            for optimizer in ([] if self.is_ranking or self._has_marked else self._optimizers)
             if not any(group.get("capturable") for group in optimizer.param_groups)
             for parameter in parameters_of(optimizer)
             if id(parameter) in self._stepped and id(parameter) not in self._captured
             for value in [parameter, *optimizer.state.get(parameter, {}).values()]
             if torch.is_tensor(value)
         }
-        return self._updated
 
     def allow(self, listing: int, path: str, tensor: Any, block: Block) -> None:
         """For the entry that was listed last. The core may list it several times for one step."""
-        if block.size > _SMALL_BUFFER and not self._has_marked:
-            lib.stw_listing_allow_overlap(listing)
-            self._late.setdefault(path, (tensor, tensor._version, []))[2].append(block)
+        if block.size <= _SMALL_BUFFER:
+            return
+        if not self._late:
+            _start_guarding(self)
+        lib.stw_listing_allow_overlap(listing)
+        self._late.setdefault(id(tensor), (path, tensor, tensor._version, []))[-1].append(block)
+
+    # ---- In the step after it ----
 
     def _on_step(self, optimizer: Any, *_: Any) -> None:
         """It comes for any optimizer, since a tracked one may leave its step to one inside it."""
@@ -59,22 +73,31 @@ class Overlap:
             self._captured |= parameters
             return
         self._stepped |= parameters
-        if self._late and not self._updated.isdisjoint(parameters):
+        tracked = (id(p) for each in self._optimizers for p in parameters_of(each))
+        if self._late and not parameters.isdisjoint(tracked):
             self.before_update()
 
-    def check_unchanged(self) -> None:
-        """Fails the step otherwise, which also ends the copy."""
-        for path, (tensor, version, _) in self._late.items():
+    def on_data(self, tensor: Any) -> None:
+        if id(tensor) in self._late:
+            self.before_update()
+
+    def discard_if_changed(self) -> None:
+        for path, tensor, version, _ in self._late.values():
             if tensor._version != version:
-                lib.stw_loop_fail(self._loop, lib.stw_status_create(DATA_LOSS, _too_soon(path)))
-                return
+                lib.stw_loop_discard_copy(self._loop)
+                self._optimizers = []
+                warn(
+                    f"'{path}' changed before an optimizer's step, so saves no longer overlap the "
+                    "steps. To keep that, call loop.before_update() ahead of the change"
+                )
+                return self.forget()
 
     def before_update(self) -> None:
         if not self._has_marked:
             self._has_marked = True
-            self.check_unchanged()
+            self.discard_if_changed()
             lib.stw_loop_before_update(self._loop)
-            self._late.clear()
+            self.forget()
 
     def end_step(self) -> None:
         """A step may have no update, as when it only accumulates gradients."""
@@ -82,8 +105,25 @@ class Overlap:
         self._has_marked = False
 
 
-def _too_soon(path: str) -> bytes:
-    return text(
-        f"'{path}' changed before the optimizer's step, so a checkpoint could mix two steps: call "
-        "loop.before_update() before that change, or turn `overlap` off"
-    )
+# ---- Tensor.data, which PyTorch has no hook for. It is wrapped only while a copy goes on. ----
+
+_DATA = torch.Tensor.data
+_guarding: dict[Overlap, int] = {}  # with the thread of each
+
+
+def _get_data(tensor: Any) -> Any:
+    for overlap, thread in list(_guarding.items()):
+        if thread == threading.get_ident():
+            overlap.on_data(tensor)
+    return _DATA.__get__(tensor)
+
+
+def _start_guarding(overlap: Overlap) -> None:
+    _guarding[overlap] = threading.get_ident()
+    torch.Tensor.data = property(_get_data, _DATA.__set__)
+
+
+def _stop_guarding(overlap: Overlap) -> None:
+    del _guarding[overlap]
+    if not _guarding:
+        torch.Tensor.data = _DATA

@@ -34,7 +34,7 @@ def _load_in_place(optimizer: Any, state: Any) -> None:
     before["state"].update(entries)
     for name, old in before.items():
         new = getattr(optimizer, name)
-        for owner in [optimizer, *vars(optimizer).values()]:
+        for owner in [*vars(optimizer).values(), optimizer]:  # which may only show an inner one's
             if new is not old and getattr(owner, name, None) is new:
                 setattr(owner, name, old)
 

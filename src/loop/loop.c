@@ -73,7 +73,7 @@ static stw_status *load_and_start(stw_loop *loop) {
 
 /* Gives the state up, and whatever was running on it. */
 static stw_status *unload(stw_loop *loop) {
-    stw_loop_stick(loop, stw_buffers_finish_copy(&loop->buffers, true));
+    stw_loop_stick(loop, stw_buffers_finish_copy(&loop->buffers, STW_UNCHANGED));
     stw_late_losses_drop(&loop->late_losses);
     stw_lifecycle_move(&loop->life, STW_REJECT);
     stw_watchdog_stop(&loop->life.watchdog);
@@ -121,20 +121,26 @@ static stw_due next_due(const stw_loop *loop) {
     return last_step == STW_DEFAULT ? due : stw_due_sooner(due, (stw_due){last_step, STW_FOREVER});
 }
 
-static void end_overlap(stw_loop *loop, bool is_unchanged) {
+static void end_overlap(stw_loop *loop, stw_overlap_result result) {
     if (!loop->owes_mark) return;
     loop->owes_mark = false;
-    stw_loop_stick(loop, stw_buffers_finish_copy(&loop->buffers, is_unchanged));
+    stw_loop_stick(loop, stw_buffers_finish_copy(&loop->buffers, result));
 }
 
 void stw_loop_before_update(stw_loop *loop) {
-    if (loop) end_overlap(loop, true);
+    if (loop) end_overlap(loop, STW_UNCHANGED);
+}
+
+void stw_loop_discard_copy(stw_loop *loop) {
+    if (!loop) return;
+    bool is_ranked = !isnan(loop->checkpointer.save.metric_value);
+    end_overlap(loop, is_ranked ? STW_CHANGED : STW_DISCARDED);
 }
 
 /* A step that failed, or found no input, may have had no update to mark. */
 static void check_mark(stw_loop *loop, bool has_failed) {
     if (!loop->owes_mark) return;
-    end_overlap(loop, has_failed);
+    end_overlap(loop, has_failed ? STW_UNCHANGED : STW_CHANGED);
     if (has_failed) return;
     stw_loop_stick(loop,
                    stw_status_format(STW_FAILED_PRECONDITION,
@@ -214,7 +220,7 @@ static stw_status *finish_frozen(stw_loop *loop) {
 /* Saves now rather than at the finish, since the program may use its state up in between. */
 static void leave(stw_loop *loop, stw_status *outcome) {
     outcome = stw_peers_agree(loop->peers, stw_status_first(loop->error, outcome));
-    outcome = stw_status_first(outcome, stw_buffers_finish_copy(&loop->buffers, true));
+    outcome = stw_status_first(outcome, stw_buffers_finish_copy(&loop->buffers, STW_UNCHANGED));
     loop->error = stw_lifecycle_close(&loop->life, outcome, false);
     stw_loop_stick(loop, rest(loop, false));
     /* After a failed step too, since a save in the background reads the frozen buffers. */
@@ -281,7 +287,6 @@ void stw_loop_fail(stw_loop *loop, stw_status *error) {
     if (!loop || !error) {
         stw_status_free(error);
     } else if (loop->is_in_step) {
-        if (stw_status_code(error) == STW_DATA_LOSS) end_overlap(loop, false);
         loop->step_failure = stw_status_first(loop->step_failure, error);
         stw_lifecycle_wake(&loop->life);
     } else {

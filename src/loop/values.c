@@ -45,7 +45,7 @@ static stw_status *rank_unchanged(stw_loop *loop, double value) {
     loop->has_first_value = true;
     loop->first_value = value;
     if (!loop->saves) return NULL;
-    stw_loop_stick(loop, stw_buffers_finish_copy(&loop->buffers, true));
+    stw_loop_stick(loop, stw_buffers_finish_copy(&loop->buffers, STW_UNCHANGED));
     stw_status *status =
         stw_lifecycle_rank_unchanged(&loop->life, &loop->checkpointer, loop->best_metric, value);
     stw_loop_stick(loop, stw_buffers_begin_step(&loop->buffers));

@@ -148,13 +148,13 @@ stw_status *stw_buffers_begin_step(stw_buffers *self) {
     return status;
 }
 
-stw_status *stw_buffers_finish_copy(stw_buffers *self, bool is_unchanged) {
-    stw_status *status = is_unchanged ? check_unchanged(&self->watched) : NULL;
+stw_status *stw_buffers_finish_copy(stw_buffers *self, stw_overlap_result result) {
+    stw_status *status = result == STW_UNCHANGED ? check_unchanged(&self->watched) : NULL;
     stw_entries_free(&self->watched);
     if (!self->is_copying) return status;
     self->is_copying = false;
     status = stw_status_first(status, stw_transfer_hold_program(&self->transfer));
-    stw_snapshot_end_overlap(self->snapshot, is_unchanged && !status);
+    stw_snapshot_end_overlap(self->snapshot, status ? STW_CHANGED : result);
     return status;
 }
 

@@ -33,12 +33,12 @@ STW_MUST_USE stw_status *stw_buffers_list(const stw_buffers *self, stw_entries *
 STW_MUST_USE stw_status *stw_buffers_capture(stw_buffers *self, size_t copy_limit,
                                              stw_capture *out);
 
-/* A step that begins beside a copy must finish it before its update. If it did not, so that
- * `is_unchanged` is false, the copy is not written. Nor is it if the second call fails, as it does
+/* A step that begins beside a copy must finish it before its update. If the `result` is
+ * that it did not, the copy is not written. Nor is it if the second call fails, as it does
  * when it sees that a buffer has changed. For that it looks at the start of each in host memory.
  * Under `steward check`, whose saves overlap no step, it looks at all bytes in every step. */
 STW_MUST_USE stw_status *stw_buffers_begin_step(stw_buffers *self);
-STW_MUST_USE stw_status *stw_buffers_finish_copy(stw_buffers *self, bool is_unchanged);
+STW_MUST_USE stw_status *stw_buffers_finish_copy(stw_buffers *self, stw_overlap_result result);
 
 /* Lets a hook assign to a buffer before the step's update. */
 void stw_buffers_before_assign(stw_buffers *self);

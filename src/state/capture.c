@@ -136,12 +136,21 @@ static stw_status *write_entries(stw_bundle_writer *writer, const stw_entries *e
     return NULL;
 }
 
+/* STW_UNKNOWN is the code of a failure that may pass. */
+static stw_status *await_update(stw_snapshot *snapshot) {
+    stw_overlap_result result = stw_snapshot_await_update(snapshot);
+    if (result == STW_UNCHANGED) return NULL;
+    if (result == STW_DISCARDED)
+        return stw_status_format(STW_UNKNOWN,
+                                 "the step after it changed the state during the copy");
+    return stw_status_format(STW_FAILED_PRECONDITION,
+                             "the step after it did not call stw_loop_before_update() in time");
+}
+
 static stw_status *write_shards(stw_bundle_writer *writer, const stw_capture *capture,
                                 const stw_bundle *shared, stw_names *out_nan) {
     STW_TRY(write_entries(writer, &capture->entries, capture->transfer, out_nan));
-    if (capture->snapshot && !stw_snapshot_await_update(capture->snapshot))
-        return stw_status_format(STW_FAILED_PRECONDITION,
-                                 "the step after it did not call stw_loop_before_update() in time");
+    if (capture->snapshot) STW_TRY(await_update(capture->snapshot));
     if (capture->frozen.entries.count == 0) return NULL;
     if (shared) return stw_bundle_writer_share_frozen(writer, shared);
     STW_TRY(stw_bundle_writer_begin_frozen(writer));

@@ -46,7 +46,7 @@ struct stw_snapshot {
     pthread_cond_t changed;
     size_t pieces_done;
     bool is_overlapping;
-    bool is_spoiled;
+    stw_overlap_result result;
 };
 
 static atomic_size_t held_by_all; /* the capacity of the process's snapshots */
@@ -63,7 +63,8 @@ static void empty(stw_snapshot *snapshot) {
         stw_tensor_destroy(snapshot->tensors.items[--snapshot->tensors.count]);
     snapshot->used = snapshot->pieces.count = snapshot->pieces_done = 0;
     snapshot->pieces_taken = 0;
-    snapshot->is_overlapping = snapshot->is_spoiled = false;
+    snapshot->is_overlapping = false;
+    snapshot->result = STW_UNCHANGED;
 }
 
 static void unmap(stw_snapshot *snapshot) {
@@ -310,19 +311,19 @@ void stw_snapshot_begin_overlap(stw_snapshot *snapshot, bool is_device_copying) 
     pthread_mutex_unlock(&snapshot->mutex);
 }
 
-void stw_snapshot_end_overlap(stw_snapshot *snapshot, bool is_unchanged) {
+void stw_snapshot_end_overlap(stw_snapshot *snapshot, stw_overlap_result result) {
     stw_snapshot_help(snapshot);
     pthread_mutex_lock(&snapshot->mutex);
-    snapshot->is_spoiled |= snapshot->is_overlapping && !is_unchanged;
+    if (snapshot->is_overlapping) snapshot->result = result;
     snapshot->is_overlapping = false;
     pthread_cond_broadcast(&snapshot->changed);
     pthread_mutex_unlock(&snapshot->mutex);
 }
 
-bool stw_snapshot_await_update(stw_snapshot *snapshot) {
+stw_overlap_result stw_snapshot_await_update(stw_snapshot *snapshot) {
     pthread_mutex_lock(&snapshot->mutex);
     while (snapshot->is_overlapping) pthread_cond_wait(&snapshot->changed, &snapshot->mutex);
-    bool is_sound = !snapshot->is_spoiled;
+    stw_overlap_result result = snapshot->result;
     pthread_mutex_unlock(&snapshot->mutex);
-    return is_sound;
+    return result;
 }

@@ -69,13 +69,19 @@ STW_SHARED void stw_snapshot_copy(stw_snapshot *snapshot);
 /* The same on the calling thread alone. */
 void stw_snapshot_help(stw_snapshot *snapshot);
 
-/* A step that runs beside the copy must end the overlap before it changes the state. Unless it
- * says that the state `is_unchanged` until then, nobody knows what the copy saw. */
-void stw_snapshot_begin_overlap(stw_snapshot *snapshot, bool is_device_copying);
-void stw_snapshot_end_overlap(stw_snapshot *snapshot, bool is_unchanged);
+/* What a step that ran beside the copy has done to the state until then. */
+typedef enum stw_overlap_result {
+    STW_UNCHANGED,
+    STW_CHANGED,   /* or nobody knows, by a fault of the program's */
+    STW_DISCARDED, /* changed, and a later save may take this one's place */
+} stw_overlap_result;
 
-/* For the writer: waits until that step has reached its update. Returns false if it may have
- * changed a buffer while that was being copied. */
-bool stw_snapshot_await_update(stw_snapshot *snapshot);
+/* Such a step must end the overlap before it changes the state. */
+void stw_snapshot_begin_overlap(stw_snapshot *snapshot, bool is_device_copying);
+void stw_snapshot_end_overlap(stw_snapshot *snapshot, stw_overlap_result result);
+
+/* For the writer: waits until that step has reached its update. A change counts only if the copy
+ * was still going on as the step began. */
+stw_overlap_result stw_snapshot_await_update(stw_snapshot *snapshot);
 
 #endif

@@ -81,22 +81,43 @@ def test_each_checkpoint_is_of_its_own_step(tmp_path, place, options):
         assert_saved(tmp_path, step, states)
 
 
-@pytest.mark.parametrize("how", ["in place", "through data"])
-def test_a_change_before_the_optimizers_step_is_an_error(tmp_path, how):
-    states, (model, optimizer) = plain_states(3), make()
-    weight = model[0].weight
+@pytest.mark.parametrize("how", ["data", "detach"])
+@pytest.mark.parametrize("best_metric", [None, "error"])
+def test_weights_that_are_swapped_for_an_evaluation_spoil_no_checkpoint(
+    tmp_path, place, caplog, how, best_metric
+):
+    states, (model, optimizer) = plain_states(8), make()
+    weight, options = model[0].weight, {"best_metric": best_metric, "overlap": True}
+    with steward.Loop(tmp_path, last_step=8, save_steps=1, keep=0, **options) as loop:
+        loop.track(model=model, optimizer=optimizer)
+        for step in loop:
+            if step >= 3:
+                kept = weight.detach().clone()
+                (weight.data if how == "data" else weight.detach()).zero_()
+                loop.scalar("other", weight.sum())
+                (weight.data if how == "data" else weight.detach()).copy_(kept)
+            take_step(model, optimizer, step)
+            loop.scalar("error", -step)
+    saved = [step for step in range(9) if (tmp_path / f"model.ckpt-{step}.index").exists()]
+    is_given_up = how == "detach" and not best_metric
+    assert caplog.text.count("saves no longer overlap") == is_given_up
+    assert saved[-1] == 8 and (is_given_up or len(saved) == 9)
+    for step in saved:
+        assert_saved(tmp_path, step, states)
+    assert not isinstance(torch.Tensor.data, property)
+
+
+def test_a_change_through_another_name_is_an_error_on_the_cpu(tmp_path):
+    model = Model()
+    optimizer, alias = torch.optim.SGD(model.parameters()), model[0].weight.data
     with (
-        pytest.raises(steward.Error, match="'model/0.weight' changed before.*loop.before_update"),
+        pytest.raises(steward.Error, match="'model/0.weight' changed before loop.before_update"),
         steward.Loop(tmp_path, last_step=9, save_steps=1, overlap=True) as loop,
     ):
         loop.track(model=model, optimizer=optimizer)
-        for step in loop:
-            if step == 3 and (how == "in place" or HAS_GPU):
-                weight.detach()[-1] += 1
-            elif step == 3:
-                weight.data += 1
-            take_step(model, optimizer, step)
-    assert_saved(tmp_path, 3 if (tmp_path / "model.ckpt-3.index").exists() else 2, states)
+        for _ in loop:
+            alias += 1
+            optimizer.step()
 
 
 def test_a_step_that_says_so_first_may_change_the_weights(tmp_path, place):

@@ -364,3 +364,20 @@ def test_a_forgotten_optimizer_or_scheduler_is_reported(tmp_path, caplog):
     assert "the scheduler of the Adam is not tracked" in caplog.text
     with pytest.raises(steward.Error, match="track the optimizer itself"):
         run(tmp_path / "c", 1, step, optimizer=optimizer.state_dict())
+
+
+def test_an_optimizer_that_only_shows_the_groups_of_an_inner_one_resumes(tmp_path):
+    class Wrapper(torch.optim.Optimizer):
+        param_groups = property(lambda self: self.inner.param_groups)
+        state = property(lambda self: self.inner.state)
+
+        def __init__(self, inner):
+            self.inner = inner
+            for name in ("step", "zero_grad", "state_dict", "load_state_dict"):
+                setattr(self, name, getattr(inner, name))
+
+    def make():
+        model = small()
+        return trainer(model, Wrapper(torch.optim.AdamW(model.parameters())))
+
+    assert_resumes(tmp_path, make)

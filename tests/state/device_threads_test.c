@@ -1,6 +1,7 @@
 /* State on a device. After each step, element i of a buffer is the step plus i % 1000. */
 #include <glob.h>
 #include <math.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -127,22 +128,44 @@ TEST(a_state_over_the_limit_streams_through_a_window) {
     }
 }
 
-TEST(a_step_that_leaves_the_mark_out_spoils_no_checkpoint) {
-    for (int says_so = 0; says_so < 2; says_so++) {
-        start(PROGRAM_RUNS_FIRST, MEDIUM);
-        stw_loop *loop = track(create(9, true, STW_DEFAULT));
-        for (int64_t step; stw_loop_next(loop, &step);) {
-            if (step != 2) stw_loop_before_update(loop);
-            fake_device_add(&device, weights, count, 1);
-            if (step == 2 && says_so) stw_loop_fail(loop, stw_status_create(STW_DATA_LOSS, "oops"));
-        }
-        assert_error(stw_loop_finish(loop), says_so ? STW_DATA_LOSS : STW_FAILED_PRECONDITION,
-                     says_so ? "oops" : "stw_loop_before_update()");
-        assert_true(fake_device_stop(&device));
-        if (file_exists("run/model.ckpt-2.index")) assert_saved("on/weights", count, 2, 2);
-        assert_saved("on/weights", count, 1, 1);
-        assert_ok(stw_fs_remove_tree("run"));
+static atomic_bool has_begun_step;
+
+static void await_step(size_t bytes_so_far) {
+    (void)bytes_so_far;
+    for (double give_up = 0; !has_begun_step && test_keep_waiting(&give_up);) {}
+}
+
+/* Step 3 changes the weights under the copy of step 2. */
+static stw_status *train_out_of_turn(bool discards, const char *best_metric) {
+    assert_ok(stw_fs_remove_tree("run"));
+    start(PROGRAM_RUNS_FIRST, MEDIUM);
+    device.before_await = await_step;
+    has_begun_step = true;
+    stw_loop_options options = loop_options(4);
+    options.safety = NULL;
+    options.marks_updates = true;
+    options.best_metric = best_metric;
+    stw_loop *loop = track(stw_loop_create(&options));
+    for (int64_t step; stw_loop_next(loop, &step);) {
+        has_begun_step = true;
+        if (step != 2) stw_loop_before_update(loop);
+        fake_device_add(&device, weights, count, 1);
+        if (step == 2 && discards) stw_loop_discard_copy(loop);
+        if (step != 1) continue;
+        stw_loop_scalar(loop, "error", 1);
+        assert_eventually(file_exists("run/model.ckpt-1.index"));
+        has_begun_step = false;
     }
+    assert_false(file_exists("run/model.ckpt-2.index"));
+    return train(loop);
+}
+
+TEST(a_copy_that_a_step_has_changed_is_not_committed) {
+    assert_error(train_out_of_turn(false, NULL), STW_FAILED_PRECONDITION, "before_update()");
+    assert_error(train_out_of_turn(true, "error"), STW_FAILED_PRECONDITION, "before_update()");
+    assert_ok(train_out_of_turn(true, NULL));
+    assert_int_equal(logged("changed the state during the copy; trying again"), 1);
+    assert_saved("on/weights", count, 4, 4);
 }
 
 TEST(a_failure_of_each_call_in_turn_commits_nothing_wrong) {
@@ -311,7 +334,7 @@ RUN_TESTS(CASE(each_checkpoint_has_its_own_step_in_any_order_that_the_queues_all
           CASE(with_marks_the_host_waits_for_no_copy_and_memory_is_pinned_once),
           CASE(writing_starts_before_the_last_piece_has_arrived),
           CASE(a_state_over_the_limit_streams_through_a_window),
-          CASE(a_step_that_leaves_the_mark_out_spoils_no_checkpoint),
+          CASE(a_copy_that_a_step_has_changed_is_not_committed),
           CASE(a_failure_of_each_call_in_turn_commits_nothing_wrong),
           CASE(a_device_needs_its_callbacks_and_a_tracked_name),
           CASE(a_collection_overlaps_only_the_entries_that_allow_it),
