@@ -135,7 +135,7 @@ test-repeat: tsan-build asan-build
 	$(call ctest,$(BUILD)-tsan) -L threaded --repeat until-fail:$(REPEAT)
 	$(call ctest,$(BUILD)-asan) -L threaded --repeat until-fail:$(REPEAT)
 
-# About 40 minutes, 12 GiB of memory and 15 GiB of disk. BENCH picks groups, as in BENCH=steps.
+# About an hour, 12 GiB of memory and 15 GiB of disk. BENCH picks groups, as in BENCH=steps.
 bench: bench-setup all venv
 	FRAMEWORKS_PYTHON=$(FRAMEWORKS_PYTHON) $(PYTHON) bench/run.py $(BUILD) $(BENCH)
 
