@@ -258,7 +258,7 @@ stw_status *stw_loop_end_step_together(stw_loop *loop, stw_status *failure) {
     stw_status *lost = vote(loop, STW_ABOUT_STEP, own_flags(loop, failure), &all);
     if (lost) return stw_status_first(lost, failure);
     loop->life.watchdog.wait_secs = 4 * all.save_secs;
-    loop->late_losses.are_in_group = all.flags & HAS_LATE_LOSS;
+    loop->has_group_late_loss = all.flags & HAS_LATE_LOSS;
     loop->has_left = all.flags & HAS_LEFT;
     loop->has_group_error = all.flags & HAS_ERROR;
     loop->checkpointer.may_collect = !(all.flags & IS_WRITING) || (all.flags & HAS_FAILED_WRITE);

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "lifecycle/saving.h"
 #include "loop/group.h"
+#include "loop/late_loss.h"
 #include "loop/restore.h"
 
 static stw_status *save_if_due(stw_loop *loop, bool must_save) {
@@ -74,7 +75,7 @@ static stw_status *load_and_start(stw_loop *loop) {
 /* Gives the state up, and whatever was running on it. */
 static stw_status *unload(stw_loop *loop) {
     stw_loop_stick(loop, stw_buffers_finish_copy(&loop->buffers, STW_UNCHANGED));
-    stw_late_losses_drop(&loop->late_losses);
+    stw_loop_drop_late_losses(loop);
     stw_lifecycle_move(&loop->life, STW_REJECT);
     stw_watchdog_stop(&loop->life.watchdog);
     return stw_adapter_close(loop->adapter);
@@ -98,7 +99,7 @@ static stw_status *start(stw_loop *loop) {
 /* Takes the `failure` of what came after `step` steps, and returns NULL if the loop can go on. */
 static stw_status *recover(stw_loop *loop, stw_status *failure, int64_t step) {
     if (loop->has_left) return failure;
-    step = stw_late_losses_take_blame(&loop->late_losses, step);
+    step = stw_loop_take_failed_step(loop, step);
     stw_retry_progress(&loop->retry, step);
     STW_TRY(stw_retry_allow(&loop->retry, failure, step));
     STW_TRY(stw_peers_agree(loop->peers, unload(loop)));
@@ -344,7 +345,7 @@ stw_status *stw_loop_finish(stw_loop *loop) {
     stw_mirror_close(loop->mirror);
     stw_checkpointer_free(&loop->checkpointer);
     stw_buffers_free(&loop->buffers);
-    stw_late_losses_free(&loop->late_losses);
+    stw_loss_queue_free(&loop->late_losses);
     if (loop->state) stw_copiers_close(&loop->state->copiers);
     if (loop->patience.limit > 0) stw_patience_untrack(&loop->patience, loop->state);
     stw_state_release(loop->state);

@@ -7,10 +7,10 @@
 
 #include "lifecycle/patience.h"
 #include "lifecycle/retry.h"
-#include "loop/late_loss.h"
 #include "loop/output.h"
 #include "loop/session_adapter.h"
 #include "state/hparams.h"
+#include "state/loss_queue.h"
 
 typedef struct stw_restore_callback {
     stw_restore_fn *call;
@@ -66,7 +66,10 @@ struct stw_loop {
     bool has_left;        /* this rank or another is in its finish, so none can take another step */
     stw_pooled loss, metric;
 
-    stw_late_losses late_losses;
+    stw_loss_queue late_losses;
+    bool has_group_late_loss; /* some rank had one at the latest exchange */
+    int64_t failed_loss_step; /* of one that has just failed, or 0 */
+
     stw_loop_output output;
     stw_adapter *adapter;
 };

@@ -8,7 +8,7 @@
 #include "format/crc32c.h"
 #include "group/entries.h"
 #include "group/launcher.h"
-#include "loop/parts.h"
+#include "loop/late_loss.h"
 #include "loop/values.h"
 
 STW_DEFINE_INIT(stw_loop_options, STW_LOOP_OPTIONS_INIT)

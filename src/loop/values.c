@@ -116,23 +116,11 @@ static stw_status *report_in_group(stw_loop *loop, const char *tag, double value
 
 void stw_loop_scalar(stw_loop *loop, const char *tag, double value) {
     if (!takes_values(loop, tag) || (loop->step_failure && !loop->peers)) return;
-    /* Earlier steps come first, so that the curve is in order. */
-    bool follows_late = !loop->peers && tag && strcmp(tag, "loss") == 0;
-    stw_status *status = follows_late ? stw_loop_read_late_losses(loop) : NULL;
-    if (status) {
-        stw_loop_fail(loop, status);
-        return;
-    }
-    status = (loop->peers ? report_in_group : stw_loop_report)(loop, tag, value);
+    stw_status *status = (loop->peers ? report_in_group : stw_loop_report)(loop, tag, value);
     if (stw_status_is_nan(status) && loop->is_in_step)
         loop->step_failure = stw_status_first(loop->step_failure, status);
     else
         stw_loop_stick(loop, status);
-}
-
-void stw_loop_loss(stw_loop *loop, double loss) {
-    if (!loop || !stw_lifecycle_take_loss_quietly(&loop->life, loss))
-        stw_loop_scalar(loop, "loss", loss);
 }
 
 /* ---- The rest ---- */
