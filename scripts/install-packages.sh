@@ -11,7 +11,8 @@ declare -A groups=(
     [test]="git iproute2 util-linux shellcheck libcmocka-dev"
     [storage]="rclone"
     [mpi]="openmpi-bin libopenmpi-dev"
-    [opencl]="ocl-icd-opencl-dev pocl-opencl-icd"
+    # Not pocl-opencl-icd, with which each mpirun on the machine would load PoCL and lose SIGUSR1.
+    [opencl]="ocl-icd-opencl-dev libpocl2"
     [mpich]="mpich libmpich-dev"
     [package]="dpkg-dev file"
     [wheel]="python3 python3-venv"

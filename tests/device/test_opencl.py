@@ -14,6 +14,7 @@ COPIED, STREAMED = -1, 1 << 20  # as the snapshot limit
 @pytest.fixture
 def trainer(build, tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("OCL_ICD_VENDORS", "libpocl.so.2")
     monkeypatch.setenv("POCL_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "pocl"))
     return lambda *words: [build / "tests/opencl_trainer", *map(str, words)]
 

@@ -24,6 +24,7 @@ OPEN_MPI = {
     "OMPI_MCA_pml": "ob1",
     "OMPI_MCA_btl": "self,vader",
     "OMPI_MCA_btl_vader_single_copy_mechanism": "none",  # containers forbid the others
+    "HWLOC_COMPONENTS": "-opencl",  # PoCL, if it is installed, would take mpirun's SIGUSR1
 }
 MPICH = {"UCX_TLS": "self,posix", "HYDRA_IFACE": "lo"}
 
