@@ -75,5 +75,5 @@ def make_options(given: dict[str, Any]) -> core.LoopOptions:
     for name, value in given.items():
         if value is not None and name not in _NOT_PLAIN:
             _set_field(safety if hasattr(safety, name) else options, name, value)
-    options.marks_updates = given["overlap"]
+    options.marks_updates = given.get("overlap", False)
     return options
