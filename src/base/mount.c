@@ -18,10 +18,11 @@ void stw_mount_add(stw_mount *mount) {
 }
 
 void stw_mount_remove(stw_mount *mount) {
-    if (!mount->link.le_prev) return;
     pthread_mutex_lock(&mutex);
-    LIST_REMOVE(mount, link);
-    count--;
+    if (mount->link.le_prev) {
+        LIST_REMOVE(mount, link);
+        count--;
+    }
     pthread_mutex_unlock(&mutex);
 }
 

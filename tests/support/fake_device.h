@@ -4,6 +4,7 @@
 #define STW_TEST_FAKE_DEVICE_H
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include <steward/steward.h>
 
@@ -17,8 +18,10 @@ typedef struct fake_device {
     int failing_call;                          /* counted from 1; 0 for none */
     void (*before_await)(size_t bytes_so_far); /* optional */
 
+    atomic_int host_waits;
+
     /* Read these only while no save is under way. */
-    int calls, pins, host_waits;
+    int calls, pins;
     size_t largest_pin, unpinned_bytes;
 
     pthread_t host;

@@ -3,7 +3,7 @@
 #include "support/test.h"
 
 stw_loop_options loop_options(int64_t last_step) {
-    static stw_safety safety;
+    static _Thread_local stw_safety safety;
     safety = (stw_safety)STW_SAFETY_INIT;
     safety.save_retry_secs = 0;
     stw_loop_options options = STW_LOOP_OPTIONS_INIT;
