@@ -1,4 +1,3 @@
-import shutil
 
 import numpy as np
 import pytest
@@ -70,12 +69,13 @@ def test_differences_that_subtracting_doubles_would_miss(steward, tmp_path):
 
 
 def test_the_position_of_an_iterator_counts(steward, tmp_path):
-    iterator = iter(tf.data.Dataset.range(9))
+    options = tf.data.Options()
+    options.experimental_optimization.inject_prefetch = False  # whose state depends on timing
+    iterator = iter(tf.data.Dataset.range(9).with_options(options))
     next(iterator)
     checkpoint = tf.train.Checkpoint(iterator=iterator)
     a = checkpoint.write(tmp_path / "a")
-    for path in tmp_path.glob("a.*"):  # a second write might find more prefetched
-        shutil.copy(path, path.with_stem("same"))
+    checkpoint.write(tmp_path / "same")
     next(iterator)
     assert "identical" in lines(steward, a, tmp_path / "same", 0)[0]
     assert lines(steward, a, checkpoint.write(tmp_path / "b"))[0].endswith("its bytes differ")

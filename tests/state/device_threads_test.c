@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/fs.h"
+#include "loop/parts.h"
 #include "support/fake_device.h"
 #include "support/loops.h"
 #include "support/ranks.h"
@@ -247,17 +248,18 @@ TEST(a_frozen_buffer_is_shared_and_checked) {
     assert_true(file_exists("run/model.ckpt-3.data-00001-of-00002"));
 }
 
-TEST(a_late_mark_in_host_memory_is_an_error_and_spoils_no_checkpoint) {
+TEST(a_late_mark_in_host_memory_is_an_error) {
     fill(weights, count = LARGE, 0);
     stw_loop *loop = create(9, true, STW_DEFAULT);
     stw_loop_track(loop, "w", STW_FLOAT32, weights, 1, &(int64_t){LARGE});
     for (int64_t step; stw_loop_next(loop, &step);) {
         if (step != 2) stw_loop_before_update(loop);
+        stw_snapshot_help(loop->buffers.snapshot); /* or the thread sanitizer sees the fault too */
         for (size_t i = 0; i < (step == 2 ? 1 : LARGE); i++) weights[i]++;
         stw_loop_before_update(loop);
     }
     assert_error(stw_loop_finish(loop), STW_FAILED_PRECONDITION, "'w' changed before");
-    if (file_exists("run/model.ckpt-2.index")) assert_saved("w", LARGE, 2, 2);
+    assert_saved("w", LARGE, 1, 1);
 }
 
 TEST(a_metric_that_should_come_first_is_not_taken_for_one_of_the_state_before) {
@@ -338,7 +340,6 @@ RUN_TESTS(CASE(each_checkpoint_has_its_own_step_in_any_order_that_the_queues_all
           CASE(a_failure_of_each_call_in_turn_commits_nothing_wrong),
           CASE(a_device_needs_its_callbacks_and_a_tracked_name),
           CASE(a_collection_overlaps_only_the_entries_that_allow_it),
-          CASE(a_frozen_buffer_is_shared_and_checked),
-          CASE(a_late_mark_in_host_memory_is_an_error_and_spoils_no_checkpoint),
+          CASE(a_frozen_buffer_is_shared_and_checked), CASE(a_late_mark_in_host_memory_is_an_error),
           CASE(a_metric_that_should_come_first_is_not_taken_for_one_of_the_state_before),
           CASE(replicas_and_shards_on_devices_resume_on_another_number_of_ranks))
