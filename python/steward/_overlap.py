@@ -1,7 +1,7 @@
 """Lets a save's copy go on beside the forward and the backward pass, until an optimizer steps.
 
 A step may change a weight sooner than that. If it goes through `.data`, it first waits for the
-copy. Any other operation of PyTorch's moves the tensor's version, and the copy is then discarded.
+copy. Most other operations move the tensor's version counter, and the copy is then discarded.
 """
 
 import threading
@@ -23,11 +23,12 @@ class Overlap:
         self._loop, self._optimizers = loop, optimizers
         # By the tensor's id(): its path, itself, its version, and the blocks that the core reads.
         self._late: dict[int, tuple[str, Any, int, list[Block]]] = {}
-        # The id() of the parameters whose update the hook has seen, and seen go into a CUDA graph.
-        self._stepped: set[int] = set()
-        self._captured: set[int] = set()
+        self._stepped: set[int] = set()  # the id() of each parameter that an optimizer has updated
+        self._captured: set[int] = set()  # likewise, while a CUDA graph was being captured
         self._has_marked = False  # in this step
-        self.is_ranking = False  # the next save, which no later one could replace
+        # The best metric ranks the next save. No later save could replace a discarded copy of it,
+        # so it is not overlapped.
+        self.is_ranking = False
         self._hook = register_optimizer_step_pre_hook(torch.compiler.disable(self._on_step))
 
     def close(self) -> None:

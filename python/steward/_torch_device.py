@@ -86,7 +86,7 @@ _CALLS = [field[0] for field in core.Device._fields_[5:]]  # as python/callbacks
 
 
 class Devices:
-    """Those of one loop."""
+    """The GPUs that one loop uses, each as the core's stw_device."""
 
     def __init__(self, callbacks: Callbacks) -> None:
         self._callbacks = callbacks
@@ -106,6 +106,7 @@ class Devices:
     def _open(self, call: Arguments) -> None:
         copier = _Copier(call.number)
         pinning = [functools.partial(each, copier.index) for each in (self._pin, self._unpin)]
+        # await_fence comes twice: the writing thread has a handler of its own.
         handlers = [*pinning, *(getattr(copier, name) for name in _CALLS[2:]), copier.await_fence]
         ctypes.c_void_p.from_address(call.first).value = self._callbacks.user(*handlers)
 

@@ -33,10 +33,10 @@ STW_MUST_USE stw_status *stw_buffers_list(const stw_buffers *self, stw_entries *
 STW_MUST_USE stw_status *stw_buffers_capture(stw_buffers *self, size_t copy_limit,
                                              stw_capture *out);
 
-/* A step that begins beside a copy must finish it before its update. If the `result` is
- * that it did not, the copy is not written. Nor is it if the second call fails, as it does
- * when it sees that a buffer has changed. For that it looks at the start of each in host memory.
- * Under `steward check`, whose saves overlap no step, it looks at all bytes in every step. */
+/* A step that begins while a save is copying must finish that copy before its update. The copy is
+ * written only if `result` is STW_UNCHANGED, and no buffer is seen to have changed, which is an
+ * error. That check reads the start of each large buffer in host memory. Under `steward check` it
+ * reads all of every large buffer, in each step. */
 STW_MUST_USE stw_status *stw_buffers_begin_step(stw_buffers *self);
 STW_MUST_USE stw_status *stw_buffers_finish_copy(stw_buffers *self, stw_overlap_result result);
 
