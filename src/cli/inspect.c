@@ -8,14 +8,14 @@
 #include "cli/memory.h"
 #include "cli/path_kind.h"
 #include "cli/plot.h"
-#include "cli/run_record.h"
 #include "cli/text.h"
 
 enum { JSON = STW_CLI_FIRST_KEY, TENSOR, CURVE, TAGS };
 enum { VALUES_IN_TEXT = 1000 };
 
 typedef struct {
-    const char *path;
+    const char **paths;
+    size_t path_count;
     const char *tensor;
     const char *curve;
     const char *tags;
@@ -36,10 +36,13 @@ static const struct argp_option options[] = {
 
 static const char help[] =
     "Shows a model, a checkpoint, safetensors, a run directory or an event file. It "
-    "changes nothing, and works on a live run."
+    "changes nothing, and works on a live run. Given several runs, or a folder of runs, it "
+    "compares them."
     "\vExamples:\n"
     "  steward inspect model\n"
     "  steward inspect runs/a --curve eval/accuracy\n"
+    "  steward inspect runs/a runs/b\n"
+    "  steward inspect runs\n"
     "  steward inspect runs/a/model.ckpt-500 --tensor slope\n"
     "  steward inspect runs/a --json | jq .step";
 
@@ -50,7 +53,16 @@ static error_t parse(int key, char *text, struct argp_state *state) {
     case TENSOR: flags->tensor = text; break;
     case CURVE: flags->curve = text; break;
     case TAGS: flags->tags = text; break;
-    default: return stw_cli_parse_operand(key, text, state, "PATH", &flags->path);
+    case ARGP_KEY_ARG:
+        if (!*text) STW_CLI_REFUSE(state, "PATH is missing");
+        flags->paths[flags->path_count++] = text;
+        break;
+    case ARGP_KEY_END:
+        if (flags->path_count == 0) STW_CLI_REFUSE(state, "PATH is missing");
+        if (flags->path_count > 1 && flags->tensor)
+            STW_CLI_REFUSE(state, "--tensor goes with one PATH; `steward diff` compares tensors");
+        break;
+    default: return ARGP_ERR_UNKNOWN;
     }
     return 0;
 }
@@ -110,17 +122,9 @@ static stw_status *describe_tensor(const inspect_flags *flags, const stw_located
     return describe_tensor_at(&job, prefix);
 }
 
-static stw_status *describe_evaluation(const char *directory, const char *folder,
-                                       stw_shown_curve *shown, json_t *out) {
-    const char *path = stw_cli_format("%s/%s", directory, folder);
-    return stw_cli_exists(path) ? stw_cli_describe_curves(path, folder, shown, out) : NULL;
-}
-
 static stw_status *describe_run(const char *directory, stw_shown_curve *shown, json_t *out) {
     STW_TRY(stw_cli_describe_run(directory, out));
-    STW_TRY(stw_cli_describe_curves(directory, "", shown, out));
-    STW_TRY(describe_evaluation(directory, STW_EVAL_DIRECTORY "/", shown, out));
-    return describe_evaluation(directory, STW_EVALUATOR_DIRECTORY "/", shown, out);
+    return stw_cli_describe_run_curves(directory, shown, out);
 }
 
 static stw_status *describe(const inspect_flags *flags, stw_shown_curve *shown, json_t *out,
@@ -137,8 +141,9 @@ static stw_status *describe(const inspect_flags *flags, stw_shown_curve *shown, 
         [STW_PATH_RUN] = {"run", stw_cli_print_run},
     };
     stw_located place;
-    const char *path = flags->path;
+    const char *path = flags->paths[0];
     STW_TRY(stw_cli_open_url(&path, flags->tensor ? STW_USE_CHECKPOINTS : STW_USE_WITH_EVENTS));
+    STW_TRY(stw_cli_refuse_folder_url(flags->paths[0], path, STW_SEARCH_RUNS));
     STW_TRY(stw_cli_locate(path, &place));
     stw_document_set(out, "kind", json_string(flags->tensor ? "tensor" : kinds[place.kind].name));
     stw_document_set(out, "path", stw_document_text(place.path));
@@ -155,38 +160,63 @@ static stw_status *describe(const inspect_flags *flags, stw_shown_curve *shown, 
 }
 
 static stw_status *dump(const json_t *document, const stw_shown_curve *shown) {
-    (void)putchar('{');
-    stw_document_dump(document, JSON_EMBED);
-    if (shown->curves) {
-        (void)fputs(", \"curve\": ", stdout);
-        STW_TRY(stw_cli_dump_curve(shown));
-    }
-    (void)puts("}");
+    STW_TRY(stw_cli_dump_with_curve(document, shown));
+    (void)putchar('\n');
     return NULL;
 }
 
-static stw_status *inspect(const inspect_flags *flags, stw_shown_curve *shown, json_t *document) {
+static stw_status *show_one(const inspect_flags *flags, stw_shown_curve *shown, json_t *document) {
     print_fn *print = NULL;
     STW_TRY(describe(flags, shown, document, &print));
     if (flags->curve && !shown->curves)
         return stw_status_format(STW_NOT_FOUND,
                                  "'%s' has no curve '%s'; leave --curve out to list its curves",
-                                 flags->path, flags->curve);
+                                 flags->paths[0], flags->curve);
     if (flags->as_json) return dump(document, shown);
     stw_document_print_fields(document, STW_KEYS("kind", "path"));
     print(document);
     return shown->curves ? stw_cli_plot(shown->tag, shown->curves, shown->curve) : NULL;
 }
 
-int stw_cli_inspect(int argc, char **argv) {
-    inspect_flags flags = {0};
-    stw_cli_parse(&(struct argp){options, parse, "PATH", .doc = help}, argc, argv, &flags);
-    stw_log_set_handler(stw_cli_log_safely, NULL);
-    stw_document_set_up();
+static stw_status *inspect_one(const inspect_flags *flags) {
     json_t *document = json_object();
-    stw_shown_curve shown = {.tag = flags.curve};
-    stw_status *status = inspect(&flags, &shown, document);
+    stw_shown_curve shown = {.tag = flags->curve};
+    stw_status *status = show_one(flags, &shown, document);
     stw_curves_destroy(shown.curves);
     json_decref(document);
-    return stw_cli_finish(status);
+    return status;
+}
+
+/* Adds no runs if there is one PATH, and that is no folder of runs. */
+static stw_status *choose_runs(const inspect_flags *flags, stw_comparison *out) {
+    if (flags->path_count > 1) {
+        for (size_t i = 0; i < flags->path_count; i++)
+            STW_TRY(stw_cli_add_path(out, flags->paths[i]));
+        return NULL;
+    }
+    const char *path = flags->paths[0];
+    stw_cli_add_folder(out, path, stw_cli_find_runs(path, STW_SEARCH_RUNS));
+    if (out->count == 0 || !flags->tensor) return NULL;
+    return stw_status_format(STW_INVALID_ARGUMENT,
+                             "'%s' is a folder of runs: --tensor goes with one, such as '%s'", path,
+                             out->runs[0].path);
+}
+
+static stw_status *inspect(const inspect_flags *flags) {
+    stw_comparison runs = {0};
+    stw_status *status = choose_runs(flags, &runs);
+    if (!status)
+        status = runs.count > 0 ? stw_cli_compare(&runs, flags->curve, flags->as_json)
+                                : inspect_one(flags);
+    stw_cli_free_comparison(&runs);
+    return status;
+}
+
+int stw_cli_inspect(int argc, char **argv) {
+    inspect_flags flags = {.paths = STW_CLI_NEW(const char *, (size_t)argc)};
+    stw_cli_parse(&(struct argp){options, parse, "PATH\nRUN RUN...", .doc = help}, argc, argv,
+                  &flags);
+    stw_log_set_handler(stw_cli_log_safely, NULL);
+    stw_document_set_up();
+    return stw_cli_finish(inspect(&flags));
 }

@@ -6,6 +6,7 @@
 #include <steward/event_reader.h>
 
 #include "cli/document.h"
+#include "cli/inspect_search.h"
 
 STW_MUST_USE stw_status *stw_cli_describe_checkpoint(const char *prefix, json_t *out);
 void stw_cli_print_checkpoint(const json_t *document);
@@ -31,7 +32,42 @@ STW_MUST_USE stw_status *stw_cli_describe_curves(const char *path, const char *p
                                                  stw_shown_curve *shown, json_t *out);
 void stw_cli_print_curves(const json_t *document);
 
-/* Prints the JSON object {tag, steps, values} as its points are read. */
-STW_MUST_USE stw_status *stw_cli_dump_curve(const stw_shown_curve *shown);
+/* The same for a run directory, with the curves of its evaluations. */
+STW_MUST_USE stw_status *stw_cli_describe_run_curves(const char *directory, stw_shown_curve *shown,
+                                                     json_t *out);
+
+/* Prints the document as JSON. If the curve was found it adds "curve": {tag, steps, values}, as its
+ * points are read. */
+STW_MUST_USE stw_status *stw_cli_dump_with_curve(const json_t *document,
+                                                 const stw_shown_curve *shown);
+
+/* ---- Several runs ---- */
+
+typedef struct stw_compared_run {
+    const char *name;
+    const char *path; /* of a URL, its local copy */
+    json_t *summary;  /* as in --json */
+    stw_shown_curve shown;
+} stw_compared_run;
+
+typedef struct stw_comparison {
+    const char *folder; /* if it was the one PATH, or else NULL */
+    stw_compared_run *runs;
+    size_t count;
+    const char *tag;   /* of the shown curve; NULL if no run has a curve */
+    json_t *differing; /* the keys of the settings that differ among the runs */
+} stw_comparison;
+
+/* Each of these adds runs to a zeroed comparison. A path is a run or a folder of runs. */
+void stw_cli_add_folder(stw_comparison *self, const char *folder, stw_found_runs found);
+STW_MUST_USE stw_status *stw_cli_add_path(stw_comparison *self, const char *path);
+
+/* Reads the runs and prints them. `curve` is the value of --curve, or NULL. */
+STW_MUST_USE stw_status *stw_cli_compare(stw_comparison *self, const char *curve, bool as_json);
+
+void stw_cli_free_comparison(stw_comparison *self);
+
+/* The text form: a table, what is wrong with any run, and a plot. */
+void stw_cli_print_comparison(const stw_comparison *self);
 
 #endif

@@ -5,6 +5,8 @@
 
 #include "cli/inspect.h"
 #include "cli/memory.h"
+#include "cli/path_kind.h"
+#include "cli/run_record.h"
 
 static json_t *summarize(const stw_curve *curve, const char *tag) {
     return json_pack(
@@ -46,6 +48,19 @@ stw_status *stw_cli_describe_curves(const char *path, const char *prefix, stw_sh
     return NULL;
 }
 
+static stw_status *describe_evaluation(const char *directory, const char *folder,
+                                       stw_shown_curve *shown, json_t *out) {
+    const char *path = stw_cli_format("%s/%s", directory, folder);
+    return stw_cli_exists(path) ? stw_cli_describe_curves(path, folder, shown, out) : NULL;
+}
+
+stw_status *stw_cli_describe_run_curves(const char *directory, stw_shown_curve *shown,
+                                        json_t *out) {
+    STW_TRY(stw_cli_describe_curves(directory, "", shown, out));
+    STW_TRY(describe_evaluation(directory, STW_EVAL_DIRECTORY "/", shown, out));
+    return describe_evaluation(directory, STW_EVALUATOR_DIRECTORY "/", shown, out);
+}
+
 void stw_cli_print_curves(const json_t *document) {
     stw_document_print_fields(document, STW_KEYS("event_damage"));
     stw_document_print_table("curves", json_object_get(document, "curves"),
@@ -75,7 +90,7 @@ static void dump_value(void *has_items, const stw_point *point) {
     dump(stw_document_number(point->value));
 }
 
-stw_status *stw_cli_dump_curve(const stw_shown_curve *shown) {
+static stw_status *dump_curve(const stw_shown_curve *shown) {
     (void)fputs("{\"tag\": ", stdout);
     dump(stw_document_text(shown->tag));
     (void)fputs(", \"steps\": [", stdout);
@@ -83,5 +98,16 @@ stw_status *stw_cli_dump_curve(const stw_shown_curve *shown) {
     (void)fputs("], \"values\": [", stdout);
     STW_TRY(stw_curves_visit(shown->curves, shown->curve, dump_value, &(bool){false}));
     (void)fputs("]}", stdout);
+    return NULL;
+}
+
+stw_status *stw_cli_dump_with_curve(const json_t *document, const stw_shown_curve *shown) {
+    (void)putchar('{');
+    stw_document_dump(document, JSON_EMBED);
+    if (shown->curves) {
+        (void)fputs(", \"curve\": ", stdout);
+        STW_TRY(dump_curve(shown));
+    }
+    (void)putchar('}');
     return NULL;
 }

@@ -1,3 +1,4 @@
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -7,6 +8,12 @@
 #include "cli/inspect.h"
 #include "cli/path_kind.h"
 #include "cli/run_record.h"
+#include "cli/text.h"
+
+/* Starts the name of the tracked entry in which `steward train` keeps the class names. */
+#define CLASSES_PREFIX "steward/train/classes/"
+
+enum { CLASSES_IN_TEXT = 10 };
 
 static json_t *damage_of(const stw_status *status) {
     return stw_document_text(status ? stw_status_message(status) : NULL);
@@ -37,6 +44,15 @@ static json_t *describe_checkpoint(const stw_checkpoint_info *info) {
     return out;
 }
 
+/* The entry is {INPUT: [NAME, ...], ...}. Any other is only listed as tracked. */
+static void describe_classes(stw_bytes bytes, json_t *out) {
+    json_t *classes = json_loadb(bytes.data, bytes.size, JSON_ALLOW_NUL, NULL);
+    if (json_is_object(classes))
+        stw_document_set(out, "classes", classes);
+    else
+        json_decref(classes);
+}
+
 /* Lists the latest checkpoint's tracked state, and gives what `steward train` put there. */
 static stw_run_record describe_tracked(const stw_checkpoint_list *list, json_t *out) {
     stw_run_record record = {.last_step = STW_DEFAULT};
@@ -48,6 +64,8 @@ static stw_run_record describe_tracked(const stw_checkpoint_list *list, json_t *
                                             (json_int_t)bytes.size));
         if (strcmp(name, STW_RUN_RECORD) == 0 && bytes.size == sizeof record)
             memcpy(&record, bytes.data, sizeof record);
+        if (strncmp(name, CLASSES_PREFIX, strlen(CLASSES_PREFIX)) == 0)
+            describe_classes(bytes, out);
     }
     stw_document_set(out, "last_step", step_of(record.last_step));
     if (record.rows == 0) return record;
@@ -110,10 +128,27 @@ stw_status *stw_cli_describe_run(const char *directory, json_t *out) {
     return NULL;
 }
 
+static void print_classes(const char *input, const json_t *names) {
+    json_t *first = json_array();
+    size_t count = json_array_size(names);
+    for (size_t i = 0; i < count && i < CLASSES_IN_TEXT; i++)
+        stw_document_add(first, json_incref(json_array_get(names, i)));
+    char *text = stw_document_show(first);
+    if (count > CLASSES_IN_TEXT)
+        stw_cli_print("classes of %s: %s and %zu more", input, text, count - CLASSES_IN_TEXT);
+    else
+        stw_cli_print("classes of %s: %s", input, text);
+    free(text);
+    json_decref(first);
+}
+
 void stw_cli_print_run(const json_t *document) {
     stw_document_print_fields(document,
                               STW_KEYS("state", "reason", "step", "last_step", "rows", "batch_size",
                                        "seed", "latest", "best", "state_file_error"));
+    json_t *classes = json_object_get(document, "classes");
+    for (void *at = json_object_iter(classes); at; at = json_object_iter_next(classes, at))
+        print_classes(json_object_iter_key(at), json_object_iter_value(at));
     stw_document_print_table(
         "checkpoints", json_object_get(document, "checkpoints"),
         STW_KEYS("name", "step", "saved", "best_rank", "metric", "value", "damage"));

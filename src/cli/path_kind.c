@@ -48,22 +48,27 @@ static stw_located locate_file(const char *path) {
 
 /* ---- URLs ---- */
 
-enum { MOST_URLS = 2 }; /* no subcommand names more paths */
-static stw_mirror *mirrors[MOST_URLS];
-static size_t mirror_count;
+typedef struct open_url {
+    stw_mirror *mirror;
+    stw_path path;
+    struct open_url *older;
+} open_url;
+
+static open_url *newest_url;
 
 void stw_cli_close_urls(void) {
-    while (mirror_count > 0) stw_mirror_close(mirrors[--mirror_count]);
+    for (; newest_url; newest_url = newest_url->older) stw_mirror_close(newest_url->mirror);
 }
 
 stw_status *stw_cli_open_url(const char **path, stw_url_use use) {
     const stw_mirror_options options = {use == STW_USE_CHECKPOINTS ? STW_NO_EVENTS : STW_ALL_EVENTS,
                                         .ignores_kept = use == STW_USE_TO_VERIFY};
-    if (!stw_path_is_url(*path) || mirror_count == MOST_URLS) return NULL;
-    stw_mirror **mirror = &mirrors[mirror_count];
-    STW_TRY(stw_mirror_for_reading(path, STW_CLI_NEW(stw_path, 1), options, mirror));
-    mirror_count++;
-    return stw_mirror_check_exists(*mirror);
+    if (!stw_path_is_url(*path)) return NULL;
+    open_url *url = STW_CLI_NEW(open_url, 1);
+    STW_TRY(stw_mirror_for_reading(path, &url->path, options, &url->mirror));
+    url->older = newest_url;
+    newest_url = url;
+    return stw_mirror_check_exists(url->mirror);
 }
 
 /* ---- Local paths ---- */

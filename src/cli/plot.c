@@ -3,21 +3,38 @@
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "cli/memory.h"
 #include "cli/text.h"
 
-enum { WIDTH = 64, HEIGHT = 12, LABEL = 11 };
+enum { WIDTH = 64, HEIGHT = 12, HEIGHT_FOR_RUNS = 20, LABEL = 11 };
+enum { NOT_FINITE = '!', SHARED = '#', OTHER = '.' };
+
+/* One run that diverged would otherwise press all the others into the lowest row. */
+enum { RATIO_FOR_LOG_SCALE = 1000 };
+
+static const char marks[] = "*o+x@%&=";
+enum { MARK_COUNT = sizeof marks - 1 };
 
 typedef struct {
     int64_t first_step, last_step;
     double sums[WIDTH];
     size_t counts[WIDTH];
+} series;
+
+typedef struct {
+    int height;
+    int64_t first_step, last_step;
     double least, most; /* of the finite means; NaN if there are none */
+    bool is_logarithmic;
+    char cells[HEIGHT_FOR_RUNS][WIDTH]; /* row 0 is the lowest, and 0 is an empty cell */
 } chart;
 
-static double mean_of(const chart *self, int column) {
-    return self->sums[column] / (double)self->counts[column];
+/* ---- Points ---- */
+
+static double mean_of(const series *line, int column) {
+    return line->sums[column] / (double)line->counts[column];
 }
 
 /* The nearest of `count` evenly spaced places from `low` to `high`. */
@@ -27,51 +44,121 @@ static int place_of(double value, double low, double high, int count) {
 }
 
 static void add_point(void *user, const stw_point *point) {
-    chart *self = user;
+    series *line = user;
     /* Only if the file was rewritten since its steps were found. */
-    if (point->step < self->first_step || point->step > self->last_step) return;
+    if (point->step < line->first_step || point->step > line->last_step) return;
     int column =
-        place_of((double)point->step, (double)self->first_step, (double)self->last_step, WIDTH);
-    self->sums[column] += point->value;
-    self->counts[column]++;
+        place_of((double)point->step, (double)line->first_step, (double)line->last_step, WIDTH);
+    line->sums[column] += point->value;
+    line->counts[column]++;
 }
 
-static void find_range(chart *self) {
-    self->least = self->most = NAN;
+/* Widens the chart's range of values to fit the series. */
+static stw_status *read_series(chart *self, const stw_curves *curves, const stw_curve *curve,
+                               series *out) {
+    *out = (series){.first_step = self->first_step, .last_step = self->last_step};
+    stw_status *status = stw_curves_visit(curves, curve, add_point, out);
     for (int column = 0; column < WIDTH; column++) {
-        if (!isfinite(mean_of(self, column))) continue;
-        self->least = fmin(self->least, mean_of(self, column));
-        self->most = fmax(self->most, mean_of(self, column));
+        if (!isfinite(mean_of(out, column))) continue;
+        self->least = fmin(self->least, mean_of(out, column));
+        self->most = fmax(self->most, mean_of(out, column));
+    }
+    return status;
+}
+
+/* ---- Drawing ---- */
+
+static int row_of(const chart *self, double value) {
+    if (!isfinite(value)) return self->height - 1;
+    if (!self->is_logarithmic) return place_of(value, self->least, self->most, self->height);
+    return place_of(log(value), log(self->least), log(self->most), self->height);
+}
+
+static char combine(char old, char mark) {
+    if (old == NOT_FINITE || mark == NOT_FINITE) return NOT_FINITE;
+    if (!old || old == OTHER) return mark;
+    return (char)(mark == OTHER ? old : SHARED);
+}
+
+static void draw(chart *self, const series *line, char mark) {
+    for (int column = 0; column < WIDTH; column++) {
+        if (line->counts[column] == 0) continue;
+        double mean = mean_of(line, column);
+        char *cell = &self->cells[row_of(self, mean)][column];
+        *cell = combine(*cell, (char)(isfinite(mean) ? mark : NOT_FINITE));
     }
 }
 
-/* Row 0 is the lowest. */
 static void print_row(const chart *self, int row) {
-    char marks[WIDTH];
+    char text[WIDTH];
     int length = 0;
     for (int column = 0; column < WIDTH; column++) {
-        double mean = mean_of(self, column);
-        int height = isfinite(mean) ? place_of(mean, self->least, self->most, HEIGHT) : HEIGHT - 1;
-        bool is_marked = self->counts[column] > 0 && height == row;
-        marks[column] = (char)(!is_marked ? ' ' : isfinite(mean) ? '*' : '!');
-        if (is_marked) length = column + 1;
+        char cell = self->cells[row][column];
+        text[column] = (char)(cell ? cell : ' ');
+        if (cell) length = column + 1;
     }
     const char *label = "";
-    if (row == 0 || (row == HEIGHT - 1 && self->most > self->least))
+    if (row == 0 || (row == self->height - 1 && self->most > self->least))
         label = stw_cli_format("%.4g", row == 0 ? self->least : self->most);
-    stw_cli_print("%*s |%.*s", LABEL, label, length, marks);
+    stw_cli_print("%*s |%.*s", LABEL, label, length, text);
+}
+
+static void print_chart(const chart *self, const char *title) {
+    (void)putchar('\n');
+    stw_cli_print("%s%s:", title, self->is_logarithmic ? " (log scale)" : "");
+    for (int row = self->height - 1; row >= 0; row--) print_row(self, row);
+    char axis[WIDTH];
+    stw_cli_print("%*s +%.*s", LABEL, "", WIDTH, (char *)memset(axis, '-', sizeof axis));
+    stw_cli_print("%*s  %-*" PRId64 "%*" PRId64, LABEL, "step", WIDTH / 2, self->first_step,
+                  WIDTH / 2, self->last_step);
 }
 
 stw_status *stw_cli_plot(const char *title, const stw_curves *curves, const stw_curve *curve) {
-    chart self = {.first_step = curve->min_step, .last_step = curve->max_step};
-    STW_TRY(stw_curves_visit(curves, curve, add_point, &self));
-    find_range(&self);
-    (void)putchar('\n');
-    stw_cli_print("%s:", title);
-    for (int row = HEIGHT - 1; row >= 0; row--) print_row(&self, row);
-    char axis[WIDTH];
-    stw_cli_print("%*s +%.*s", LABEL, "", WIDTH, (char *)memset(axis, '-', sizeof axis));
-    stw_cli_print("%*s  %-*" PRId64 "%*" PRId64, LABEL, "step", WIDTH / 2, self.first_step,
-                  WIDTH / 2, self.last_step);
+    chart self = {HEIGHT, curve->min_step, curve->max_step, .least = NAN, .most = NAN};
+    series line;
+    STW_TRY(read_series(&self, curves, curve, &line));
+    draw(&self, &line, marks[0]);
+    print_chart(&self, title);
     return NULL;
+}
+
+/* ---- Several runs ---- */
+
+/* A long name loses its start, since the runs of a sweep differ at the end. */
+static void print_key(char mark, const char *name) {
+    const char *end = name;
+    while (stw_cli_escape(NULL, end, strlen(end), "") > WIDTH ||
+           (end > name && (*end & 0xc0) == 0x80))
+        end++;
+    stw_cli_print("%*c  %s%s", LABEL, mark, end > name ? "..." : "", end);
+}
+
+static void print_legend(const chart *self, const stw_plotted *runs, size_t count) {
+    for (size_t i = 0; i < MIN(count, MARK_COUNT); i++) print_key(marks[i], runs[i].name);
+    if (count == MARK_COUNT + 1) print_key(OTHER, runs[MARK_COUNT].name);
+    if (count > MARK_COUNT + 1)
+        print_key(OTHER, stw_cli_format("the other %zu runs", count - MARK_COUNT));
+    if (memchr(self->cells, SHARED, sizeof self->cells)) print_key(SHARED, "several runs");
+    if (memchr(self->cells, NOT_FINITE, sizeof self->cells)) print_key(NOT_FINITE, "not finite");
+}
+
+void stw_cli_plot_runs(const char *title, const stw_plotted *runs, size_t count) {
+    chart self = {HEIGHT_FOR_RUNS, INT64_MAX, INT64_MIN, .least = NAN, .most = NAN};
+    for (size_t i = 0; i < count; i++) {
+        self.first_step = MIN(self.first_step, runs[i].curve->min_step);
+        self.last_step = MAX(self.last_step, runs[i].curve->max_step);
+    }
+    series *lines = STW_CLI_NEW(series, count);
+    for (size_t i = 0; i < count; i++) {
+        stw_status *failure = read_series(&self, runs[i].curves, runs[i].curve, &lines[i]);
+        if (failure)
+            stw_log(STW_LOG_WARNING, "the plot lacks points of '%s': %s", runs[i].name,
+                    stw_status_message(failure));
+        stw_status_free(failure);
+    }
+    self.is_logarithmic = self.least > 0 && self.most > self.least * RATIO_FOR_LOG_SCALE;
+    for (size_t i = 0; i < count; i++)
+        draw(&self, &lines[i], (char)(i < MARK_COUNT ? marks[i] : OTHER));
+    print_chart(&self, title);
+    print_legend(&self, runs, count);
 }

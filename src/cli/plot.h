@@ -8,4 +8,14 @@
 STW_MUST_USE stw_status *stw_cli_plot(const char *title, const stw_curves *curves,
                                       const stw_curve *curve);
 
+typedef struct stw_plotted {
+    const char *name;
+    const stw_curves *curves;
+    const stw_curve *curve;
+} stw_plotted;
+
+/* Draws the curves of one or more runs on shared axes, with a legend. The first eight have a mark
+ * each, and the others are dots behind them. It warns of a curve that cannot be read again. */
+void stw_cli_plot_runs(const char *title, const stw_plotted *runs, size_t count);
+
 #endif

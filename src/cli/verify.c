@@ -9,6 +9,7 @@
 #include "cli/arguments.h"
 #include "cli/choose_checkpoint.h"
 #include "cli/command.h"
+#include "cli/inspect_search.h"
 #include "cli/memory.h"
 #include "cli/path_kind.h"
 #include "cli/run_record.h"
@@ -16,10 +17,12 @@
 
 static const char help[] =
     "Checks every checksum of a checkpoint, of a SavedModel's weights, of an event file, or of all "
-    "that a run directory holds. It names each damaged file and tensor, and then exits with status "
+    "that a run directory or a folder of runs holds. It names each damaged file and tensor, and "
+    "then exits with status "
     "1. Of safetensors, which has no checksums, it checks the layout."
     "\vExamples:\n"
     "  steward verify runs/a\n"
+    "  steward verify runs\n"
     "  steward verify runs/a/model.ckpt-500\n"
     "  steward verify model && cp -r model /backup";
 
@@ -154,18 +157,38 @@ static stw_status *verify_run(tally *self, const char *directory) {
     return verify_evaluation(self, directory, STW_EVALUATOR_DIRECTORY);
 }
 
-static stw_status *verify(const char *path) {
+/* A run that cannot be read counts as damaged, and the others are still checked. */
+static void verify_runs(tally *self, stw_found_runs runs) {
+    for (size_t i = 0; i < runs.count; i++) {
+        size_t checked = self->checked;
+        stw_status *failure = verify_run(self, runs.paths[i]);
+        if (failure) conclude(self, runs.paths[i], failure, NULL);
+        if (self->checked == checked)
+            stw_cli_print("not checked: %s, which has no checkpoints or events", runs.paths[i]);
+    }
+}
+
+static stw_status *verify_one(tally *self, const char *path) {
     stw_located place;
-    STW_TRY(stw_cli_open_url(&path, STW_USE_TO_VERIFY));
     STW_TRY(stw_cli_locate(path, &place));
-    tally self = {0};
-    if (place.bundle) verify_bundle(&self, place.bundle);
-    if (place.kind == STW_PATH_EVENTS) verify_events(&self, path);
-    if (place.kind == STW_PATH_RUN) STW_TRY(verify_run(&self, path));
-    if (place.kind == STW_PATH_SAFETENSORS && self.damaged == 0)
+    if (place.bundle) verify_bundle(self, place.bundle);
+    if (place.kind == STW_PATH_EVENTS) verify_events(self, path);
+    if (place.kind == STW_PATH_RUN) STW_TRY(verify_run(self, path));
+    if (place.kind == STW_PATH_SAFETENSORS && self->damaged == 0)
         stw_cli_print("not checked: the values, since safetensors has no checksums");
     if (place.kind == STW_PATH_SAVED_MODEL)
         stw_cli_print("not checked: saved_model.pb and the assets, which have no checksums");
+    return NULL;
+}
+
+static stw_status *verify(const char *path) {
+    tally self = {0};
+    const char *given = path;
+    STW_TRY(stw_cli_open_url(&path, STW_USE_TO_VERIFY));
+    STW_TRY(stw_cli_refuse_folder_url(given, path, STW_SEARCH_ALL_FILES));
+    stw_found_runs runs = stw_cli_find_runs(path, STW_SEARCH_ALL_FILES);
+    verify_runs(&self, runs);
+    if (runs.count == 0) STW_TRY(verify_one(&self, path));
 
     if (self.checked == 0)
         return stw_status_format(STW_NOT_FOUND,
@@ -185,5 +208,6 @@ int stw_cli_verify(int argc, char **argv) {
     const char *path = NULL;
     stw_cli_parse(&(struct argp){.parser = parse, .args_doc = "PATH", .doc = help}, argc, argv,
                   (void *)&path);
+    stw_log_set_handler(stw_cli_log_safely, NULL);
     return stw_cli_finish(verify(path));
 }
