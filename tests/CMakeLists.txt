@@ -58,7 +58,7 @@ foreach(source ${sources})
   else()
     add_library(${name} OBJECT ${source}) # so that it keeps compiling, and is linted
   endif()
-  if(source MATCHES "/data/[^/]+$" OR name MATCHES "^(data_tool|(csv|idx|npy)_fuzz)$")
+  if(source MATCHES "/data/[^/]+$" OR name MATCHES "^(data_tool|(csv|dataset|idx|npy)_fuzz)$")
     target_link_libraries(${name} PRIVATE steward_data)
   endif()
   target_link_libraries(${name} PRIVATE ${support})

@@ -4,13 +4,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/param.h>
+
+#include "data/missing.h"
+#include "data/room.h"
 
 enum { BEST_DEFLATE_RATIO = 1032, GATHER_BYTES = 4096 };
 
 void stw_array_free(stw_array *array) {
-    if (array->mapping.data) (void)munmap((void *)array->mapping.data, array->mapping.size);
+    stw_contents_free(&array->file);
+    stw_buffer_free(&array->dropped);
     stw_buffer_free(&array->unpacked);
     stw_buffer_free(&array->strings);
     stw_buffer_free(&array->text);
@@ -57,7 +60,23 @@ stw_status *stw_check_unpacked_size(uint64_t claimed, size_t packed) {
                              packed, claimed);
 }
 
+stw_status *stw_array_drop_row(stw_array *array, int64_t row) {
+    stw_buffer *marks = &array->dropped;
+    size_t extra = (size_t)row < marks->count ? 0 : (size_t)row + 1 - marks->count;
+    STW_TRY(STW_RESERVE(marks, extra));
+    marks->count += extra;
+    marks->items[row] = 1;
+    return NULL;
+}
+
+stw_status *stw_array_add_number(stw_array *array, const void *value) {
+    size_t size = stw_dtype_size(array->encoding.dtype);
+    STW_TRY(stw_data_check_room(size));
+    return stw_buffer_append(&array->unpacked, value, size);
+}
+
 stw_status *stw_array_add_string(stw_array *array, size_t size) {
+    STW_TRY(stw_data_check_room(size + sizeof(stw_bytes)));
     return stw_buffer_append(&array->strings, &(stw_bytes){.size = size}, sizeof(stw_bytes));
 }
 
@@ -71,10 +90,13 @@ void stw_array_link_strings(stw_array *array) {
     array->values = (char *)array->strings.items;
 }
 
-/* `position` counts values in the order in which they are stored. */
-static stw_status *misfit(const stw_array *array, size_t position, stw_dtype to) {
+/* A `position` counts values in the order in which they are stored. */
+static const char *value_at(const stw_array *array, size_t position) {
+    return array->values + position * stw_dtype_size(array->encoding.dtype);
+}
+
+static stw_phrase describe_misfit(const stw_array *array, size_t position, stw_dtype to) {
     const stw_shape *shape = &array->shape;
-    const char *value = array->values + position * stw_dtype_size(array->encoding.dtype);
     size_t index[STW_ARRAY_MAX_RANK] = {0}, column = 0;
     for (int i = 0; i < shape->rank; i++) {
         int axis = array->fortran_order ? i : shape->rank - 1 - i;
@@ -82,23 +104,45 @@ static stw_status *misfit(const stw_array *array, size_t position, stw_dtype to)
         position /= (size_t)shape->dims[axis];
     }
     for (int i = 1; i < shape->rank; i++) column = column * (size_t)shape->dims[i] + index[i];
-    return stw_bad_data("row %zu, column %zu (counted from 1) is %s; expected %s", index[0] + 1,
-                        column + 1, stw_number_describe(array->encoding, value).text,
-                        stw_number_expected(to).text);
+    stw_phrase out;
+    (void)snprintf(out.text, sizeof out.text,
+                   "row %zu, column %zu (counted from 1) is %s; expected %s", index[0] + 1,
+                   column + 1, stw_number_describe(array->encoding, value_at(array, position)).text,
+                   stw_number_expected(to).text);
+    return out;
 }
 
-stw_status *stw_array_check(const stw_array *array, stw_dtype to) {
-    if (array->shape.rank == 0) return stw_bad_data("it holds a single value; expected rows");
-    if (array->shape.dims[0] == 0) return stw_bad_data("it has no rows");
+/* Of the values that do not fit, only NaN may be allowed. */
+static stw_status *allow_misfit(stw_array *array, size_t position, const stw_data_target *target) {
+    stw_dtype to = target->dtype;
+    if (!stw_number_is_nan(array->encoding, value_at(array, position)))
+        return stw_bad_data("%s", describe_misfit(array, position, to).text);
+    stw_status *status = stw_check_missing(target->options.missing, !stw_number_is_integer(to));
+    if (status) return stw_status_annotate(status, "%s", describe_misfit(array, position, to).text);
+    if (target->options.missing == STW_MISSING_NAN) {
+        array->has_nan = true;
+        return NULL;
+    }
+    size_t row = array->fortran_order ? position % (size_t)array->shape.dims[0]
+                                      : position / stw_array_row_length(array);
+    return stw_array_drop_row(array, (int64_t)row);
+}
+
+stw_status *stw_array_check(stw_array *array, const stw_data_target *target) {
     size_t count = stw_shape_bytes(&array->shape, 1);
     if (count == 0) return stw_bad_data("its rows have no values");
-    stw_dtype from = array->encoding.dtype;
-    if ((from == STW_STRING) != (to == STW_STRING))
-        return stw_bad_data("it holds %s values; expected %s", stw_dtype_name(from),
-                            to == STW_STRING ? "strings" : "numbers");
-    if (to == STW_STRING) return NULL;
-    size_t position = stw_number_find_misfit(array->encoding, array->values, count, to);
-    return position == count ? NULL : misfit(array, position, to);
+    stw_dtype from = array->encoding.dtype, to = target->dtype;
+    if (from == STW_STRING && to != STW_STRING)
+        return stw_bad_data("it holds string values; expected numbers or, if they are class names, "
+                            "--classes %s",
+                            target->input);
+    if (from != STW_STRING && to == STW_STRING)
+        return stw_bad_data("it holds %s values; expected strings", stw_dtype_name(from));
+    for (size_t at = 0; to != STW_STRING && at < count; at++) {
+        at += stw_number_find_misfit(array->encoding, value_at(array, at), count - at, to);
+        if (at < count) STW_TRY(allow_misfit(array, at, target));
+    }
+    return NULL;
 }
 
 static void convert(const stw_array *array, const char *values, size_t count, stw_dtype to,
@@ -141,4 +185,5 @@ void stw_array_copy_row(const stw_array *array, int64_t row, stw_dtype to, void 
         gather_row(array, row, to, out);
     else
         convert(array, array->values + (size_t)row * count * size, count, to, out);
+    if (array->has_nan) stw_number_unify_nans(to, out, count);
 }

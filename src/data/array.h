@@ -3,7 +3,9 @@
 #ifndef STW_DATA_ARRAY_H
 #define STW_DATA_ARRAY_H
 
+#include "data/contents.h"
 #include "data/number.h"
+#include "data/options.h"
 #include "data/text.h"
 
 #define STW_ARRAY_MAX_RANK 32
@@ -22,12 +24,19 @@ typedef struct stw_array {
     stw_shape shape;
     bool fortran_order;
     const char *values; /* in the file or in a buffer; strings are stw_bytes that point into one */
-    stw_bytes mapping;  /* the file, if the array owns it */
+    stw_contents file;
     stw_buffer unpacked, strings, text;
+    stw_buffer dropped; /* 1 for each row that --missing drop leaves out, up to the last such */
+    bool has_nan;       /* under --missing nan */
 } stw_array;
 
-/* Reads what a user named, such as "a.csv:1-3". `wanted` is the type to parse text into. */
-STW_MUST_USE stw_status *stw_array_open(const char *source, stw_dtype wanted, stw_array *array);
+/* The input that arrays are read for. */
+typedef struct stw_data_target {
+    const char *input;
+    stw_dtype dtype;
+    stw_data_options options;
+    struct stw_classes *classes; /* NULL without --classes */
+} stw_data_target;
 
 /* Frees what the array owns. Call it after a failed read too. */
 void stw_array_free(stw_array *array);
@@ -35,20 +44,24 @@ void stw_array_free(stw_array *array);
 /* The values in one row. */
 size_t stw_array_row_length(const stw_array *array);
 
-/* Fails unless the array has rows and values, and every value can be a `to`. */
-STW_MUST_USE stw_status *stw_array_check(const stw_array *array, stw_dtype to);
+/* Fails unless the array, which has rows, has values that the input can take. Notes the missing. */
+STW_MUST_USE stw_status *stw_array_check(stw_array *array, const stw_data_target *target);
+
+STW_MUST_USE stw_status *stw_array_drop_row(stw_array *array, int64_t row);
 
 /* Writes a row of a checked array in row-major order. Strings are lent. */
 void stw_array_copy_row(const stw_array *array, int64_t row, stw_dtype to, void *out);
 
-/* The readers. The array may borrow `file`. `member` and `columns` may be NULL. */
+/* The readers. The array may borrow `file`. `member` may be NULL. */
 STW_MUST_USE stw_status *stw_read_npy(stw_bytes file, stw_array *array);
 STW_MUST_USE stw_status *stw_read_npz(stw_bytes file, const char *member, stw_array *array);
 STW_MUST_USE stw_status *stw_read_idx(stw_bytes file, stw_array *array);
-STW_MUST_USE stw_status *stw_read_gzipped_idx(stw_bytes file, stw_array *array);
-STW_MUST_USE stw_status *stw_read_tfrecord(stw_bytes file, const char *path, stw_array *array);
-STW_MUST_USE stw_status *stw_read_csv(stw_bytes file, const char *columns, stw_dtype wanted,
-                                      stw_array *array);
+STW_MUST_USE stw_status *stw_read_tfrecord(stw_bytes file, stw_array *array);
+
+#define STW_IDX_HEADER_LIMIT (4 + 4 * STW_ARRAY_MAX_RANK)
+
+/* The size of a gzipped IDX file of `packed` bytes, as the header in `start` gives it. */
+STW_MUST_USE stw_status *stw_idx_unpacked_size(stw_bytes start, size_t packed, size_t *out);
 
 bool stw_is_idx(stw_bytes file);
 bool stw_is_tfrecord(stw_bytes file);
@@ -62,6 +75,9 @@ STW_MUST_USE stw_status *stw_check_stored_size(const stw_shape *shape, size_t it
 
 /* For readers: fails if `claimed` is past the limit, or more than `packed` bytes can unpack to. */
 STW_MUST_USE stw_status *stw_check_unpacked_size(uint64_t claimed, size_t packed);
+
+/* For readers: adds a value of the array's type to array->unpacked. */
+STW_MUST_USE stw_status *stw_array_add_number(stw_array *array, const void *value);
 
 /* For readers: adds a string, whose bytes are the last `size` of array->text. After the last,
  * stw_array_link_strings() makes them the array's values. */

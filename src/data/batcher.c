@@ -25,6 +25,7 @@ typedef struct {
 } slot;
 
 struct stw_batcher {
+    const stw_dataset *dataset;
     const stw_data_feed *feeds;
     size_t feed_count;
     stw_batch_plan plan;
@@ -52,11 +53,11 @@ static void fill(const stw_batcher *batcher, const slot *target) {
     stw_shuffle shuffle = stw_shuffle_make(batcher->rows, plan->seed, epoch, plan->part);
     for (int64_t i = 0, rows = rows_at(batcher, target->step); i < rows; i++) {
         int64_t index = plan->shuffle ? stw_shuffle_at(&shuffle, first + i) : first + i;
+        int64_t row = stw_dataset_file_row(batcher->dataset, plan->part + index * plan->parts);
         for (size_t input = 0; input < batcher->feed_count; input++) {
             const stw_data_feed *feed = &batcher->feeds[input];
             char *values = stw_tensor_mutable_data(target->full[input]);
-            stw_array_copy_row(&feed->array, plan->part + index * plan->parts, feed->dtype,
-                               values + (size_t)i * feed->row_bytes);
+            stw_data_feed_copy_row(feed, row, values + (size_t)i * feed->row_bytes);
         }
     }
 }
@@ -148,7 +149,7 @@ static bool deserves_thread(const stw_batcher *batcher) {
     size_t bytes = 0;
     for (size_t i = 0; i < batcher->feed_count; i++) {
         const stw_data_feed *feed = &batcher->feeds[i];
-        if (feed->array.mapping.size >= BACKGROUND_FILE_BYTES) return true;
+        if (feed->mapped_bytes >= BACKGROUND_FILE_BYTES) return true;
         bytes += (size_t)batcher->plan.batch_size * feed->row_bytes;
     }
     return bytes >= BACKGROUND_BATCH_BYTES;
@@ -164,6 +165,7 @@ static stw_status *check_fixed_size(const stw_batcher *batcher, const stw_data_f
 }
 
 static stw_status *set_up(stw_batcher *batcher, const stw_dataset *dataset) {
+    batcher->dataset = dataset;
     batcher->feeds = stw_dataset_feeds(dataset, &batcher->feed_count);
     stw_batch_plan *plan = &batcher->plan;
     int64_t all_rows = stw_dataset_rows(dataset);

@@ -38,6 +38,8 @@ static match find_column(const stw_csv_layout *layout, stw_bytes word) {
     if (word.size == 0 || strspn(word.data, "0123456789") != word.size) return found;
     size_t index = strtoull(word.data, NULL, 10) - 1;
     if (index >= layout->width || (found.readings == 1 && found.first == index)) return found;
+    /* Under a header such as 0,1,2 no column could be picked otherwise. */
+    if (found.readings > 0 && stw_csv_words_in(layout->header) == 0) found.readings = 0;
     return (match){found.readings + 1, index, index};
 }
 
@@ -59,7 +61,8 @@ static match find_item(const stw_csv_layout *layout, stw_bytes item) {
 
 static stw_status *unknown_column(const stw_csv_layout *layout, stw_bytes item) {
     if (!layout->header)
-        return stw_bad_data("it has no column '%.*s'; it has no header, and columns 1 to %zu",
+        return stw_bad_data("it has no column '%.*s'; it has no header, and columns 1 to %zu; if "
+                            "that is wrong, give --header or --delimiter",
                             (int)item.size, item.data, layout->width);
     stw_phrase names = {0};
     for (size_t i = 0; i < layout->width; i++) stw_list_name(&names, layout->header->cells[i]);

@@ -1,46 +1,15 @@
-/* Finds the delimiter, the titles and the header. A row is passed over only if it cannot be data;
+/* Finds the titles and the header. A row is passed over only if it cannot be data;
  * in doubt, this fails and says how to remove the doubt. */
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "data/csv.h"
 
-enum { SAMPLE_ROWS = 100 };
-
-typedef struct {
-    stw_csv_row *rows[SAMPLE_ROWS];
-    size_t count, cells;
-} sample;
-
-static stw_status *keep_row(void *user, const stw_csv_row *row, bool *stop) {
-    sample *rows = user;
-    if (!(rows->rows[rows->count] = stw_csv_row_clone(row))) return stw_out_of_memory();
-    rows->cells += row->count;
-    *stop = ++rows->count == SAMPLE_ROWS || rows->cells > 4 * STW_CSV_MAX_COLUMNS;
-    return NULL;
-}
-
-static void free_sample(sample *rows) {
-    for (size_t i = 0; i < rows->count; i++) free(rows->rows[i]);
-}
-
-static bool is_number(const char *cell) {
-    stw_csv_number number;
-    return stw_csv_scan_number(cell, &number);
-}
-
-static size_t numbers_in(const stw_csv_row *row) {
-    size_t count = 0;
-    for (size_t i = 0; i < row->width; i++) count += is_number(row->cells[i]);
-    return count;
-}
-
 /* The most common width, or the widest such. Short rows without numbers may be titles, so they
  * count for little. */
-static size_t usual_width(const sample *rows) {
-    size_t weights[SAMPLE_ROWS], usual = 0, most = 0;
-    for (size_t i = 0; i < rows->count; i++) weights[i] = numbers_in(rows->rows[i]) ? 4 : 1;
+static size_t usual_width(const stw_csv_sample *rows) {
+    size_t weights[STW_CSV_SAMPLE_ROWS], usual = 0, most = 0;
+    for (size_t i = 0; i < rows->count; i++) weights[i] = stw_csv_numbers_in(rows->rows[i]) ? 4 : 1;
     for (size_t i = 0; i < rows->count; i++) {
         size_t width = rows->rows[i]->width, votes = 0;
         for (size_t j = 0; j < rows->count; j++)
@@ -52,62 +21,20 @@ static size_t usual_width(const sample *rows) {
     return usual;
 }
 
-/* How many rows split into the same number of cells, if most rows split at all. */
-static size_t regularity(const sample *rows) {
-    size_t best = 0, split = 0;
-    for (size_t i = 0; i < rows->count; i++) {
-        size_t count = rows->rows[i]->count, same = 0;
-        if (count == 1) continue;
-        split += numbers_in(rows->rows[i]) ? 4 : 1;
-        for (size_t j = 0; j < rows->count; j++) same += rows->rows[j]->count == count;
-        if (same > best) best = same;
-    }
-    return 2 * split >= rows->count ? best : 0;
-}
-
-static stw_status *find_delimiter(stw_csv_text *text) {
-    size_t best = 0;
-    text->delimiter = ',';
-    /* Of equals the first wins, as cells hold commas more often than tabs or semicolons. */
-    for (const char *candidate = "\t;,| "; *candidate; candidate++) {
-        if (*candidate == ' ' && best > 0) break;
-        stw_csv_text trial = {text->bytes, text->first_line, *candidate};
-        sample rows = {0};
-        stw_status *status = stw_csv_each_row(&trial, keep_row, &rows);
-        size_t score = regularity(&rows);
-        const stw_csv_row *last = score ? rows.rows[rows.count - 1] : NULL;
-        if (score > best &&
-            (*candidate != ' ' || (last->count > 1 && numbers_in(last) == last->count))) {
-            best = score;
-            text->delimiter = *candidate;
-        }
-        free_sample(&rows);
-        if (stw_status_code(status) == STW_RESOURCE_EXHAUSTED) return status;
-        stw_status_free(status); /* quotes seem stray with the wrong delimiter */
-    }
-    return NULL;
-}
-
-static bool may_be_name(const char *cell) {
-    static const char *const missing[] = {"", "-", "?", "NA", "N/A", "#N/A", "null", "None"};
-    for (size_t i = 0; i < sizeof missing / sizeof *missing; i++)
-        if (strcasecmp(cell, missing[i]) == 0) return false;
-    return !is_number(cell);
-}
-
-static bool numbers_below(const sample *rows, size_t top, size_t column) {
+static bool numbers_from(const stw_csv_sample *rows, size_t first, size_t column) {
     size_t numbers = 0, words = 0;
-    for (size_t i = top + 1; i < rows->count; i++) {
+    for (size_t i = first; i < rows->count; i++) {
         if (column >= rows->rows[i]->width) continue;
-        numbers += is_number(rows->rows[i]->cells[column]);
-        words += may_be_name(rows->rows[i]->cells[column]);
+        stw_csv_number number;
+        numbers += stw_csv_scan_number(rows->rows[i]->cells[column], &number);
+        words += stw_csv_is_word(rows->rows[i]->cells[column]);
     }
     return numbers > 0 && numbers >= words;
 }
 
 /* pandas names columns 0, 1, 2 and so on. Data may start so too, but hardly above fractions, or
  * for long. */
-static bool counts_columns(const sample *rows, size_t top) {
+static bool counts_columns(const stw_csv_sample *rows, size_t top) {
     const stw_csv_row *row = rows->rows[top];
     size_t skipped = row->cells[0][0] == '\0'; /* above its index */
     for (size_t i = skipped; i < row->width; i++) {
@@ -119,30 +46,34 @@ static bool counts_columns(const sample *rows, size_t top) {
     return row->width >= 3 && strpbrk(next->cells[0], ".,");
 }
 
-static stw_status *judge_header(const sample *rows, size_t top, bool *out) {
+static stw_status *in_doubt(const stw_csv_row *row, const char *cause) {
+    return stw_bad_data("line %zu may be a header or data, as %s; give --header or --no-header",
+                        row->line, cause);
+}
+
+static stw_status *judge_header(const stw_csv_sample *rows, size_t top, bool *out) {
     const stw_csv_row *row = rows->rows[top];
     const char *name = ""; /* a word above a column of numbers */
     bool any_numbers_below = false;
     for (size_t i = 0; i < row->width && !*name; i++) {
-        if (!numbers_below(rows, top, i)) continue;
+        if (!numbers_from(rows, top + 1, i)) continue;
         any_numbers_below = true;
-        if (may_be_name(row->cells[i])) name = row->cells[i];
+        if (stw_csv_is_word(row->cells[i])) name = row->cells[i];
     }
-    bool has_numbers = numbers_in(row) > 0;
+    bool has_numbers = stw_csv_numbers_in(row) > 0;
     *out = !has_numbers && (*name || top + 1 == rows->count);
     if (*out) return NULL;
     if (*name)
         return stw_bad_data("line %zu may be a header or data, as it has both numbers and %s above "
-                            "numbers; correct that cell, or pick the columns by name",
+                            "numbers; correct that cell, or give --header or --no-header",
                             row->line, stw_quote(name).text);
     if (!has_numbers && !any_numbers_below)
-        return stw_bad_data("line %zu may be a header or data, as no column holds plain numbers; "
-                            "pick the columns by name, and add a header if there is none",
-                            row->line);
-    if (counts_columns(rows, top))
-        return stw_bad_data("line %zu may be a header or data, as it counts 0, 1, 2; replace it "
-                            "with names if it is a header, or else add a header above it",
-                            row->line);
+        return in_doubt(
+            row, "no column holds plain numbers (if cells are split wrongly, see --delimiter)");
+    if (counts_columns(rows, top)) return in_doubt(row, "it counts 0, 1, 2");
+    if (!has_numbers && !*row->cells[0] && numbers_from(rows, top + 1, 0) &&
+        stw_csv_words_in(row) > 0)
+        return in_doubt(row, "its first cell is empty, like the one above pandas' index");
     return NULL;
 }
 
@@ -150,34 +81,108 @@ static bool is_comment(const stw_csv_row *row) {
     return strncmp(row->cells[0], "# ", 2) == 0;
 }
 
-static stw_status *lay_out(const sample *rows, bool named, stw_csv_layout *out) {
-    if (rows->count == 0) return stw_bad_data("it has no rows");
-    size_t top = 0, width = usual_width(rows);
-    while (rows->rows[top]->width < width && numbers_in(rows->rows[top]) == 0) top++;
-    const stw_csv_row *row = rows->rows[top];
+static bool may_be_title(const stw_csv_layout *layout, const stw_csv_row *row) {
+    return row->width < layout->usual_width && stw_csv_numbers_in(row) == 0;
+}
 
-    bool has_header = named && numbers_in(row) < row->width;
-    if (!has_header) STW_TRY(judge_header(rows, top, &has_header));
-    for (size_t i = 0; !has_header && i < top; i++)
+/* Without a header to count, the last columns may be empty in most rows. */
+static size_t width_of_data(const stw_csv_sample *rows, size_t usual) {
+    size_t cells = SIZE_MAX, width = usual;
+    for (size_t i = 0; i < rows->count; i++)
+        if (rows->rows[i]->width == usual && rows->rows[i]->count < cells)
+            cells = rows->rows[i]->count;
+    for (size_t i = 0; i < rows->count; i++)
+        if (rows->rows[i]->width > width && rows->rows[i]->width <= cells)
+            width = rows->rows[i]->width;
+    return width;
+}
+
+/* Checks the guess that there is no header, and keeps what it takes to check later files. */
+static stw_status *confirm_no_header(const stw_csv_sample *rows, size_t top, stw_csv_layout *out) {
+    for (size_t i = 0; i < top; i++)
         if (!is_comment(rows->rows[i]))
             return stw_bad_data("line %zu has %zu of the %zu cells that line %zu has, so it may be "
-                                "a title, a short header or damaged data; complete it or delete it",
-                                rows->rows[i]->line, rows->rows[i]->width, width, row->line);
-
-    out->width = has_header ? row->width : width;
-    out->data_line = row->line + has_header;
-    if (!has_header) return NULL;
-    if (!(out->header = stw_csv_row_clone(row))) return stw_out_of_memory();
-    if (is_comment(row)) out->header->cells[0] += 2; /* as numpy.savetxt() writes it */
+                                "a title, a short header or data; complete it, delete it, or give "
+                                "--no-header, --delimiter or --decimal",
+                                rows->rows[i]->line, rows->rows[i]->width, out->usual_width,
+                                rows->rows[top]->line);
+    if (!(out->holds_numbers = calloc(out->width, sizeof(bool)))) return stw_out_of_memory();
+    for (size_t i = 0; i < out->width; i++) out->holds_numbers[i] = numbers_from(rows, top, i);
     return NULL;
 }
 
-stw_status *stw_csv_find_layout(stw_csv_text *text, bool named, stw_csv_layout *out) {
-    *out = (stw_csv_layout){0};
-    if (!text->delimiter) STW_TRY(find_delimiter(text));
-    sample rows = {0};
-    stw_status *status = stw_csv_each_row(text, keep_row, &rows);
-    if (!status) status = lay_out(&rows, named, out);
-    free_sample(&rows);
+/* numpy.savetxt() starts its header with "# ". */
+static const char *name_in(const stw_csv_row *header, size_t column) {
+    return header->cells[column] + (column == 0 && is_comment(header) ? 2 : 0);
+}
+
+static stw_status *lay_out(const stw_csv_sample *rows, stw_header stated, stw_csv_layout *out) {
+    out->first = rows->first;
+    out->usual_width = usual_width(rows);
+    size_t top = 0;
+    while (top + 1 < rows->count && may_be_title(out, rows->rows[top])) top++;
+    const stw_csv_row *row = rows->rows[top];
+
+    bool has_header = stated == STW_HEADER_YES;
+    if (stated == STW_HEADER_DETECT) {
+        has_header =
+            stw_csv_uses_names(rows->first->selector) && stw_csv_numbers_in(row) < row->width;
+        if (!has_header) STW_TRY(judge_header(rows, top, &has_header));
+    }
+    out->width = has_header ? row->width : width_of_data(rows, out->usual_width);
+    if (!has_header) return stated == STW_HEADER_NO ? NULL : confirm_no_header(rows, top, out);
+    if (!(out->header = stw_csv_row_clone(row))) return stw_out_of_memory();
+    out->header->cells[0] = name_in(out->header, 0);
+    return NULL;
+}
+
+stw_status *stw_csv_find_layout(const stw_csv_file *files, size_t count,
+                                const stw_data_options *options, stw_csv_layout *out) {
+    STW_TRY(stw_csv_find_delimiter(files, count, options->decimal, &out->delimiter));
+    stw_csv_sample rows = {0};
+    stw_status *status = stw_csv_take_sample(files, count, out->delimiter, &rows);
+    if (!status && rows.count > 0)
+        status = stw_in_file(rows.first, lay_out(&rows, options->header, out));
+    stw_csv_sample_free(&rows);
     return status;
+}
+
+static stw_status *check_header(const stw_csv_layout *layout, const stw_csv_row *row) {
+    for (size_t i = 0; i < layout->width || i < row->width; i++) {
+        const char *found = i < row->width ? name_in(row, i) : "";
+        const char *expected = i < layout->width ? layout->header->cells[i] : "";
+        if (strcmp(found, expected) == 0) continue;
+        return stw_bad_data("line %zu is not the header of '%s': column %zu is %s, and there it is "
+                            "%s; every file needs the same header",
+                            row->line, layout->first->path, i + 1, stw_quote(found).text,
+                            stw_quote(expected).text);
+    }
+    return NULL;
+}
+
+/* In a column of text, a header that only a later file has would pass for a row. */
+static stw_status *check_not_header(const stw_csv_layout *layout, const stw_csv_row *row) {
+    if (!layout->holds_numbers) return NULL;
+    for (size_t i = 0; i < layout->width && i < row->width; i++)
+        if (layout->holds_numbers[i] && stw_csv_is_word(row->cells[i]) &&
+            stw_csv_numbers_in(row) == 0)
+            return stw_bad_data("line %zu looks like a header, but '%s' has none; give a header to "
+                                "every file or to none, or give --no-header if it is data",
+                                row->line, layout->first->path);
+    return NULL;
+}
+
+stw_status *stw_csv_find_role(const stw_csv_layout *layout, const stw_csv_row *row, bool after_data,
+                              stw_csv_role *out) {
+    *out = STW_CSV_TITLE;
+    if (layout->header) {
+        if (may_be_title(layout, row)) return NULL;
+        *out = STW_CSV_HEADER;
+        return check_header(layout, row);
+    }
+    /* After data, a row with all its cells is data, as it would be within one file. */
+    bool may_be_data = after_data && row->count >= layout->width;
+    if (is_comment(row) && may_be_title(layout, row) && !may_be_data) return NULL;
+    *out = STW_CSV_DATA;
+    return after_data ? check_not_header(layout, row) : NULL;
 }

@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "data/csv.h"
+#include "data/missing.h"
 #include "data/number.h"
 
 enum { LENGTH_LIMIT = 400 }; /* the largest double, written out, fits */
@@ -64,6 +65,35 @@ bool stw_csv_scan_number(const char *cell, stw_csv_number *out) {
     }
     out->digits = (stw_bytes){start, (size_t)(at - start)};
     return !*skip_padding(at) && out->digits.size < LENGTH_LIMIT;
+}
+
+static bool is_number(const char *cell) {
+    stw_csv_number number;
+    return stw_csv_scan_number(cell, &number);
+}
+
+size_t stw_csv_numbers_in(const stw_csv_row *row) {
+    size_t count = 0;
+    for (size_t i = 0; i < row->width; i++) count += is_number(row->cells[i]);
+    return count;
+}
+
+bool stw_csv_is_missing(const char *cell) {
+    cell = skip_padding(cell);
+    return stw_spells_missing(cell) || strcmp(cell, "?") == 0;
+}
+
+bool stw_csv_is_word(const char *cell) {
+    static const char *const any_case[] = {"-", "NA", "N/A", "#N/A", "null", "None"};
+    for (size_t i = 0; i < STW_COUNT(any_case); i++)
+        if (strcasecmp(cell, any_case[i]) == 0) return false;
+    return !stw_csv_is_missing(cell) && !is_number(cell);
+}
+
+size_t stw_csv_words_in(const stw_csv_row *row) {
+    size_t count = 0;
+    for (size_t i = 0; i < row->width; i++) count += stw_csv_is_word(row->cells[i]);
+    return count;
 }
 
 static stw_status *store(stw_dtype from, const void *value, stw_dtype to, void *out) {

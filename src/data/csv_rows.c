@@ -67,7 +67,7 @@ static void on_line_end(int end, void *user) {
     if (second_half) return;
     if (reader->row.count == 1) reader->row.width = 1; /* "" is a cell, though an empty one */
     bool blank = reader->row.width == 0;
-    if (!blank) reader->status = visit_row(reader);
+    if (reader->row.count > 0) reader->status = visit_row(reader);
     reader->row = (stw_csv_row){.blank_line = blank ? reader->row.line : 0, .line = ++reader->line};
     reader->text.count = 0;
 }
@@ -112,11 +112,8 @@ stw_status *stw_csv_each_row(const stw_csv_text *text, stw_csv_visit *visit, voi
     if (text->delimiter == '\t') csv_set_space_func(&parser, is_space);
     if (text->delimiter == ' ') csv_set_space_func(&parser, is_tab);
 
-    row_reader reader = {.delimiter = text->delimiter,
-                         .visit = visit,
-                         .user = user,
-                         .line = text->first_line,
-                         .row.line = text->first_line};
+    row_reader reader = {
+        .delimiter = text->delimiter, .visit = visit, .user = user, .line = 1, .row.line = 1};
     stw_status *status = parse(&parser, text->bytes, &reader);
     csv_free(&parser);
     stw_buffer_free(&reader.text);

@@ -1,126 +1,184 @@
+/* A dataset is a feed for each input, and the choice of the files' rows that it serves. */
 #include "data/dataset.h"
 
 #include <inttypes.h>
-#include <isa-l/crc64.h>
+#include <math.h>
 #include <stdlib.h>
-#include <string.h>
+#include <sys/stat.h>
 
-#include "data/feed.h"
-#include "data/shape.h"
+#include "data/fingerprint.h"
+#include "data/room.h"
+#include "data/shuffle.h"
 
-#define FINGERPRINT_BYTES (UINT64_C(1) << 30)
+/* Training counts its epochs from 0, so none has the order that a split uses. */
+enum { SPLIT_EPOCH = -1 };
 
 struct stw_dataset {
+    stw_data_feed *feeds;
     size_t count;
-    stw_data_feed feeds[];
+    bool borrows_feeds;
+    int64_t rows;
+    int64_t *file_rows; /* for each row; NULL if it has all of the files' rows */
+    uint64_t fingerprints[];
 };
 
-static uint64_t hash(uint64_t crc, const void *data, size_t size) {
-    return crc64_ecma_refl(crc, data, size);
+static stw_dataset *allocate(size_t count) {
+    stw_dataset *dataset = calloc(1, sizeof *dataset + count * sizeof *dataset->fingerprints);
+    if (dataset) dataset->count = count;
+    return dataset;
 }
 
-static uint64_t hash_row(uint64_t crc, const stw_data_feed *feed, int64_t row, void *scratch) {
-    stw_array_copy_row(&feed->array, row, feed->dtype, scratch);
-    if (feed->dtype != STW_STRING) return hash(crc, scratch, feed->row_bytes);
-    const stw_bytes *strings = scratch;
-    for (size_t i = 0; i < feed->row_bytes / sizeof *strings; i++) {
-        uint64_t size = strings[i].size;
-        crc = hash(hash(crc, &size, sizeof size), strings[i].data, size);
-    }
-    return crc;
-}
-
-static uint64_t converted_bytes(const stw_data_feed *feed) {
-    if (feed->dtype != STW_STRING) return (uint64_t)feed->shape.dims[0] * feed->row_bytes;
-    const stw_bytes *strings = (const stw_bytes *)feed->array.values;
-    uint64_t bytes = 0, count = stw_shape_bytes(&feed->shape, 1);
-    for (uint64_t i = 0; i < count; i++) bytes += strings[i].size;
-    return bytes;
-}
-
-/* Checkpoints hold the result, so this must never change. */
-static stw_status *take_fingerprint(stw_data_feed *feed) {
-    void *scratch = malloc(feed->row_bytes);
-    if (!scratch) return stw_out_of_memory();
-    int64_t dtype = feed->dtype, last = feed->shape.dims[0] - 1;
-    uint64_t crc = hash(0, &dtype, sizeof dtype), bytes = converted_bytes(feed);
-    crc = hash(crc, feed->shape.dims, (size_t)feed->shape.rank * sizeof *feed->shape.dims);
-    int64_t stride = bytes ? (int64_t)((bytes - 1) / FINGERPRINT_BYTES) + 1 : 1;
-    for (int64_t row = 0; row < last; row += stride) crc = hash_row(crc, feed, row, scratch);
-    feed->fingerprint = hash_row(crc, feed, last, scratch);
-    free(scratch);
-    return NULL;
-}
-
-static stw_status *check_input(const stw_tensor_info *info) {
-    char text[128];
-    if (info->dtype != STW_STRING && !stw_number_supported(info->dtype))
-        return stw_bad_data("the input is %s, and files can feed only bool, integers, floats of "
-                            "16 to 64 bits and strings",
-                            stw_dtype_name(info->dtype));
-    if (info->rank == 0 || info->rank > STW_ARRAY_MAX_RANK)
-        return stw_bad_data("the input is %s; expected 1 to %d axes, of which the first is the "
-                            "batch",
-                            stw_tensor_info_describe(info, text, sizeof text), STW_ARRAY_MAX_RANK);
-    return NULL;
-}
-
-static stw_status *open_feed(const stw_data_input *input, stw_data_feed *feed) {
-    const stw_tensor_info *info = &input->info;
-    STW_TRY(check_input(info));
-    if (!(feed->name = strdup(info->name))) return stw_out_of_memory();
-    feed->dtype = info->dtype;
-    feed->fixed_batch_size = info->rank > 0 ? info->dims[0] : -1;
-    STW_TRY(stw_array_open(input->source, info->dtype, &feed->array));
-    STW_TRY(stw_array_check(&feed->array, info->dtype));
-    STW_TRY(stw_shape_for_input(&feed->array.shape, info, &feed->shape));
-    feed->row_bytes = stw_array_row_length(&feed->array) * stw_dtype_size(info->dtype);
-    return take_fingerprint(feed);
-}
-
-static stw_status *open_feeds(const stw_data_input *inputs, stw_dataset *dataset) {
-    for (size_t i = 0; i < dataset->count; i++) {
-        STW_TRY(stw_status_annotate(open_feed(&inputs[i], &dataset->feeds[i]),
-                                    "'%s' for input '%s'", inputs[i].source, inputs[i].info.name));
-        int64_t rows = dataset->feeds[i].shape.dims[0];
-        if (rows != stw_dataset_rows(dataset))
-            return stw_bad_data("'%s' for input '%s' has %" PRId64 " rows, but '%s' for input '%s' "
-                                "has %" PRId64 "; every input needs the same number",
-                                inputs[i].source, inputs[i].info.name, rows, inputs[0].source,
-                                inputs[0].info.name, stw_dataset_rows(dataset));
-    }
-    return NULL;
-}
-
-stw_status *stw_dataset_open(const stw_data_input *inputs, size_t count, stw_dataset **out) {
-    *out = NULL;
-    if (count == 0) return stw_bad_data("a dataset needs at least one input");
-    stw_dataset *dataset = calloc(1, sizeof *dataset + count * sizeof *dataset->feeds);
-    if (!dataset) return stw_out_of_memory();
-    dataset->count = count;
-    stw_status *status = open_feeds(inputs, dataset);
+/* Takes the dataset and `status`. Gives out the dataset, with its fingerprints, if all is well. */
+static stw_status *complete(stw_dataset *dataset, stw_status *status, stw_dataset **out) {
+    for (size_t i = 0; !status && i < dataset->count; i++)
+        status = stw_take_fingerprint(&dataset->feeds[i], dataset->file_rows, dataset->rows,
+                                      &dataset->fingerprints[i]);
     if (status)
         stw_dataset_destroy(dataset);
     else
         *out = dataset;
+    return stw_data_advise_on_memory(status);
+}
+
+/* Gives `dataset` the rows of `from`, which may be itself, whose mark is `wanted`. */
+static stw_status *keep_rows(const stw_dataset *from, const bool *marks, bool wanted,
+                             stw_dataset *dataset) {
+    int64_t count = 0;
+    for (int64_t row = 0; row < from->rows; row++) count += marks[row] == wanted;
+    if (count == from->rows) return NULL;
+    if (count == 0)
+        return stw_bad_data("every row has a missing value, so --missing drop leaves none");
+    STW_TRY(stw_data_check_room((size_t)count * sizeof(int64_t)));
+    int64_t *kept = calloc((size_t)count, sizeof *kept), *next = kept;
+    if (!kept) return stw_out_of_memory();
+    for (int64_t row = 0; row < from->rows; row++)
+        if (marks[row] == wanted) *next++ = stw_dataset_file_row(from, row);
+    dataset->file_rows = kept;
+    dataset->rows = count;
+    return NULL;
+}
+
+static stw_status *read_feeds(const stw_data_input *inputs, const stw_data_options *options,
+                              stw_dataset *dataset) {
+    if (!(dataset->feeds = calloc(dataset->count, sizeof *dataset->feeds)))
+        return stw_out_of_memory();
+    size_t mappings = 0;
+    for (size_t i = 0; i < dataset->count; i++) {
+        STW_TRY(stw_data_feed_read(&inputs[i], options, &mappings, &dataset->feeds[i]));
+        int64_t rows = dataset->feeds[i].shape.dims[0];
+        dataset->rows = stw_dataset_file_rows(dataset);
+        if (rows != dataset->rows)
+            return stw_bad_data("'%s'%s for input '%s' has %" PRId64 " rows, but '%s'%s for input "
+                                "'%s' has %" PRId64 "; every input needs the same number",
+                                inputs[i].sources[0], inputs[i].source_count > 1 ? " etc." : "",
+                                inputs[i].info.name, rows, inputs[0].sources[0],
+                                inputs[0].source_count > 1 ? " etc." : "", inputs[0].info.name,
+                                dataset->rows);
+    }
+    return NULL;
+}
+
+static stw_status *finish_feeds(const stw_data_input *inputs, stw_missing missing,
+                                stw_dataset *dataset) {
+    bool *dropped = NULL;
+    stw_status *status = NULL;
+    if (missing == STW_MISSING_DROP) {
+        if (!(dropped = calloc((size_t)dataset->rows, sizeof *dropped))) return stw_out_of_memory();
+        for (size_t i = 0; i < dataset->count; i++)
+            stw_data_feed_mark_dropped(&dataset->feeds[i], dropped);
+        status = keep_rows(dataset, dropped, false, dataset);
+    }
+    for (size_t i = 0; !status && i < dataset->count; i++) {
+        stw_data_file first = {.input = inputs[i].info.name, .source = inputs[i].sources[0]};
+        status = stw_in_file(&first, stw_data_feed_finish(&dataset->feeds[i], dropped));
+    }
+    free(dropped);
     return status;
+}
+
+stw_status *stw_dataset_open(const stw_data_input *inputs, size_t count,
+                             const stw_data_options *options, stw_dataset **out) {
+    static const stw_data_options defaults = {0};
+    *out = NULL;
+    if (!options) options = &defaults;
+    if (count == 0) return stw_bad_data("a dataset needs at least one input");
+    stw_dataset *dataset = allocate(count);
+    if (!dataset) return stw_out_of_memory();
+    stw_status *status = read_feeds(inputs, options, dataset);
+    if (!status) status = finish_feeds(inputs, options->missing, dataset);
+    return complete(dataset, status, out);
+}
+
+/* Resumed runs depend on this choice, so it must never change. docs/data.md repeats it. */
+static stw_status *choose_side(const stw_dataset *whole, int64_t held_count, uint64_t seed,
+                               bool held_out, stw_dataset *side) {
+    bool *is_held = calloc((size_t)whole->rows, sizeof *is_held);
+    if (!is_held) return stw_out_of_memory();
+    stw_shuffle shuffle = stw_shuffle_make(whole->rows, seed, SPLIT_EPOCH, 0);
+    for (int64_t i = 0; i < held_count; i++) is_held[stw_shuffle_at(&shuffle, i)] = true;
+    stw_status *status = keep_rows(whole, is_held, held_out, side);
+    free(is_held);
+    return status;
+}
+
+stw_status *stw_dataset_split(const stw_dataset *whole, double fraction, uint64_t seed,
+                              bool held_out, stw_dataset **out) {
+    *out = NULL;
+    double held_count = round(fraction * (double)whole->rows);
+    if (!(held_count >= 1 && held_count < (double)whole->rows))
+        return stw_bad_data("--eval-split %g of %" PRId64 " row(s) leaves none to %s; change the "
+                            "fraction, or give more data",
+                            fraction, whole->rows, held_count >= 1 ? "train on" : "evaluate");
+    stw_dataset *side = allocate(whole->count);
+    if (!side) return stw_out_of_memory();
+    side->feeds = whole->feeds;
+    side->borrows_feeds = true;
+    return complete(side, choose_side(whole, (int64_t)held_count, seed, held_out, side), out);
 }
 
 void stw_dataset_destroy(stw_dataset *dataset) {
     if (!dataset) return;
-    for (size_t i = 0; i < dataset->count; i++) {
-        free(dataset->feeds[i].name);
-        stw_array_free(&dataset->feeds[i].array);
+    if (dataset->feeds && !dataset->borrows_feeds) {
+        for (size_t i = 0; i < dataset->count; i++) stw_data_feed_free(&dataset->feeds[i]);
+        free(dataset->feeds);
     }
+    free(dataset->file_rows);
     free(dataset);
 }
 
 int64_t stw_dataset_rows(const stw_dataset *dataset) {
+    return dataset->rows;
+}
+
+int64_t stw_dataset_file_rows(const stw_dataset *dataset) {
     return dataset->feeds[0].shape.dims[0];
 }
 
+int64_t stw_dataset_file_row(const stw_dataset *dataset, int64_t row) {
+    return dataset->file_rows ? dataset->file_rows[row] : row;
+}
+
+const char *const *stw_dataset_classes(const stw_dataset *dataset, size_t input,
+                                       size_t *out_count) {
+    const stw_names *names = &dataset->feeds[input].classes.names;
+    *out_count = names->count;
+    return (const char *const *)names->items;
+}
+
+bool stw_dataset_has_file(const stw_dataset *dataset, const char *path) {
+    struct stat info;
+    if (stat(path, &info) != 0) return false;
+    for (size_t i = 0; i < dataset->count; i++) {
+        const stw_data_feed *feed = &dataset->feeds[i];
+        for (size_t j = 0; j < feed->shard_count; j++)
+            if (feed->ids[j].device == info.st_dev && feed->ids[j].inode == info.st_ino)
+                return true;
+    }
+    return false;
+}
+
 uint64_t stw_dataset_fingerprint(const stw_dataset *dataset, size_t input) {
-    return dataset->feeds[input].fingerprint;
+    return dataset->fingerprints[input];
 }
 
 const stw_data_feed *stw_dataset_feeds(const stw_dataset *dataset, size_t *out_count) {

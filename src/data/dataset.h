@@ -5,24 +5,50 @@
 
 #include <steward/tensor.h>
 
+#include "data/options.h"
+
 /* It never changes once it is open, so any number of threads and batchers may share one. */
 typedef struct stw_dataset stw_dataset;
 
 typedef struct stw_data_input {
     stw_tensor_info info; /* the model's input; its first axis is the batch */
-    const char *source;   /* what the user typed after INPUT=, such as "houses.csv:age-rooms" */
+    /* What the user typed after INPUT=, such as "part-*.csv:age-rooms". The rows of these sources
+     * follow one another. */
+    const char *const *sources;
+    size_t source_count;
+    /* The source is one column of class names. The input gets each name's index, or a one-hot row
+     * if its rows have several values. With no `classes`, they are the distinct names, sorted. */
+    bool has_classes;
+    const char *const *classes;
+    size_t class_count;
 } stw_data_input;
 
-/* Opens one source for each of `count` inputs, at least one, and checks every value. A failure
- * names the input, the file and the row. The caller owns the dataset. Thread-safe. */
+/* Opens the sources of `count` inputs, at least one, and checks every value. A failure names the
+ * input, the file and the row. The caller owns the dataset, which borrows nothing. Thread-safe. */
 STW_MUST_USE stw_status *stw_dataset_open(const stw_data_input *inputs, size_t count,
-                                          stw_dataset **out);
+                                          const stw_data_options *options, stw_dataset **out);
+
+/* Gives one side of a seeded split: the `fraction` of the rows that is held out, or the others.
+ * Each side keeps the files' order, and behaves as a dataset of only its rows would, fingerprints
+ * included. Fails if either would be empty. The caller owns it, and it borrows `whole`. */
+STW_MUST_USE stw_status *stw_dataset_split(const stw_dataset *whole, double fraction, uint64_t seed,
+                                           bool held_out, stw_dataset **out);
 
 /* Takes and frees the dataset, once its batchers are gone. */
 void stw_dataset_destroy(stw_dataset *dataset);
 
 /* At least 1. */
 int64_t stw_dataset_rows(const stw_dataset *dataset);
+
+/* The rows that the files have, dropped ones included, and which of them `row` is. */
+int64_t stw_dataset_file_rows(const stw_dataset *dataset);
+int64_t stw_dataset_file_row(const stw_dataset *dataset, int64_t row);
+
+/* Lends an input's class names, which are UTF-8, by their index. NULL if it has none. */
+const char *const *stw_dataset_classes(const stw_dataset *dataset, size_t input, size_t *out_count);
+
+/* Whether `path` names one of its files, under that name or another. */
+bool stw_dataset_has_file(const stw_dataset *dataset, const char *path);
 
 /* Tells one input's data from other data. It covers the type, the number of rows and the values
  * as the model gets them, so the file's name and format make no difference. */

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "data/array.h"
+#include "data/room.h"
 
 enum { SIGNATURE_SIZE = 6, HEADER_LIMIT = 65535 };
 
@@ -138,6 +139,7 @@ static stw_status *index_strings(stw_bytes values, item_type type, stw_array *ar
         stw_bytes string = unpadded(values.data + offset, type);
         size_t before = array->text.count;
         if (type.kind == 'S') {
+            STW_TRY(stw_data_check_room(sizeof string));
             STW_TRY(stw_buffer_append(&array->strings, &string, sizeof string));
         } else {
             STW_TRY(stw_status_annotate(stw_append_utf8(&array->text, encoding, string),

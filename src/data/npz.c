@@ -4,6 +4,7 @@
 #include <zip.h>
 
 #include "data/array.h"
+#include "data/room.h"
 
 static stw_status *damaged(const char *cause) {
     return stw_status_format(STW_DATA_LOSS, "the archive is truncated or corrupt (%s)", cause);
@@ -49,6 +50,7 @@ static stw_status *unpack(zip_t *archive, zip_uint64_t index, size_t packed, stw
     zip_stat_t entry;
     if (zip_stat_index(archive, index, 0, &entry) != 0) return damaged(zip_strerror(archive));
     STW_TRY(stw_check_unpacked_size(entry.size, packed));
+    STW_TRY(stw_data_check_room(entry.size));
     STW_TRY(stw_buffer_reserve(out, entry.size + 1));
     zip_file_t *member = zip_fopen_index(archive, index, 0);
     if (!member) return damaged(zip_strerror(archive));

@@ -54,6 +54,7 @@ bool stw_number_is_integer(stw_dtype dtype) {
 }
 
 static uint16_t to_16_bits(double value, int mantissa_bits, int least_exponent) {
+    if (isnan(value)) return (uint16_t)(0x7fff >> (mantissa_bits - 1) << (mantissa_bits - 1));
     int exponent = value == 0 ? least_exponent : MAX(ilogb(value), least_exponent);
     /* The leading one of the mantissa, and any carry from rounding, add to the exponent. */
     int mantissa = (int)rint(ldexp(fabs(value), mantissa_bits - exponent));
@@ -176,6 +177,32 @@ void stw_number_convert(stw_encoding from, const void *values, size_t count, stw
     for (size_t first = 0; first < count; first += BLOCK) {
         load(from, values, first, count, &wide);
         store(&wide, to, (uint8_t *)out + first * size);
+    }
+}
+
+bool stw_number_is_nan(stw_encoding from, const void *value) {
+    block wide;
+    load(from, value, 0, 1, &wide);
+    return isnan(real_at(&wide, 0));
+}
+
+void stw_number_unify_nans(stw_dtype dtype, void *values, size_t count) {
+    block wide;
+    for (size_t first = 0; first < count; first += BLOCK) {
+        load((stw_encoding){.dtype = dtype}, values, first, count, &wide);
+        for (size_t i = 0; i < wide.count; i++)
+            if (isnan(wide.reals[i])) wide.reals[i] = NAN;
+        store(&wide, dtype, (uint8_t *)values + first * stw_dtype_size(dtype));
+    }
+}
+
+uint64_t stw_number_largest_count(stw_dtype dtype) {
+    switch (dtype) {
+    case STW_BFLOAT16: return 1 << 8;
+    case STW_FLOAT16: return 1 << 11;
+    case STW_FLOAT32: return 1 << 24;
+    case STW_FLOAT64: return UINT64_C(1) << 53;
+    default: return ranges[dtype].max;
     }
 }
 

@@ -22,9 +22,17 @@ bool stw_number_is_integer(stw_dtype dtype);
  * a `to`. `count` if there is none. */
 size_t stw_number_find_misfit(stw_encoding from, const void *values, size_t count, stw_dtype to);
 
-/* Converts values that fit. Floats round to the nearest, and ties to even. */
+/* Converts values that fit, and NaN to a float. Floats round to the nearest, and ties to even. */
 void stw_number_convert(stw_encoding from, const void *values, size_t count, stw_dtype to,
                         void *out);
+
+bool stw_number_is_nan(stw_encoding from, const void *value);
+
+/* NaN has many bit patterns. This gives each the same one, so that equal data hashes equally. */
+void stw_number_unify_nans(stw_dtype dtype, void *values, size_t count);
+
+/* The type holds every whole number from 0 to this one. */
+uint64_t stw_number_largest_count(stw_dtype dtype);
 
 /* One value, such as "2.5". */
 stw_number_text stw_number_describe(stw_encoding from, const void *value);

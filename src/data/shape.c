@@ -69,3 +69,10 @@ stw_status *stw_shape_for_input(const stw_shape *stored, const stw_tensor_info *
     return stw_bad_data("each row has %s; expected %s", describe_row(stored).text,
                         describe_row(&wanted).text);
 }
+
+stw_status *stw_check_same_rows(const stw_shape *shape, const stw_shape *first,
+                                const char *first_path) {
+    if (matches(shape, first)) return NULL;
+    return stw_bad_data("each row has %s; expected %s, as in '%s'", describe_row(shape).text,
+                        describe_row(first).text, first_path);
+}

@@ -8,4 +8,9 @@
 STW_MUST_USE stw_status *stw_shape_for_input(const stw_shape *stored, const stw_tensor_info *input,
                                              stw_shape *out);
 
+/* Fails unless the rows of `shape` are like those of `first`, which is from the file `first_path`.
+ */
+STW_MUST_USE stw_status *stw_check_same_rows(const stw_shape *shape, const stw_shape *first,
+                                             const char *first_path);
+
 #endif

@@ -7,10 +7,13 @@
 #include <strings.h>
 #include <sys/param.h>
 
+#include "data/room.h"
+
 enum { QUOTE_LIMIT = 60 };
 
 stw_status *stw_append_utf8(stw_buffer *buffer, const char *encoding, stw_bytes text) {
     size_t room = text.size + text.size / 2; /* UTF-16 grows the most: two bytes to three */
+    STW_TRY(stw_data_check_room(text.size));
     STW_TRY(stw_buffer_reserve(buffer, room));
     iconv_t converter = iconv_open("UTF-8", encoding);
     if ((intptr_t)converter == -1)

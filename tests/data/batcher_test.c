@@ -19,10 +19,11 @@ static stw_dataset *numbered_rows(int rows, int width, int64_t batch_size) {
     assert_int_equal(fclose(file), 0);
 
     int64_t dims[] = {batch_size, width};
-    stw_data_input inputs[] = {{{"a", STW_UINT8, 2, dims}, "rows"},
-                               {{"b", STW_FLOAT32, 2, dims}, "rows"}};
+    const char *source = "rows";
+    stw_data_input inputs[] = {{{"a", STW_UINT8, 2, dims}, &source, .source_count = 1},
+                               {{"b", STW_FLOAT32, 2, dims}, &source, .source_count = 1}};
     stw_dataset *dataset;
-    assert_ok(stw_dataset_open(inputs, STW_COUNT(inputs), &dataset));
+    assert_ok(stw_dataset_open(inputs, STW_COUNT(inputs), &(stw_data_options){0}, &dataset));
     return dataset;
 }
 

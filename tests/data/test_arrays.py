@@ -203,7 +203,13 @@ def test_tfrecord(tool):
     whole = Path("records").read_bytes()
     assert re.search("row 4: .* cut short", tool.error(written("cut", whole[:-1]), "string"))
     assert "checksum" in tool.error(written("bad", whole.replace(b"last", b"lost")), "string")
-    assert "gunzip" in tool.error(written("packed", gzip.compress(whole)), "string")
+    with tf.io.TFRecordWriter("packed", "GZIP") as writer:
+        for record in records:
+            writer.write(record)
+    assert tool.read("packed", "string", "-1").tolist() == records
+    with tf.io.TFRecordWriter("zlib.tfrecord", "ZLIB") as writer:
+        writer.write(b"a")
+    assert "GZIP in place of ZLIB" in tool.error("zlib.tfrecord", "string")
 
 
 def test_a_file_cut_or_flipped_anywhere_is_refused(tool):

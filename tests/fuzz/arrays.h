@@ -9,9 +9,17 @@
 
 #define BAD_DATA (STW_CODE_BIT(STW_INVALID_ARGUMENT) | STW_CODE_BIT(STW_DATA_LOSS))
 
+static inline stw_data_options choose_options(uint8_t choice) {
+    return (stw_data_options){.missing = (stw_missing)(choice % 3),
+                              .header = (stw_header)(choice / 3 % 3),
+                              .decimal = "\0.,"[choice / 9 % 3],
+                              .delimiter = "\0,;\t "[choice / 27 % 5]};
+}
+
 /* What passes the check must convert, and still pass it afterwards. */
-static inline void convert_rows(const stw_array *array, stw_dtype to) {
-    if (!succeeded(stw_array_check(array, to), BAD_DATA)) return;
+static inline void convert_rows(stw_array *array, stw_dtype to) {
+    stw_data_target target = {.input = "x", .dtype = to};
+    if (!succeeded(stw_array_check(array, &target), BAD_DATA)) return;
     size_t count = stw_array_row_length(array);
     void *row = malloc(count * stw_dtype_size(to));
     require(row);
@@ -28,7 +36,7 @@ static inline void convert_rows(const stw_array *array, stw_dtype to) {
 
 /* Takes the status of a read, and frees the array. */
 static inline void use_array(stw_status *status, stw_array *array) {
-    if (succeeded(status, BAD_DATA))
+    if (succeeded(status, BAD_DATA) && array->shape.rank > 0 && array->shape.dims[0] > 0)
         for (stw_dtype to = STW_FLOAT32; to <= STW_UINT64; to++)
             if (to == STW_STRING || stw_number_supported(to)) convert_rows(array, to);
     stw_array_free(array);

@@ -1,4 +1,6 @@
-/* The input is a line with the columns to pick, and then a CSV file. */
+/* The input is a line with the columns to pick, and then a CSV file. Its size chooses the
+ * type and the options. */
+#include "data/csv.h"
 #include "fuzz/arrays.h"
 
 int LLVMFuzzerInitialize(int *argc, char ***argv) {
@@ -19,11 +21,20 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (!end) return 0;
     char *columns = strndup(text, (size_t)(end - text));
     require(columns);
-    stw_bytes file = {end + 1, size - (size_t)(end + 1 - text)};
-    static const stw_dtype types[] = {STW_FLOAT16, STW_INT64, STW_STRING};
-    stw_dtype wanted = types[size % 3];
+    stw_buffer bytes = {0};
+    require_ok(stw_buffer_append(&bytes, end + 1, size - (size_t)(end + 1 - text)));
     stw_array array = {0};
-    use_array(stw_read_csv(file, *columns ? columns : NULL, wanted, &array), &array);
+    stw_contents_replace(&array.file, &bytes);
+
+    static const stw_dtype types[] = {STW_FLOAT16, STW_INT64, STW_STRING};
+    stw_data_target target = {.input = "x", .dtype = types[size % 3]};
+    if (size % 2) target.options = choose_options((uint8_t)(size / 6));
+    stw_data_file file = {"a.csv", .input = "x", .source = "a.csv",
+                          .selector = *columns ? columns : NULL};
+    stw_csv_table table = {.target = &target};
+    stw_status *status = stw_csv_table_add(&table, &file, &array);
+    use_array(status ? status : stw_csv_table_finish(&table), &array);
+    stw_csv_table_free(&table);
     free(columns);
     return 0;
 }

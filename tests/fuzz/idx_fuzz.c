@@ -1,4 +1,5 @@
 /* The input is an IDX file, with or without gzip. */
+#include "data/gzip.h"
 #include "fuzz/arrays.h"
 
 #define IDX "\0\0\x0b\2\0\0\0\2\0\0\0\1\0\1\0\2"
@@ -16,6 +17,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     stw_bytes file = {(const char *)data, size};
     stw_array array = {0};
     use_array(stw_read_idx(file, &array), &array);
-    use_array(stw_read_gzipped_idx(file, &array), &array);
+
+    const size_t limit = 1 << 20;
+    size_t measured;
+    bool is_whole = succeeded(stw_gzip_measure(file, limit, &measured), BAD_DATA);
+    stw_buffer unpacked = {0};
+    require(succeeded(stw_gzip_unpack(file, limit, &unpacked), BAD_DATA) == is_whole);
+    require(!is_whole || unpacked.count == measured);
+    use_array(stw_read_idx(stw_buffer_bytes(&unpacked), &array), &array);
+    stw_buffer_free(&unpacked);
     return 0;
 }

@@ -1,0 +1,16 @@
+/* Refuses data that would not fit in memory. Linux grants memory that it does not have, and kills
+ * the process that uses it, so a failed malloc() is not enough. */
+#ifndef STW_DATA_ROOM_H
+#define STW_DATA_ROOM_H
+
+#include <stddef.h>
+
+#include "base/status.h"
+
+/* Call it before filling `bytes` of new memory. Cheap enough for every row. Thread-safe. */
+STW_MUST_USE stw_status *stw_data_check_room(size_t bytes);
+
+/* Takes `status`. If it is about memory, gives one that also says what to do. */
+STW_MUST_USE stw_status *stw_data_advise_on_memory(stw_status *status);
+
+#endif
