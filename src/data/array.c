@@ -97,6 +97,7 @@ static const char *value_at(const stw_array *array, size_t position) {
 
 static stw_phrase describe_misfit(const stw_array *array, size_t position, stw_dtype to) {
     const stw_shape *shape = &array->shape;
+    stw_number_text value = stw_number_describe(array->encoding, value_at(array, position));
     size_t index[STW_ARRAY_MAX_RANK] = {0}, column = 0;
     for (int i = 0; i < shape->rank; i++) {
         int axis = array->fortran_order ? i : shape->rank - 1 - i;
@@ -107,8 +108,7 @@ static stw_phrase describe_misfit(const stw_array *array, size_t position, stw_d
     stw_phrase out;
     (void)snprintf(out.text, sizeof out.text,
                    "row %zu, column %zu (counted from 1) is %s; expected %s", index[0] + 1,
-                   column + 1, stw_number_describe(array->encoding, value_at(array, position)).text,
-                   stw_number_expected(to).text);
+                   column + 1, value.text, stw_number_expected(to).text);
     return out;
 }
 

@@ -20,6 +20,14 @@ static bool same_cells(const stw_csv_row *a, const stw_csv_row *b) {
     return true;
 }
 
+/* A later file with more columns must not outvote the first, so that the error names the later. */
+static bool is_wider_header(const sampler *state, const stw_csv_row *row) {
+    if (state->past_header || state->first_file_rows == 0) return false;
+    for (size_t i = 0; i < state->sample->count; i++)
+        if (state->sample->rows[i]->count >= row->width) return false;
+    return true;
+}
+
 static stw_status *keep_row(void *user, const stw_csv_row *row, bool *stop) {
     sampler *state = user;
     stw_csv_sample *sample = state->sample;
@@ -28,7 +36,8 @@ static stw_status *keep_row(void *user, const stw_csv_row *row, bool *stop) {
     bool repeated = !state->past_header && position < state->first_file_rows &&
                     same_cells(row, sample->rows[position]);
     state->past_header = state->past_header || stw_csv_numbers_in(row) > 0;
-    if (repeated) return NULL;
+    *stop = is_wider_header(state, row);
+    if (repeated || *stop) return NULL;
     if (!(sample->rows[sample->count] = stw_csv_row_clone(row))) return stw_out_of_memory();
     state->cells += row->count;
     state->full = ++sample->count == STW_CSV_SAMPLE_ROWS || state->cells > 4 * STW_CSV_MAX_COLUMNS;

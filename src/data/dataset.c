@@ -37,7 +37,7 @@ static stw_status *complete(stw_dataset *dataset, stw_status *status, stw_datase
         stw_dataset_destroy(dataset);
     else
         *out = dataset;
-    return stw_data_advise_on_memory(status);
+    return status;
 }
 
 /* Gives `dataset` the rows of `from`, which may be itself, whose mark is `wanted`. */

@@ -8,11 +8,13 @@
 #include <sys/stat.h>
 
 #include "base/map.h"
+#include "data/room.h"
 #include "data/text.h"
 
 #define WILDCARDS "*?["
 
 stw_status *stw_in_file(const stw_data_file *file, stw_status *status) {
+    status = stw_data_advise_on_memory(status);
     if (file->from_pattern) status = stw_status_annotate(status, "'%s'", file->path);
     return stw_status_annotate(status, "'%s' for input '%s'", file->source, file->input);
 }

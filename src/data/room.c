@@ -1,6 +1,7 @@
 #include "data/room.h"
 
 #include <inttypes.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "base/cgroup.h"
@@ -31,6 +32,7 @@ stw_status *stw_data_check_room(size_t bytes) {
 
 stw_status *stw_data_advise_on_memory(stw_status *status) {
     if (stw_status_code(status) != STW_RESOURCE_EXHAUSTED) return status;
+    if (!strstr(stw_status_message(status), "memory")) return status; /* such as descriptors */
     stw_status *advice = stw_status_format(
         STW_RESOURCE_EXHAUSTED,
         "%s; CSV and compressed data must fit in memory, so use plain .npy or TFRecord files, "
