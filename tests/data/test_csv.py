@@ -169,6 +169,48 @@ def test_bad_or_ambiguous_files_name_the_cause(tool, contents, columns, dtype, m
     assert message in tool.error(f"{written(contents)}:{columns}", dtype)
 
 
+@pytest.mark.parametrize(
+    "contents, columns, dtype, flag, values",
+    [
+        ("text\nhello\n", "", "string", "--header", [b"hello"]),
+        ("text\nhello\n", "", "string", "--no-header", [b"text", b"hello"]),
+        ("id,2019\n1,2\n", "2", "float32", "--header", [2]),
+        ("id,2019\n1,2\n", "2", "float32", "--no-header", [2019, 2]),
+        ("0,1,2\n0.5,1,2\n", "1-2", "float32", "--header", [[0.5, 1]]),
+        (",kind\n0,cat\n1,dog\n", "2", "string", "--header", [b"cat", b"dog"]),
+        ("a;b\n1,125;5\n", "", "float32", "--decimal=,", [[1.125, 5]]),
+        ("a;b\n1.125;5\n", "", "float32", "--decimal=.", [[1.125, 5]]),
+        ("price\n1,5\n2,5\n", "", "float32", "--decimal=,", [1.5, 2.5]),
+        ("1:2\n3:4\n", "", "float32", "--delimiter=:", [[1, 2], [3, 4]]),
+        ("a b  1\nc d  2\n", "3", "float32", "--delimiter= ", [1, 2]),
+    ],
+)
+def test_a_refusal_names_the_flag_that_reads_the_file(tool, contents, columns, dtype, flag, values):
+    source = f"{written(contents)}:{columns}"
+    assert flag.split("=")[0] in tool.error(source, dtype)
+    assert tool.read(source, dtype, flags=[flag]).tolist() == values
+
+
+def test_a_stated_decimal_mark_is_the_only_one(tool):
+    assert "line 2, column 1" in tool.error(written("1,5;2\n1.234;5\n"), flags=["--decimal=,"])
+
+
+@pytest.mark.parametrize("header", ["", "a b kind\n"])
+def test_spaces_split_numbers_beside_one_column_of_text(tool, header):
+    written(header + "1.5  2 cat\n3    4 dog\n")
+    assert tool.read("a.csv:1-2").tolist() == [[1.5, 2], [3, 4]]
+    assert tool.read("a.csv:3", "string").tolist() == [b"cat", b"dog"]
+
+
+def test_spaces_do_not_split_a_column_that_is_picked_by_name(tool):
+    written("date of birth\n1 May 1990\n")
+    assert tool.read("a.csv:date of birth", "string").tolist() == [b"1 May 1990"]
+
+
+def test_a_header_may_start_like_a_signature(tool):
+    assert tool.read(written("PAR1,PAR2\n1,2\n")).tolist() == [[1, 2]]
+
+
 def test_limits(tool):
     assert "limit of 16 MiB" in tool.error(written('1,"' + "x" * 2**24 + "y" * 2**16))
     assert "limit of 1000000 columns" in tool.error(written("sep=,\n" + "1," * 10**6 + "1"))
