@@ -3,12 +3,23 @@
 import keyword
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import keras
 import tensorflow as tf
 
 Tensors = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One batch, which gives the inputs their types and shapes."""
+
+    x: Any
+    y: Any = None
+    sample_weight: Any = None
+    specs: Sequence[Any] = ()  # of those three, if they came from a dataset
 
 
 class _Part:
@@ -45,10 +56,9 @@ class _Part:
 class Batch:
     """Maps between a signature's flat inputs and the structure that the model takes."""
 
-    def __init__(
-        self, model: Any, x: Any, y: Any = None, sample_weight: Any = None, rows: int | None = None
-    ) -> None:
+    def __init__(self, model: Any, sample: Sample, rows: int | None = None) -> None:
         """The batch size stays open unless `rows` gives it."""
+        x, y, sample_weight = sample.x, sample.y, sample.sample_weight
         inputs = getattr(model, "inputs", None) or []
         outputs = getattr(model, "outputs", None) or []
         output_names = getattr(model, "output_names", None) or ["y"] * len(outputs)
@@ -65,11 +75,24 @@ class Batch:
             for part in self.parts
             for name, spec in part.specs.items()
         }
+        for part, specs in zip(self.parts, sample.specs, strict=False):
+            for name, spec in zip(part.names, tf.nest.flatten(specs), strict=False):
+                self.specs[name] = _open_like(self.specs[name], spec.shape)
         self.sample = keras.utils.pack_x_y_sample_weight(*(part.sample for part in self.parts))
 
     def gather(self, inputs: Tensors) -> list[Any]:
         """Gives x, y and the sample weights."""
         return [part.gather(inputs) for part in self.parts]
+
+    def scatter(self, element: Any) -> Tensors:
+        """Gives the inputs that an element of a dataset makes."""
+        parts = zip(self.parts, keras.utils.unpack_x_y_sample_weight(element), strict=True)
+        return {
+            name: tf.cast(tensor, self.specs[name].dtype)
+            for part, tensors in parts
+            if part.names
+            for name, tensor in zip(part.names, tf.nest.flatten(tensors), strict=True)
+        }
 
 
 def weigh_classes(y: Any, class_weight: Mapping[int, float]) -> Any:
@@ -112,6 +135,14 @@ def _spec(name: str, sample: Any, declared: Any) -> Any:
         if size is None:
             shape[axis] = None
     return tf.TensorSpec(shape, sample.dtype, name=name)
+
+
+def _open_like(spec: Any, shape: Any) -> Any:
+    """A dataset's batches may differ in more than their rows, as padded ones do."""
+    sizes = spec.shape.as_list()
+    for axis in range(1, shape.rank or 0):
+        sizes[axis] = None if shape[axis] is None else sizes[axis]
+    return tf.TensorSpec(sizes, spec.dtype, name=spec.name)
 
 
 def flatten(structure: Any) -> Tensors:

@@ -1,7 +1,7 @@
 """Writes a compiled model as a SavedModel that Steward can train."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,9 +10,13 @@ import keras
 import tensorflow as tf
 
 from . import _identity
-from ._batch import Batch
+from ._batch import Batch, Sample
+from ._dataset import Dataset
 from ._directory import check_target, staged
+from ._labels import describe_classes, describe_labels
 from ._signatures import Signatures, is_own
+
+EXTRAS = "assets.extra/steward"
 
 
 def export(
@@ -23,6 +27,9 @@ def export(
     sample_weight: Any = None,
     *,
     class_weight: Mapping[int, float] | None = None,
+    validation_data: Any = None,
+    steps_per_epoch: int | None = None,
+    class_names: Sequence[str] | None = None,
     overwrite: bool = False,
 ) -> None:
     """Writes `model`, with its weights and optimizer state, to the directory `path`.
@@ -33,24 +40,57 @@ def export(
     get "sample_weight_" in front. Names become identifiers: "floor area" is "floor_area", and
     "2nd" is "arg_2nd". `class_weight` is that of `fit`, and like it weighs only training.
 
+    `x` may instead be a tf.data.Dataset of batches, as `fit` takes it. It is then exported too, and
+    the command needs no --data. So is `validation_data`, another such dataset. An epoch is one pass,
+    or `steps_per_epoch` batches; to count them, the export reads a dataset of unknown length once.
+    `steward predict` shows `class_names`, which by default are the dataset's own, if it has any.
+
     The model keeps its values, and the directory appears whole or not at all. An existing
     SavedModel is replaced only with `overwrite`.
     """
     _check_model(model)
-    _check_batch(model, x, y, sample_weight, class_weight)
     target = Path(path).absolute()
     check_target(target, overwrite)
+    training = _training_dataset(x, y, sample_weight, steps_per_epoch)
+    validation = None if validation_data is None else Dataset(validation_data, "validation_data")
+    sample = training.sample if training else Sample(x, y, sample_weight)
+    _check_batch(model, sample, class_weight)
+    if class_names is None:
+        class_names = getattr(x, "class_names", None)
 
     with _kept(model.metrics_variables):
-        signatures = Signatures(model, x, y, sample_weight, class_weight)
+        signatures = Signatures(model, sample, class_weight)
+        batch = Batch(model, sample)
         with _kept(model.non_trainable_variables):
-            signatures.build(Batch(model, x, y, sample_weight).sample)
+            signatures.build(batch.sample)
         functions = signatures.trace()
         _check_needs_no_python(functions["train"])
+        extras = {"labels.json": describe_labels(model, batch, functions)}
+        if class_names is not None:
+            extras["classes.json"] = describe_classes(batch, class_names)
+        if training:
+            extras["train_data.pb"] = training.for_training(batch, steps_per_epoch)
+        if validation:
+            extras["eval_data.pb"] = validation.for_evaluation(model, batch)
         model.reset_metrics()
-        module = _track(model, signatures.global_step, functions.values())
+        module = _track(model, signatures.global_step, functions.values(), training is not None)
         with staged(target) as directory:
             tf.saved_model.save(module, str(directory), signatures=functions)
+            (directory / EXTRAS).mkdir(parents=True)
+            for name, data in extras.items():
+                (directory / EXTRAS / name).write_bytes(data)
+
+
+def _training_dataset(x: Any, y: Any, sample_weight: Any, steps: int | None) -> Dataset | None:
+    if not isinstance(x, tf.data.Dataset):
+        if steps is not None:
+            raise ValueError("steps_per_epoch goes with a tf.data.Dataset as x")
+        return None
+    if y is not None or sample_weight is not None:
+        raise ValueError("a dataset gives its own targets and weights; leave y and sample_weight out")
+    if steps is not None and steps < 1:
+        raise ValueError(f"steps_per_epoch must be 1 or more, not {steps}")
+    return Dataset(x, "the dataset")
 
 
 def _check_model(model: Any) -> None:
@@ -69,9 +109,13 @@ def _check_model(model: Any) -> None:
             )
 
 
-def _check_batch(model: Any, x: Any, y: Any, sample_weight: Any, class_weight: Any) -> None:
-    if isinstance(x, tf.data.Dataset | keras.utils.PyDataset | Iterator):
-        raise ValueError("x must be one batch of arrays; take x and y from next(iter(dataset))")
+def _check_batch(model: Any, sample: Sample, class_weight: Any) -> None:
+    y, sample_weight = sample.y, sample.sample_weight
+    if isinstance(sample.x, keras.utils.PyDataset | Iterator):
+        raise ValueError(
+            "x needs Python to give its batches, and Steward trains without it; pass a "
+            "tf.data.Dataset, or one batch of arrays and give the command the files"
+        )
     is_stock = not is_own(model, "train_step") and not is_own(model, "compute_loss")
     if y is None and model.loss and is_stock:
         raise ValueError("the model's loss needs targets; pass a sample of them as y")
@@ -104,7 +148,7 @@ def _kept(variables: Iterable[Any]) -> Iterator[None]:
             variable.assign(value)
 
 
-def _track(model: Any, global_step: Any, functions: Iterable[Any]) -> Any:
+def _track(model: Any, global_step: Any, functions: Iterable[Any], has_dataset: bool) -> Any:
     """Gives the object to save. Stored runs have its lists' names and order in their keys."""
     # Tracking the model, or a Keras variable and not its value, saves a twin of each variable.
     module = tf.Module()
@@ -124,6 +168,9 @@ def _track(model: Any, global_step: Any, functions: Iterable[Any]) -> Any:
     module.others = [v for key, v in used.items() if key not in known]
     saved = [*module.weights, *module.seeds, *module.optimizer, *module.metrics, *module.others]
     _identity.attach(module, model, saved)
+    if has_dataset:  # the command keeps the iterator's state here
+        state = tf.Variable(b"", trainable=False, name="steward_iterator")
+        getattr(module, _identity.ROOT)["iterator"] = state
     return module
 
 

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,7 @@ import keras
 import tensorflow as tf
 
 from . import _identity
-from ._batch import Batch, Tensors, flatten, weigh_classes
+from ._batch import Batch, Sample, Tensors, flatten, weigh_classes
 
 
 def is_own(instance: Any, method: str) -> bool:
@@ -19,9 +20,9 @@ def is_own(instance: Any, method: str) -> bool:
 
 
 class Signatures:
-    def __init__(self, model: Any, x: Any, y: Any, sample_weight: Any, class_weight: Any) -> None:
+    def __init__(self, model: Any, sample: Sample, class_weight: Any) -> None:
         self.model = model
-        self.x, self.y, self.sample_weight = x, y, sample_weight
+        self.sample = sample
         self.class_weight = class_weight
         self.rows: int | None = None
         self.global_step = tf.Variable(0, dtype=tf.int64, trainable=False, name="global_step")
@@ -58,19 +59,20 @@ class Signatures:
 
     def trace(self) -> dict[str, Any]:
         traced = {"train": self._trace_training(), "reset_metrics": _trace(self._reset, {})}
+        unweighted = replace(self.sample, sample_weight=None)
         if self.can_evaluate:
             with _optional("evaluate"):
-                traced["evaluate"] = self._trace(self._evaluate, self.y, self.sample_weight)
-        if self.can_evaluate and self.sample_weight is not None:
+                traced["evaluate"] = self._trace(self._evaluate, self.sample)
+        if self.can_evaluate and self.sample.sample_weight is not None:
             with _optional("evaluate_unweighted"):
-                traced["evaluate_unweighted"] = self._trace(self._evaluate, self.y)
+                traced["evaluate_unweighted"] = self._trace(self._evaluate, unweighted)
         if self.can_predict:
             with _optional("serving_default"):
-                traced["serving_default"] = self._trace(self._predict)
+                traced["serving_default"] = self._trace(self._predict, replace(unweighted, y=None))
         return traced
 
-    def _trace(self, step: Callable[..., Tensors], y: Any = None, sample_weight: Any = None) -> Any:
-        batch = Batch(self.model, self.x, y, sample_weight, self.rows)
+    def _trace(self, step: Callable[..., Tensors], sample: Sample) -> Any:
+        batch = Batch(self.model, sample, self.rows)
 
         def signature(**inputs: Any) -> Tensors:
             return step(*batch.gather(inputs))
@@ -80,12 +82,12 @@ class Signatures:
     def _trace_training(self) -> Any:
         """A step that reads `x.shape[0]` works in fit, as long as all batches are whole."""
         try:
-            return self._trace(self._train, self.y, self.sample_weight)
+            return self._trace(self._train, self.sample)
         except (TypeError, ValueError):
             if self.rows:
                 raise
-        self.rows = len(tf.nest.flatten(self.x)[0])
-        traced = self._trace(self._train, self.y, self.sample_weight)
+        self.rows = len(tf.nest.flatten(self.sample.x)[0])
+        traced = self._trace(self._train, self.sample)
         warnings.warn(
             f"the model needs a fixed batch size, so it takes only batches of {self.rows} rows, "
             "as the sample has",

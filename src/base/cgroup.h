@@ -4,6 +4,8 @@
 
 #include <stdint.h>
 
+#include "base/export.h"
+
 #define STW_UNLIMITED UINT64_MAX
 
 /* What is left of `limit` after `used`. */
@@ -14,6 +16,6 @@ static inline uint64_t stw_bytes_left(uint64_t limit, uint64_t used) {
 
 /* The fewest bytes that are left in this process's cgroup or in an ancestor, or STW_UNLIMITED. Page
  * cache that the kernel can drop counts as free. `root` goes before every path: "" but in tests. */
-uint64_t stw_cgroup_room(const char *root);
+STW_SHARED uint64_t stw_cgroup_room(const char *root);
 
 #endif

@@ -129,7 +129,7 @@ STW_MUST_USE stw_status *stw_fs_remove_directory(const char *path);
 /* The free bytes of the file system, or UINT64_MAX if it does not say. */
 uint64_t stw_fs_free_space(const char *path);
 
-STW_MUST_USE stw_status *stw_fs_unique_number(uint64_t *out);
+STW_SHARED STW_MUST_USE stw_status *stw_fs_unique_number(uint64_t *out);
 
 /* Makes a directory and its missing parents, durably. */
 STW_SHARED STW_MUST_USE stw_status *stw_fs_make_directories(const char *path);

@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/export.h"
+
 /* Lends each line of `directory/name`, without its newline, to `visit`, which may change it. */
 void stw_kernel_file_lines(const char *directory, const char *name,
                            void (*visit)(void *user, char *line), void *user);
@@ -16,7 +18,7 @@ typedef struct stw_kernel_size {
     uint64_t bytes; /* left as it is if no line gives a number */
 } stw_kernel_size;
 
-void stw_kernel_file_sizes(const char *directory, const char *name, stw_kernel_size *sizes,
-                           size_t count);
+STW_SHARED void stw_kernel_file_sizes(const char *directory, const char *name,
+                                      stw_kernel_size *sizes, size_t count);
 
 #endif

@@ -25,7 +25,8 @@ STW_SHARED void *stw_map_get_text(const stw_map *map, const char *key);
 typedef stw_status *stw_map_visit_fn(void *user, stw_bytes key, void *value);
 
 /* Visits the entries in the order of their keys' bytes, until one visit fails. */
-STW_MUST_USE stw_status *stw_map_each(const stw_map *map, stw_map_visit_fn *visit, void *user);
+STW_SHARED STW_MUST_USE stw_status *stw_map_each(const stw_map *map, stw_map_visit_fn *visit,
+                                                 void *user);
 
 STW_SHARED void stw_map_free(stw_map *map);
 
@@ -33,6 +34,6 @@ typedef void stw_map_release_fn(void *value);
 
 /* These also call `release`, or free(), on each value. */
 STW_SHARED void stw_map_free_with(stw_map *map, stw_map_release_fn *release);
-void stw_map_free_with_values(stw_map *map);
+STW_SHARED void stw_map_free_with_values(stw_map *map);
 
 #endif

@@ -190,6 +190,26 @@ static bool is_ours(const planner *self, const char *name) {
            (self->policy->adopted && stw_names_contain(self->policy->adopted, name));
 }
 
+/* Steps are grouped by `reach`, and the first checkpoint of each group stays until the first of a
+ * later group is old enough. Keeping only an old enough one would let no newer one grow as old. */
+static bool is_kept_for_rollback(const planner *self, size_t index) {
+    const stw_names *listed = &self->plan->listed;
+    int64_t reach = self->policy->reach;
+    if (reach == 0) return false;
+    int64_t newest = stw_checkpoint_name_step(listed->items[listed->count - 1]);
+    for (size_t i = listed->count - 1;; i--) {
+        int64_t step = stw_checkpoint_name_step(listed->items[i]);
+        bool is_first =
+            i == 0 || stw_checkpoint_name_step(listed->items[i - 1]) / reach != step / reach;
+        if (i == index) return is_first;
+        if (is_first && step <= newest - reach) return false;
+    }
+}
+
+static bool counts_towards_keep(const planner *self, size_t index) {
+    return is_ours(self, self->plan->listed.items[index]) && !is_kept_for_rollback(self, index);
+}
+
 static stw_status *unlist(planner *self, const char *name) {
     bool is_keeper = self->policy->keep == 0;
     if (!is_keeper) STW_TRY(decide_keeper(self, name, &is_keeper));
@@ -216,12 +236,12 @@ static double training_secs(const planner *self, const char *name, size_t place)
     return 0;
 }
 
-static stw_status *list_secs(planner *self, bool only_ours) {
+static stw_status *list_secs(planner *self, bool only_counted) {
     const stw_names *listed = &self->plan->listed;
     self->secs.count = 0;
     STW_TRY(STW_RESERVE(&self->secs, listed->count));
     for (size_t i = 0; i < listed->count; i++)
-        if (!only_ours || is_ours(self, listed->items[i]))
+        if (!only_counted || counts_towards_keep(self, i))
             self->secs.items[self->secs.count++] = training_secs(self, listed->items[i], i);
     return NULL;
 }
@@ -246,7 +266,7 @@ static stw_status *trim(planner *self) {
         size_t skip =
             self->policy->is_by_age ? stw_choose_by_age(self->secs.items, self->secs.count) : 0;
         size_t i = 0;
-        while (!is_ours(self, listed->items[i]) || skip-- > 0) i++;
+        while (!counts_towards_keep(self, i) || skip-- > 0) i++;
         STW_TRY(unlist(self, listed->items[i]));
     }
     return list_secs(self, false);

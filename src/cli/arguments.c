@@ -62,6 +62,15 @@ double stw_cli_seconds(struct argp_state *state, const char *flag, const char *t
     return value;
 }
 
+double stw_cli_fraction(struct argp_state *state, const char *flag, const char *text) {
+    char *end;
+    double value = strtod(text, &end);
+    if (*end || !(value > 0 && value < 1))
+        STW_CLI_REFUSE(state, "%s takes a number between 0 and 1, such as 0.1, not '%s'", flag,
+                       text);
+    return value;
+}
+
 /* Reads whole numbers with `separators` between them, the first in `units[0]` seconds. Returns NaN
  * if the text has another form. */
 static double read_fields(const char *text, const char *separators, const double *units) {

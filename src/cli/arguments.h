@@ -30,6 +30,9 @@ uint64_t stw_cli_bytes(struct argp_state *state, const char *flag, const char *t
 /* Above 0. */
 double stw_cli_seconds(struct argp_state *state, const char *flag, const char *text);
 
+/* Above 0 and below 1. */
+double stw_cli_fraction(struct argp_state *state, const char *flag, const char *text);
+
 /* Seconds, 0 or more. It also takes those of Slurm's forms that have one reading: H:M:S, D-H, D-H:M
  * and D-H:M:S. */
 double stw_cli_duration(struct argp_state *state, const char *flag, const char *text);

@@ -30,8 +30,4 @@ static error_t parse(int key, char *text, struct argp_state *state) {
     return 0;
 }
 
-const struct argp_child stw_cli_cluster_flags[] = {
-    {&(const struct argp){.options = options, .parser = parse},
-     .header = "In the cluster that TF_CONFIG describes:", .group = 10},
-    {0},
-};
+const struct argp stw_cli_cluster_parser = {.options = options, .parser = parse};

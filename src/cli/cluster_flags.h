@@ -4,7 +4,10 @@
 
 #include <argp.h>
 
-/* The children of a parser, whose first child input is a stw_cluster_options. */
-extern const struct argp_child stw_cli_cluster_flags[];
+/* A child parser, whose input is a stw_cluster_options. */
+extern const struct argp stw_cli_cluster_parser;
+
+#define STW_CLI_CLUSTER_FLAGS                                                                      \
+    { &stw_cli_cluster_parser, .header = "In the cluster that TF_CONFIG describes:", .group = 10 }
 
 #endif

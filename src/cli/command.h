@@ -14,6 +14,8 @@
 #define STW_CLI_DEFAULT_LOG_LEVEL "2"
 
 int stw_cli_train(int argc, char **argv);
+int stw_cli_evaluate(int argc, char **argv);
+int stw_cli_predict(int argc, char **argv);
 int stw_cli_inspect(int argc, char **argv);
 int stw_cli_verify(int argc, char **argv);
 int stw_cli_diff(int argc, char **argv);
@@ -25,10 +27,13 @@ int stw_cli_launch(int argc, char **argv);
 
 struct json_t;
 struct stw_cluster_options;
+struct stw_inference_flags;
 struct stw_train_flags;
 
 typedef struct stw_tensorflow_jobs {
     stw_status *(*train)(const struct stw_train_flags *flags);
+    stw_status *(*evaluate)(const struct stw_inference_flags *flags);
+    stw_status *(*predict)(const struct stw_inference_flags *flags);
     stw_status *(*describe_model)(const char *model, const char *tags, struct json_t *out);
     /* `run` is the directory that `checkpoint` was chosen from, or NULL. It `is_final` if it is
      * that run's latest. */

@@ -9,9 +9,7 @@
 #include "cli/path_kind.h"
 #include "cli/run_record.h"
 #include "cli/text.h"
-
-/* Starts the name of the tracked entry in which `steward train` keeps the class names. */
-#define CLASSES_PREFIX "steward/train/classes/"
+#include "tensorflow/extras.h"
 
 enum { CLASSES_IN_TEXT = 10 };
 
@@ -64,7 +62,7 @@ static stw_run_record describe_tracked(const stw_checkpoint_list *list, json_t *
                                             (json_int_t)bytes.size));
         if (strcmp(name, STW_RUN_RECORD) == 0 && bytes.size == sizeof record)
             memcpy(&record, bytes.data, sizeof record);
-        if (strncmp(name, CLASSES_PREFIX, strlen(CLASSES_PREFIX)) == 0)
+        if (strncmp(name, STW_CLASSES_STATE, strlen(STW_CLASSES_STATE)) == 0)
             describe_classes(bytes, out);
     }
     stw_document_set(out, "last_step", step_of(record.last_step));

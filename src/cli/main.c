@@ -18,15 +18,18 @@ typedef struct {
 } subcommand;
 
 static const subcommand subcommands[] = {
-    {"train", stw_cli_train}, {"inspect", stw_cli_inspect}, {"verify", stw_cli_verify},
-    {"diff", stw_cli_diff},   {"export", stw_cli_export},   {"rewind", stw_cli_rewind},
-    {"serve", stw_cli_serve}, {"launch", stw_cli_launch},   {"check", stw_cli_check},
+    {"train", stw_cli_train},     {"evaluate", stw_cli_evaluate}, {"predict", stw_cli_predict},
+    {"inspect", stw_cli_inspect}, {"verify", stw_cli_verify},     {"diff", stw_cli_diff},
+    {"export", stw_cli_export},   {"rewind", stw_cli_rewind},     {"serve", stw_cli_serve},
+    {"launch", stw_cli_launch},   {"check", stw_cli_check},
 };
 
 static const char help[] =
     "Keeps a training run alive: kill it at any moment, run the same command again, and get the "
     "result of a run that was never interrupted.\n\n"
     "  train     Train an exported model on data files\n"
+    "  evaluate  Print a trained model's loss and metrics\n"
+    "  predict   Write its predictions to .npy or CSV\n"
     "  inspect   Show a model, checkpoint, run directory or event file\n"
     "  verify    Check every checksum\n"
     "  diff      Name the tensors that differ between two checkpoints\n"

@@ -21,7 +21,9 @@ enum { STW_RECORDED_INPUT_END = 1, STW_RECORDED_PATIENCE_END = 2 };
 
 /* Saved as it is, so it has no padding. Its size is fixed: track anything new under a new name. */
 typedef struct stw_run_record {
-    int64_t batch_size; /* these four are 0 for a model that reads its own input */
+    /* These four are 0 for a model that reads its own input. For an exported dataset, the batch
+     * size and the rows are. */
+    int64_t batch_size;
     int64_t seed;
     int64_t rows;
     int64_t input_count;

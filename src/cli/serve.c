@@ -39,7 +39,9 @@ static error_t parse(int key, char *text, struct argp_state *state) {
 
 int stw_cli_serve(int argc, char **argv) {
     serve_flags flags = {0};
-    const struct argp parser = {options, parse, .doc = help, .children = stw_cli_cluster_flags};
+    const struct argp parser = {options, parse, .doc = help,
+                                .children =
+                                    (const struct argp_child[]){STW_CLI_CLUSTER_FLAGS, {0}}};
     stw_cli_parse(&parser, argc, argv, &flags);
 
     stw_cli_outlive_readers();

@@ -33,6 +33,15 @@ int stw_cli_escape(FILE *stream, const char *text, size_t size, const char *allo
     return total;
 }
 
+const char *stw_cli_escaped(const char *text) {
+    size_t room = strlen("\\xNN") * strlen(text) + 1;
+    char *escaped = STW_CLI_NEW(char, room);
+    FILE *stream = stw_cli_require(fmemopen(escaped, room, "w"));
+    stw_cli_escape(stream, text, strlen(text), "");
+    (void)fclose(stream); /* it all fits */
+    return escaped;
+}
+
 void stw_cli_print(const char *format, ...) {
     char *line;
     va_list arguments;

@@ -11,6 +11,9 @@
  * characters in `allowed` through. With a NULL stream it only measures. */
 int stw_cli_escape(FILE *stream, const char *text, size_t size, const char *allowed);
 
+/* Gives the same for a whole text. The result lasts until the process ends. */
+const char *stw_cli_escaped(const char *text);
+
 /* Prints one line on standard output. */
 void stw_cli_print(const char *format, ...) __attribute__((format(printf, 1, 2)));
 

@@ -2,8 +2,6 @@
 #include "cli/train.h"
 
 #include <limits.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "cli/arguments.h"
 #include "cli/cluster_flags.h"
@@ -11,6 +9,7 @@
 #include "cli/memory.h"
 #include "cli/signals.h"
 #include "cli/text.h"
+#include "tensorflow/extras.h"
 
 enum {
     LOGDIR = STW_CLI_FIRST_KEY,
@@ -40,6 +39,11 @@ enum {
     EVAL_STEPS,
     KEEP_BEST,
     PATIENCE,
+    LR_PATIENCE,
+    LR_METRIC,
+    LR_FACTOR,
+    ROLLBACK_LR_FACTOR,
+    MIN_LR,
     SIGNATURE,
     EVAL_SIGNATURE,
     TAGS,
@@ -60,8 +64,9 @@ static const struct argp_option options[] = {
     {"logdir", LOGDIR, "DIR",
      .doc = "The run directory, to save in and resume from; or a URL such as s3://bucket/run"},
     {"data", DATA, "INPUT=FILE",
-     .doc =
-         "Feed an input from .npy, .npz:MEMBER, IDX, .csv:COLUMNS or TFRecord; one for each input"},
+     .doc = "Feed an input from .npy, .npz:MEMBER, IDX, .csv:COLUMNS or TFRecord; FILE may be a "
+            "pattern. "
+            "Leave it out for a model that was exported with a dataset"},
     {"steps", STEPS, "N", .doc = "Stop at step N; raise it to go on later"},
     {"epochs", EPOCHS, "N", .doc = "Stop after N passes over the data (default 1)"},
     {"batch-size", BATCH_SIZE, "N", .doc = "Rows in a step (default 32)"},
@@ -105,7 +110,15 @@ static const struct argp_option options[] = {
     {"patience", PATIENCE, "N",
      .doc = "Stop after N evaluations without a new best (by default, of the loss)"},
 
-    {.doc = "The model:", .group = 5},
+    {.doc = "Lowering the learning rate:", .group = 5},
+    {"lr-patience", LR_PATIENCE, "N", .doc = "After N evaluations without an improvement"},
+    {"lr-metric", LR_METRIC, "METRIC", .doc = "Which has to improve (default loss)"},
+    {"lr-factor", LR_FACTOR, "F", .doc = "Multiply the rate by F then (default 0.1)"},
+    {"rollback-lr-factor", ROLLBACK_LR_FACTOR, "F",
+     .doc = "After NaN, go back 100 steps and multiply the rate by F; needs --rollbacks"},
+    {"min-lr", MIN_LR, "RATE", .doc = "Go no lower than this"},
+
+    {.doc = "The model:", .group = 6},
     {"signature", SIGNATURE, "NAME", .doc = "The signature that trains (default train)"},
     {"eval-signature", EVAL_SIGNATURE, "NAME", .doc = "The one that evaluates (default evaluate)"},
     {"tags", TAGS, "TAGS", .doc = "Which graph of a SavedModel (default serve)"},
@@ -114,7 +127,7 @@ static const struct argp_option options[] = {
     {"metric", METRIC, "TENSOR", .doc = "A scalar to follow beside a train op; repeatable"},
     {"init-op", INIT_OP, "OP", .doc = "The op that initialises a new run"},
 
-    {.doc = "Running:", .group = 6},
+    {.doc = "Running:", .group = 7},
     {"threads", THREADS, "N", .doc = "Threads to compute on (default: one a core)"},
     {"rollbacks", ROLLBACKS, "N", .doc = "After NaN, retry from the last checkpoint up to N times"},
     {"watchdog", WATCHDOG, "S", .doc = "Give up on a step that takes over S seconds"},
@@ -137,6 +150,8 @@ static const char help[] =
     "      --data x=train.csv:age-rooms y=train.csv:price \\\n"
     "      --eval-data x=test.csv:age-rooms y=test.csv:price \\\n"
     "      --keep-best mae --patience 5\n\n"
+    "  steward train model --logdir runs/d --eval-split 0.1 --classes y \\\n"
+    "      --data 'x=part-*.csv.gz:1-4' 'y=part-*.csv.gz:species'\n\n"
     "  steward train graph.pb --train-op train --logdir runs/c --steps 1000";
 
 typedef struct {
@@ -144,19 +159,35 @@ typedef struct {
     stw_flag_list *open_list; /* which a following INPUT=FILE joins */
 } parsing;
 
-static void add_source(struct argp_state *state, stw_flag_list *list, const char *text) {
-    const char *equals = strchr(text, '=');
-    if (!equals || equals == text || !equals[1])
-        STW_CLI_REFUSE(state, "%s takes INPUT=FILE, such as x=images.npy, not '%s'", list->flag,
-                       text);
-    list->items[list->count++] = text;
-    ((parsing *)state->input)->open_list = list;
+bool stw_train_has_eval_data(const stw_train_flags *flags) {
+    return flags->eval_data.count > 0 || flags->reading.eval_split > 0 ||
+           stw_cli_find_extra(flags->model, STW_EVAL_DATA_FILE);
 }
 
-static void add_pair(struct argp_state *state, stw_flag_list *list, const char *text,
-                     const char *form) {
-    if (!strchr(text, '=')) STW_CLI_REFUSE(state, "%s takes %s, not '%s'", list->flag, form, text);
-    list->items[list->count++] = text;
+static void check_evaluation(struct argp_state *state, stw_train_flags *flags) {
+    if (flags->reading.eval_split > 0 && flags->eval_data.count > 0)
+        STW_CLI_REFUSE(state, "give --eval-data or --eval-split, not both");
+    if (flags->reading.eval_split > 0 && flags->data.count == 0)
+        STW_CLI_REFUSE(state, "--eval-split needs --data; export a dataset with validation_data");
+    if (!stw_train_has_eval_data(flags) &&
+        (flags->eval_steps != STW_DEFAULT || flags->keep_best || flags->patience ||
+         flags->lr_patience || flags->eval_signature || flags->eval_feeds.count))
+        STW_CLI_REFUSE(state,
+                       "--eval-steps, --eval-signature, --eval-feed, --keep-best, --patience "
+                       "and --lr-patience need --eval-data, --eval-split, or a model that "
+                       "was exported with validation_data");
+    if (flags->patience && !flags->keep_best) flags->keep_best = "loss";
+}
+
+static void check_learning_rate(struct argp_state *state, stw_train_flags *flags) {
+    if (!flags->lr_patience && (flags->lr_metric || flags->lr_factor > 0))
+        STW_CLI_REFUSE(state, "--lr-metric and --lr-factor need --lr-patience");
+    if (flags->rollback_lr_factor > 0 && flags->rollbacks == 0)
+        STW_CLI_REFUSE(state, "--rollback-lr-factor needs --rollbacks");
+    if (flags->min_lr > 0 && !flags->lr_patience && flags->rollback_lr_factor == 0)
+        STW_CLI_REFUSE(state, "--min-lr needs --lr-patience or --rollback-lr-factor");
+    if (!flags->lr_metric) flags->lr_metric = "loss";
+    if (flags->lr_factor == 0) flags->lr_factor = 0.1;
 }
 
 static void check(struct argp_state *state, stw_train_flags *flags) {
@@ -168,11 +199,8 @@ static void check(struct argp_state *state, stw_train_flags *flags) {
         STW_CLI_REFUSE(state, "give --save-steps or --save-secs, not both");
     if (flags->signature && flags->train_op)
         STW_CLI_REFUSE(state, "give --signature or --train-op, not both");
-    if (flags->eval_data.count == 0 &&
-        (flags->eval_steps != STW_DEFAULT || flags->keep_best || flags->patience ||
-         flags->eval_signature || flags->eval_feeds.count))
-        STW_CLI_REFUSE(state, "--eval-steps, --eval-signature, --eval-feed, --keep-best and "
-                              "--patience need --eval-data");
+    check_evaluation(state, flags);
+    check_learning_rate(state, flags);
     if (!flags->warm_start &&
         (flags->warm_optimizer || flags->warm_skip.count || flags->warm_rename.count))
         STW_CLI_REFUSE(state, "--warm-optimizer, --warm-skip and --warm-rename need --warm-start");
@@ -180,7 +208,6 @@ static void check(struct argp_state *state, stw_train_flags *flags) {
         (flags->warm_include.count || flags->warm_exclude.count || flags->warm_strip_prefix))
         STW_CLI_REFUSE(state,
                        "--warm-include, --warm-exclude and --warm-strip-prefix need --warm-start");
-    if (flags->patience && !flags->keep_best) flags->keep_best = "loss";
 }
 
 static error_t parse(int key, char *text, struct argp_state *state) {
@@ -190,22 +217,23 @@ static error_t parse(int key, char *text, struct argp_state *state) {
     self->open_list = NULL;
     switch (key) {
     case LOGDIR: flags->logdir = text; break;
-    case DATA: add_source(state, &flags->data, text); break;
+    case DATA: self->open_list = stw_flag_list_add_source(state, &flags->data, text); break;
     case STEPS: flags->steps = stw_cli_integer(state, "--steps", text, 0, INT64_MAX); break;
     case EPOCHS: flags->epochs = stw_cli_integer(state, "--epochs", text, 0, INT_MAX); break;
     case BATCH_SIZE:
         flags->batch_size = stw_cli_integer(state, "--batch-size", text, 1, INT_MAX);
+        flags->has_batch_size = true;
         break;
     case SEED: flags->seed = stw_cli_integer(state, "--seed", text, 0, INT64_MAX); break;
     case NO_SHUFFLE: flags->keeps_order = true; break;
-    case FEED: add_pair(state, &flags->feeds, text, "INPUT=VALUE"); break;
-    case EVAL_FEED: add_pair(state, &flags->eval_feeds, text, "INPUT=VALUE"); break;
+    case FEED: stw_flag_list_add_pair(state, &flags->feeds, text, "INPUT=VALUE"); break;
+    case EVAL_FEED: stw_flag_list_add_pair(state, &flags->eval_feeds, text, "INPUT=VALUE"); break;
     case ACCEPT_MODEL: flags->accept_model = text; break;
     case WARM_START: flags->warm_start = text; break;
     case WARM_OPTIMIZER: flags->warm_optimizer = true; break;
     case DROP: flags->drop.items[flags->drop.count++] = text; break;
     case WARM_SKIP: flags->warm_skip.items[flags->warm_skip.count++] = text; break;
-    case WARM_RENAME: add_pair(state, &flags->warm_rename, text, "LAYER=OLD"); break;
+    case WARM_RENAME: stw_flag_list_add_pair(state, &flags->warm_rename, text, "LAYER=OLD"); break;
     case WARM_INCLUDE: flags->warm_include.items[flags->warm_include.count++] = text; break;
     case WARM_EXCLUDE: flags->warm_exclude.items[flags->warm_exclude.count++] = text; break;
     case WARM_STRIP_PREFIX: flags->warm_strip_prefix = text; break;
@@ -218,7 +246,9 @@ static error_t parse(int key, char *text, struct argp_state *state) {
     case SNAPSHOT_LIMIT:
         flags->snapshot_limit = stw_cli_integer(state, "--snapshot-limit", text, 0, INT64_MAX);
         break;
-    case EVAL_DATA: add_source(state, &flags->eval_data, text); break;
+    case EVAL_DATA:
+        self->open_list = stw_flag_list_add_source(state, &flags->eval_data, text);
+        break;
     case EVAL_STEPS:
         flags->eval_steps = stw_cli_integer(state, "--eval-steps", text, 1, INT64_MAX);
         break;
@@ -226,6 +256,15 @@ static error_t parse(int key, char *text, struct argp_state *state) {
     case PATIENCE:
         flags->patience = (int)stw_cli_integer(state, "--patience", text, 1, INT_MAX);
         break;
+    case LR_PATIENCE:
+        flags->lr_patience = (int)stw_cli_integer(state, "--lr-patience", text, 1, INT_MAX);
+        break;
+    case LR_METRIC: flags->lr_metric = text; break;
+    case LR_FACTOR: flags->lr_factor = stw_cli_fraction(state, "--lr-factor", text); break;
+    case ROLLBACK_LR_FACTOR:
+        flags->rollback_lr_factor = stw_cli_fraction(state, "--rollback-lr-factor", text);
+        break;
+    case MIN_LR: flags->min_lr = stw_cli_fraction(state, "--min-lr", text); break;
     case SIGNATURE: flags->signature = text; break;
     case EVAL_SIGNATURE: flags->eval_signature = text; break;
     case TAGS: flags->tags = text; break;
@@ -243,34 +282,30 @@ static error_t parse(int key, char *text, struct argp_state *state) {
     case STOP_GRACE: flags->stop_grace_secs = stw_cli_seconds(state, "--stop-grace", text); break;
     case TIME_LIMIT: flags->time_limit_secs = stw_cli_duration(state, "--time-limit", text); break;
     case QUIET: flags->is_quiet = true; break;
-    case ARGP_KEY_INIT: state->child_inputs[0] = &flags->cluster; break;
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = &flags->reading;
+        state->child_inputs[1] = &flags->cluster;
+        break;
     case ARGP_KEY_SUCCESS: check(state, flags); break;
     default:
-        /* A model's own path may hold an equals sign, as in lr=0.1/model. */
-        if (key != ARGP_KEY_ARG || !open_list || !strchr(text, '=') ||
-            (!flags->model && access(text, F_OK) == 0))
-            return stw_cli_parse_operand(key, text, state, "MODEL", &flags->model);
-        add_source(state, open_list, text);
+        self->open_list = open_list;
+        return stw_cli_parse_model(key, text, state, &self->open_list, &flags->model);
     }
     return 0;
 }
 
-static stw_flag_list empty_list(const char *flag, int argc) {
-    return (stw_flag_list){.flag = flag, .items = STW_CLI_NEW(const char *, (size_t)argc)};
-}
-
 int stw_cli_train(int argc, char **argv) {
     parsing self = {.flags = {
-                        .metrics = empty_list("--metric", argc),
-                        .data = empty_list("--data", argc),
-                        .eval_data = empty_list("--eval-data", argc),
-                        .feeds = empty_list("--feed", argc),
-                        .eval_feeds = empty_list("--eval-feed", argc),
-                        .drop = empty_list("--drop", argc),
-                        .warm_skip = empty_list("--warm-skip", argc),
-                        .warm_rename = empty_list("--warm-rename", argc),
-                        .warm_include = empty_list("--warm-include", argc),
-                        .warm_exclude = empty_list("--warm-exclude", argc),
+                        .metrics = stw_flag_list_make("--metric", argc),
+                        .data = stw_flag_list_make("--data", argc),
+                        .eval_data = stw_flag_list_make("--eval-data", argc),
+                        .feeds = stw_flag_list_make("--feed", argc),
+                        .eval_feeds = stw_flag_list_make("--eval-feed", argc),
+                        .drop = stw_flag_list_make("--drop", argc),
+                        .warm_skip = stw_flag_list_make("--warm-skip", argc),
+                        .warm_rename = stw_flag_list_make("--warm-rename", argc),
+                        .warm_include = stw_flag_list_make("--warm-include", argc),
+                        .warm_exclude = stw_flag_list_make("--warm-exclude", argc),
                         .batch_size = 32,
                         .steps = STW_DEFAULT,
                         .epochs = STW_DEFAULT,
@@ -283,8 +318,9 @@ int stw_cli_train(int argc, char **argv) {
                         .stop_grace_secs = 120,
                         .time_limit_secs = STW_DEFAULT,
                     }};
-    const struct argp parser = {options, parse, "MODEL --logdir DIR --data INPUT=FILE...",
-                                .doc = help, .children = stw_cli_cluster_flags};
+    const struct argp_child children[] = {STW_CLI_DATA_FLAGS, STW_CLI_CLUSTER_FLAGS, {0}};
+    const struct argp parser = {options, parse, "MODEL --logdir DIR [--data INPUT=FILE...]",
+                                .doc = help, .children = children};
     stw_cli_parse(&parser, argc, argv, &self);
     if (self.flags.is_quiet) stw_log_set_handler(stw_cli_log_quietly, NULL);
 

@@ -4,12 +4,7 @@
 
 #include <steward/cluster.h>
 
-/* The values of a flag that may be repeated. */
-typedef struct stw_flag_list {
-    const char *flag;
-    const char **items;
-    size_t count;
-} stw_flag_list;
+#include "cli/data_flags.h"
 
 typedef struct stw_train_flags {
     const char *model;
@@ -32,8 +27,10 @@ typedef struct stw_train_flags {
 
     stw_flag_list data;  /* each is INPUT=FILE */
     stw_flag_list feeds; /* each is INPUT=VALUE */
+    stw_data_flags reading;
     bool keeps_order;
     int64_t batch_size;
+    bool has_batch_size;
     int64_t seed;
     int64_t steps; /* this and the other intervals are STW_DEFAULT unless given */
     int64_t epochs;
@@ -52,6 +49,12 @@ typedef struct stw_train_flags {
     const char *keep_best; /* METRIC, min:METRIC or max:METRIC */
     int patience;          /* 0 for none, as below */
 
+    int lr_patience;
+    const char *lr_metric; /* written as `keep_best` is */
+    double lr_factor;
+    double rollback_lr_factor; /* 0 for none, as below */
+    double min_lr;
+
     int threads;
     int rollbacks;
     double watchdog_secs;
@@ -61,5 +64,8 @@ typedef struct stw_train_flags {
 
     stw_cluster_options cluster;
 } stw_train_flags;
+
+/* Whether there is data to evaluate on: files, a part of them, or a dataset in the model. */
+bool stw_train_has_eval_data(const stw_train_flags *flags);
 
 #endif

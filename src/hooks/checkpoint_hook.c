@@ -31,6 +31,9 @@ STW_DEFINE_INIT(stw_checkpoint_listener, STW_CHECKPOINT_LISTENER_INIT)
 static stw_status *capture(void *user, int64_t step, size_t copy_limit, stw_capture *out) {
     checkpoint_hook *self = user;
     EACH_LISTENER(self, before_save, listener->user, self->source.session, step)
+    const stw_engine *engine = self->source.session->engine;
+    if (engine->before_save.call)
+        STW_TRY(engine->before_save.call(engine->before_save.user, self->source.session));
     return stw_saver_capture(&self->source, copy_limit, out);
 }
 
@@ -64,7 +67,9 @@ static stw_status *begin(void *user, stw_context *context) {
     STW_TRY(stw_checkpointer_attach(checkpointer, context->engine->claims, client));
     if (!context->checkpoint_dir) context->checkpoint_dir = checkpointer->directory.text;
     self->has_written_graph = false;
-    checkpointer->policy.retention.may_go_back = context->life->safety.max_rollbacks > 1;
+    stw_retention *retention = &checkpointer->policy.retention;
+    retention->reach = context->engine->rollback.reach;
+    retention->may_go_back = context->life->safety.max_rollbacks > 1 || retention->reach > 0;
     checkpointer->policy.allows_nan = !context->life->safety.check_nan;
     stw_status *status = stw_context_event_writer(context, checkpointer->directory.text,
                                                   &checkpointer->client.writer);

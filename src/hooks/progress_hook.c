@@ -9,6 +9,7 @@ static stw_status *begin(void *user, stw_context *context) {
 }
 
 static stw_status *after_create_session(void *progress, stw_context *context) {
+    ((stw_progress *)progress)->details = context->life->progress_details;
     stw_progress_restart(progress, context->life->step, &context->life->losses);
     return NULL;
 }

@@ -53,6 +53,7 @@ typedef struct stw_lifecycle {
     stw_event_logs events;
     bool has_logged_restart;
     stw_losses losses;
+    stw_progress_details progress_details; /* a hook may set them in its `begin` */
 
     /* A rank of a group heeds a preemption only once all know of it. */
     bool is_in_group;

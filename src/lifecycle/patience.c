@@ -10,6 +10,14 @@
 
 #define TRACKED_AS "steward/early_stopping/"
 
+void stw_patience_count_value(stw_patience_count *count, double value, bool higher_is_better,
+                              double min_delta) {
+    double gain = higher_is_better ? value - count->best : count->best - value;
+    bool is_better = isnan(count->best) ? !isnan(value) : gain > min_delta;
+    if (is_better) count->best = value;
+    count->values_since = is_better ? 0 : count->values_since + 1;
+}
+
 stw_status *stw_check_patience_options(const char *best_metric, int patience, bool saves) {
     if (stw_is_given(best_metric) && patience == 0 && !saves)
         return stw_status_format(STW_INVALID_ARGUMENT,
@@ -42,11 +50,7 @@ void stw_patience_check(const stw_patience *self, stw_lifecycle *life) {
 void stw_patience_report(const stw_patience *self, stw_lifecycle *life, const char *name,
                          double value) {
     if (strcmp(name, self->metric) != 0 || stw_lifecycle_is_over(life)) return;
-    stw_patience_count *count = self->count;
-    double gain = self->higher_is_better ? value - count->best : count->best - value;
-    bool is_better = isnan(count->best) ? !isnan(value) : gain > self->min_delta;
-    if (is_better) count->best = value;
-    count->values_since = is_better ? 0 : count->values_since + 1;
+    stw_patience_count_value(self->count, value, self->higher_is_better, self->min_delta);
     life->changes++;
     stw_patience_check(self, life);
 }

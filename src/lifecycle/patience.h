@@ -20,6 +20,10 @@ typedef struct stw_patience {
     stw_patience_count *count;
 } stw_patience;
 
+/* Counts `value`, which is a new best if it is better by more than `min_delta`. */
+STW_SHARED void stw_patience_count_value(stw_patience_count *count, double value,
+                                         bool higher_is_better, double min_delta);
+
 /* For the options `best_metric` and `patience`. */
 STW_MUST_USE stw_status *stw_check_patience_options(const char *best_metric, int patience,
                                                     bool saves);

@@ -3,11 +3,12 @@
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/log.h"
 
-enum { BAR_WIDTH = 20, LINE_WIDTH = 79, FEWEST_LOSSES = 5 };
+enum { BAR_WIDTH = 20, LINE_WIDTH = 79, FEWEST_LOSSES = 5, MOST_LIVE_METRICS = 2 };
 static const double redraw_secs = 0.1;
 static const double rate_memory_secs = 10;
 
@@ -27,31 +28,51 @@ static void update(stw_progress *self, int64_t step, double now) {
     double decay = exp(-secs / rate_memory_secs);
     self->recent_steps = self->recent_steps * decay + (double)(step - self->shown_step);
     self->recent_secs = self->recent_secs * decay + secs;
+    self->shown_steps = (uint64_t)(step - self->shown_step);
     self->shown_step = step;
     self->shown_at = now;
 }
 
 /* The mean since the line before could span most of a short run, and be far above where the loss
  * is now. So it goes back a tenth of the run at most. */
-static void update_loss(stw_progress *self, const stw_losses *losses) {
-    uint64_t all = losses->count;
-    uint64_t count = all / 10 > FEWEST_LOSSES ? all / 10 : FEWEST_LOSSES;
-    if (count > STW_KEPT_LOSSES) count = STW_KEPT_LOSSES;
-    if (count > all - self->shown_losses) count = all - self->shown_losses;
+static double recent_mean(const stw_losses *values, uint64_t new_count) {
+    uint64_t all = values->count;
+    uint64_t count = MIN(MIN(MAX(all / 10, FEWEST_LOSSES), STW_KEPT_LOSSES), MIN(new_count, all));
     double sum = 0;
-    for (uint64_t i = all - count; i < all; i++) sum += losses->latest[i % STW_KEPT_LOSSES];
-    if (count > 0) self->loss = sum / (double)count;
-    self->shown_losses = all;
+    for (uint64_t i = all - count; i < all; i++) sum += values->latest[i % STW_KEPT_LOSSES];
+    return count > 0 ? sum / (double)count : NAN;
 }
 
-static void compose(const stw_progress *self, int bar_width, stw_line *line) {
+static void update_loss(stw_progress *self, const stw_losses *losses) {
+    if (losses->count > self->shown_losses)
+        self->loss = recent_mean(losses, losses->count - self->shown_losses);
+    self->shown_losses = losses->count;
+}
+
+static void append_epoch(const stw_progress *self, stw_line *line) {
+    int64_t length = self->details.steps_per_epoch;
+    if (length == 0) return;
+    stw_line_append(line, "  epoch %" PRId64, (self->shown_step - 1) / length + 1);
+    if (self->last_step > 0) stw_line_append(line, "/%" PRId64, (self->last_step - 1) / length + 1);
+}
+
+static void append_metrics(const stw_progress *self, bool is_live, stw_line *line) {
+    const stw_progress_details *details = &self->details;
+    for (size_t i = 0; i < details->metric_count && (!is_live || i < MOST_LIVE_METRICS); i++)
+        stw_line_append(line, "  %s %.4g", details->metric_names[i],
+                        recent_mean(&details->metrics[i], self->shown_steps));
+}
+
+static void compose(const stw_progress *self, bool is_live, int bar_width, stw_line *line) {
     int64_t step = self->shown_step;
     double rate = self->recent_secs > 0 ? self->recent_steps / self->recent_secs : 0;
     stw_line_append(line, "step %" PRId64, step);
     if (self->last_step > 0) stw_line_append(line, "/%" PRId64, self->last_step);
     if (self->last_step > 0 && bar_width > 0)
         append_bar(line, (double)step / (double)self->last_step, bar_width);
+    append_epoch(self, line);
     if (!isnan(self->loss)) stw_line_append(line, "  loss %.4g", self->loss);
+    append_metrics(self, is_live, line);
     if (rate > 0) stw_line_append(line, rate < 100 ? "  %.3g steps/s" : "  %.0f steps/s", rate);
     if (rate > 0 && step < self->last_step && !self->is_over)
         append_time_left(line, (double)(self->last_step - step) / rate);
@@ -59,11 +80,11 @@ static void compose(const stw_progress *self, int bar_width, stw_line *line) {
 
 static void show(const stw_progress *self, bool redraw) {
     stw_line line = {""};
-    compose(self, 0, &line);
+    compose(self, redraw, 0, &line);
     if (redraw) { /* the bar takes what the figures leave of a usual terminal */
         int room = LINE_WIDTH - (int)(strlen(line.text) + strlen(" []"));
         line.text[0] = '\0';
-        compose(self, room < BAR_WIDTH ? room : BAR_WIDTH, &line);
+        compose(self, redraw, room < BAR_WIDTH ? room : BAR_WIDTH, &line);
     }
     if (redraw)
         stw_log_redraw(line.text);

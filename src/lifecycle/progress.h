@@ -15,7 +15,16 @@ static inline void stw_losses_add(stw_losses *losses, double loss) {
     losses->latest[losses->count++ % STW_KEPT_LOSSES] = loss;
 }
 
+/* What `steward train` knows besides. Zeros show nothing. */
+typedef struct stw_progress_details {
+    int64_t steps_per_epoch;
+    size_t metric_count;
+    const char **metric_names;
+    stw_losses *metrics; /* the latest values of each */
+} stw_progress_details;
+
 typedef struct stw_progress {
+    stw_progress_details details;
     int64_t last_step;
     double every_secs;
     bool is_live;
@@ -27,6 +36,7 @@ typedef struct stw_progress {
     double recent_steps; /* these two decay, and their ratio is the rate */
     double recent_secs;
     uint64_t shown_losses; /* their count at the line before */
+    uint64_t shown_steps;  /* how many the latest line covers */
     double loss;           /* a mean of the latest; NaN before the first */
 } stw_progress;
 

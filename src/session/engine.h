@@ -34,6 +34,16 @@ struct stw_engine {
     stw_claims own_claims;
     int64_t resume_before_step; /* during a rollback, as in stw_search */
 
+    /* The command sets these before it creates a session. */
+    struct {
+        stw_status *(*call)(void *user, stw_session *raw); /* optional; it may assign variables */
+        void *user;
+    } before_save;
+    struct {
+        int64_t reach;  /* as in stw_retention; 0 leaves the choice of a checkpoint to stw_retry */
+        int64_t target; /* a rollback restores this step or an earlier one; updated in each step */
+    } rollback;
+
     bool counts_steps;
     _Atomic int64_t counted_steps;
     const char *shared_step;  /* the variable in which a cluster counts instead, or NULL */

@@ -41,10 +41,16 @@ static stw_status *create_session(void *user) {
     return self->create(self->user, &self->created);
 }
 
+static int64_t restore_before_step(const recoverable_session *self) {
+    const stw_engine *engine = self->base.engine;
+    bool has_target = self->retry.is_rolling_back && engine->rollback.reach > 0;
+    return has_target ? engine->rollback.target + 1 : stw_retry_before_step(&self->retry);
+}
+
 static stw_status *start_over(recoverable_session *self) {
     STW_TRY(replace_inner(self, NULL));
     STW_TRY(stw_retry_pause(&self->retry));
-    self->base.engine->resume_before_step = stw_retry_before_step(&self->retry);
+    self->base.engine->resume_before_step = restore_before_step(self);
     stw_status *status = stw_retry_restore(&self->retry, create_session, self);
     self->base.engine->resume_before_step = 0;
     if (status) return status;

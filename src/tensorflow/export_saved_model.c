@@ -8,13 +8,13 @@
 #include <string.h>
 #include <sys/random.h>
 
-#include <steward/log.h>
-
 #include "base/check_mode.h"
 #include "base/fs.h"
 #include "base/path.h"
 #include "base/tensor.h"
+#include "tensorflow/extras.h"
 #include "tensorflow/resume/resume.h"
+#include "tensorflow/trained.h"
 
 #define STAGING ".steward-export-"
 
@@ -42,7 +42,8 @@ static const stw_tensor_info *expected_of(const exporter *self, const stw_tensor
 }
 
 static stw_tf_value value_for(const exporter *self, const char *key) {
-    if (strcmp(key, STW_TF_OBJECT_GRAPH) == 0) return (stw_tf_value){self->original, key};
+    if (strcmp(key, STW_TF_OBJECT_GRAPH) == 0 || strcmp(key, STW_ITERATOR_KEY) == 0)
+        return (stw_tf_value){self->original, key};
     const stw_keras_identity *keras = self->keras_values ? self->keras.model : NULL;
     const stw_keras_entry *entry = keras ? stw_keras_entry_at(keras, key) : NULL;
     return entry ? self->keras_values[entry - keras->entries]
@@ -58,27 +59,17 @@ static stw_status *check_entry(const exporter *self, const stw_tensor_info *orig
     return stw_saved_misfit(trained, original, "Name the model that the run trained");
 }
 
-static stw_status *choose_keras_values(exporter *self) {
-    STW_TRY(stw_keras_transfer_open(self->model, self->trained.bundle, &self->keras));
-    if (!self->keras.model || !self->keras.source.is_from_exporter) return NULL;
-    stw_keras_likeness likeness;
-    bool is_averaged = false;
-    STW_TRY(stw_tf_likeness(self->model, &self->trained, &likeness));
-    STW_TRY(stw_keras_match_all(&self->keras, likeness, STW_KERAS_WEIGHTS));
-    if (self->is_final) STW_TRY(stw_keras_take_averages(&self->keras, &is_averaged));
-    if (is_averaged) stw_log(STW_LOG_INFO, "taking the optimizer's averages for the weights");
-    return stw_keras_values(&self->keras, &self->keras_values);
-}
-
 /* A Keras optimizer's spare slots are no loss to the model. */
 static stw_status *check_weights(exporter *self) {
-    STW_TRY(choose_keras_values(self));
+    STW_TRY(stw_tf_choose_weights(self->model, &self->trained, self->is_final, &self->keras,
+                                  &self->keras_values));
     const stw_tensor_info *entry;
     for (size_t i = 0; (entry = stw_bundle_entry(self->original, i)); i++)
         STW_TRY(check_entry(self, entry));
     for (size_t i = 0; (entry = stw_bundle_entry(self->trained.bundle, i)); i++) {
         const stw_keras_entry *keras = stw_keras_entry_at(&self->keras.source, entry->name);
         bool is_spare = self->keras_values && keras && keras->role != STW_KERAS_WEIGHT;
+        is_spare |= strcmp(entry->name, STW_ITERATOR_KEY) == 0;
         if (!is_spare && !stw_bundle_find(self->original, entry->name))
             return stw_status_format(STW_INVALID_ARGUMENT, "it has '%s', which the model lacks",
                                      entry->name);
@@ -157,6 +148,18 @@ static stw_status *copy_model(const exporter *self, stw_names *paths) {
     return NULL;
 }
 
+/* The run's class names replace any that the model has. */
+static stw_status *write_classes(const exporter *self, stw_names *paths) {
+    stw_bytes classes = stw_tf_classes_in(self->trained.note);
+    if (classes.size == 0) return NULL;
+    stw_path path;
+    STW_TRY(stw_path_format(&path, "%s/" STW_EXTRAS, self->staging.text));
+    STW_TRY(stw_fs_make_directories(path.text));
+    STW_TRY(stw_names_add(paths, STW_EXTRAS));
+    STW_TRY(stw_path_format(&path, "%s/" STW_CLASSES_FILE, self->staging.text));
+    return stw_fs_replace_file(path.text, classes.data, classes.size);
+}
+
 /* ---- The whole ---- */
 
 static stw_status *check_assets(const stw_tf_model *model) {
@@ -169,6 +172,7 @@ static stw_status *check_assets(const stw_tf_model *model) {
 static stw_status *fill_and_commit(const exporter *self, stw_names *paths) {
     STW_TRY(write_weights(self));
     STW_TRY(copy_model(self, paths));
+    STW_TRY(write_classes(self, paths));
     STW_TRY(add_entries(self->staging.text, "variables", paths));
     STW_TRY(stw_names_add(paths, "variables"));
     for (size_t i = 0; i < paths->count; i++) {

@@ -1,5 +1,6 @@
 /* Reads a model's file. */
 #include <ctype.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -169,10 +170,17 @@ static stw_status *find_file(const char *path, stw_path *out) {
                                             "; name a SavedModel, a .meta file or a GraphDef");
 }
 
+static stw_status *refuse_safetensors(void) {
+    return stw_status_format(STW_INVALID_ARGUMENT,
+                             "safetensors hold weights and no graph; name a SavedModel, and give "
+                             "this file as its warm start (--warm-start)");
+}
+
 static stw_status *load_path(stw_tf_model *model, const char *path, const char *tags,
                              stw_buffer *contents) {
     stw_path file;
     STW_TRY(find_file(path, &file));
+    if (fnmatch("*.safetensors", file.text, 0) == 0) return refuse_safetensors();
     STW_TRY(stw_fs_read(file.text, INT_MAX, contents));
     if (contents->count == 0)
         return stw_status_format(STW_DATA_LOSS, "the file is empty; copy or export it again");

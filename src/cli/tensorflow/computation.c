@@ -70,11 +70,8 @@ static const char *loss_key(const stw_signature *signature, const stw_train_flag
     return is_bare ? first->name : STW_LOSS;
 }
 
-static stw_status *from_signature(const stw_engine *engine, const stw_signature *signature,
-                                  const stw_train_flags *flags, stw_computation *out) {
-    if (flags->metrics.count > 0)
-        return stw_status_format(STW_INVALID_ARGUMENT, "--metric goes with --train-op: all of a "
-                                                       "signature's scalar outputs are followed");
+/* With its inputs, and room for its outputs. */
+static void begin_signature(const stw_signature *signature, stw_computation *out) {
     *out = (stw_computation){.title = stw_cli_format("signature '%s'", signature->name),
                              .target = signature->name,
                              .is_signature = true,
@@ -86,6 +83,14 @@ static stw_status *from_signature(const stw_engine *engine, const stw_signature 
         out->inputs[i] =
             (stw_port){*input, .tensor = stw_cli_format("%s/%s", signature->name, input->name)};
     }
+}
+
+static stw_status *from_signature(const stw_engine *engine, const stw_signature *signature,
+                                  const stw_train_flags *flags, stw_computation *out) {
+    if (flags->metrics.count > 0)
+        return stw_status_format(STW_INVALID_ARGUMENT, "--metric goes with --train-op: all of a "
+                                                       "signature's scalar outputs are followed");
+    begin_signature(signature, out);
     const char *loss = loss_key(signature, flags);
     for (size_t i = 0; i < signature->output_count; i++) {
         const stw_tensor_info *output = &signature->outputs[i];
@@ -133,17 +138,9 @@ static stw_status *add_tensor(const stw_engine *engine, const char *name, const 
     return NULL;
 }
 
-static stw_status *from_graph(const stw_engine *engine, const char *op,
-                              const stw_train_flags *flags, stw_computation *out) {
-    const stw_flag_list *metrics = &flags->metrics;
-    *out = (stw_computation){.title = op ? stw_cli_format("train op '%s'", op) : "the evaluation",
-                             .target = op,
-                             .metrics = STW_CLI_NEW(stw_port, metrics->count + 1)};
-    const char *loss = flags->loss ? flags->loss : stw_engine_default_loss(engine);
-    if (loss) STW_TRY(add_tensor(engine, STW_LOSS, loss, out));
-    for (size_t i = 0; i < metrics->count; i++)
-        STW_TRY(add_tensor(engine, metrics->items[i], metrics->items[i], out));
-
+/* Makes those that the target and the metrics need the inputs. */
+static stw_status *find_placeholders(const stw_engine *engine, stw_computation *out) {
+    const char *op = out->target;
     const char **names = STW_CLI_NEW(const char *, out->metric_count + 1);
     for (size_t i = 0; i < out->metric_count; i++) names[i] = out->metrics[i].tensor;
     names[out->metric_count] = op;
@@ -156,6 +153,19 @@ static stw_status *from_graph(const stw_engine *engine, const char *op,
         out->inputs[i] =
             (stw_port){out->footprint.inputs[i], .tensor = out->footprint.inputs[i].name};
     return NULL;
+}
+
+static stw_status *from_graph(const stw_engine *engine, const char *op,
+                              const stw_train_flags *flags, stw_computation *out) {
+    const stw_flag_list *metrics = &flags->metrics;
+    *out = (stw_computation){.title = op ? stw_cli_format("train op '%s'", op) : "the evaluation",
+                             .target = op,
+                             .metrics = STW_CLI_NEW(stw_port, metrics->count + 1)};
+    const char *loss = flags->loss ? flags->loss : stw_engine_default_loss(engine);
+    if (loss) STW_TRY(add_tensor(engine, STW_LOSS, loss, out));
+    for (size_t i = 0; i < metrics->count; i++)
+        STW_TRY(add_tensor(engine, metrics->items[i], metrics->items[i], out));
+    return find_placeholders(engine, out);
 }
 
 /* ---- Constants ---- */
@@ -249,31 +259,73 @@ stw_status *stw_computation_for_training(const stw_engine *engine, const stw_tra
 }
 
 /* A Keras model that trains with sample weights may be evaluated with or without. */
-static const char *evaluation_signature(const stw_engine *engine, const stw_train_flags *flags) {
-    static const char weights[] = "sample_weight";
+static const char *evaluation_signature(const stw_engine *engine, const stw_train_flags *flags,
+                                        bool has_weights) {
     if (flags->eval_signature) return flags->eval_signature;
-    for (size_t i = 0; i < flags->eval_data.count; i++)
-        if (strncmp(flags->eval_data.items[i], weights, strlen(weights)) == 0) return "evaluate";
-    return stw_cli_find_signature(engine, UNWEIGHTED) ? UNWEIGHTED : "evaluate";
+    return !has_weights && stw_cli_find_signature(engine, UNWEIGHTED) ? UNWEIGHTED : "evaluate";
 }
 
 stw_status *stw_computation_for_evaluation(const stw_engine *engine, const stw_train_flags *flags,
-                                           stw_computation *out) {
-    const char *name = evaluation_signature(engine, flags);
+                                           bool has_weights, stw_computation *out) {
+    const char *name = evaluation_signature(engine, flags, has_weights);
     const stw_signature *signature = stw_cli_find_signature(engine, name);
-    if (!flags->eval_signature && train_op(engine, flags))
+    if (!flags->eval_signature && (train_op(engine, flags) || !stw_tensorflow_signature(engine, 0)))
         STW_TRY(from_graph(engine, NULL, flags, out));
     else if (signature)
         STW_TRY(from_signature(engine, signature, flags, out));
     else
         return stw_status_format(STW_NOT_FOUND,
                                  "'%s' has no evaluation signature '%s' (its signatures: %s). Name "
-                                 "one with --eval-signature, or leave --eval-data out",
-                                 flags->model, name, list_signatures(engine));
+                                 "one with %s",
+                                 flags->model, name, list_signatures(engine),
+                                 flags->logdir ? "--eval-signature, or leave --eval-data out"
+                                               : "--signature");
     STW_TRY(add_feeds(engine, &flags->eval_feeds, out));
     if (out->metric_count > 0) return add_elements(engine, out);
     return stw_status_format(STW_INVALID_ARGUMENT, "%s gives no scalar to measure%s", out->title,
                              out->target ? "" : ": name one with --loss or --metric");
+}
+
+static stw_status *pick_outputs(const stw_signature *signature, const stw_flag_list *picked,
+                                stw_computation *out) {
+    begin_signature(signature, out);
+    for (size_t i = 0; i < (picked->count ? picked->count : signature->output_count); i++) {
+        const char *name = picked->count ? picked->items[i] : signature->outputs[i].name;
+        size_t found = 0;
+        while (found < signature->output_count && strcmp(signature->outputs[found].name, name) != 0)
+            found++;
+        if (found == signature->output_count)
+            return stw_status_format(
+                STW_NOT_FOUND, "--output: %s has no output '%s'; `steward inspect` lists them",
+                out->title, name);
+        add_metric(out, name, stw_cli_format("%s/%s", signature->name, name));
+    }
+    if (out->metric_count > 0) return NULL;
+    return stw_status_format(STW_INVALID_ARGUMENT, "%s has no outputs", out->title);
+}
+
+static stw_status *pick_tensors(const stw_engine *engine, const stw_flag_list *picked,
+                                stw_computation *out) {
+    *out = (stw_computation){.title = "the prediction",
+                             .metrics = STW_CLI_NEW(stw_port, picked->count)};
+    for (size_t i = 0; i < picked->count; i++) add_metric(out, picked->items[i], picked->items[i]);
+    return find_placeholders(engine, out);
+}
+
+stw_status *stw_computation_for_prediction(const stw_engine *engine, const stw_train_flags *flags,
+                                           stw_computation *out) {
+    const char *name = flags->eval_signature ? flags->eval_signature : "serving_default";
+    const stw_signature *signature = stw_cli_find_signature(engine, name);
+    if (signature)
+        STW_TRY(pick_outputs(signature, &flags->metrics, out));
+    else if (!flags->eval_signature && flags->metrics.count > 0)
+        STW_TRY(pick_tensors(engine, &flags->metrics, out));
+    else
+        return stw_status_format(STW_NOT_FOUND,
+                                 "'%s' has no signature '%s' (its signatures: %s). Name one with "
+                                 "--signature, or name a graph's tensor with --output",
+                                 flags->model, name, list_signatures(engine));
+    return add_feeds(engine, &flags->eval_feeds, out);
 }
 
 /* ---- Running ---- */

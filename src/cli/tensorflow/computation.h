@@ -40,7 +40,14 @@ typedef struct stw_computation {
 STW_MUST_USE stw_status *stw_computation_for_training(const stw_engine *engine,
                                                       const stw_train_flags *flags,
                                                       stw_computation *out);
+
+/* `has_weights` says whether the data has sample weights. */
 STW_MUST_USE stw_status *stw_computation_for_evaluation(const stw_engine *engine,
+                                                        const stw_train_flags *flags,
+                                                        bool has_weights, stw_computation *out);
+
+/* Its `metrics` are the outputs to write, whole. */
+STW_MUST_USE stw_status *stw_computation_for_prediction(const stw_engine *engine,
                                                         const stw_train_flags *flags,
                                                         stw_computation *out);
 

@@ -12,12 +12,13 @@
 
 #include "cli/memory.h"
 #include "cli/text.h"
+#include "tensorflow/extras.h"
 
 /* The readings of one output over some batches. */
 typedef struct {
     double first;
     double last;
-    double mean;
+    double sum; /* of each reading times its batch's rows */
 } readings;
 
 typedef struct stw_tally {
@@ -31,6 +32,7 @@ typedef struct {
     stw_session *session;
     bool may_yield;
     bool has_yielded;
+    int64_t batches, rows; /* of the latest pass */
 } evaluation;
 
 /* ---- The variables that evaluating changes ---- */
@@ -67,35 +69,42 @@ static void forget_variables(stw_evaluator *self) {
 
 /* ---- Passes ---- */
 
-static stw_status *run_batch(stw_evaluator *self, stw_session *raw, int64_t index, bool afresh) {
+static stw_status *run_batch(stw_evaluator *self, stw_session *raw, const stw_batch *batch,
+                             bool is_first, bool afresh) {
     if (afresh) STW_TRY(restore_variables(self, raw));
     if (afresh && self->can_reset) STW_TRY(stw_session_run_op(raw, STW_RESET_METRICS));
-    const stw_batch *batch;
-    STW_TRY(stw_batcher_get(self->supply.batcher, index, &batch));
     stw_computation_prepare(&self->computation, batch->tensors, self->run);
     STW_TRY(stw_session_run(raw, self->run));
 
-    double share = (double)batch->rows / (double)stw_batcher_rows(self->supply.batcher);
     for (size_t i = 0; i < self->computation.metric_count; i++) {
         readings *latest = &self->tallies[i].latest;
         latest->last = stw_computation_result(&self->computation, self->run, i);
-        if (index == 0) latest->first = latest->last;
-        latest->mean += share * latest->last;
+        if (is_first) *latest = (readings){.first = latest->last, .last = latest->last};
+        latest->sum += (double)batch->rows * latest->last;
     }
     return NULL;
+}
+
+static stw_status *get_batch(stw_evaluator *self, int64_t index, const stw_batch **out) {
+    STW_TRY(stw_supply_get(&self->supply, index, out));
+    if (*out || index > 0) return NULL;
+    return stw_status_create(STW_FAILED_PRECONDITION, "the data has no batches");
 }
 
 /* Runs all batches: each afresh if they are to be `apart`. */
 static stw_status *run_pass(evaluation *job, bool apart) {
     stw_evaluator *self = job->evaluator;
-    for (size_t i = 0; i < self->computation.metric_count; i++) self->tallies[i].latest.mean = 0;
-    for (int64_t i = 0; i < stw_batcher_steps_per_epoch(self->supply.batcher); i++) {
+    for (job->batches = job->rows = 0;; job->batches++) {
+        const stw_batch *batch;
+        STW_TRY(get_batch(self, job->batches, &batch));
+        if (!batch) return NULL;
         job->has_yielded |= job->may_yield && stw_session_should_stop(job->session);
-        if (job->has_yielded) break;
-        STW_TRY(run_batch(self, stw_session_raw(job->session), i, apart || i == 0));
+        if (job->has_yielded) return NULL;
+        bool is_first = job->batches == 0;
+        STW_TRY(run_batch(self, stw_session_raw(job->session), batch, is_first, apart || is_first));
+        job->rows += batch->rows;
         stw_session_heartbeat(job->session);
     }
-    return NULL;
 }
 
 /* By more than the rounding of a sum in another order. */
@@ -109,10 +118,12 @@ static stw_status *find_running_outputs(evaluation *job) {
     stw_evaluator *self = job->evaluator;
     tally *end = self->tallies + self->computation.metric_count;
     STW_TRY(run_pass(job, false));
-    if (job->has_yielded) return NULL;
+    if (job->has_yielded || job->batches == 1) return NULL;
     for (tally *it = self->tallies; it < end; it++) it->together = it->latest;
 
-    STW_TRY(run_batch(self, stw_session_raw(job->session), 0, false));
+    const stw_batch *first;
+    STW_TRY(get_batch(self, 0, &first));
+    STW_TRY(run_batch(self, stw_session_raw(job->session), first, true, false));
     bool are_all_running = true;
     for (tally *it = self->tallies; it < end; it++) {
         it->is_running = differ(it->latest.first, it->together.first);
@@ -122,24 +133,23 @@ static stw_status *find_running_outputs(evaluation *job) {
 
     STW_TRY(run_pass(job, true));
     for (tally *it = self->tallies; it < end; it++)
-        it->is_running |= differ(it->latest.mean, it->together.mean);
+        it->is_running |= differ(it->latest.sum, it->together.sum);
     return NULL;
 }
 
 static stw_status *measure(evaluation *job) {
     stw_evaluator *self = job->evaluator;
-    bool may_be_running = self->can_reset && stw_batcher_steps_per_epoch(self->supply.batcher) > 1;
-    STW_TRY(may_be_running ? find_running_outputs(job) : run_pass(job, true));
+    STW_TRY(self->can_reset ? find_running_outputs(job) : run_pass(job, true));
     for (size_t i = 0; !job->has_yielded && i < self->computation.metric_count; i++) {
         const tally *it = &self->tallies[i];
-        self->results[i] = it->is_running ? it->together.last : it->latest.mean;
+        self->results[i] = it->is_running ? it->together.last : it->latest.sum / (double)job->rows;
     }
     return NULL;
 }
 
 stw_status *stw_evaluator_run(stw_evaluator *self, stw_session *session, bool may_yield,
                               bool *out_is_whole) {
-    evaluation job = {self, session, may_yield, false};
+    evaluation job = {self, session, .may_yield = may_yield};
     stw_session *raw = stw_session_raw(session);
     stw_status *status = save_variables(self, raw);
     if (!status) {
@@ -176,11 +186,25 @@ static stw_status *find_reset(stw_evaluator *self, const stw_engine *engine) {
     return NULL;
 }
 
+static stw_status *find_weights(const stw_train_flags *flags, bool *out) {
+    static const char weights[] = "sample_weight";
+    const stw_flag_list *sources = flags->eval_data.count > 0 || flags->reading.eval_split == 0
+                                       ? &flags->eval_data
+                                       : &flags->data;
+    *out = false;
+    for (size_t i = 0; i < sources->count; i++)
+        *out |= strncmp(sources->items[i], weights, strlen(weights)) == 0;
+    const char *exported =
+        sources->count ? NULL : stw_cli_find_extra(flags->model, STW_EVAL_DATA_FILE);
+    return exported ? stw_exported_dataset_has_weights(exported, out) : NULL;
+}
+
 stw_status *stw_evaluator_open(const stw_engine *engine, const stw_train_flags *flags,
-                               stw_evaluator *out) {
-    STW_TRY(stw_computation_for_evaluation(engine, flags, &out->computation));
-    const stw_batch_plan plan = {.batch_size = flags->batch_size};
-    STW_TRY(stw_supply_open(&out->computation, &flags->eval_data, &plan, &out->supply));
+                               const stw_supply *training, json_t *classes, stw_evaluator *out) {
+    bool has_weights;
+    STW_TRY(find_weights(flags, &has_weights));
+    STW_TRY(stw_computation_for_evaluation(engine, flags, has_weights, &out->computation));
+    STW_TRY(stw_supply_for_evaluation(&out->computation, flags, training, classes, &out->supply));
     STW_TRY(find_reset(out, engine));
     out->results = STW_CLI_NEW(double, out->computation.metric_count);
     out->tallies = STW_CLI_NEW(tally, out->computation.metric_count);

@@ -21,8 +21,10 @@ typedef struct stw_evaluator {
     stw_run *upkeep;
 } stw_evaluator;
 
-/* Close `out`, which starts as {0}, whether this fails or not. */
+/* `training` and `classes` are as for stw_supply_for_evaluation(). Close `out`, which starts as {0}
+ * and must stay where it is, whether this fails or not. */
 STW_MUST_USE stw_status *stw_evaluator_open(const stw_engine *engine, const stw_train_flags *flags,
+                                            const stw_supply *training, json_t *classes,
                                             stw_evaluator *out);
 void stw_evaluator_close(stw_evaluator *self);
 

@@ -1,30 +1,24 @@
 /* A cluster's evaluator: measures each checkpoint on a model of its own, so nobody waits for it. */
-#include <steward/session_manager.h>
-
 #include "cli/memory.h"
+#include "cli/tensorflow/classes.h"
 #include "cli/tensorflow/jobs.h"
+#include "cli/tensorflow/training_data.h"
 #include "cli/tensorflow/validation.h"
+#include "summary/writer.h"
 
-/* Apart from the chief's curves, which it may be writing too. */ #include "summary/writer.h"
-
-    typedef struct {
+typedef struct {
     const stw_train_flags *flags;
     stw_engine *engine;
     stw_scaffold scaffold;
+    stw_training_data training; /* opened only as far as evaluation depends on it */
     stw_evaluator evaluator;
-    stw_event_writer *writer; /* from the first result on */
+    stw_event_writer *writer; /* from the first result on; apart from the chief's curves */
 } evaluator_task;
 
 static stw_status *measure(evaluator_task *self, const char *prefix) {
-    stw_session_config config = STW_SESSION_CONFIG_INIT;
-    config.intra_op_threads = config.inter_op_threads = self->flags->threads;
-    config.allow_soft_placement = true;
-    stw_session_manager manager = STW_SESSION_MANAGER_INIT;
-    manager.config = &config;
-    manager.scaffold = &self->scaffold;
-    manager.checkpoint_path = prefix;
     stw_session *session;
-    STW_TRY(stw_session_manager_prepare(&manager, self->engine, &session));
+    STW_TRY(stw_cli_load_session(self->engine, &self->scaffold, prefix, self->flags->threads,
+                                 &session));
     return stw_session_finish(session,
                               stw_evaluator_run(&self->evaluator, session, false, &(bool){false}));
 }
@@ -44,10 +38,17 @@ static stw_status *evaluate(void *user, const char *prefix, int64_t step) {
 
 static stw_status *set_up(evaluator_task *self) {
     const stw_train_flags *flags = self->flags;
-    if (flags->eval_data.count == 0)
-        return stw_status_format(STW_INVALID_ARGUMENT, "an evaluator needs --eval-data");
+    if (!stw_train_has_eval_data(flags))
+        return stw_status_format(STW_INVALID_ARGUMENT,
+                                 "an evaluator needs --eval-data or --eval-split");
     STW_TRY(stw_cli_open_model(flags->model, flags->tags, NULL, &self->engine));
-    STW_TRY(stw_evaluator_open(self->engine, flags, &self->evaluator));
+    stw_training_data *training = &self->training;
+    if (flags->reading.eval_split > 0 || flags->reading.classes.count > 0)
+        STW_TRY(stw_training_data_open(self->engine, flags, &(stw_task){0}, training));
+    else
+        STW_TRY(stw_classes_read(flags->model, NULL, &training->classes));
+    STW_TRY(stw_evaluator_open(self->engine, flags, &training->supply, training->classes,
+                               &self->evaluator));
     return stw_scaffold_finalize(&self->scaffold, self->engine);
 }
 
@@ -59,6 +60,7 @@ stw_status *stw_cli_run_evaluator(const stw_train_flags *flags, const stw_cluste
     if (!status && self.writer) stw_evaluation_print(&self.evaluator);
     if (self.writer) status = stw_status_first(status, stw_event_writer_finish(self.writer));
     stw_evaluator_close(&self.evaluator);
+    stw_training_data_close(&self.training);
     stw_engine_destroy(self.engine);
     return status;
 }

@@ -13,15 +13,7 @@ typedef struct {
 
 static stw_status *check_run(void *user, const char *checkpoint) {
     const export_job *job = user;
-    stw_status *status = stw_tensorflow_check_trained(job->engine, checkpoint);
-    if (stw_status_code(status) != STW_INVALID_ARGUMENT) return status;
-    stw_status *refusal = stw_status_format(
-        STW_INVALID_ARGUMENT,
-        "cannot export '%s': %s. Name the model that it trained, or name the checkpoint '%s' to "
-        "export it all the same",
-        job->run, stw_status_message(status), checkpoint);
-    stw_status_free(status);
-    return refusal;
+    return stw_cli_check_trained(job->engine, job->run, checkpoint, "export");
 }
 
 static stw_status *write_model(void *user, const char *checkpoint) {

@@ -2,12 +2,12 @@
 #ifndef STW_CLI_TENSORFLOW_JOBS_H
 #define STW_CLI_TENSORFLOW_JOBS_H
 
-#include <steward/cluster.h>
-#include <steward/tensorflow.h>
-
 #include "cli/command.h"
+#include "cli/tensorflow/open_model.h"
 
 stw_status *stw_cli_run_task(const struct stw_train_flags *flags);
+stw_status *stw_cli_run_evaluation(const struct stw_inference_flags *flags);
+stw_status *stw_cli_run_prediction(const struct stw_inference_flags *flags);
 stw_status *stw_cli_run_server(const stw_cluster_options *options, int threads);
 stw_status *stw_cli_describe_model(const char *model, const char *tags, struct json_t *out);
 stw_status *stw_cli_export_model(const char *model, const char *tags, const char *run,
@@ -17,9 +17,5 @@ stw_status *stw_cli_export_model(const char *model, const char *tags, const char
 stw_status *stw_cli_run_training(const struct stw_train_flags *flags, const stw_cluster *cluster);
 stw_status *stw_cli_run_evaluator(const struct stw_train_flags *flags, const stw_cluster *cluster,
                                   const stw_training_options *run);
-
-/* `tags` and `cluster` may be NULL. The caller owns the engine. */
-STW_MUST_USE stw_status *stw_cli_open_model(const char *model, const char *tags,
-                                            const stw_cluster *cluster, stw_engine **out);
 
 #endif

@@ -35,7 +35,7 @@ static stw_status *guess_direction(const char *name, bool *out_higher_is_better)
     bool is_negated = has_word(name, "neg") || has_word(name, "negative");
     if (*out_higher_is_better != has_any(name, better_low) && !is_negated) return NULL;
     return stw_status_format(STW_INVALID_ARGUMENT,
-                             "--keep-best: the name '%s' does not say whether lower or higher is "
+                             "the name '%s' does not say whether lower or higher is "
                              "better: write min:%s or max:%s",
                              name, name, name);
 }
@@ -51,8 +51,7 @@ stw_status *stw_ranking_parse(const char *text, const stw_computation *evaluatio
         const char *list = NULL;
         for (size_t i = 0; i < evaluation->metric_count; i++)
             list = stw_cli_append(list, evaluation->metrics[i].info.name);
-        return stw_status_format(STW_NOT_FOUND,
-                                 "--keep-best: %s has no metric '%s' (its metrics: %s)",
+        return stw_status_format(STW_NOT_FOUND, "%s has no metric '%s' (its metrics: %s)",
                                  evaluation->title, name, list);
     }
     out->name = stw_cli_format(STW_EVAL_DIRECTORY "/%s", name);

@@ -1,4 +1,4 @@
-/* What --keep-best means for a model. */
+/* What the METRIC of --keep-best or --lr-metric means for a model. */
 #ifndef STW_CLI_TENSORFLOW_RANKING_H
 #define STW_CLI_TENSORFLOW_RANKING_H
 

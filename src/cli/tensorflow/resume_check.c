@@ -4,15 +4,18 @@
 #include <string.h>
 
 #include "cli/memory.h"
+#include "cli/tensorflow/classes.h"
 
 typedef struct {
     const char *logdir;
     const stw_computation *computation;
-    const stw_dataset *dataset;
+    const stw_supply *supply;
     stw_run_record launched;
-    stw_run_record *restored; /* a restore overwrites these three */
+    stw_run_record *restored; /* a restore overwrites these four */
     uint64_t *fingerprints;
     uint64_t all_inputs; /* 0 unless a checkpoint has it */
+    uint64_t classes;    /* their checksum */
+    uint64_t launched_classes;
 } resume_check;
 
 static const char *compare(const char *changes, const char *what, int64_t before, int64_t now) {
@@ -29,16 +32,18 @@ static uint64_t fingerprint_all(const resume_check *self) {
         uint64_t place = 0;
         for (size_t j = 0; j < self->computation->input_count; j++)
             place += strverscmp(inputs[j].info.name, inputs[i].info.name) < 0;
-        sum += (2 * place + 1) * stw_dataset_fingerprint(self->dataset, i);
+        sum += (2 * place + 1) * stw_supply_fingerprint(self->supply, i);
     }
     return sum;
 }
 
 static const char *compare_inputs(const resume_check *self, const char *changes) {
     if (self->all_inputs == fingerprint_all(self)) return changes;
+    if (self->supply->exported && self->all_inputs != 0)
+        return stw_cli_append(changes, "the exported dataset has other files, seeds or steps");
     const char *named = changes;
     for (size_t i = 0; i < self->computation->input_count; i++)
-        if (self->fingerprints[i] != stw_dataset_fingerprint(self->dataset, i))
+        if (self->fingerprints[i] != stw_supply_fingerprint(self->supply, i))
             named = stw_cli_append(named, stw_cli_format("input '%s' has other values",
                                                          self->computation->inputs[i].info.name));
     bool is_unnamed = named == changes && self->all_inputs != 0;
@@ -48,6 +53,9 @@ static const char *compare_inputs(const resume_check *self, const char *changes)
 /* NULL if there are none. */
 static const char *list_changes(const resume_check *self) {
     const stw_run_record *before = self->restored, *now = &self->launched;
+    if (before->input_count && now->input_count && !before->rows != !now->rows)
+        return before->rows ? "it trained on --data, and that is gone"
+                            : "it trained on the exported dataset, and --data is new";
     const char *changes = compare(NULL, "--batch-size", before->batch_size, now->batch_size);
     if ((before->seed == STW_NO_SHUFFLE) == (now->seed == STW_NO_SHUFFLE))
         changes = compare(changes, "--seed", before->seed, now->seed);
@@ -57,6 +65,8 @@ static const char *list_changes(const resume_check *self) {
     changes = compare(changes, "the number of inputs", before->input_count, now->input_count);
     changes = compare(changes, "the number of rows", before->rows, now->rows);
     if (before->rows == now->rows) changes = compare_inputs(self, changes);
+    if (self->classes != self->launched_classes)
+        changes = stw_cli_append(changes, "the class names are others");
     if (before->ranking_data && now->ranking_data && before->ranking_data != now->ranking_data)
         changes = stw_cli_append(changes,
                                  "the --eval-data that picks the best checkpoint has other values");
@@ -79,7 +89,7 @@ static stw_status *after_create_session(void *user, stw_context *context) {
     *self->restored = merged;
     self->all_inputs = fingerprint_all(self);
     for (size_t i = 0; i < self->computation->input_count; i++)
-        self->fingerprints[i] = stw_dataset_fingerprint(self->dataset, i);
+        self->fingerprints[i] = stw_supply_fingerprint(self->supply, i);
     return NULL;
 }
 
@@ -98,18 +108,24 @@ stw_status *stw_resume_check_model(stw_engine *engine, const stw_computation *co
 }
 
 stw_status *stw_resume_check_hook(stw_engine *engine, const char *logdir,
-                                  const stw_computation *computation, const stw_supply *supply,
-                                  stw_run_record *record, stw_hook **out) {
+                                  const stw_training_data *data, stw_run_record *record,
+                                  stw_hook **out) {
+    const stw_computation *computation = &data->computation;
     resume_check *self = STW_CLI_NEW(resume_check, 1);
     *self = (resume_check){
-        logdir,  computation, supply->dataset,
+        logdir,  computation, &data->supply,
         *record, record,      .fingerprints = STW_CLI_NEW(uint64_t, computation->input_count)};
+    STW_TRY(stw_classes_track(data->classes, engine, &self->launched_classes));
+    self->classes = self->launched_classes;
+    if (self->classes)
+        STW_TRY(stw_engine_track(engine, STW_RUN_RECORD "/class_checksum", &self->classes,
+                                 sizeof self->classes, true));
     /* Optional, so that a run which another program began can be taken over. */
     STW_TRY(stw_engine_track(engine, STW_RUN_RECORD, record, sizeof *record, true));
     STW_TRY(stw_engine_track(engine, STW_RUN_RECORD "/inputs", &self->all_inputs, sizeof(uint64_t),
                              true));
     for (size_t i = 0; i < computation->input_count; i++) {
-        self->fingerprints[i] = stw_dataset_fingerprint(supply->dataset, i);
+        self->fingerprints[i] = stw_supply_fingerprint(&data->supply, i);
         const char *name =
             stw_cli_format(STW_RUN_RECORD "/data/%s", computation->inputs[i].info.name);
         STW_TRY(stw_engine_track(engine, name, &self->fingerprints[i], sizeof(uint64_t), true));

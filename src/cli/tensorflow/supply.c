@@ -1,73 +1,107 @@
 #include "cli/tensorflow/supply.h"
 
-#include <string.h>
-
 #include "cli/memory.h"
+#include "cli/tensorflow/sources.h"
+#include "tensorflow/extras.h"
 
-static const char *list_inputs(const stw_computation *computation) {
-    const char *list = NULL;
-    for (size_t i = 0; i < computation->input_count; i++) {
-        const stw_tensor_info *info = &computation->inputs[i].info;
-        char type[256];
-        stw_tensor_info_describe(info, type, sizeof type);
-        list = stw_cli_append(list, stw_cli_format("%s %s", info->name, type));
-    }
-    return list ? list : "none, as it reads its own";
-}
-
-static stw_status *match(const stw_computation *computation, const char *source,
-                         stw_data_input *inputs) {
-    const char *equals = strchr(source, '=');
-    const char *name = stw_cli_input_name(source);
-    const stw_port *port = stw_ports_find(computation->inputs, computation->input_count, name);
-    if (!port)
-        return stw_status_format(STW_NOT_FOUND, "%s has no input '%s' (its inputs: %s)",
-                                 computation->title, name, list_inputs(computation));
-    if (port->info.rank == 0)
-        return stw_status_format(STW_INVALID_ARGUMENT,
-                                 "input '%s' is a single value, and has no rows: use %s %s=VALUE",
-                                 name, computation->feed_flag, name);
-    stw_data_input *input = &inputs[port - computation->inputs];
-    if (input->source)
-        return stw_status_format(STW_INVALID_ARGUMENT,
-                                 "input '%s' is given twice, as '%s' and '%s'", name, input->source,
-                                 equals + 1);
-    *input = (stw_data_input){port->info, equals + 1};
+static stw_status *serve_exported(stw_supply *self, const char *path, const stw_batch_plan *plan,
+                                  int threads) {
+    self->exported = STW_CLI_NEW(stw_exported_dataset, 1);
+    STW_TRY(stw_exported_dataset_open(path, self->computation, plan, threads, self->exported));
+    self->steps_per_epoch = self->exported->steps_per_epoch;
     return NULL;
 }
 
-static stw_status *refuse_missing(const stw_computation *computation, const stw_tensor_info *input,
-                                  const char *flag) {
-    const char *rows = stw_cli_format("%s %s=FILE", flag, input->name);
-    const char *constant = stw_cli_format("%s %s=VALUE", computation->feed_flag, input->name);
-    const char *cure = input->rank > 0    ? rows
-                       : input->rank == 0 ? constant
-                                          : stw_cli_format("%s or %s", rows, constant);
-    return stw_status_format(STW_INVALID_ARGUMENT,
-                             "input '%s' of %s is missing: add %s (its inputs: %s)", input->name,
-                             computation->title, cure, list_inputs(computation));
+static stw_status *find_places(stw_supply *self, const stw_computation *owner) {
+    const stw_computation *computation = self->computation;
+    self->places = STW_CLI_NEW(size_t, computation->input_count);
+    self->tensors = STW_CLI_NEW(const stw_tensor *, computation->input_count);
+    for (size_t i = 0; i < computation->input_count; i++) {
+        const char *name = computation->inputs[i].info.name;
+        const stw_port *port = stw_ports_find(owner->inputs, owner->input_count, name);
+        if (!port)
+            return stw_status_format(
+                STW_NOT_FOUND, "--eval-split: %s takes '%s', and %s does not; use --eval-data",
+                computation->title, name, owner->title);
+        self->places[i] = (size_t)(port - owner->inputs);
+    }
+    return NULL;
 }
 
-static stw_status *open_sources(const stw_computation *computation, const stw_flag_list *sources,
-                                const stw_batch_plan *plan, stw_supply *out) {
-    size_t count = computation->input_count;
-    stw_data_input *inputs = STW_CLI_NEW(stw_data_input, count);
-    for (size_t i = 0; i < sources->count; i++)
-        STW_TRY(match(computation, sources->items[i], inputs));
-    for (size_t i = 0; i < count; i++)
-        if (!inputs[i].source)
-            return refuse_missing(computation, &computation->inputs[i].info, sources->flag);
-    if (count == 0) return NULL;
-    STW_TRY(stw_dataset_open(inputs, count, &out->dataset));
-    return stw_batcher_create(out->dataset, plan, &out->batcher);
+/* `owner` has opened the files. */
+static stw_status *serve_rows(stw_supply *self, const stw_supply *owner,
+                              const stw_data_flags *reading, const stw_batch_plan *plan) {
+    if (!owner->files) return NULL;
+    if (reading->eval_split > 0)
+        STW_TRY(stw_dataset_split(owner->files, reading->eval_split, (uint64_t)reading->split_seed,
+                                  self->ends, &self->side));
+    self->rows = self->side ? self->side : owner->files;
+    self->steps_per_epoch = (stw_dataset_rows(self->rows) - 1) / plan->batch_size + 1;
+    STW_TRY(find_places(self, owner->computation));
+    return stw_batcher_create(self->rows, plan, &self->batcher);
 }
 
-stw_status *stw_supply_open(const stw_computation *computation, const stw_flag_list *sources,
-                            const stw_batch_plan *plan, stw_supply *out) {
-    return stw_status_annotate(open_sources(computation, sources, plan, out), "%s", sources->flag);
+/* NULL if there are files to read instead, or nothing to feed. */
+static const char *find_exported(const stw_computation *computation, const stw_flag_list *sources,
+                                 const char *model, const char *name) {
+    return sources->count == 0 && computation->input_count > 0 ? stw_cli_find_extra(model, name)
+                                                               : NULL;
 }
 
-void stw_supply_close(stw_supply *supply) {
-    stw_batcher_destroy(supply->batcher);
-    stw_dataset_destroy(supply->dataset);
+stw_status *stw_supply_for_training(const stw_computation *computation,
+                                    const stw_train_flags *flags, const stw_task *task,
+                                    json_t *classes, stw_supply *out) {
+    out->computation = computation;
+    const stw_batch_plan plan = {flags->batch_size, (uint64_t)flags->seed,
+                                 .shuffle = !flags->keeps_order, .part = task->part,
+                                 .parts = task->parts};
+    const char *path = find_exported(computation, &flags->data, flags->model, STW_TRAIN_DATA_FILE);
+    if (path && (flags->keeps_order || (flags->has_batch_size && flags->eval_data.count == 0)))
+        return stw_status_format(STW_INVALID_ARGUMENT,
+                                 "%s needs --data: the exported dataset makes its own batches",
+                                 flags->keeps_order ? "--no-shuffle" : "--batch-size");
+    if (path) return serve_exported(out, path, &plan, flags->threads);
+    STW_TRY(stw_sources_open(computation, &flags->data, &flags->reading, classes, &out->files));
+    return stw_status_annotate(serve_rows(out, out, &flags->reading, &plan), "--data");
+}
+
+stw_status *stw_supply_for_evaluation(const stw_computation *computation,
+                                      const stw_train_flags *flags, const stw_supply *training,
+                                      json_t *classes, stw_supply *out) {
+    out->computation = computation;
+    out->ends = true;
+    const stw_batch_plan plan = {.batch_size = flags->batch_size};
+    if (training && flags->reading.eval_split > 0)
+        return serve_rows(out, training, &flags->reading, &plan);
+    const stw_flag_list *sources = &flags->eval_data;
+    const char *path = find_exported(computation, sources, flags->model, STW_EVAL_DATA_FILE);
+    if (path) return serve_exported(out, path, &plan, flags->threads);
+    STW_TRY(stw_sources_open(computation, sources, &flags->reading, classes, &out->files));
+    if (!out->files)
+        return stw_status_format(STW_INVALID_ARGUMENT, "%s takes no data", computation->title);
+    return stw_status_annotate(serve_rows(out, out, &flags->reading, &plan), "%s", sources->flag);
+}
+
+void stw_supply_close(stw_supply *self) {
+    if (self->exported) stw_exported_dataset_close(self->exported);
+    stw_batcher_destroy(self->batcher);
+    stw_dataset_destroy(self->side);
+    stw_dataset_destroy(self->files);
+}
+
+stw_status *stw_supply_get(stw_supply *self, int64_t index, const stw_batch **out) {
+    if (self->exported) return stw_exported_dataset_get(self->exported, index, out);
+    *out = self->ends && index >= self->steps_per_epoch ? NULL : &self->batch;
+    if (!*out || !self->batcher) return NULL;
+    const stw_batch *batch;
+    STW_TRY(stw_batcher_get(self->batcher, index, &batch));
+    for (size_t i = 0; i < self->computation->input_count; i++)
+        self->tensors[i] = batch->tensors[self->places[i]];
+    self->batch = (stw_batch){self->tensors, batch->rows, batch->epoch};
+    return NULL;
+}
+
+uint64_t stw_supply_fingerprint(const stw_supply *self, size_t input) {
+    return self->exported ? self->exported->fingerprint
+                          : stw_dataset_fingerprint(self->rows, self->places[input]);
 }

@@ -1,4 +1,4 @@
-/* `steward train`: a training session whose batch is a function of the step. */
+/* `steward train`: a training session on the batches of a supply. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +11,7 @@
 #include "cli/tensorflow/jobs.h"
 #include "cli/tensorflow/resume_check.h"
 #include "cli/tensorflow/validation.h"
+#include "cli/text.h"
 #include "session/context.h"
 
 typedef struct {
@@ -19,14 +20,16 @@ typedef struct {
     bool is_worker;             /* beside a chief, which decides when training ends */
     bool was_finished;          /* by an earlier cluster */
     stw_engine *engine;
-    stw_computation computation;
-    stw_supply supply;
+    stw_training_data data;
+    stw_learning_rate rate;
+    stw_progress_details progress;
     stw_run *run;
     stw_run_record record;
     stw_lifecycle *life; /* of a chief */
     bool has_input_ended;
-    stw_hook *input_check;
-    stw_hook *resume_check;
+    stw_hook *progress_hook;
+    stw_hook *chief_hooks[4];
+    size_t chief_hook_count;
     bool is_validated;
     stw_validation validation;
 } trainer;
@@ -35,19 +38,22 @@ typedef struct {
 
 /* The session itself checks the loss and reports it. */
 static stw_status *report_metrics(const trainer *self, stw_session *session) {
-    for (size_t i = 0; i < self->computation.metric_count; i++) {
-        const char *name = self->computation.metrics[i].info.name;
+    const stw_computation *computation = &self->data.computation;
+    stw_losses *shown = self->progress.metrics;
+    for (size_t i = 0; i < computation->metric_count; i++) {
+        const char *name = computation->metrics[i].info.name;
         if (strcmp(name, STW_LOSS) == 0) continue;
-        STW_TRY(stw_session_report(session, name,
-                                   stw_computation_result(&self->computation, self->run, i)));
+        double value = stw_computation_result(computation, self->run, i);
+        stw_losses_add(shown++, value);
+        STW_TRY(stw_session_report(session, name, value));
     }
     return NULL;
 }
 
-/* With data from files, "out of range" is a fault like any other, and no end of the input. */
+/* With data from a supply, "out of range" is a fault like any other, and no end of the input. */
 static stw_status *note_end_of_input(trainer *self, stw_status *status, int64_t step) {
     if (stw_status_code(status) != STW_OUT_OF_RANGE) return status;
-    if (!self->supply.batcher) {
+    if (!stw_supply_has_data(&self->data.supply)) {
         self->has_input_ended = !self->is_worker;
         return status;
     }
@@ -59,20 +65,26 @@ static stw_status *note_end_of_input(trainer *self, stw_status *status, int64_t 
 
 static stw_status *train_step(void *user, stw_session *session, int64_t step) {
     trainer *self = user;
-    const stw_batch *batch = &(stw_batch){0};
-    if (self->supply.batcher)
-        STW_TRY(stw_batcher_get(self->supply.batcher, stw_cluster_position(session), &batch));
-    stw_computation_prepare(&self->computation, batch->tensors, self->run);
+    if (self->is_validated && stw_validation_is_owed(&self->validation, step))
+        return NULL; /* a rollback has restored such a step, and the loop catches up first */
+    const stw_batch *batch;
+    STW_TRY(note_end_of_input(
+        self, stw_supply_get(&self->data.supply, stw_cluster_position(session), &batch), step));
+    STW_TRY(stw_learning_rate_before_run(&self->rate, session, step));
+    stw_computation_prepare(&self->data.computation, batch->tensors, self->run);
     STW_TRY(note_end_of_input(self, stw_session_run(session, self->run), step));
+    stw_learning_rate_after_run(&self->rate, step);
     STW_TRY(report_metrics(self, session));
     return self->is_validated ? stw_validation_after_step(&self->validation, session, step) : NULL;
 }
 
 static stw_status *take_steps(trainer *self, stw_session *session) {
-    if (self->is_validated) STW_TRY(stw_validation_catch_up(&self->validation, session));
     stw_status *status = NULL;
-    while (!status && !stw_session_should_stop(session))
+    while (!status) {
+        if (self->is_validated) STW_TRY(stw_validation_catch_up(&self->validation, session));
+        if (stw_session_should_stop(session)) break;
         status = stw_session_step(session, train_step, self);
+    }
     if (stw_status_code(status) != STW_OUT_OF_RANGE) return status;
     /* Only now, since a chief first waits for the workers' input to end too. */
     if (self->has_input_ended) stw_lifecycle_end(self->life, STW_RUN_OUT_OF_INPUT);
@@ -119,7 +131,13 @@ static stw_status *check_input(void *user, stw_context *context) {
     self->life = context->life;
     bool has_ended = context->raw->restored_ending.reason == STW_RUN_OUT_OF_INPUT ||
                      self->record.ending == STW_RECORDED_INPUT_END;
-    if (has_ended && !self->supply.batcher) stw_lifecycle_end(self->life, STW_RUN_OUT_OF_INPUT);
+    if (has_ended && !stw_supply_has_data(&self->data.supply))
+        stw_lifecycle_end(self->life, STW_RUN_OUT_OF_INPUT);
+    return NULL;
+}
+
+static stw_status *describe_progress(void *details, stw_context *context) {
+    context->life->progress_details = *(const stw_progress_details *)details;
     return NULL;
 }
 
@@ -146,9 +164,7 @@ static stw_status *supervise(trainer *self) {
     scaffold.init_op = flags->init_op;
     scaffold.warm_start = flags->warm_start ? &warm_start : NULL;
 
-    stw_session_config config = STW_SESSION_CONFIG_INIT;
-    config.intra_op_threads = config.inter_op_threads = flags->threads;
-    config.allow_soft_placement = true; /* a model may name devices that this machine lacks */
+    const stw_session_config config = stw_cli_session_config(flags->threads);
 
     stw_safety safety = STW_SAFETY_INIT;
     safety.max_rollbacks = flags->rollbacks;
@@ -156,9 +172,11 @@ static stw_status *supervise(trainer *self) {
     safety.time_limit_secs = self->is_worker ? 0 : flags->time_limit_secs; /* the chief saves */
     safety.save_retry_secs = flags->save_retry_secs;
     safety.on_hang = end_hung_process;
+    safety.on_rollback = flags->rollback_lr_factor > 0 ? stw_learning_rate_on_rollback : NULL;
+    safety.user = &self->rate;
 
-    const stw_port *loss =
-        stw_ports_find(self->computation.metrics, self->computation.metric_count, STW_LOSS);
+    const stw_port *loss = stw_ports_find(self->data.computation.metrics,
+                                          self->data.computation.metric_count, STW_LOSS);
     stw_training_options options = STW_TRAINING_OPTIONS_INIT;
     options.logdir = flags->logdir;
     options.last_step = self->record.last_step;
@@ -169,9 +187,10 @@ static stw_status *supervise(trainer *self) {
     options.best_metric = self->validation.ranking.name;
     options.higher_is_better = self->validation.ranking.higher_is_better;
     options.loss = loss ? loss->tensor : NULL;
-    options.chief_only_hooks =
-        (stw_hook *[]){self->input_check, self->resume_check, self->validation.hook};
-    options.chief_only_hook_count = self->is_validated ? 3 : 2;
+    options.hooks = &self->progress_hook;
+    options.hook_count = 1;
+    options.chief_only_hooks = self->chief_hooks;
+    options.chief_only_hook_count = self->chief_hook_count;
     options.scaffold = &scaffold;
     options.config = &config;
     options.safety = &safety;
@@ -205,43 +224,77 @@ static stw_status *choose_last_step(const stw_train_flags *flags, int64_t steps_
     return NULL;
 }
 
+static stw_run_record record_of(const stw_train_flags *flags, const stw_training_data *data) {
+    if (!stw_supply_has_data(&data->supply)) return (stw_run_record){0};
+    const stw_dataset *rows = data->supply.rows; /* of all the parts */
+    return (stw_run_record){.batch_size = rows ? flags->batch_size : 0,
+                            .seed = flags->keeps_order ? STW_NO_SHUFFLE : flags->seed,
+                            .rows = rows ? stw_dataset_rows(rows) : 0,
+                            .input_count = (int64_t)data->computation.input_count};
+}
+
+static stw_status *set_up_progress(trainer *self) {
+    const stw_computation *computation = &self->data.computation;
+    stw_progress_details *details = &self->progress;
+    *details = (stw_progress_details){self->data.supply.steps_per_epoch, 0,
+                                      STW_CLI_NEW(const char *, computation->metric_count),
+                                      STW_CLI_NEW(stw_losses, computation->metric_count)};
+    for (size_t i = 0; i < computation->metric_count; i++)
+        if (strcmp(computation->metrics[i].info.name, STW_LOSS) != 0)
+            details->metric_names[details->metric_count++] =
+                stw_cli_escaped(computation->metrics[i].info.name);
+    const stw_hook_vtable vtable = {sizeof vtable, .begin = describe_progress};
+    return stw_hook_create(&vtable, details, &self->progress_hook);
+}
+
+static stw_hook **next_hook(trainer *self) {
+    return &self->chief_hooks[self->chief_hook_count++];
+}
+
+/* The check of a resume goes before those that act on what was restored. */
+static stw_status *add_chief_hooks(trainer *self) {
+    const stw_hook_vtable vtable = {sizeof vtable, .after_create_session = check_input};
+    STW_TRY(stw_hook_create(&vtable, self, next_hook(self)));
+    STW_TRY(stw_resume_check_hook(self->engine, self->flags->logdir, &self->data, &self->record,
+                                  next_hook(self)));
+    if (self->data.supply.exported && !self->cluster)
+        STW_TRY(
+            stw_exported_dataset_hook(self->data.supply.exported, self->engine, next_hook(self)));
+    return self->is_validated ? stw_validation_hook(&self->validation, next_hook(self)) : NULL;
+}
+
 static stw_status *set_up(trainer *self) {
     const stw_train_flags *flags = self->flags;
+    if (self->cluster && flags->rollback_lr_factor > 0)
+        return stw_status_create(STW_UNIMPLEMENTED,
+                                 "--rollback-lr-factor does not work in a cluster, "
+                                 "whose steps cannot be repeated");
     STW_TRY(stw_cli_open_model(flags->model, flags->tags, self->cluster, &self->engine));
     stw_engine_count_steps(self->engine); /* whatever the model does with a step variable */
-    STW_TRY(stw_computation_for_training(self->engine, flags, &self->computation));
-
     const stw_task *task = self->cluster ? stw_cluster_task(self->cluster) : &(stw_task){0};
-    const stw_batch_plan plan = {flags->batch_size, (uint64_t)flags->seed,
-                                 .shuffle = !flags->keeps_order, .part = task->part,
-                                 .parts = task->parts};
-    STW_TRY(stw_supply_open(&self->computation, &flags->data, &plan, &self->supply));
-    int64_t steps_per_epoch = 0;
-    if (self->supply.batcher) {
-        int64_t rows = stw_dataset_rows(self->supply.dataset); /* of all the parts */
-        steps_per_epoch = (rows - 1) / flags->batch_size + 1;
-        self->record = (stw_run_record){.batch_size = flags->batch_size,
-                                        .seed = flags->keeps_order ? STW_NO_SHUFFLE : flags->seed,
-                                        .rows = rows,
-                                        .input_count = (int64_t)self->computation.input_count};
-    }
+    STW_TRY(stw_training_data_open(self->engine, flags, task, &self->data));
+    self->record = record_of(flags, &self->data);
+
+    stw_validation *validation = &self->validation;
     if (self->is_validated)
-        STW_TRY(stw_validation_open(self->engine, flags, &self->record, steps_per_epoch,
-                                    &self->validation));
-    STW_TRY(choose_last_step(flags, steps_per_epoch, &self->record.last_step));
+        STW_TRY(stw_validation_open(self->engine, flags, &self->record, &self->data, &self->rate,
+                                    validation));
+    STW_TRY(stw_learning_rate_open(self->engine, flags,
+                                   self->is_validated ? &validation->evaluator.computation : NULL,
+                                   &self->rate));
+    STW_TRY(choose_last_step(flags, self->data.supply.steps_per_epoch, &self->record.last_step));
     for (size_t i = 0; i < flags->drop.count; i++)
         STW_TRY(stw_engine_drop(self->engine, flags->drop.items[i]));
-    const stw_hook_vtable vtable = {sizeof vtable, .after_create_session = check_input};
-    STW_TRY(stw_hook_create(&vtable, self, &self->input_check));
-    STW_TRY(stw_resume_check_model(self->engine, &self->computation, flags->accept_model));
-    return stw_resume_check_hook(self->engine, flags->logdir, &self->computation, &self->supply,
-                                 &self->record, &self->resume_check);
+    STW_TRY(stw_resume_check_model(self->engine, &self->data.computation, flags->accept_model));
+    STW_TRY(set_up_progress(self));
+    return add_chief_hooks(self);
 }
 
 /* A chief leaves that to an evaluator, unless it needs the results itself. */
 static bool evaluates(const trainer *self) {
-    if (self->flags->eval_data.count == 0 || self->is_worker) return false;
-    return !self->cluster || !stw_cluster_has_evaluator(self->cluster) || self->flags->keep_best;
+    if (!stw_train_has_eval_data(self->flags) || self->is_worker) return false;
+    return !self->cluster || !stw_cluster_has_evaluator(self->cluster) || self->flags->keep_best ||
+           self->flags->lr_patience;
 }
 
 static stw_status *train(const stw_train_flags *flags, const stw_cluster *cluster,
@@ -255,11 +308,11 @@ static stw_status *train(const stw_train_flags *flags, const stw_cluster *cluste
     if (!status) status = supervise(&self);
     stw_cli_on_stop_signal(STW_STOP_NEVER);
 
-    stw_hook_destroy(self.input_check);
-    stw_hook_destroy(self.resume_check);
+    stw_hook_destroy(self.progress_hook);
+    for (size_t i = 0; i < self.chief_hook_count; i++) stw_hook_destroy(self.chief_hooks[i]);
     stw_validation_close(&self.validation);
     stw_run_destroy(self.run);
-    stw_supply_close(&self.supply);
+    stw_training_data_close(&self.data);
     stw_engine_destroy(self.engine);
     *out_is_left_over = self.was_finished && !self.is_worker;
     return status;

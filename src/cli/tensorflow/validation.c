@@ -1,5 +1,6 @@
 #include "cli/tensorflow/validation.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,13 +15,31 @@ static bool is_on_schedule(const stw_validation *self, int64_t step) {
 
 /* ---- An evaluation ---- */
 
+/* A run of an earlier release has a best value, but no record of its step. */
+static void note_best(stw_validation *self, double value, int64_t step) {
+    double best = isnan(self->best.value) ? self->saved.count.best : self->best.value;
+    if (!isnan(best) && !(self->ranking.higher_is_better ? value > best : value < best)) return;
+    self->best.value = value;
+    self->best.step = step;
+}
+
+static void print_best(const stw_validation *self) {
+    const char *name = self->evaluator.computation.metrics[self->ranking.metric].info.name;
+    bool has_step = !isnan(self->best.value);
+    stw_cli_print("best %s: %.7g", name, has_step ? self->best.value : self->saved.count.best);
+    if (has_step) stw_cli_print("best step: %" PRId64, self->best.step);
+}
+
 /* The evaluation at the last step is ranked, but counts towards patience only if it is on schedule,
  * or a run that goes on later would stop elsewhere. */
 static stw_status *publish(stw_validation *self, stw_session *session, int64_t step) {
     const stw_evaluator *evaluator = &self->evaluator;
     STW_TRY(stw_evaluation_publish(evaluator, self->writer, step));
+    if (is_on_schedule(self, step))
+        STW_TRY(stw_learning_rate_after_evaluation(self->rate, session, evaluator->results));
     if (!self->ranking.name) return NULL;
     double value = evaluator->results[self->ranking.metric];
+    note_best(self, value, step);
     if (is_on_schedule(self, step))
         stw_patience_report(&self->patience, self->life, self->ranking.name, value);
     return stw_session_report(session, self->ranking.name, value);
@@ -59,7 +78,7 @@ stw_status *stw_validation_after_step(stw_validation *self, stw_session *session
 stw_status *stw_validation_catch_up(stw_validation *self, stw_session *session) {
     int64_t step;
     STW_TRY(stw_session_global_step(session, &step));
-    if (step != self->saved.owed_step) return NULL;
+    if (!stw_validation_is_owed(self, step)) return NULL;
     return evaluate(self, session, step, step == self->record->last_step);
 }
 
@@ -71,6 +90,7 @@ stw_status *stw_validation_conclude(stw_validation *self, stw_session *session, 
         STW_TRY(is_new ? evaluate(self, session, step, true)
                        : stw_evaluator_run(evaluator, session, false, &(bool){false}));
     stw_evaluation_print(evaluator);
+    if (self->life->ending.reason == STW_RUN_OUT_OF_PATIENCE) print_best(self);
     return NULL;
 }
 
@@ -88,43 +108,53 @@ static stw_status *after_create_session(void *user, stw_context *context) {
         context, stw_cli_format("%s/" STW_EVAL_DIRECTORY, self->flags->logdir), &self->writer);
 }
 
-static stw_status *set_up_ranking(stw_validation *self) {
+static stw_status *set_up_ranking(stw_validation *self, stw_engine *engine) {
     const stw_evaluator *evaluator = &self->evaluator;
-    STW_TRY(stw_ranking_parse(self->flags->keep_best, &evaluator->computation, &self->ranking));
+    STW_TRY(stw_status_annotate(
+        stw_ranking_parse(self->flags->keep_best, &evaluator->computation, &self->ranking),
+        "--keep-best"));
     self->patience = (stw_patience){
         self->ranking.name,    self->ranking.higher_is_better,           0,
         self->flags->patience, "evaluations; raise --patience to go on", &self->saved.count};
     uint64_t fingerprint = 0;
     for (size_t i = 0; i < evaluator->computation.input_count; i++)
-        fingerprint = fingerprint * 31 + stw_dataset_fingerprint(evaluator->supply.dataset, i);
+        fingerprint = fingerprint * 31 + stw_supply_fingerprint(&evaluator->supply, i);
     self->record->ranking_data = fingerprint;
-    if (self->flags->patience == 0 || self->every_steps > 0) return NULL;
-    return stw_status_format(STW_INVALID_ARGUMENT, "--patience needs --eval-steps, since a model "
-                                                   "that reads its own input has no epochs");
+    const char *name = stw_cli_format(STW_RUN_RECORD "/best/%s", self->ranking.name);
+    return stw_engine_track(engine, name, &self->best, sizeof self->best, true);
 }
 
 stw_status *stw_validation_open(stw_engine *engine, const stw_train_flags *flags,
-                                stw_run_record *record, int64_t steps_per_epoch,
-                                stw_validation *out) {
+                                stw_run_record *record, const stw_training_data *data,
+                                stw_learning_rate *rate, stw_validation *out) {
     *out = (stw_validation){
         .flags = flags,
         .record = record,
-        .every_steps = flags->eval_steps == STW_DEFAULT ? steps_per_epoch : flags->eval_steps,
+        .every_steps =
+            flags->eval_steps == STW_DEFAULT ? data->supply.steps_per_epoch : flags->eval_steps,
         .saved = {.count.best = NAN, .owed_step = -1},
+        .best.value = NAN,
+        .rate = rate,
     };
-    STW_TRY(stw_evaluator_open(engine, flags, &out->evaluator));
-    if (flags->keep_best) STW_TRY(set_up_ranking(out));
+    if ((flags->patience || flags->lr_patience) && out->every_steps == 0)
+        return stw_status_format(STW_INVALID_ARGUMENT,
+                                 "%s needs --eval-steps, since a model that reads its own input "
+                                 "has no epochs",
+                                 flags->patience ? "--patience" : "--lr-patience");
+    STW_TRY(stw_evaluator_open(engine, flags, &data->supply, data->classes, &out->evaluator));
+    if (flags->keep_best) STW_TRY(set_up_ranking(out, engine));
 
     /* By the metric, so that patience starts anew with another. */
     const char *name = stw_cli_format(STW_RUN_RECORD "/%s",
                                       out->ranking.name ? out->ranking.name : STW_EVAL_DIRECTORY);
-    STW_TRY(stw_engine_track(engine, name, &out->saved, sizeof out->saved, true));
-    stw_hook_vtable vtable = STW_HOOK_VTABLE_INIT;
-    vtable.after_create_session = after_create_session;
-    return stw_hook_create(&vtable, out, &out->hook);
+    return stw_engine_track(engine, name, &out->saved, sizeof out->saved, true);
+}
+
+stw_status *stw_validation_hook(stw_validation *self, stw_hook **out) {
+    const stw_hook_vtable vtable = {sizeof vtable, .after_create_session = after_create_session};
+    return stw_hook_create(&vtable, self, out);
 }
 
 void stw_validation_close(stw_validation *self) {
-    stw_hook_destroy(self->hook);
     stw_evaluator_close(&self->evaluator);
 }

@@ -1,4 +1,5 @@
-/* When a training run evaluates, and what follows: curves, the best checkpoint, an early stop. */
+/* When a training run evaluates, and what follows: curves, the best checkpoint, a lower rate, an
+ * early stop. */
 #ifndef STW_CLI_TENSORFLOW_VALIDATION_H
 #define STW_CLI_TENSORFLOW_VALIDATION_H
 
@@ -6,13 +7,12 @@
 
 #include "cli/run_record.h"
 #include "cli/tensorflow/evaluator.h"
-#include "cli/tensorflow/ranking.h"
-#include "lifecycle/patience.h"
+#include "cli/tensorflow/learning_rate.h"
+#include "cli/tensorflow/training_data.h"
 
 typedef struct stw_validation {
     stw_evaluator evaluator;
     stw_ranking ranking; /* without a name if there is none */
-    stw_hook *hook;      /* for the session's chief */
 
     const stw_train_flags *flags;
     stw_run_record *record;
@@ -26,25 +26,38 @@ typedef struct stw_validation {
         stw_patience_count count;
         int64_t owed_step; /* whose evaluation gave way to a signal, or -1 */
     } saved;               /* with each checkpoint */
+    struct {
+        double value; /* NaN before the first */
+        int64_t step;
+    } best; /* saved too */
+    stw_learning_rate *rate;
 } stw_validation;
 
-/* Borrows `flags` and `record`. `steps_per_epoch` is 0 if it is unknown. Close `out`, which starts
- * as {0} and must stay where it is, whether this fails or not. */
+/* Borrows the arguments. `rate` may be opened later. Close `out`, which starts as {0} and must stay
+ * where it is, whether this fails or not. */
 STW_MUST_USE stw_status *stw_validation_open(stw_engine *engine, const stw_train_flags *flags,
-                                             stw_run_record *record, int64_t steps_per_epoch,
-                                             stw_validation *out);
+                                             stw_run_record *record, const stw_training_data *data,
+                                             stw_learning_rate *rate, stw_validation *out);
 void stw_validation_close(stw_validation *self);
+
+/* Gives the hook that the chief's session needs, which the caller owns. */
+STW_MUST_USE stw_status *stw_validation_hook(stw_validation *self, stw_hook **out);
 
 /* Evaluates if that has fallen due since `step_before`. Call it inside the step, so that what
  * follows from it is committed with the step's checkpoint. */
 STW_MUST_USE stw_status *stw_validation_after_step(stw_validation *self, stw_session *session,
                                                    int64_t step_before);
 
-/* Before the first step: makes up for an evaluation that the last process left undone. */
+/* Whether a signal cut the evaluation of `step` short. */
+static inline bool stw_validation_is_owed(const stw_validation *self, int64_t step) {
+    return step == self->saved.owed_step;
+}
+
+/* Between steps: makes up for such an evaluation. */
 STW_MUST_USE stw_status *stw_validation_catch_up(stw_validation *self, stw_session *session);
 
-/* Once training is over: prints the evaluation of its last step. One that is only made now goes
- * into the run directory if that step `is_new`. */
+/* Once training is over: prints the evaluation of its last step, and after an early stop the best.
+ * One that is only made now goes into the run directory if that step `is_new`. */
 STW_MUST_USE stw_status *stw_validation_conclude(stw_validation *self, stw_session *session,
                                                  bool is_new);
 

@@ -1,0 +1,31 @@
+/* What the command takes from a checkpoint to use a trained model. */
+#ifndef STW_TENSORFLOW_TRAINED_H
+#define STW_TENSORFLOW_TRAINED_H
+
+#include <steward/session.h>
+
+#include "base/memory.h"
+#include "checkpoint/checkpoint.h"
+
+/* Lends the JSON of the run's class names, which is empty if it has none. */
+stw_bytes stw_tf_classes_in(const Stw__Note *note);
+
+/* Appends the same to `out`, from the checkpoint `prefix`. */
+STW_SHARED STW_MUST_USE stw_status *stw_tf_read_classes(const char *prefix, stw_buffer *out);
+
+struct stw_tf_model;
+struct stw_keras_transfer;
+struct stw_tf_value;
+
+/* Gives the value of each of a Keras model's entries, with the moving averages if it `is_final`, or
+ * NULL for another model. Close `transfer`, which owns them, whether this fails or not. */
+STW_MUST_USE stw_status *stw_tf_choose_weights(struct stw_tf_model *model,
+                                               const stw_checkpoint *checkpoint, bool is_final,
+                                               struct stw_keras_transfer *transfer,
+                                               struct stw_tf_value **out);
+
+/* For a raw session that has restored `prefix`: puts a Keras optimizer's moving averages in the
+ * place of their weights, as at the end of fit. Does nothing to a model that has none. */
+STW_SHARED STW_MUST_USE stw_status *stw_tf_use_averages(stw_session *session, const char *prefix);
+
+#endif
