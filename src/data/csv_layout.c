@@ -106,6 +106,7 @@ static stw_status *confirm_no_header(const stw_csv_sample *rows, size_t top, stw
                                 "--no-header, --delimiter or --decimal",
                                 rows->rows[i]->line, rows->rows[i]->width, out->usual_width,
                                 rows->rows[top]->line);
+    /* NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI): a sample's rows have cells */
     if (!(out->holds_numbers = calloc(out->width, sizeof(bool)))) return stw_out_of_memory();
     for (size_t i = 0; i < out->width; i++) out->holds_numbers[i] = numbers_from(rows, top, i);
     return NULL;

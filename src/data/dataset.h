@@ -10,19 +10,6 @@
 /* It never changes once it is open, so any number of threads and batchers may share one. */
 typedef struct stw_dataset stw_dataset;
 
-typedef struct stw_data_input {
-    stw_tensor_info info; /* the model's input; its first axis is the batch */
-    /* What the user typed after INPUT=, such as "part-*.csv:age-rooms". The rows of these sources
-     * follow one another. */
-    const char *const *sources;
-    size_t source_count;
-    /* The source is one column of class names. The input gets each name's index, or a one-hot row
-     * if its rows have several values. With no `classes`, they are the distinct names, sorted. */
-    bool has_classes;
-    const char *const *classes;
-    size_t class_count;
-} stw_data_input;
-
 /* Opens the sources of `count` inputs, at least one, and checks every value. A failure names the
  * input, the file and the row. The caller owns the dataset, which borrows nothing. Thread-safe. */
 STW_MUST_USE stw_status *stw_dataset_open(const stw_data_input *inputs, size_t count,

@@ -4,7 +4,6 @@
 #define STW_DATA_FEED_H
 
 #include "data/classes.h"
-#include "data/dataset.h"
 #include "data/files.h"
 
 /* Starts as zeros. */
