@@ -47,7 +47,8 @@ static stw_status *keep_rows(const stw_dataset *from, const bool *marks, bool wa
     for (int64_t row = 0; row < from->rows; row++) count += marks[row] == wanted;
     if (count == from->rows) return NULL;
     if (count == 0)
-        return stw_bad_data("every row has a missing value, so --missing drop leaves none");
+        return stw_bad_data("every row has a missing value, so --missing drop leaves none; leave "
+                            "out the columns that are mostly empty, or give --missing nan");
     STW_TRY(stw_data_check_room((size_t)count * sizeof(int64_t)));
     int64_t *kept = calloc((size_t)count, sizeof *kept), *next = kept;
     if (!kept) return stw_out_of_memory();

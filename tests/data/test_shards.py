@@ -151,6 +151,16 @@ def test_gzip_members_may_end_anywhere(tool):
     assert "corrupt" in tool.error(write_parts(packed[:-8] + bytes(4) + packed[-4:]))
 
 
+def test_gzip_headers_may_have_names_and_extra_fields(tool):
+    plain = gzip.compress(b"1\n2\n")
+    extra, name, comment = b"\6\0BC\2\0\0\0", b"a.csv\0", b"note\0"  # `extra` as in bgzip
+    header = plain[:3] + b"\x1e" + plain[4:10] + extra + name + comment
+    member = header + zlib.crc32(header).to_bytes(4, "little")[:2] + plain[10:]
+    assert tool.read(write_parts(member * 3)).tolist() == [1, 2] * 3
+    for size in range(2, len(member)):
+        assert "gzip data is" in tool.error(write_parts(member + member[:size]))
+
+
 @pytest.mark.parametrize("gibibytes, message", [(64, "limit of 4 GiB"), (1, "must fit in memory")])
 def test_a_gzip_file_that_is_too_large_is_refused_without_its_memory(tool, gibibytes, message):
     source = write_parts(gzip.compress(b"1\n" * 2**23) * 64 * gibibytes)
