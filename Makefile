@@ -120,6 +120,7 @@ soak: test-build
 	TF_CPP_MIN_LOG_LEVEL=3 STEWARD_KILLS=$(KILLS) $(BUILD)/tests/soak_tf_test
 	STEWARD_KILLS=$(KILLS) $(BUILD)/tests/chaos_test
 	STEWARD_INTERRUPTIONS=$(INTERRUPTIONS) $(pytest) tests/mpi/test_interruptions.py
+	STEWARD_SOAK=1 $(pytest) -s tests/cli/test_datasets.py -k fashion_mnist
 
 # With 20 kills for each model, all of Fashion-MNIST, and each signal for each kind of worker.
 soak-frameworks: core frameworks-setup

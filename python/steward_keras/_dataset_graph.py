@@ -27,6 +27,7 @@ _DIVISIBLE = re.compile(
 )
 _RANDOM = re.compile(
     r"Random(?!Dataset).*|.*TruncatedNormal|Multinomial|SampleDistortedBoundingBox.*|.*Sampler"
+    "|Timestamp"
 )
 _WRITES = re.compile(
     r"Assign.*VariableOp|ResourceScatter.*|Rng.*Skip|Stateful(?!Partitioned).*|LookupTableInsert.*"
@@ -126,7 +127,9 @@ class DatasetGraph:
         for node in self._upstream(self.output, passes_caches=False).values():
             if any(node.attr[key].b for key in _RESEEDS if key in node.attr):
                 at = _input_index(node, "seed")
-                mixed = self._add("BitwiseXor", f"{node.name}/seed", node.input[at], SEED, T=tf.int64)
+                mixed = self._add(
+                    "BitwiseXor", f"{node.name}/seed", node.input[at], SEED, T=tf.int64
+                )
                 node.input[at] = mixed.name
 
     def _drop_caches(self) -> None:
@@ -142,9 +145,7 @@ class DatasetGraph:
     def _divide(self) -> None:
         """Takes a task's part as early as is safe: whole files if they share out evenly enough, or
         else every PARTS-th element."""
-        consumer = self.nodes[self.output]
-        while _DIVISIBLE.fullmatch(self.nodes[consumer.input[0]].op):
-            consumer = self.nodes[consumer.input[0]]
+        consumer = self._first_divisible(self.nodes[self.output])
         source = self.nodes[consumer.input[0]]
         if not _FILE_READERS.fullmatch(source.op):
             self._shard_input(consumer, PARTS, PART)
@@ -155,17 +156,24 @@ class DatasetGraph:
             return str(self._add(op, name, *inputs, T=tf.int64).name)
 
         zero, one, ten = (self._constant(f"steward_{n}", n) for n in (0, 1, 10))
-        files = self._add("DatasetCardinality", "steward_files", source.input[0]).name
+        lister = self._first_divisible(source)
+        files = self._add("DatasetCardinality", "steward_files", lister.input[0]).name
         files = compute("Maximum", files, one)  # it is negative if unknown or endless
         is_even = compute("Equal", compute("FloorMod", files, PARTS), zero)
         are_many = compute("GreaterEqual", files, compute("Mul", PARTS, ten))
         by_file = self._add("LogicalOr", "steward_by_file", is_even, are_many).name
         self._shard_input(
-            source, compute("Select", by_file, PARTS, one), compute("Select", by_file, PART, zero)
+            lister, compute("Select", by_file, PARTS, one), compute("Select", by_file, PART, zero)
         )
         self._shard_input(
             consumer, compute("Select", by_file, one, PARTS), compute("Select", by_file, zero, PART)
         )
+
+    def _first_divisible(self, node: Any) -> Any:
+        """The earliest node whose input may be divided in place of that of `node`."""
+        while _DIVISIBLE.fullmatch(self.nodes[node.input[0]].op):
+            node = self.nodes[node.input[0]]
+        return node
 
     def _shard_input(self, consumer: Any, parts: str, part: str) -> None:
         described = self.nodes[consumer.input[0]]

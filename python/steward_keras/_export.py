@@ -87,7 +87,9 @@ def _training_dataset(x: Any, y: Any, sample_weight: Any, steps: int | None) -> 
             raise ValueError("steps_per_epoch goes with a tf.data.Dataset as x")
         return None
     if y is not None or sample_weight is not None:
-        raise ValueError("a dataset gives its own targets and weights; leave y and sample_weight out")
+        raise ValueError(
+            "a dataset gives its own targets and weights; leave y and sample_weight out"
+        )
     if steps is not None and steps < 1:
         raise ValueError(f"steps_per_epoch must be 1 or more, not {steps}")
     return Dataset(x, "the dataset")

@@ -46,7 +46,7 @@ static bool exchange(const stw_check_report *report) {
 stw_status *stw_check_mode_report(const void *run, stw_check_event event, int64_t number,
                                   const char *text) {
     if (!stw_is_in_check_mode()) return NULL;
-    stw_check_report report = {STW_CHECK_VERSION, event, (uintptr_t)run, number, ""};
+    stw_check_report report = {STW_CHECK_VERSION, (int32_t)event, (uintptr_t)run, number, ""};
     (void)snprintf(report.text, sizeof report.text, "%s", text);
     if (exchange(&report)) return NULL;
     return stw_status_format(

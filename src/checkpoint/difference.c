@@ -89,7 +89,7 @@ static stw_status *compare_values(const stw_bundle *a, const stw_bundle *b, stw_
 static stw_status *compare_tensors(stw_comparison *self, const stw_bundle *a, const stw_bundle *b) {
     const stw_tensor_info *info;
     for (size_t i = 0; (info = stw_bundle_entry(a, i)); i++) {
-        if (stw_is_global_generator(info->name)) continue;
+        if (stw_differs_in_equal_runs(info->name)) continue;
         const stw_tensor_info *other = stw_bundle_find(b, info->name);
         stw_difference difference = {info->name, .infos = {info, other}};
         difference.are_alike = other && info->dtype == other->dtype && stw_shape_fits(info, other);
@@ -97,7 +97,7 @@ static stw_status *compare_tensors(stw_comparison *self, const stw_bundle *a, co
         conclude(self, &difference);
     }
     for (size_t i = 0; (info = stw_bundle_entry(b, i)); i++)
-        if (!stw_bundle_find(a, info->name) && !stw_is_global_generator(info->name))
+        if (!stw_bundle_find(a, info->name) && !stw_differs_in_equal_runs(info->name))
             conclude(self, &(stw_difference){info->name, .infos = {NULL, info}});
     return NULL;
 }
@@ -151,7 +151,7 @@ static stw_status *visit_checksums(const stw_checkpoint *checkpoint, stw_checksu
     const stw_tensor_info *info;
     for (size_t i = 0; (info = stw_bundle_entry(checkpoint->bundle, i)); i++) {
         if (info->dtype == STW_VARIANT) continue; /* an iterator has prefetched more, or less */
-        if (stw_is_global_generator(info->name)) continue;
+        if (stw_differs_in_equal_runs(info->name)) continue;
         uint32_t checksum = 0;
         STW_TRY(stw_bundle_entry_checksum(checkpoint->bundle, info->name, &checksum));
         STW_TRY(visit(user, info->name, checksum));

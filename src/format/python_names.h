@@ -1,4 +1,4 @@
-/* The entries that the Python package stores beside the program's tensors, whichever rank's they
+/* The entries that the Python packages store beside the program's tensors, whichever rank's they
  * are. docs/run-directory.md describes them. */
 #ifndef STW_FORMAT_PYTHON_NAMES_H
 #define STW_FORMAT_PYTHON_NAMES_H
@@ -9,6 +9,14 @@
 /* These are saved whether the program seeds and uses them or not, so equal runs differ in them. */
 static inline bool stw_is_global_generator(const char *name) {
     return strstr(name, "steward/generators/") != NULL;
+}
+
+/* The variable in which the command keeps the state of an exported dataset's iterator. */
+#define STW_ITERATOR_KEY "steward/iterator/.ATTRIBUTES/VARIABLE_VALUE"
+
+/* How much that iterator has prefetched depends on timing. */
+static inline bool stw_differs_in_equal_runs(const char *name) {
+    return stw_is_global_generator(name) || strcmp(name, STW_ITERATOR_KEY) == 0;
 }
 
 static inline bool stw_is_python_bookkeeping(const char *name) {

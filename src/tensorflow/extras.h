@@ -3,6 +3,8 @@
 #ifndef STW_TENSORFLOW_EXTRAS_H
 #define STW_TENSORFLOW_EXTRAS_H
 
+#include "format/python_names.h"
+
 #define STW_EXTRAS "assets.extra/steward"
 #define STW_TRAIN_DATA_FILE STW_EXTRAS "/train_data.pb"
 #define STW_EVAL_DATA_FILE STW_EXTRAS "/eval_data.pb"
@@ -11,8 +13,5 @@
 
 /* With a checksum after it, the tracked state that holds the same JSON as that last file. */
 #define STW_CLASSES_STATE "steward/train/classes/"
-
-/* The variable that holds the state of the training dataset's iterator. */
-#define STW_ITERATOR_KEY "steward/iterator/.ATTRIBUTES/VARIABLE_VALUE"
 
 #endif

@@ -122,18 +122,20 @@ def test_each_epoch_and_each_seed_has_its_own_order_unless_the_dataset_fixes_it(
 
 @pytest.mark.parametrize("files", [2, 1], ids=["by file", "by record"])
 def test_each_task_of_a_cluster_reads_its_own_part(here, files):
-    """Between them, the first batches of the two parts have each digit once."""
+    """A part is one batch, so its digits are always counted together."""
     write_shards([str(digit).encode() for digit in range(1, 7)], files)
     digits = read_shards().map(lambda text: tf.strings.to_number(text, tf.int64))
     steward_keras.export(Recorder(), "model", digits.shuffle(6).batch(3))
-    here("launch", "--", "train", "model", "--logdir", "run", "--steps", 300)
-    chiefs = {frozenset(str(int(value))) for _, value in here.curve("run", "loss")}
-    assert len(chiefs) == 1 and len(*chiefs) == 3
-    seen = here.values("run", "weights/0/.ATTRIBUTES/VARIABLE_VALUE")
-    workers = {str(digit) for digit in range(1, 7)} - set(*chiefs)
-    assert len({seen[int(digit)] for digit in workers}) == 1
-    assert sum(seen) == 3 * here.inspect("run")["step"]
-    here("train", "model", "--logdir", "run", "--steps", 310)
+    seen, steps = [0] * 10, 0
+    while np.count_nonzero(seen) < 6:  # until the worker has joined in time
+        steps += 500
+        assert steps < 20_000
+        here("launch", "--", "train", "model", "--logdir", "run", "--steps", steps)
+        seen = here.values("run", "weights/0/.ATTRIBUTES/VARIABLE_VALUE")
+    (chiefs,) = {frozenset(str(int(value))) for _, value in here.curve("run", "loss")}
+    workers = set("123456") - chiefs
+    assert len(workers) == 3 and len({seen[int(digit)] for digit in workers}) == 1
+    here("train", "model", "--logdir", "run", "--steps", steps + 10)
 
 
 def test_padded_batches_and_a_vocabulary_work(here):
@@ -154,9 +156,7 @@ REFUSED = {
     "Move such layers": lambda: Dataset.from_tensors(np.zeros((2, 4, 4, 1))).map(
         layers.RandomFlip()
     ),
-    "other batches after a resume": lambda: (
-        rows().map(lambda x, y: (tf.cast(x, tf.float64) + tf.timestamp() % 1, y)).batch(2)
-    ),
+    "Timestamp": lambda: rows().map(lambda x, y: (x, tf.timestamp())).batch(2),
     "call its batch": lambda: Dataset.range(4),
     "pass steps_per_epoch": lambda: rows().batch(2).repeat(),
     "no batches": lambda: rows().take(0).batch(2),

@@ -195,9 +195,9 @@ def test_a_prediction_that_fails_or_is_stopped_leaves_the_old_file(here):
 def test_a_graph_without_signatures_evaluates_and_predicts_its_tensors(steward, tmp_path):
     data = ["--data", *LINE_DATA]
     flags = ["--train-op", "descend", "--logdir", tmp_path / "run", "--eval-data", *LINE_DATA]
-    result = printed(steward("train", "line.pb", *data, *flags))
+    result = printed(steward("train", "line.pb", *data, "--loss", "cost", *flags))
     trained = ["line.pb", "--from", tmp_path / "run"]
-    assert printed(steward("evaluate", *trained, *data)) == result
+    assert printed(steward("evaluate", *trained, *data, "--loss", "cost")) == result
     steward("predict", *trained, *data[:2], "--output", "x", "--to", tmp_path / "x.npy")
     np.testing.assert_array_equal(
         np.load(tmp_path / "x.npy"), np.load(steward.models / "line.npz")["x"]

@@ -26,7 +26,19 @@ def complete(steward, *words):
 
 @pytest.mark.parametrize(
     "command",
-    ["train", "inspect", "verify", "diff", "check", "export", "rewind", "serve", "launch"],
+    [
+        "train",
+        "evaluate",
+        "predict",
+        "inspect",
+        "verify",
+        "diff",
+        "check",
+        "export",
+        "rewind",
+        "serve",
+        "launch",
+    ],
 )
 def test_each_flag_is_in_the_man_page_the_docs_and_the_completion(steward, command):
     options, examples = steward(command, "--help").stdout.split("Examples:")
