@@ -4,6 +4,7 @@ docs/run-directory.md lists the graph's ops.
 """
 
 import os
+import warnings
 from typing import Any
 
 import keras
@@ -16,6 +17,7 @@ from ._dataset_graph import PART, PARTS, SEED, DatasetGraph
 
 MOST_CHECKED_FILES = 10_000
 _TRIAL_BATCHES = 3
+_LARGE_STATE = 100 << 20
 
 
 class Dataset:
@@ -31,7 +33,11 @@ class Dataset:
             raise ValueError(f"{label} gives single examples; call its batch() first")
         self.dataset, self.label = dataset, label
         self.ops = DatasetGraph(dataset)
-        self.is_endless = dataset.cardinality() == tf.data.INFINITE_CARDINALITY
+        self.length = int(dataset.cardinality())  # negative if it is unknown or endless
+        self.is_endless = self.length == tf.data.INFINITE_CARDINALITY or (
+            self.length < 0 and self.ops.is_endless
+        )
+        self.strings = {name for name in self.ops.strings() if b"\0" not in name}
         first = next(iter(dataset), None)
         if first is None:
             raise ValueError(f"{label} has no batches")
@@ -42,8 +48,20 @@ class Dataset:
     def _count_batches(self) -> int:
         if self.is_endless:
             raise ValueError(f"{self.label} never ends; pass steps_per_epoch, or drop its repeat()")
-        known = int(self.dataset.cardinality())
-        return known if known >= 0 else sum(1 for _ in self.dataset)
+        if self.length < 0:
+            self.length = sum(1 for _ in self.dataset)
+        return self.length
+
+    def warn_of_overlap(self, validation: "Dataset") -> None:
+        if self.ops.selects_anew and validation.ops.selects_anew:
+            cause = "both are cut from a shuffle that has a new order in each epoch"
+        elif self.ops.selects or validation.ops.selects:
+            return
+        elif shared := next(filter(os.path.isfile, self.strings & validation.strings), None):
+            cause = f"both read {os.fsdecode(shared)!r}"
+        else:
+            return
+        warnings.warn(f"validation_data has rows that are trained on: {cause}", stacklevel=3)
 
     def for_training(self, batch: Batch, steps_per_epoch: int | None) -> bytes:
         graph = self._build(batch, steps_per_epoch or self._count_batches())
@@ -85,6 +103,7 @@ class Dataset:
             tf.constant([*files], tf.string, name="files")
             tf.constant([*files.values()], tf.int64, name="file_sizes")
             tf.constant(steps_per_epoch, tf.int64, name="steps_per_epoch")
+            tf.constant(max(self.length, 0), tf.int64, name="batches_per_pass")
             tf.constant(self.ops.is_shuffled, name="is_shuffled")
             if self.sample.sample_weight is not None:
                 tf.constant(True, name="has_weights")
@@ -108,7 +127,7 @@ class Dataset:
 
     def _files(self) -> dict[bytes, int]:
         """The sizes of the files that it names; of evenly spaced ones if there are very many."""
-        names = sorted({name for name in self.ops.strings() if b"\0" not in name})
+        names = sorted(self.strings)
         spaced = names[:: -(-len(names) // MOST_CHECKED_FILES) or 1]
         return {name: os.path.getsize(name) for name in spaced if os.path.isfile(name)}
 
@@ -138,6 +157,12 @@ def _try_resuming(graph: Any, batch: Batch) -> None:
     except tf.errors.OpError as error:
         cause = error.message.partition("\n")[0]
         raise ValueError(f"the dataset cannot be saved and resumed: {cause}") from None
+    if len(state) > _LARGE_STATE:
+        warnings.warn(
+            f"the dataset's buffers add {len(state) >> 20} MiB to each checkpoint; shuffle file "
+            "names or records before you decode them, and not whole batches",
+            stacklevel=4,
+        )
     try:
         np.testing.assert_equal(resumed, wanted)
     except AssertionError:

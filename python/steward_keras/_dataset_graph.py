@@ -19,6 +19,7 @@ SEED, PART, PARTS = "steward_seed", "steward_part", "steward_parts"
 _SEEDED = re.compile(r"(Global)?Shuffle.*Dataset.*|RandomDataset.*|SamplingDataset")
 _RESEEDS = ("reshuffle_each_iteration", "rerandomize_each_iteration")
 _CACHES = re.compile(r"(Cache|Snapshot)Dataset(V\d)?")
+_SELECTS = re.compile(r"(Take|Skip|Shard|(Parallel)?Filter)Dataset")
 _FILE_READERS = re.compile(r"(FlatMap|(Legacy|Parallel)*Interleave)Dataset(V\d)?")
 # Dividing the input of these among tasks divides their output too.
 _DIVISIBLE = re.compile(
@@ -46,6 +47,9 @@ class DatasetGraph:
         self.output = self._add("Identity", "steward_output", result.input[0], T=tf.variant).name
         self.repeats: dict[str, Any] = {}
         self.is_shuffled = any(_SEEDED.fullmatch(node.op) for node in _all_nodes(self.graph))
+        self.is_endless = self._is_endless()
+        self.selects = any(_SELECTS.fullmatch(node.op) for node in self.graph.node)
+        self.selects_anew = self._check_selections()
         for name in (SEED, PART, PARTS):
             self._add("Placeholder", name, dtype=tf.int64)
 
@@ -84,7 +88,7 @@ class DatasetGraph:
         node = self.repeats[name]
         types, shapes = node.attr["output_types"].list.type, node.attr["output_shapes"].list.shape
         spec = tuple(tf.TensorSpec(s, t) for s, t in zip(shapes, types, strict=True))
-        count = int(tf.make_ndarray(self.nodes[node.input[1]].attr["value"].tensor))
+        count = self._repeat_count(node)
         passes = tf.data.Dataset.range(count if count >= 0 else tf.int64.max)
         return self.repeat(node.input[0], spec, passes, inputs)._variant_tensor
 
@@ -97,6 +101,39 @@ class DatasetGraph:
             return from_variant(self.build(name, {**inputs, SEED: seed}), spec)
 
         return passes.flat_map(tf.autograph.experimental.do_not_convert(one_pass))
+
+    # ---- Checks ----
+
+    def _is_endless(self) -> bool:
+        """TensorFlow's own answer is "unknown" once a filter follows the repeat."""
+        if any(re.fullmatch("Take.*|Zip.*", node.op) for node in self.graph.node):
+            return False
+        repeats = (node for node in self.graph.node if node.op == "RepeatDataset")
+        return any(self._repeat_count(node) < 0 for node in repeats)
+
+    def _repeat_count(self, node: Any) -> int:
+        return int(tf.make_ndarray(self.nodes[node.input[1]].attr["value"].tensor))
+
+    def _check_selections(self) -> bool:
+        """Refuses a split whose rows only the script's process knows, since the script may test on
+        the others. Returns whether a split takes other rows in each epoch."""
+        selects_anew = False
+        for selection in (node for node in self.graph.node if _SELECTS.fullmatch(node.op)):
+            sources = self._upstream(selection.name)
+            if "Filter" in selection.op and all(n.op != "ZipDataset" for n in sources.values()):
+                continue  # by content, since it has no enumerate()
+            uncached = self._upstream(selection.name, passes_caches=False)
+            for shuffle in (node for node in sources.values() if "Shuffle" in node.op):
+                is_cached, reseeds = shuffle.name not in uncached, _reseeds(shuffle)
+                if is_cached if reseeds else _zero_seeds(shuffle, self.nodes):
+                    raise ValueError(
+                        "the dataset takes or skips rows after a shuffle whose order only this "
+                        "process knows, so Steward would train on other rows than the script sees. "
+                        "Split before you shuffle or cache, as validation_split does, or give that "
+                        "shuffle a seed and reshuffle_each_iteration=False"
+                    )
+                selects_anew |= reseeds
+        return selects_anew
 
     # ---- Edits ----
 
@@ -125,7 +162,7 @@ class DatasetGraph:
     def _seed_by_epoch(self) -> None:
         """Two datasets that have one seed stay in step. What a cache held keeps its first order."""
         for node in self._upstream(self.output, passes_caches=False).values():
-            if any(node.attr[key].b for key in _RESEEDS if key in node.attr):
+            if _reseeds(node):
                 at = _input_index(node, "seed")
                 mixed = self._add(
                     "BitwiseXor", f"{node.name}/seed", node.input[at], SEED, T=tf.int64
@@ -137,7 +174,7 @@ class DatasetGraph:
             if _CACHES.fullmatch(node.op):
                 warnings.warn(
                     "the dataset's cache is left out, since each checkpoint would hold a copy of "
-                    "it; the batches are the same, but every epoch reads the files",
+                    "it; every epoch reads the files",
                     stacklevel=6,
                 )
                 _replace(node, "Identity", [node.input[0]], "T")
@@ -241,13 +278,26 @@ def _replace(node: Any, op: str, inputs: list[str], type_key: str) -> None:
     node.attr[type_key].type = tf.variant.as_datatype_enum
 
 
+def _reseeds(node: Any) -> bool:
+    return any(node.attr[key].b for key in _RESEEDS if key in node.attr)
+
+
+def _zero_seeds(node: Any, nodes: dict[str, Any]) -> list[Any]:
+    """The node's two seeds if both are 0, which stands for seeds that differ in each process."""
+    names = [node.input[_input_index(node, key)].partition(":")[0] for key in ("seed", "seed2")]
+    constants = [nodes[name] for name in names if name in nodes and nodes[name].op == "Const"]
+    seeds = [constant.attr["value"].tensor for constant in constants]
+    return seeds if [tf.make_ndarray(seed) for seed in seeds] == [0, 0] else []
+
+
 def _fix_seeds(nodes: Any) -> None:
-    """Two zeros stand for a seed that differs in each process."""
-    constants = {node.name: node.attr["value"].tensor for node in nodes if node.op == "Const"}
-    for number, node in enumerate((node for node in nodes if _SEEDED.fullmatch(node.op)), 1):
-        names = [node.input[_input_index(node, key)].partition(":")[0] for key in ("seed", "seed2")]
-        if all(name in constants and tf.make_ndarray(constants[name]) == 0 for name in names):
-            constants[names[1]].CopyFrom(tf.make_tensor_proto(number, tf.int64))
+    """A dataset that is used twice is there twice. So the shuffles that keep one order all get the
+    same seed, and stay in step."""
+    by_name = {node.name: node for node in nodes}
+    for number, node in enumerate((node for node in nodes if _SEEDED.fullmatch(node.op)), 2):
+        if seeds := _zero_seeds(node, by_name):
+            keeps_order = "Shuffle" in node.op and not _reseeds(node)
+            seeds[1].CopyFrom(tf.make_tensor_proto(1 if keeps_order else number, tf.int64))
 
 
 def _fix_order(nodes: Any) -> None:

@@ -53,6 +53,8 @@ def export(
     check_target(target, overwrite)
     training = _training_dataset(x, y, sample_weight, steps_per_epoch)
     validation = None if validation_data is None else Dataset(validation_data, "validation_data")
+    if training and validation:
+        training.warn_of_overlap(validation)
     sample = training.sample if training else Sample(x, y, sample_weight)
     _check_batch(model, sample, class_weight)
     if class_names is None:

@@ -194,15 +194,15 @@ static bool is_ours(const planner *self, const char *name) {
  * later group is old enough. Keeping only an old enough one would let no newer one grow as old. */
 static bool is_kept_for_rollback(const planner *self, size_t index) {
     const stw_names *listed = &self->plan->listed;
-    int64_t reach = self->policy->reach;
+    int64_t reach = self->policy->reach, earliest = self->policy->earliest;
     if (reach == 0) return false;
     int64_t newest = stw_checkpoint_name_step(listed->items[listed->count - 1]);
     for (size_t i = listed->count - 1;; i--) {
         int64_t step = stw_checkpoint_name_step(listed->items[i]);
-        bool is_first =
-            i == 0 || stw_checkpoint_name_step(listed->items[i - 1]) / reach != step / reach;
+        int64_t before = i > 0 ? stw_checkpoint_name_step(listed->items[i - 1]) : -1;
+        bool is_first = before < earliest || before / reach != step / reach;
         if (i == index) return is_first;
-        if (is_first && step <= newest - reach) return false;
+        if (before < earliest || (is_first && step <= newest - reach)) return false;
     }
 }
 

@@ -17,6 +17,7 @@ typedef struct stw_retention {
     int keep_best;
     bool may_go_back; /* to a listed checkpoint, so what was the best then stays too */
     int64_t reach; /* if above 0, one that is at least this many steps old stays, besides `keep` */
+    int64_t earliest;         /* but one of this step or later will do */
     const stw_names *adopted; /* names to manage besides those that match the new one's; or NULL */
     const stw_names *skipped; /* names to stop listing at once; or NULL */
 } stw_retention;

@@ -149,6 +149,7 @@ int stw_cli_predict(int argc, char **argv) {
     const struct argp parser = {predict_options, parse_predict,
                                 "MODEL [--from RUN] [--data INPUT=FILE...] --to FILE",
                                 .doc = predict_help};
-    const stw_inference_flags flags = read_flags(parser, argc, argv);
+    stw_inference_flags flags = read_flags(parser, argc, argv);
+    flags.model.reading.options.counts_rows = true;
     return stw_cli_finish(stw_cli_need_tensorflow()->predict(&flags));
 }

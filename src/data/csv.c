@@ -22,6 +22,7 @@ typedef struct {
     stw_buffer columns; /* of size_t */
     bool has_rows;      /* of any kind */
     bool in_data;       /* it is past the titles and the header */
+    size_t empty_line;  /* the latest row of empty cells that was passed over */
 } csv_reader;
 
 static stw_status *decode(stw_contents *file, stw_csv_text *out) {
@@ -194,9 +195,16 @@ static stw_status *visit_row(void *user, const stw_csv_row *row, bool *stop) {
     *stop = false;
     if (row->count == 1 && !*row->cells[0] && layout->width > 1) return NULL; /* blank */
     /* pandas writes ",,," if all values are missing, and a spreadsheet does for a blank row. */
-    if (row->width == 0 && (reader->table->target->options.missing == STW_MISSING_REFUSE ||
-                            (layout->header && !reader->in_data)))
+    const stw_data_options *options = &reader->table->target->options;
+    if (row->width == 0 && layout->header && !reader->in_data) return NULL;
+    if (row->width == 0 && options->missing == STW_MISSING_REFUSE) {
+        reader->empty_line = row->line;
         return NULL;
+    }
+    if (reader->empty_line && options->counts_rows)
+        return stw_bad_data("line %zu has only empty cells, so it may be a row or none; delete it, "
+                            "or give it a row of the predictions with --missing drop",
+                            reader->empty_line);
     reader->has_rows = true;
     if (!reader->in_data) {
         stw_csv_role role;

@@ -110,14 +110,24 @@ stw_status *stw_dataset_open(const stw_data_input *inputs, size_t count,
     return complete(dataset, status, out);
 }
 
-/* Resumed runs depend on this choice, so it must never change. docs/data.md repeats it. */
-static stw_status *choose_side(const stw_dataset *whole, int64_t held_count, uint64_t seed,
+/* Resumed runs depend on this choice, so it must never change. docs/data.md repeats it. It is made
+ * among the files' rows, since which of those are dropped depends on the inputs that are read. */
+static stw_status *choose_side(const stw_dataset *whole, double fraction, uint64_t seed,
                                bool held_out, stw_dataset *side) {
-    bool *is_held = calloc((size_t)whole->rows, sizeof *is_held);
+    int64_t all = stw_dataset_file_rows(whole), held_count = 0;
+    bool *is_held = calloc((size_t)all, sizeof *is_held);
     if (!is_held) return stw_out_of_memory();
-    stw_shuffle shuffle = stw_shuffle_make(whole->rows, seed, SPLIT_EPOCH, 0);
-    for (int64_t i = 0; i < held_count; i++) is_held[stw_shuffle_at(&shuffle, i)] = true;
-    stw_status *status = keep_rows(whole, is_held, held_out, side);
+    stw_shuffle shuffle = stw_shuffle_make(all, seed, SPLIT_EPOCH, 0);
+    for (int64_t i = 0; i < all && (double)i < round(fraction * (double)all); i++)
+        is_held[stw_shuffle_at(&shuffle, i)] = true;
+    for (int64_t row = 0; row < whole->rows; row++)
+        held_count += is_held[row] = is_held[stw_dataset_file_row(whole, row)];
+    stw_status *status =
+        held_count > 0 && held_count < whole->rows
+            ? keep_rows(whole, is_held, held_out, side)
+            : stw_bad_data("--eval-split %g of %" PRId64 " row(s) leaves none to %s; change the "
+                           "fraction, or give more data",
+                           fraction, whole->rows, held_count > 0 ? "train on" : "evaluate");
     free(is_held);
     return status;
 }
@@ -125,16 +135,11 @@ static stw_status *choose_side(const stw_dataset *whole, int64_t held_count, uin
 stw_status *stw_dataset_split(const stw_dataset *whole, double fraction, uint64_t seed,
                               bool held_out, stw_dataset **out) {
     *out = NULL;
-    double held_count = round(fraction * (double)whole->rows);
-    if (!(held_count >= 1 && held_count < (double)whole->rows))
-        return stw_bad_data("--eval-split %g of %" PRId64 " row(s) leaves none to %s; change the "
-                            "fraction, or give more data",
-                            fraction, whole->rows, held_count >= 1 ? "train on" : "evaluate");
     stw_dataset *side = allocate(whole->count);
     if (!side) return stw_out_of_memory();
     side->feeds = whole->feeds;
     side->borrows_feeds = true;
-    return complete(side, choose_side(whole, (int64_t)held_count, seed, held_out, side), out);
+    return complete(side, choose_side(whole, fraction, seed, held_out, side), out);
 }
 
 void stw_dataset_destroy(stw_dataset *dataset) {

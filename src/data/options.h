@@ -26,6 +26,7 @@ typedef struct stw_data_options {
     char decimal;        /* --decimal: '.' or ',' */
     stw_header header;   /* --header and --no-header */
     stw_missing missing; /* --missing drop and --missing nan */
+    bool counts_rows;    /* a row of empty cells among the data must not be passed over */
 } stw_data_options;
 
 #endif

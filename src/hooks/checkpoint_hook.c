@@ -91,6 +91,7 @@ static stw_status *after_create_session(void *user, stw_context *context) {
     stw_save_policy *policy = &self->checkpointer.policy;
     stw_retention savers = stw_saver_retention(saver);
     policy->pads_step = saver->options.pad_step_number;
+    policy->retention.earliest = context->engine->rollback.earliest;
     policy->retention.started = savers.started;
     if (options->keep == STW_DEFAULT) policy->retention.keep = savers.keep;
     if (options->keep_every_hours == STW_DEFAULT)

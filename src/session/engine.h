@@ -40,7 +40,8 @@ struct stw_engine {
         void *user;
     } before_save;
     struct {
-        int64_t reach;  /* as in stw_retention; 0 leaves the choice of a checkpoint to stw_retry */
+        int64_t reach; /* as in stw_retention; 0 leaves the choice of a checkpoint to stw_retry */
+        int64_t earliest; /* as there too; updated after each restore */
         int64_t target; /* a rollback restores this step or an earlier one; updated in each step */
     } rollback;
 

@@ -150,7 +150,7 @@ static stw_status *copy_model(const exporter *self, stw_names *paths) {
 
 /* The run's class names replace any that the model has. */
 static stw_status *write_classes(const exporter *self, stw_names *paths) {
-    stw_bytes classes = stw_tf_classes_in(self->trained.note);
+    stw_bytes classes = stw_tf_find_state(self->trained.note, STW_CLASSES_STATE);
     if (classes.size == 0) return NULL;
     stw_path path;
     STW_TRY(stw_path_format(&path, "%s/" STW_EXTRAS, self->staging.text));

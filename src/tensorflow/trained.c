@@ -4,24 +4,23 @@
 
 #include <steward/log.h>
 
-#include "tensorflow/extras.h"
 #include "tensorflow/resume/resume.h"
 
-stw_bytes stw_tf_classes_in(const Stw__Note *note) {
+stw_bytes stw_tf_find_state(const Stw__Note *note, const char *start) {
     for (size_t i = 0; i < note->n_state; i++) {
         const Stw__Note__State *state = note->state[i];
-        if (strncmp(state->name, STW_CLASSES_STATE, strlen(STW_CLASSES_STATE)) == 0)
+        if (strncmp(state->name, start, strlen(start)) == 0)
             return (stw_bytes){(const char *)state->value.data, state->value.len};
     }
     return (stw_bytes){"", 0};
 }
 
-stw_status *stw_tf_read_classes(const char *prefix, stw_buffer *out) {
+stw_status *stw_tf_read_state(const char *prefix, const char *start, stw_buffer *out) {
     stw_checkpoint checkpoint;
     stw_status *status = stw_checkpoint_open(prefix, &checkpoint);
     if (!status) {
-        stw_bytes classes = stw_tf_classes_in(checkpoint.note);
-        status = stw_buffer_append(out, classes.data, classes.size);
+        stw_bytes state = stw_tf_find_state(checkpoint.note, start);
+        status = stw_buffer_append(out, state.data, state.size);
     }
     stw_checkpoint_close(&checkpoint);
     return status;

@@ -7,11 +7,12 @@
 #include "base/memory.h"
 #include "checkpoint/checkpoint.h"
 
-/* Lends the JSON of the run's class names, which is empty if it has none. */
-stw_bytes stw_tf_classes_in(const Stw__Note *note);
+/* Lends the tracked state whose name starts with `start`; empty if there is none. */
+stw_bytes stw_tf_find_state(const Stw__Note *note, const char *start);
 
 /* Appends the same to `out`, from the checkpoint `prefix`. */
-STW_SHARED STW_MUST_USE stw_status *stw_tf_read_classes(const char *prefix, stw_buffer *out);
+STW_SHARED STW_MUST_USE stw_status *stw_tf_read_state(const char *prefix, const char *start,
+                                                      stw_buffer *out);
 
 struct stw_tf_model;
 struct stw_keras_transfer;

@@ -10,8 +10,10 @@ SCRIPTED = "scripted --data x=line.npz:x --eval-data x=line.npz:x"
 REFUSALS = {
     "cnn --data x=images.npy": ["input 'y'", "missing", "x float32[?,8,8,1], y int64[?]"],
     f"{CNN} z=labels.npy": ["no input 'z'", "x float32[?,8,8,1], y int64[?]"],
-    f"{CNN} y=labels.npy": ["input 'y' is given twice"],
+    f"{CNN} y=labels.npy": ["input 'y'", "is given twice"],
     f"{CNN} --eval-data x=images.npy": ["--eval-data y=FILE"],
+    "{}/model.safetensors": ["weights and no graph", "--warm-start"],
+    f"{CNN} --classes label": ["--classes", "no input 'label'"],
     "cnn --data x=images.npy y={}/short.npy": ["short.npy", "99", "100"],
     "cnn --data x={}/wide.npy y=labels.npy": ["wide.npy", "9,9", "8,8,1"],
     "cnn --data x={}/cut.npy y=labels.npy": ["cut.npy", "truncated at row"],
@@ -33,6 +35,7 @@ def bad_files(steward, tmp_path_factory):
     np.save(folder / "wide.npy", np.zeros((100, 9, 9)))
     np.save(folder / "pickled.npy", np.array([{}] * 100))
     (folder / "cut.npy").write_bytes((steward.models / "images.npy").read_bytes()[:-1])
+    (folder / "model.safetensors").write_bytes(b"\2\0\0\0\0\0\0\0{}")
     (folder / "gap.csv").write_text("x,y\n1,2\n3,\n5,6\n")
     return folder
 
@@ -76,6 +79,12 @@ MISUSES = {
     "train cnn --logdir run --eval-feed rate=1": "need --eval-data",
     "train cnn --logdir run --warm-skip head": "need --warm-start",
     "train cnn --logdir run --warm-start cnn --warm-rename head": "LAYER=OLD",
+    "train cnn --logdir run --data x=a --eval-split 10": "between 0 and 1",
+    "train cnn --logdir run --lr-patience 2": "need --eval-data",
+    "train cnn --logdir run --rollback-lr-factor 0.5": "needs --rollbacks",
+    "evaluate cnn --best": "needs --from",
+    "predict cnn": "--to is missing",
+    "predict cnn --to out.txt": "FILE.npy or FILE.csv",
     "inspect": "PATH is missing",
     "verify a b": "give one PATH",
     "export run --model cnn": "--to is missing",

@@ -112,12 +112,30 @@ def test_each_epoch_and_each_seed_has_its_own_order_unless_the_dataset_fixes_it(
     orders = epochs("model", 0) + epochs("model", 1)
     assert len(set(orders)) == 6 and {"".join(sorted(order)) for order in orders} == {"1234567"}
 
-    first = digits.shuffle(7, reshuffle_each_iteration=False).take(3)
+    first = digits.shuffle(7, 5, reshuffle_each_iteration=False).take(3)
     with pytest.warns(UserWarning, match="cache is left out"):
-        steward_keras.export(
-            Recorder(), "fixed", first.concatenate(digits.shuffle(7).cache().take(3)).batch(6)
-        )
-    assert len(set(epochs("fixed", 0) + epochs("fixed", 1))) == 1
+        fixed = first.concatenate(digits.take(3).shuffle(3).cache())
+        steward_keras.export(Recorder(), "fixed", fixed.batch(6))
+    (order,) = set(epochs("fixed", 0) + epochs("fixed", 1))
+    assert order.endswith("".join(str(int(digit)) for digit in first)[::-1])
+
+
+def test_two_uses_of_one_shuffle_stay_in_step(here):
+    tf.random.set_seed(None)
+    shuffled = Dataset.range(1, 5).shuffle(4, reshuffle_each_iteration=False)
+    sums = Dataset.zip(shuffled, shuffled.map(lambda digit: 5 - digit)).map(lambda a, b: a + b)
+    steward_keras.export(Recorder(), "model", sums.batch(4))
+    here("train", "model", "--logdir", "run")
+    assert here.curve("run", "loss") == [(1, 5555)]
+
+
+def test_validation_rows_that_are_trained_on_are_warned_of(here):
+    shuffled, model = rows().shuffle(ROWS), stack(dense())
+    training, validation = shuffled.take(40).batch(8), shuffled.skip(40).batch(8)
+    with pytest.warns(UserWarning, match="a new order in each epoch"):
+        steward_keras.export(model, "cut", training, validation_data=validation)
+    with pytest.warns(UserWarning, match="both read"):
+        steward_keras.export(model, "same", shards().batch(8), validation_data=shards().batch(4))
 
 
 @pytest.mark.parametrize("files", [2, 1], ids=["by file", "by record"])
@@ -136,6 +154,14 @@ def test_each_task_of_a_cluster_reads_its_own_part(here, files):
     workers = set("123456") - chiefs
     assert len(workers) == 3 and len({seen[int(digit)] for digit in workers}) == 1
     here("train", "model", "--logdir", "run", "--steps", steps + 10)
+
+
+def test_an_endless_dataset_goes_on_from_a_clusters_step(here):
+    endless = Dataset.range(1, 10).repeat().batch(1)
+    steward_keras.export(Recorder(), "model", endless, steps_per_epoch=2)
+    here("launch", "--workers", 0, "--", "train", "model", "--logdir", "run", "--steps", 5)
+    here("train", "model", "--logdir", "run", "--steps", 8)
+    assert here.curve("run", "loss") == [(step, step) for step in range(1, 9)]
 
 
 def test_padded_batches_and_a_vocabulary_work(here):
@@ -159,12 +185,16 @@ REFUSED = {
     "Timestamp": lambda: rows().map(lambda x, y: (x, tf.timestamp())).batch(2),
     "call its batch": lambda: Dataset.range(4),
     "pass steps_per_epoch": lambda: rows().batch(2).repeat(),
+    "never ends": lambda: rows().repeat().filter(lambda x, y: True).batch(2),
+    "only this process knows": lambda: rows().shuffle(9, 1).cache().take(4).batch(2),
+    "give that shuffle a seed": lambda: rows().shuffle(9, None, False).skip(4).batch(2),
     "no batches": lambda: rows().take(0).batch(2),
 }
 
 
 @pytest.mark.parametrize("cause", REFUSED)
 def test_what_could_not_run_or_resume_is_refused_at_export(here, cause):
+    tf.random.set_seed(None)
     with pytest.raises(ValueError, match=cause):
         steward_keras.export(stack(dense()), "model", REFUSED[cause]())
     assert not Path("model").exists()

@@ -93,6 +93,20 @@ def test_the_stored_classes_outlast_files_that_lack_some_and_refuse_others(here,
     birds.replace(NAMES[2], "Zebra").to_csv("birds.csv")
     assert "class names are others" in run(here, *TABLE, "--classes", "y", status=1).stderr
 
+    warm = ["--data", *last, "--warm-start", "run", "--classes"]
+    assert "have other numbers" in run(here, *warm, "y", logdir="warm", status=1).stderr
+    assert "does not fit" in run(here, *warm, f"y={NAMES[2]}", logdir="warm").stderr
+    assert "warning" not in run(here, *warm, f"y=a,b,{NAMES[2]}", logdir="same").stderr
+
+
+def test_a_row_of_empty_cells_never_shifts_the_predictions(here):
+    export("model", stack(dense()))
+    Path("a.csv").write_text("a,b,c,d\n1,2,3,4\n,,,\n5,6,7,8\n")
+    predict = ["predict", "model", "--data", "x=a.csv", "--to", "out.npy"]
+    assert "line 3 has only empty cells" in here(*predict, status=1).stderr
+    here(*predict, "--missing", "drop")
+    assert [*np.isnan(np.load("out.npy")[:, 0])] == [False, True, False]
+
 
 @pytest.mark.parametrize("from_logits", [False, True])
 def test_a_lone_score_names_its_class_by_the_losss_threshold(here, from_logits):
@@ -114,10 +128,13 @@ def test_a_split_is_fixed_and_training_never_sees_it(here):
     assert printed(here("evaluate", "model", "--from", "run", *data, *split)) == printed(done)
     assert "has other values" in run(here, *data, *split, "--split-seed", 1, status=1).stderr
 
-    for name, flags in {"all": [], "held": split}.items():
-        here("predict", "model", *data[:2], *flags, "--to", f"{name}.npy")
-    distances = np.abs(np.load("all.npy")[:, None] - np.load("held.npy")).sum(2)
-    held = distances.argmin(0)
+    other = ["evaluate", "model", "--from", "run", *data, *split, "--split-seed", 1]
+    assert "may have trained on these rows" in here(*other, status=1).stderr
+    warm = run(here, *data, *split, "--split-seed", 1, "--warm-start", "run", logdir="warm")
+    assert "trained on some that are now held out" in warm.stderr
+
+    here("predict", "model", "--from", "run", *data[:2], *split, "--to", "held.npy")
+    held = np.flatnonzero(~np.isnan(np.load("held.npy")[:, 0]))
     assert len(set(held)) == 12
     np.savez("rest", x=np.delete(X, held, 0), y=np.delete(Y, held, 0))
     run(here, "--data", "x=rest.npz:x", "y=rest.npz:y", logdir="rest")

@@ -40,10 +40,10 @@ def test_a_schedule_cannot_be_lowered(here):
 class Fragile(keras.Model):
     """Adds up its rates. At some steps it fails unless the rate is low enough."""
 
-    def __init__(self):
+    def __init__(self, rate=1.0):
         super().__init__()
         self.total = self.add_weight(shape=(), initializer="zeros")
-        self.compile(keras.optimizers.SGD(1.0))
+        self.compile(keras.optimizers.SGD(rate))
 
     def train_step(self, data):
         ops, optimizer = keras.ops, self.optimizer
@@ -72,6 +72,17 @@ def test_the_rate_after_a_rollback_does_not_depend_on_saves_or_kills(here):
     here("diff", "rare", "often")
     assert here.curve("often", "loss") == here.curve("rare", "loss")
     assert len(here.steps("often")) <= 4 and "no checkpoint is as old" not in log
+
+
+@pytest.mark.parametrize("interval", [7, 500])
+def test_a_rollback_stops_at_an_accepted_change(here, interval):
+    flags = ["--rollbacks", 3, "--rollback-lr-factor", 0.25, "--save-steps", interval, "--keep", 1]
+    export("slow", Fragile(0.125))
+    train(here, "slow", "run", 690, *flags)
+    model = export("fast", Fragile())
+    accepted = re.search(r"--accept-model \w+", train(here, "fast", "run", 800, status=1))[0]
+    train(here, "fast", "run", 800, *flags, *accepted.split())
+    assert weights(model, "run") == [690 / 8 + 110 / 4]
 
 
 def test_progress_has_the_epoch_and_the_metrics_and_an_early_stop_prints_the_best(here):

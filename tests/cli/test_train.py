@@ -297,7 +297,7 @@ def test_a_blocked_step_is_given_up_after_the_grace_period(steward, tmp_path):
 def test_progress_is_a_bar_on_a_terminal_and_plain_lines_elsewhere(steward, tmp_path, cnn_run):
     lines = cnn_run[2].stderr.splitlines()
     assert all(line.startswith("steward: ") and line.isprintable() for line in lines)
-    assert lines[-1].startswith("steward: step 12/12  loss ")
+    assert lines[-1].startswith("steward: step 12/12  epoch 3/3  loss ")
 
     screen, terminal = pty.openpty()
     process = steward.start("train", *CNN, "--logdir", tmp_path, "--steps", 10**5, stderr=terminal)

@@ -137,10 +137,11 @@ def test_the_documented_python_holds_out_the_same_rows(tool, rows, fraction, see
     documented = {}
     exec(re.search("```python\n(.*?)```", page, re.DOTALL)[1], documented)
     held = documented["held_out_rows"](rows, fraction, seed)
-    np.save("a.npy", [np.nan, *range(rows)])
+    np.save("a.npy", [np.nan if row == 2 else row for row in range(rows)])
     whole = ["int32", "-", "a.npy", *DROP, f"--split={fraction}", f"--split-seed={seed}"]
-    for side, expected in [([*whole, "--held-out"], held), (whole, np.delete(range(rows), held))]:
-        assert tool.describe([side])[:2] == (rows + 1, [row + 1 for row in expected])
+    for side, chosen in [([*whole, "--held-out"], held), (whole, np.delete(range(rows), held))]:
+        expected = [row for row in chosen if row != 2]
+        assert tool.describe([side])[:2] == (rows, expected)
         np.save("side.npy", expected)
         alone = [("int32", "-", "side.npy")]
         assert tool.lines([side], batch=4, seed=3) == tool.lines(alone, batch=4, seed=3)

@@ -177,7 +177,7 @@ def test_bad_arguments_are_refused(tmp_path):
     with pytest.raises(ValueError, match="pass a sample of them as y"):
         steward_keras.export(model, tmp_path / "model", x)
     with pytest.raises(ValueError, match="one batch of arrays"):
-        steward_keras.export(model, tmp_path / "model", tf.data.Dataset.from_tensors((x, y)))
+        steward_keras.export(model, tmp_path / "model", iter([(x, y)]))
     with pytest.raises(ValueError, match="not both"):
         steward_keras.export(model, tmp_path / "model", x, y, y, class_weight={0: 2})
 

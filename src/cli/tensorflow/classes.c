@@ -38,7 +38,8 @@ stw_status *stw_classes_read(const char *model, const char *checkpoint, json_t *
     *out = json_object();
     stw_buffer text = {0};
     const char *file = stw_cli_find_extra(model, STW_CLASSES_FILE), *source = checkpoint;
-    stw_status *status = checkpoint ? stw_tf_read_classes(checkpoint, &text) : NULL;
+    stw_status *status =
+        checkpoint ? stw_tf_read_state(checkpoint, STW_CLASSES_STATE, &text) : NULL;
     if (!status && text.count == 0 && file) status = stw_fs_read(source = file, FILE_LIMIT, &text);
     if (!status && text.count > 0) status = parse(stw_buffer_bytes(&text), source, *out);
     stw_buffer_free(&text);

@@ -14,12 +14,12 @@
 
 /* ---- Batches ---- */
 
-/* A task of a cluster has only its share of an epoch's batches. */
+/* A task of a cluster has only its share of a pass's batches. */
 static stw_status *start_at(stw_exported_dataset *self, int64_t index) {
     static const char *const names[] = {"seed", "part", "parts", "epoch", "skip"};
     const stw_batch_plan *plan = &self->plan;
     int64_t length =
-        self->steps_per_epoch ? (self->steps_per_epoch - 1) / plan->parts + 1 : INT64_MAX;
+        self->batches_per_pass ? (self->batches_per_pass - 1) / plan->parts + 1 : INT64_MAX;
     int64_t values[] = {(int64_t)plan->seed, plan->part, plan->parts, index / length,
                         index % length};
     stw_tensor *tensors[STW_CLI_COUNT(names)] = {0};
@@ -127,10 +127,12 @@ static stw_status *check_file(stw_bytes name, int64_t size) {
 }
 
 static stw_status *read_facts(stw_exported_dataset *self, stw_run *run) {
-    static const char *const facts[] = {"steps_per_epoch", "is_shuffled", "files", "file_sizes"};
+    static const char *const facts[] = {"steps_per_epoch", "batches_per_pass", "is_shuffled",
+                                        "files", "file_sizes"};
     for (size_t i = 0; i < STW_CLI_COUNT(facts); i++) stw_run_fetch(run, facts[i]);
     STW_TRY(stw_session_run(self->session, run));
     self->steps_per_epoch = (int64_t)stw_run_number(run, "steps_per_epoch");
+    self->batches_per_pass = (int64_t)stw_run_number(run, "batches_per_pass");
     self->is_shuffled = stw_run_number(run, "is_shuffled") != 0;
     const stw_tensor *files = stw_run_result(run, "files"),
                      *sizes = stw_run_result(run, "file_sizes");
@@ -184,11 +186,11 @@ static stw_status *set_up(stw_exported_dataset *self, const char *path,
     stw_run *run = stw_run_create();
     stw_status *status = read_facts(self, run);
     stw_run_destroy(run);
-    if (status || self->steps_per_epoch == 0 || self->steps_per_epoch >= self->plan.parts)
+    if (status || self->batches_per_pass == 0 || self->batches_per_pass >= self->plan.parts)
         return status;
     return stw_status_format(STW_INVALID_ARGUMENT,
-                             "an epoch's %" PRId64 " batches are too few for %" PRId64 " tasks",
-                             self->steps_per_epoch, self->plan.parts);
+                             "its %" PRId64 " batches are too few for %" PRId64 " tasks",
+                             self->batches_per_pass, self->plan.parts);
 }
 
 stw_status *stw_exported_dataset_open(const char *path, const stw_computation *computation,

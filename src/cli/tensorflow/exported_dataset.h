@@ -12,6 +12,7 @@ typedef struct stw_exported_dataset {
     uint64_t fingerprint;
 
     /* The rest is its own. */
+    int64_t batches_per_pass; /* 0 if that is unknown or endless */
     stw_batch_plan plan;
     stw_engine *engine;
     stw_session *session;
@@ -36,7 +37,7 @@ void stw_exported_dataset_close(stw_exported_dataset *self);
 STW_MUST_USE stw_status *stw_exported_dataset_has_weights(const char *path, bool *out);
 
 /* Lends batch `index` until the next call, or gives NULL past the end. For any but the next one, it
- * reads that epoch again from its start. */
+ * reads that pass again from its start. */
 STW_MUST_USE stw_status *stw_exported_dataset_get(stw_exported_dataset *self, int64_t index,
                                                   const stw_batch **out);
 

@@ -102,11 +102,18 @@ stw_status *stw_learning_rate_after_evaluation(stw_learning_rate *self, stw_sess
 
 /* ---- After NaN ---- */
 
-/* Never before the last cut, since the checkpoints before that are no longer kept. */
+void stw_learning_rate_after_restore(stw_learning_rate *self, int64_t step, bool has_changed) {
+    if (has_changed) self->cuts.changed_at = step;
+    self->engine->rollback.earliest = self->cuts.changed_at;
+}
+
+/* Never before the last cut, since the checkpoints before that are no longer kept. Nor before a
+ * change of the model, whose steps could not be repeated. */
 static void aim_rollback(stw_learning_rate *self, int64_t steps_done) {
     const stw_rate_cuts *cuts = &self->cuts;
     int64_t earliest = cuts->count > 0 ? cuts->steps[cuts->count - 1] : 0;
-    self->engine->rollback.target = MAX(steps_done - ROLLBACK_STEPS, earliest);
+    self->engine->rollback.target =
+        MAX(steps_done - ROLLBACK_STEPS, MAX(earliest, cuts->changed_at));
     self->cuts_before_restore = *cuts;
 }
 
@@ -116,7 +123,8 @@ stw_status *stw_learning_rate_before_run(stw_learning_rate *self, stw_session *s
     if (factor == 0) return NULL;
     aim_rollback(self, step);
     for (int64_t i = 0; i < self->cuts.count; i++)
-        if (self->cuts.steps[i] == step) STW_TRY(lower(self, session, factor, "NaN came later"));
+        if (self->cuts.steps[i] == step)
+            STW_TRY(lower(self, session, factor, "the higher one led to NaN"));
     return NULL;
 }
 

@@ -12,6 +12,7 @@ enum { STW_MOST_RATE_CUTS = 32 };
 
 /* The steps before which a rollback has the rate lowered, in order. Saved as it is. */
 typedef struct stw_rate_cuts {
+    int64_t changed_at; /* the step from which the model is this one, by --accept-model */
     int64_t count;
     int64_t steps[STW_MOST_RATE_CUTS];
 } stw_rate_cuts;
@@ -33,6 +34,9 @@ typedef struct stw_learning_rate {
 STW_MUST_USE stw_status *stw_learning_rate_open(stw_engine *engine, const stw_train_flags *flags,
                                                 const stw_computation *evaluation,
                                                 stw_learning_rate *out);
+
+/* After each restore of `step`. `has_changed` says that --accept-model took effect. */
+void stw_learning_rate_after_restore(stw_learning_rate *self, int64_t step, bool has_changed);
 
 /* After an evaluation that is on schedule, with its `results`. */
 STW_MUST_USE stw_status *stw_learning_rate_after_evaluation(stw_learning_rate *self,

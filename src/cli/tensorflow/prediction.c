@@ -22,16 +22,12 @@ typedef struct {
     const stw_prediction_format *format;
     stw_prediction_table table;
     int64_t predicted; /* rows */
-    int64_t written;   /* those, and the gaps for rows that were dropped */
+    int64_t written;   /* those, and the gaps for rows that were left out */
 } predictor;
 
 /* ---- Rows ---- */
 
-/* So that row n of the file belongs to row n of the data. --eval-split asks for only some. */
-static bool keeps_places(const predictor *self) {
-    return self->supply.rows && !self->supply.side;
-}
-
+/* So that row n of the file belongs to row n of the data. */
 static stw_status *write_gaps_until(predictor *self, int64_t row) {
     for (; self->written < row; self->written++) STW_TRY(self->format->write_gap(&self->table));
     return NULL;
@@ -54,7 +50,7 @@ static stw_status *predict_batch(predictor *self, const stw_batch *batch, bool i
     }
     if (is_first) STW_TRY(begin(self));
     for (size_t row = 0; row < (size_t)batch->rows; row++, self->predicted++, self->written++) {
-        if (keeps_places(self))
+        if (self->supply.rows)
             STW_TRY(
                 write_gaps_until(self, stw_dataset_file_row(self->supply.rows, self->predicted)));
         self->format->write_row(&self->table, row);
@@ -71,7 +67,7 @@ static stw_status *predict_all(predictor *self) {
     }
     if (self->predicted == 0)
         return stw_status_create(STW_INVALID_ARGUMENT, "the data has no rows");
-    if (keeps_places(self))
+    if (self->supply.rows)
         STW_TRY(write_gaps_until(self, stw_dataset_file_rows(self->supply.rows)));
     return self->format->end ? self->format->end(&self->table, self->written) : NULL;
 }
@@ -128,7 +124,8 @@ static stw_status *check_target(const predictor *self, const char *path) {
         return stw_status_create(
             STW_FAILED_PRECONDITION,
             "the exported validation_data is shuffled, so no row could be told "
-            "from another; export it with shuffle=False, or give --data");
+            "from another; export one that is not, such as the second that "
+            "image_dataset_from_directory() gives with subset=\"both\", or give --data");
     return NULL;
 }
 
@@ -138,6 +135,7 @@ static stw_status *predict(predictor *self) {
     STW_TRY(stw_computation_for_prediction(self->model.engine, &flags->model, &self->computation));
     STW_TRY(stw_supply_for_evaluation(computation, &flags->model, NULL, self->model.classes,
                                       &self->supply));
+    STW_TRY(stw_trained_model_check_split(&self->model, &self->supply));
     self->table.count = computation->metric_count;
     self->table.outputs = STW_CLI_NEW(stw_prediction_output, self->table.count);
     for (size_t i = 0; i < self->table.count; i++)
@@ -147,7 +145,7 @@ static stw_status *predict(predictor *self) {
     if (!status) status = write_file(self, flags->to);
     STW_TRY(stw_status_annotate(status, "cannot predict to '%s'", flags->to));
     stw_log(STW_LOG_INFO, "wrote %" PRId64 " rows to %s%s", self->written, flags->to,
-            self->written > self->predicted ? ", with no values for those that were dropped" : "");
+            self->written > self->predicted ? ", with no values for those that were left out" : "");
     return NULL;
 }
 

@@ -33,7 +33,7 @@ typedef struct stw_prediction_format {
     stw_status *(*begin)(const stw_prediction_table *table);
     /* Writes a row of the outputs' batches. */
     void (*write_row)(const stw_prediction_table *table, size_t row);
-    /* Stands in for a row of the data that was dropped. */
+    /* Stands in for a row of the data that was dropped, or not held out. */
     stw_status *(*write_gap)(const stw_prediction_table *table);
     /* Optional. */
     stw_status *(*end)(const stw_prediction_table *table, int64_t rows);

@@ -75,8 +75,8 @@ static stw_status *write_gap(const stw_prediction_table *table) {
     const stw_prediction_output *output = table->outputs;
     if (stw_number_is_integer(output->dtype))
         return stw_status_format(STW_INVALID_ARGUMENT,
-                                 "output '%s' is %s, which has no NaN for the rows that --missing "
-                                 "dropped: write a CSV",
+                                 "output '%s' is %s, which has no NaN for the rows that are left "
+                                 "out: write a CSV",
                                  output->name, stw_dtype_name(output->dtype));
     for (size_t i = 0; i < output->width; i++) write_number(table, NAN);
     return NULL;

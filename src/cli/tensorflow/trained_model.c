@@ -17,6 +17,7 @@ typedef struct {
 static stw_status *load(stw_trained_model *self, const char *checkpoint) {
     const stw_train_flags *flags = &self->flags->model;
     STW_TRY(stw_classes_read(flags->model, checkpoint, &self->classes));
+    if (checkpoint) STW_TRY(stw_split_read(checkpoint, &self->split));
     return stw_cli_load_session(self->engine, &self->scaffold, checkpoint, flags->threads,
                                 &self->session);
 }
@@ -71,6 +72,19 @@ stw_status *stw_trained_model_open(const stw_inference_flags *flags, stw_trained
         stw_log(STW_LOG_INFO, "using the weights in '%s'; for a run's, add --from",
                 flags->model.model);
     return stw_classes_add_flags(out->classes, &flags->model.reading.classes, true);
+}
+
+stw_status *stw_trained_model_check_split(const stw_trained_model *self, const stw_supply *supply) {
+    const char *run = self->flags->from;
+    if (!run || !supply->side) return NULL;
+    const char *other =
+        stw_split_compare(self->split, stw_split_of(&self->flags->model.reading, supply));
+    if (!other) return NULL;
+    return stw_status_format(
+        STW_FAILED_PRECONDITION,
+        "--eval-split: '%s' %s, so it may have trained on these rows. Give the "
+        "flags and files of its training, or leave --eval-split out",
+        run, other);
 }
 
 stw_status *stw_trained_model_close(stw_trained_model *self, stw_status *outcome) {

@@ -7,6 +7,7 @@
 #include <steward/scaffold.h>
 
 #include "cli/inference.h"
+#include "cli/tensorflow/split.h"
 
 typedef struct stw_trained_model {
     const stw_inference_flags *flags;
@@ -14,11 +15,16 @@ typedef struct stw_trained_model {
     stw_scaffold scaffold;
     stw_session *session; /* raw */
     json_t *classes;      /* as in classes.h */
+    stw_split split;      /* of its training */
 } stw_trained_model;
 
 /* Close `out` whether this fails or not. Closing takes `outcome`, and returns the result. */
 STW_MUST_USE stw_status *stw_trained_model_open(const stw_inference_flags *flags,
                                                 stw_trained_model *out);
 STW_MUST_USE stw_status *stw_trained_model_close(stw_trained_model *self, stw_status *outcome);
+
+/* Refuses an --eval-split that is not the run's, and so has rows that it trained on. */
+STW_MUST_USE stw_status *stw_trained_model_check_split(const stw_trained_model *self,
+                                                       const stw_supply *supply);
 
 #endif

@@ -10,7 +10,9 @@
 #include "cli/signals.h"
 #include "cli/tensorflow/jobs.h"
 #include "cli/tensorflow/resume_check.h"
+#include "cli/tensorflow/split.h"
 #include "cli/tensorflow/validation.h"
+#include "cli/tensorflow/warm_start_check.h"
 #include "cli/text.h"
 #include "session/context.h"
 
@@ -125,15 +127,17 @@ static void end_hung_process(void *user, int64_t step) {
     _Exit(stw_is_preempted() ? EX_TEMPFAIL : EXIT_FAILURE);
 }
 
-/* This launch may have more steps, but a model's input that has ended stays so. */
-static stw_status *check_input(void *user, stw_context *context) {
+static stw_status *after_create_session(void *user, stw_context *context) {
     trainer *self = user;
     self->life = context->life;
+    /* This launch may have more steps, but a model's input that has ended stays so. */
     bool has_ended = context->raw->restored_ending.reason == STW_RUN_OUT_OF_INPUT ||
                      self->record.ending == STW_RECORDED_INPUT_END;
     if (has_ended && !stw_supply_has_data(&self->data.supply))
         stw_lifecycle_end(self->life, STW_RUN_OUT_OF_INPUT);
-    return NULL;
+    stw_learning_rate_after_restore(&self->rate, stw_context_step(context),
+                                    context->raw->has_changed_model);
+    return context->raw->restored_from ? NULL : stw_warm_start_check(self->flags, &self->data);
 }
 
 static stw_status *describe_progress(void *details, stw_context *context) {
@@ -253,7 +257,7 @@ static stw_hook **next_hook(trainer *self) {
 
 /* The check of a resume goes before those that act on what was restored. */
 static stw_status *add_chief_hooks(trainer *self) {
-    const stw_hook_vtable vtable = {sizeof vtable, .after_create_session = check_input};
+    const stw_hook_vtable vtable = {sizeof vtable, .after_create_session = after_create_session};
     STW_TRY(stw_hook_create(&vtable, self, next_hook(self)));
     STW_TRY(stw_resume_check_hook(self->engine, self->flags->logdir, &self->data, &self->record,
                                   next_hook(self)));
@@ -274,6 +278,7 @@ static stw_status *set_up(trainer *self) {
     const stw_task *task = self->cluster ? stw_cluster_task(self->cluster) : &(stw_task){0};
     STW_TRY(stw_training_data_open(self->engine, flags, task, &self->data));
     self->record = record_of(flags, &self->data);
+    STW_TRY(stw_split_track(stw_split_of(&flags->reading, &self->data.supply), self->engine));
 
     stw_validation *validation = &self->validation;
     if (self->is_validated)
