@@ -75,7 +75,7 @@ def scripted(steward, tmp_path, results, *flags):
     return steward("train", "scripted", "--logdir", tmp_path / "run", *data, *flags)
 
 
-def test_R16_the_best_checkpoint_stays_beside_the_last_two(steward, tmp_path):
+def test_the_best_checkpoint_stays_beside_the_last_two(steward, tmp_path):
     done = scripted(
         steward, tmp_path, [5, 1, 4, -1, 3, 2], "--steps", 6, "--keep", 2, "--keep-best", "loss"
     )

@@ -5,7 +5,7 @@ import tensorflow as tf
 from cli.runs import contents, flip, key, tensors
 
 
-def test_R24_tensorflow_predicts_with_the_exported_weights_and_assets(steward, tmp_path):
+def test_tensorflow_predicts_with_the_exported_weights_and_assets(steward, tmp_path):
     model = shutil.copytree(steward.models / "text", tmp_path / "model")
     (model / "assets.extra/notes").mkdir(parents=True)
     (model / "assets.extra/notes/origin.txt").write_text("made up")

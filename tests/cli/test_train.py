@@ -70,7 +70,7 @@ def test_the_curves_match_the_same_batches_in_python(steward, tmp_path, order, m
         np.testing.assert_allclose(values, [result[name] for result in results], rtol=1e-4)
 
 
-def test_R09_a_run_stopped_halfway_ends_with_the_same_weights(steward, tmp_path):
+def test_a_run_stopped_halfway_ends_with_the_same_weights(steward, tmp_path):
     steward("train", *CNN, "--logdir", tmp_path / "whole", "--steps", 48)
     for steps in (24, 48):
         steward("train", *CNN, "--logdir", tmp_path / "halves", "--steps", steps)
@@ -78,7 +78,7 @@ def test_R09_a_run_stopped_halfway_ends_with_the_same_weights(steward, tmp_path)
     assert tensors(tmp_path / "halves") == tensors(tmp_path / "whole")
 
 
-def test_R10_restarts_keep_the_order_of_the_rows(steward, tmp_path, order):
+def test_restarts_keep_the_order_of_the_rows(steward, tmp_path, order):
     for steps in (7, 14, 21, 28, 30):
         seen = record(steward, tmp_path / "run", "--batch-size", 10, "--steps", steps)
     assert seen == order
@@ -132,7 +132,7 @@ def test_sigterm_while_starting_exits_75(steward, tmp_path):
     steward.finish(process, 75)
 
 
-def test_R23_a_bare_graph_resumes_after_a_kill_with_no_python(steward, tmp_path):
+def test_a_bare_graph_resumes_after_a_kill_with_no_python(steward, tmp_path):
     flags = ["--train-op", "descend", "--loss", "cost", "--metric", "mae", "--save-steps", 500]
     command = ["train", "line.pb", "--logdir", tmp_path, "--data", *LINE_DATA, *flags]
     process = steward.start(*command, "--steps", 10**9, "--keep", 0, env={})

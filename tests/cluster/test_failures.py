@@ -286,7 +286,7 @@ def test_a_slow_step_is_left_alone(cluster, tmp_path):
     assert cluster.variable("steps") == [1]
 
 
-def test_R22_without_a_chief_the_tasks_time_out_and_name_it(cluster):
+def test_without_a_chief_the_tasks_time_out_and_name_it(cluster):
     cluster.lay_out(chief=1, worker=1, ps=1)
     server = cluster.serve("ps:0")
     server.says("serving")

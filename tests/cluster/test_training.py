@@ -27,7 +27,7 @@ def test_two_servers_a_chief_and_two_workers_learn_fashion_mnist(cluster):
     assert sum(taken) == cluster.saved_step() == cluster.variable("global_step")[0]
 
 
-def test_R21_R22_all_end_by_themselves_and_so_do_latecomers(cluster):
+def test_all_end_by_themselves_and_so_do_latecomers(cluster):
     """With no chief listed, worker 0 leads. It starts first, and worker 3 after the end."""
     cluster.lay_out(worker=4, ps=1)
     evaluation = ["--eval-data", "x=cluster/rows.npy", "--eval-steps", 100]
@@ -63,7 +63,7 @@ def test_R21_R22_all_end_by_themselves_and_so_do_latecomers(cluster):
     assert {path: path.stat().st_mtime_ns for path in cluster.logdir.glob("model*")} == before
 
 
-def test_R21_the_last_save_waits_until_every_task_has_run_out_of_data(cluster):
+def test_the_last_save_waits_until_every_task_has_run_out_of_data(cluster):
     cluster.lay_out(chief=1, worker=2, ps=1)
     flags = ["command/reader.pb", "--train-op", "add"]
     tasks = [cluster.train(name, *flags) for name in ("worker:0", "worker:1", "ps:0")]

@@ -133,7 +133,7 @@ TEST(a_run_resumes_and_a_finished_one_changes_nothing) {
     assert_int_equal(about.st_nlink, 2);
 }
 
-TEST(R04_a_damaged_checkpoint_is_passed_over) {
+TEST(a_damaged_checkpoint_is_passed_over) {
     scenario run = run_of("run", 30, 10);
     assert_ok(train(&run));
     write_text("run/model.ckpt-30.data-00000-of-00001", "oops");
@@ -144,7 +144,7 @@ TEST(R04_a_damaged_checkpoint_is_passed_over) {
     assert_contains(files_in("run/damaged-1"), "model.ckpt-30.index");
 }
 
-TEST(R07_nan_is_never_saved) {
+TEST(nan_is_never_saved) {
     for (int i = 0; i < 4; i++) {
         scenario run = run_of(text("run%d", i), 100, 10);
         run.during = i < 2 ? nan_loss : nan_update;
@@ -163,7 +163,7 @@ static stw_status *note_rollback(void *user, stw_session *session, int64_t bad_s
     return NULL;
 }
 
-TEST(R08_a_rollback_gets_past_nan_or_gives_up) {
+TEST(a_rollback_gets_past_nan_or_gives_up) {
     stw_safety safety = STW_SAFETY_INIT;
     safety.max_rollbacks = 3;
     safety.on_rollback = note_rollback;
@@ -201,7 +201,7 @@ TEST(a_lost_task_is_recovered_from_and_another_failure_is_not_saved) {
     assert_string_equal(steps_in("other"), "10 0");
 }
 
-TEST(R13_glob_characters_are_literal) {
+TEST(glob_characters_are_literal) {
     scenario neighbour = run_of("axb", 5, 1);
     assert_ok(train(&neighbour));
     const char *before = files_in("axb");
@@ -219,7 +219,7 @@ TEST(R13_glob_characters_are_literal) {
     assert_string_equal(files_in("axb"), before);
 }
 
-TEST(R16_the_best_checkpoint_and_the_patience_outlast_a_restart) {
+TEST(the_best_checkpoint_and_the_patience_outlast_a_restart) {
     scenario run = run_of("run", 60, 1000);
     run.keep = 2;
     run.best_metric = "score";
@@ -250,7 +250,7 @@ static void start_rival(scenario *self, int64_t step, step_plan *plan) {
     assert_int_equal(rival.steps_run, 0);
 }
 
-TEST(R17_a_second_chief_is_refused) {
+TEST(a_second_chief_is_refused) {
     scenario run = run_of("run", 10, 100);
     run.during = start_rival;
     run.at = 5;
@@ -260,7 +260,7 @@ TEST(R17_a_second_chief_is_refused) {
     assert_null(event_file("run", 1));
 }
 
-TEST(R18_a_resumed_curve_has_one_point_for_each_logged_step) {
+TEST(a_resumed_curve_has_one_point_for_each_logged_step) {
     scenario run = run_of("run", 200, 100);
     run.summary_steps = 10;
     run.during = fail_step;
@@ -292,7 +292,7 @@ static void terminate_twice(scenario *self, int64_t step, step_plan *plan) {
     if (step == 3 || step == 7) assert_int_equal(raise(SIGTERM), 0);
 }
 
-TEST(R19_the_programs_own_handler_stays_in_charge) {
+TEST(the_programs_own_handler_stays_in_charge) {
     const struct sigaction own = {.sa_handler = own_handler};
     struct sigaction after;
     assert_int_equal(sigaction(SIGTERM, &own, NULL), 0);
@@ -304,7 +304,7 @@ TEST(R19_the_programs_own_handler_stays_in_charge) {
     assert_true(after.sa_handler == own_handler);
 }
 
-TEST(R20_sigterm_in_a_step_loses_nothing) {
+TEST(sigterm_in_a_step_loses_nothing) {
     scenario run = run_of("run", 20, 100);
     run.during = terminate;
     run.at = 13;
@@ -508,15 +508,15 @@ RUN_TESTS(CASE(the_last_checkpoint_says_why_the_run_ended),
           CASE(a_repeated_rollback_gets_past_a_checkpoint_with_an_infinite_weight),
           CASE(the_last_message_of_a_rollback_does_not_advise_one),
           CASE(a_run_resumes_and_a_finished_one_changes_nothing),
-          CASE(R04_a_damaged_checkpoint_is_passed_over), CASE(R07_nan_is_never_saved),
-          CASE(R08_a_rollback_gets_past_nan_or_gives_up),
+          CASE(a_damaged_checkpoint_is_passed_over), CASE(nan_is_never_saved),
+          CASE(a_rollback_gets_past_nan_or_gives_up),
           CASE(a_lost_task_is_recovered_from_and_another_failure_is_not_saved),
-          CASE(R13_glob_characters_are_literal),
-          CASE(R16_the_best_checkpoint_and_the_patience_outlast_a_restart),
-          CASE(R17_a_second_chief_is_refused),
-          CASE(R18_a_resumed_curve_has_one_point_for_each_logged_step),
-          CASE(R19_the_programs_own_handler_stays_in_charge),
-          CASE(R20_sigterm_in_a_step_loses_nothing), CASE(a_warm_start_applies_only_to_a_fresh_run),
+          CASE(glob_characters_are_literal),
+          CASE(the_best_checkpoint_and_the_patience_outlast_a_restart),
+          CASE(a_second_chief_is_refused),
+          CASE(a_resumed_curve_has_one_point_for_each_logged_step),
+          CASE(the_programs_own_handler_stays_in_charge),
+          CASE(sigterm_in_a_step_loses_nothing), CASE(a_warm_start_applies_only_to_a_fresh_run),
           CASE(a_programs_own_hook_reads_writes_and_stops))
 
 #endif

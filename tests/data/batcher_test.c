@@ -49,7 +49,7 @@ static int rows_of(stw_batcher *batcher, int64_t step, int *out) {
     return (int)batch->rows;
 }
 
-TEST(R10_restarts_keep_the_order_and_each_row_comes_once_an_epoch) {
+TEST(restarts_keep_the_order_and_each_row_comes_once_an_epoch) {
     for (int width = NARROW; width <= WIDE; width += WIDE - NARROW) {
         stw_dataset *dataset = numbered_rows(100, width, -1);
         stw_batch_plan plan = {.batch_size = 10, .seed = 5, .shuffle = true};
@@ -146,7 +146,7 @@ TEST(every_order_of_a_few_rows_is_about_as_likely) {
     }
 }
 
-RUN_TESTS(CASE(R10_restarts_keep_the_order_and_each_row_comes_once_an_epoch),
+RUN_TESTS(CASE(restarts_keep_the_order_and_each_row_comes_once_an_epoch),
           CASE(steps_may_be_asked_for_in_any_order), CASE(parts_share_out_every_row_once),
           CASE(a_plan_that_cannot_work_is_refused), CASE(the_shuffle_permutes_any_count),
           CASE(every_order_of_a_few_rows_is_about_as_likely))

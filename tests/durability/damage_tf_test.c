@@ -123,7 +123,7 @@ static void check_untouched(job work, int exit_status, const char *message) {
     }
 }
 
-TEST(F03_R04_with_no_good_checkpoint_it_is_an_error) {
+TEST(with_no_good_checkpoint_it_is_an_error) {
     train_to_30();
     make_empty("run/model.ckpt-30" DATA);
     flip_a_bit("run/model.ckpt-20" DATA);
@@ -179,7 +179,7 @@ static void check_refusal(door which, const char *logdir, const char *cause) {
     assert_int_equal(ended->steps_begun, 0);
 }
 
-TEST(R06_parents_are_made_and_a_file_or_a_read_only_directory_is_refused) {
+TEST(parents_are_made_and_a_file_or_a_read_only_directory_is_refused) {
     EACH_DOOR (d) {
         RUN(0, d, "a/b/c", .last_step = 1);
         assert_string_equal(steps_in("a/b/c"), "0 1");
@@ -201,9 +201,9 @@ RUN_TESTS(CASE(row_3a_R04_truncated_data), CASE(row_3b_R04_a_flipped_bit),
           CASE(row_3c_an_empty_index), CASE(row_3d_F03_a_missing_index), CASE(row_3e_missing_data),
           CASE(row_3f_F02_an_empty_state_file), CASE(row_3g_F02_a_missing_state_file),
           CASE(row_3h_F02_a_state_file_of_nul_bytes),
-          CASE(F03_R04_with_no_good_checkpoint_it_is_an_error), CASE(other_shapes_are_an_error),
+          CASE(with_no_good_checkpoint_it_is_an_error), CASE(other_shapes_are_an_error),
           CASE(row_1b_row_10_a_finished_run_changes_no_checkpoint),
           CASE(row_5_a_full_disk_spares_the_earlier_checkpoints),
           CASE(row_6_R17_a_second_chief_is_refused_and_a_third_starts),
-          CASE(R06_parents_are_made_and_a_file_or_a_read_only_directory_is_refused),
+          CASE(parents_are_made_and_a_file_or_a_read_only_directory_is_refused),
           CASE(a_url_of_an_unknown_kind_is_refused))

@@ -52,17 +52,17 @@ static void check_glob_characters(door which) {
     assert_string_equal(files_in("axb"), neighbour);
 }
 
-TEST(F05_R13_glob_characters_with_tensorflow) {
+TEST(glob_characters_with_tensorflow) {
     check_glob_characters(TRAINING_SESSION);
 }
 
-TEST(F05_R13_glob_characters_with_a_hand_written_loop) {
+TEST(glob_characters_with_a_hand_written_loop) {
     check_glob_characters(HAND_WRITTEN_LOOP);
 }
 
 /* ---- Retention ---- */
 
-TEST(F06_R15_retention_by_count_spans_launches) {
+TEST(retention_by_count_spans_launches) {
     EACH_DOOR (d) {
         RUN(0, .last_step = 5, .save_steps = 1);
         write_text("run/model.ckpt-1.notes", "mine");
@@ -88,7 +88,7 @@ TEST(retention_by_time_spans_launches) {
     assert_string_equal(steps_in("run"), "6 11 17 20");
 }
 
-TEST(R16_the_best_stays_across_launches) {
+TEST(the_best_stays_across_launches) {
     const double losses[] = {5, 1, 4, NAN, 3, 2};
     RUN(0, TRAINING_SESSION, "whole", .last_step = 6, .keep = 2, .scores = losses);
     assert_string_equal(steps_in("whole"), "2 5 6");
@@ -176,10 +176,10 @@ TEST(a_bad_warm_start_is_an_error_and_saves_nothing) {
 }
 
 RUN_TESTS(CASE(row_4a_4b_4c_F04_R12_a_run_can_be_moved_and_copied),
-          CASE(F05_R13_glob_characters_with_tensorflow),
-          CASE(F05_R13_glob_characters_with_a_hand_written_loop),
-          CASE(F06_R15_retention_by_count_spans_launches), CASE(retention_by_time_spans_launches),
-          CASE(R16_the_best_stays_across_launches),
+          CASE(glob_characters_with_tensorflow),
+          CASE(glob_characters_with_a_hand_written_loop),
+          CASE(retention_by_count_spans_launches), CASE(retention_by_time_spans_launches),
+          CASE(the_best_stays_across_launches),
           CASE(row_9a_an_iterator_without_a_saveable_warns_that_it_restarts),
           CASE(row_9b_an_iterator_with_a_saveable_resumes_exactly),
           CASE(queues_and_random_ops_warn_too),

@@ -92,7 +92,7 @@ TEST(row_1a_R05_kills_through_each_of_tensorflows_doors) {
     soak(TRAINING_SESSION, BASIC_TRAIN_LOOP, "model", wanted_kills());
 }
 
-TEST(R05_kills_of_a_hand_written_loop) {
+TEST(kills_of_a_hand_written_loop) {
     soak(HAND_WRITTEN_LOOP, HAND_WRITTEN_LOOP, "model", wanted_kills());
 }
 
@@ -106,5 +106,5 @@ TEST(kills_of_a_loop_with_a_large_state) {
 }
 
 RUN_TESTS(CASE(row_1a_R05_kills_through_each_of_tensorflows_doors),
-          CASE(R05_kills_of_a_hand_written_loop), CASE(kills_of_a_session_with_a_large_state),
+          CASE(kills_of_a_hand_written_loop), CASE(kills_of_a_session_with_a_large_state),
           CASE(kills_of_a_loop_with_a_large_state))

@@ -38,7 +38,7 @@ TEST(sigusr1_saves) {
 }
 
 /* The trainer itself asserts that each handler is as it was once the run has ended. */
-TEST(R19_a_programs_own_handler_stays_in_charge) {
+TEST(a_programs_own_handler_stays_in_charge) {
     EACH_DOOR (d)
         check_preemption((job){.door = d, .has_own_handler = true}, SIGTERM, "stw_preempt()");
 }
@@ -66,7 +66,7 @@ TEST(a_blocked_step_is_cancelled_after_the_grace) {
 
 /* ---- The last checkpoint ---- */
 
-TEST(F07_the_end_of_the_input_saves) {
+TEST(the_end_of_the_input_saves) {
     EACH_DOOR (d) {
         RUN(0, d, .last_step = 30, .fault = END_OF_INPUT, .at_step = 8);
         assert_string_equal(steps_in("run"), "0 7");
@@ -74,7 +74,7 @@ TEST(F07_the_end_of_the_input_saves) {
     }
 }
 
-TEST(F07_an_error_between_steps_or_in_an_earlier_hooks_end_saves) {
+TEST(an_error_between_steps_or_in_an_earlier_hooks_end_saves) {
     EACH_DOOR (d) {
         if (d == BASIC_TRAIN_LOOP) continue; /* it runs none of the program's code between steps */
         RUN(1, d, .last_step = 30, .fault = FAILURE_BETWEEN_STEPS, .at_step = 7);
@@ -92,7 +92,7 @@ TEST(a_failed_step_is_not_saved) {
     }
 }
 
-TEST(F08_a_step_that_stands_still_is_saved_at_the_close) {
+TEST(a_step_that_stands_still_is_saved_at_the_close) {
     EACH_DOOR (d) {
         RUN(0, d, .last_step = 7, .step_stands_still = true);
         assert_string_equal(steps_in("run"), "0");
@@ -100,7 +100,7 @@ TEST(F08_a_step_that_stands_still_is_saved_at_the_close) {
     }
 }
 
-TEST(F08_a_step_that_stands_still_is_saved_by_the_interval) {
+TEST(a_step_that_stands_still_is_saved_by_the_interval) {
     report *running = start_job((job){
         .last_step = 30, .save_steps = 7, .step_stands_still = true, .fault = PAUSE, .at_step = 9});
     assert_eventually(running->is_paused);
@@ -138,7 +138,7 @@ TEST(row_7b_7c_R07_nan_between_saves_or_on_a_save_step) {
     assert_ends_the_same(TRAINING_SESSION, 20);
 }
 
-TEST(F09_a_nan_hook_that_only_warns_saves_nothing_either) {
+TEST(a_nan_hook_that_only_warns_saves_nothing_either) {
     RUN(0, .last_step = 20);
     const report *ended = RUN(0, MONITORED_SESSION, .last_step = 30, .save_steps = 5,
                               .only_warns_of_nan = true, .fault = NAN_LOSS, .at_step = 25);
@@ -146,7 +146,7 @@ TEST(F09_a_nan_hook_that_only_warns_saves_nothing_either) {
     assert_string_equal(steps_in("run"), "0 20");
 }
 
-TEST(R08_a_rollback_finishes_the_run_or_stops_at_its_limit) {
+TEST(a_rollback_finishes_the_run_or_stops_at_its_limit) {
     EACH_DOOR (d) {
         if (d == SUPERVISOR) continue; /* it leaves recovery to the basic train loop */
         RUN(0, d, .last_step = 20);
@@ -170,7 +170,7 @@ TEST(R08_a_rollback_finishes_the_run_or_stops_at_its_limit) {
     }
 }
 
-TEST(R08_the_callback_may_lower_the_rate) {
+TEST(the_callback_may_lower_the_rate) {
     RUN(0, .last_step = 30, .save_steps = 10, .max_rollbacks = 1, .fault = NAN_UPDATE,
         .at_step = 25, .every_time = true, .lowers_rate = true);
     assert_string_equal(steps_in("run"), "0 10 20 30");
@@ -178,7 +178,7 @@ TEST(R08_the_callback_may_lower_the_rate) {
                          checksum_at("run/model.ckpt-30", "rate"));
 }
 
-TEST(R08_nan_from_the_last_step_is_rolled_back_too) {
+TEST(nan_from_the_last_step_is_rolled_back_too) {
     EACH_DOOR (d) {
         if (d == SUPERVISOR) continue;
         RUN(0, d, .last_step = 7, .max_rollbacks = 1, .fault = NAN_UPDATE, .at_step = 7);
@@ -203,7 +203,7 @@ TEST(recovery_ends_the_same_or_backs_off_and_gives_up) {
     }
 }
 
-TEST(R02_a_hung_run_is_reported_and_recovered_from) {
+TEST(a_hung_run_is_reported_and_recovered_from) {
     EACH_DOOR (d) {
         const report *ended = RUN(d == SUPERVISOR, d, .model = "blocking", .last_step = 30,
                                   .watchdog_secs = 2, .fault = BLOCKED_RUN, .at_step = 7);
@@ -212,7 +212,7 @@ TEST(R02_a_hung_run_is_reported_and_recovered_from) {
     }
 }
 
-TEST(R02_a_hang_that_cannot_be_cancelled_reaches_the_callback) {
+TEST(a_hang_that_cannot_be_cancelled_reaches_the_callback) {
     const report *ended =
         RUN(1, .last_step = 30, .watchdog_secs = 2, .fault = STUCK_CODE, .at_step = 7);
     assert_contains(ended->log, "step 7 has hung");
@@ -221,19 +221,19 @@ TEST(R02_a_hang_that_cannot_be_cancelled_reaches_the_callback) {
 }
 
 RUN_TESTS(CASE(row_2a_R20_sigterm_in_a_step_saves_after_it), CASE(row_2b_sigint_saves),
-          CASE(sigusr1_saves), CASE(R19_a_programs_own_handler_stays_in_charge),
+          CASE(sigusr1_saves), CASE(a_programs_own_handler_stays_in_charge),
           CASE(a_repeated_sigint_ends_the_process_at_once),
-          CASE(a_blocked_step_is_cancelled_after_the_grace), CASE(F07_the_end_of_the_input_saves),
-          CASE(F07_an_error_between_steps_or_in_an_earlier_hooks_end_saves),
+          CASE(a_blocked_step_is_cancelled_after_the_grace), CASE(the_end_of_the_input_saves),
+          CASE(an_error_between_steps_or_in_an_earlier_hooks_end_saves),
           CASE(a_failed_step_is_not_saved),
-          CASE(F08_a_step_that_stands_still_is_saved_at_the_close),
-          CASE(F08_a_step_that_stands_still_is_saved_by_the_interval),
+          CASE(a_step_that_stands_still_is_saved_at_the_close),
+          CASE(a_step_that_stands_still_is_saved_by_the_interval),
           CASE(row_7a_F09_nan_is_never_saved_by_default),
           CASE(row_7b_7c_R07_nan_between_saves_or_on_a_save_step),
-          CASE(F09_a_nan_hook_that_only_warns_saves_nothing_either),
-          CASE(R08_a_rollback_finishes_the_run_or_stops_at_its_limit),
-          CASE(R08_the_callback_may_lower_the_rate),
-          CASE(R08_nan_from_the_last_step_is_rolled_back_too),
+          CASE(a_nan_hook_that_only_warns_saves_nothing_either),
+          CASE(a_rollback_finishes_the_run_or_stops_at_its_limit),
+          CASE(the_callback_may_lower_the_rate),
+          CASE(nan_from_the_last_step_is_rolled_back_too),
           CASE(recovery_ends_the_same_or_backs_off_and_gives_up),
-          CASE(R02_a_hung_run_is_reported_and_recovered_from),
-          CASE(R02_a_hang_that_cannot_be_cancelled_reaches_the_callback))
+          CASE(a_hung_run_is_reported_and_recovered_from),
+          CASE(a_hang_that_cannot_be_cancelled_reaches_the_callback))

@@ -103,7 +103,7 @@ def test_row_3b_3g_a_damaged_directory_of_tensorflows(steward, python, uninterru
     assert weights(tmp_path) == uninterrupted
 
 
-def test_R14_any_text_in_the_path(steward, uninterrupted, tmp_path):
+def test_any_text_in_the_path(steward, uninterrupted, tmp_path):
     logdir = tmp_path / "café 模型" / 'run "1"'
     steward(logdir, 20)
     assert f"restored {logdir}/model.ckpt-20" in steward(logdir, 40)
@@ -111,7 +111,7 @@ def test_R14_any_text_in_the_path(steward, uninterrupted, tmp_path):
     assert len(logged_steps(logdir)) >= 4
 
 
-def test_R18_tensorboard_shows_each_step_once(steward, tmp_path):
+def test_tensorboard_shows_each_step_once(steward, tmp_path):
     steward(tmp_path / "whole", 200)
     expected = logged_steps(tmp_path / "whole")
     assert len(expected) >= 20 and expected == sorted(set(expected))

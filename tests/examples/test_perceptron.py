@@ -50,7 +50,7 @@ def test_tensorflow_reads_weights_that_reach_the_accuracy(straight):
     assert (classes == read("labels-idx1", 8)).mean() == pytest.approx(accuracy, abs=1e-3)
 
 
-def test_R05_fifty_kills_change_nothing(build, straight, tmp_path):
+def test_fifty_kills_change_nothing(build, straight, tmp_path):
     command, moments = [build / "examples/perceptron", tmp_path], random.Random(5)
     for kill in range(KILLS):
         kill_at(command, tmp_path, kill * 150, moments.uniform(0, 0.04))

@@ -19,7 +19,7 @@ static stw_checkpoint_options every(int64_t steps, double secs) {
     return options;
 }
 
-TEST(U56_it_saves_by_steps_and_at_the_close) {
+TEST(it_saves_by_steps_and_at_the_close) {
     open_with(every(2, STW_DEFAULT));
     rig_inc(5);
     assert_string_equal(rig_saved_steps(), "0 2 4");
@@ -27,7 +27,7 @@ TEST(U56_it_saves_by_steps_and_at_the_close) {
     assert_string_equal(rig_saved_steps(), "0 2 4 5");
 }
 
-TEST(U57_it_saves_by_seconds) {
+TEST(it_saves_by_seconds) {
     static const double times[] = {0.5, 2.5, 2.6, 10};
     test_clock_start();
     open_with(every(STW_DEFAULT, 2));
@@ -93,7 +93,7 @@ static void open_with_listener(bool stop) {
     open_with(options);
 }
 
-TEST(U58_a_listener_hears_of_each_save) {
+TEST(a_listener_hears_of_each_save) {
     open_with_listener(false);
     rig_inc(2);
     assert_ok(rig_finish(NULL));
@@ -101,7 +101,7 @@ TEST(U58_a_listener_hears_of_each_save) {
                                       "before@2 after@2+file end@2+file");
 }
 
-TEST(U58_a_listener_may_stop_training_after_a_step) {
+TEST(a_listener_may_stop_training_after_a_step) {
     open_with_listener(true);
     assert_false(stw_session_should_stop(rig.session));
     rig_inc(1);
@@ -122,16 +122,16 @@ static void assert_graph_files(bool save_graph) {
     assert_int_equal(file_exists("run/model.ckpt-1.meta"), save_graph);
 }
 
-TEST(U59_the_graph_is_saved) {
+TEST(the_graph_is_saved) {
     assert_graph_files(true);
 }
 
-TEST(U59_the_graph_may_be_left_out) {
+TEST(the_graph_may_be_left_out) {
     assert_graph_files(false);
 }
 
-RUN_TESTS(RIG_CASE(U56_it_saves_by_steps_and_at_the_close), RIG_CASE(U57_it_saves_by_seconds),
+RUN_TESTS(RIG_CASE(it_saves_by_steps_and_at_the_close), RIG_CASE(it_saves_by_seconds),
           RIG_CASE(a_session_told_of_no_checkpoint_resumes_from_the_hooks_directory),
-          RIG_CASE(U58_a_listener_hears_of_each_save),
-          RIG_CASE(U58_a_listener_may_stop_training_after_a_step), RIG_CASE(U59_the_graph_is_saved),
-          RIG_CASE(U59_the_graph_may_be_left_out))
+          RIG_CASE(a_listener_hears_of_each_save),
+          RIG_CASE(a_listener_may_stop_training_after_a_step), RIG_CASE(the_graph_is_saved),
+          RIG_CASE(the_graph_may_be_left_out))

@@ -31,14 +31,14 @@ static const char *events_after(int steps, double secs_apart) {
 
 /* ---- The step counter ---- */
 
-TEST(U60_the_step_counter_writes_the_rate) {
+TEST(the_step_counter_writes_the_rate) {
     assert_ok(stw_step_counter_hook(every(10, STW_DEFAULT), rig_hook()));
     open_counter();
     assert_string_equal(events_after(30, 0.25),
                         HEADER " global_step/sec=4@11 global_step/sec=4@21");
 }
 
-TEST(F26_the_step_counter_takes_seconds_alone) {
+TEST(the_step_counter_takes_seconds_alone) {
     assert_ok(stw_step_counter_hook(every(STW_DEFAULT, 1), rig_hook()));
     open_counter();
     assert_string_equal(events_after(5, 0.5), HEADER " global_step/sec=2@3 global_step/sec=2@5");
@@ -60,7 +60,7 @@ static void open_with_summary(const stw_event_options *options, const char *op) 
     open_counter();
 }
 
-TEST(U63_summaries_by_seconds) {
+TEST(summaries_by_seconds) {
     open_with_summary(every(STW_DEFAULT, 9), "count_summary");
     assert_string_equal(events_after(8, 3.1), HEADER " count=1@1 count=2@4 count=3@7");
 }
@@ -72,7 +72,7 @@ TEST(runs_that_leave_the_step_alone_add_no_second_point) {
     assert_string_equal(events_after(1, 0), HEADER " count=1@1 count=3@2");
 }
 
-TEST(F17_the_close_flushes_the_programs_writer_and_leaves_it_open) {
+TEST(the_close_flushes_the_programs_writer_and_leaves_it_open) {
     stw_event_options options = {sizeof options, 1, STW_DEFAULT, NULL, NULL};
     assert_ok(stw_event_writer_create("run", NULL, &options.writer));
     open_with_summary(&options, "one_summary");
@@ -128,12 +128,12 @@ TEST(the_profiler_traces_a_repeated_step_again) {
     assert_true(file_exists("run/timeline-2.json"));
 }
 
-RUN_TESTS(RIG_CASE(U60_the_step_counter_writes_the_rate),
-          RIG_CASE(F26_the_step_counter_takes_seconds_alone),
+RUN_TESTS(RIG_CASE(the_step_counter_writes_the_rate),
+          RIG_CASE(the_step_counter_takes_seconds_alone),
           RIG_CASE(the_step_counter_warns_five_times_of_a_step_that_stands_still),
-          RIG_CASE(U63_summaries_by_seconds),
+          RIG_CASE(summaries_by_seconds),
           RIG_CASE(runs_that_leave_the_step_alone_add_no_second_point),
-          RIG_CASE(F17_the_close_flushes_the_programs_writer_and_leaves_it_open),
+          RIG_CASE(the_close_flushes_the_programs_writer_and_leaves_it_open),
           RIG_CASE(a_tensor_that_is_no_summary_is_refused),
           RIG_CASE(reports_are_written_at_the_steps_done_and_only_the_loss_is_thinned_out),
           RIG_CASE(an_interval_of_0_leaves_the_loss_out),

@@ -40,7 +40,7 @@ static const char *log_of(stw_logging_options options, int runs) {
     return take_notes();
 }
 
-TEST(U64_tensors_are_logged_by_the_interval) {
+TEST(tensors_are_logged_by_the_interval) {
     assert_string_equal(log_of(logging((const char *[]){"inc"}, 1, 10), 32),
                         "<inc = 1> <inc = 11 (2.500 sec)> <inc = 21 (2.500 sec)> "
                         "<inc = 31 (2.500 sec)>");
@@ -49,13 +49,13 @@ TEST(U64_tensors_are_logged_by_the_interval) {
     assert_string_equal(take_notes(), "<inc = 1>");
 }
 
-TEST(U64_at_end_adds_a_line) {
+TEST(at_end_adds_a_line) {
     stw_logging_options options = logging((const char *[]){"five"}, 1, 10);
     options.at_end = true;
     assert_string_equal(log_of(options, 2), "<five = 5> <five = 5 (0.500 sec)>");
 }
 
-TEST(U64_an_interval_of_0_is_refused) {
+TEST(an_interval_of_0_is_refused) {
     const stw_logging_options options = logging((const char *[]){"five"}, 1, 0);
     assert_error(stw_logging_hook(&options, rig_hook()), STW_INVALID_ARGUMENT, "above 0");
 }
@@ -157,8 +157,8 @@ TEST(a_failure_leaves_the_terminal_on_a_fresh_line) {
                     "\r\033[Ksteward: step 1/3  loss 10  1 steps/s  0:00:02 left\r\n");
 }
 
-RUN_TESTS(RIG_CASE(U64_tensors_are_logged_by_the_interval), RIG_CASE(U64_at_end_adds_a_line),
-          RIG_CASE(U64_an_interval_of_0_is_refused),
+RUN_TESTS(RIG_CASE(tensors_are_logged_by_the_interval), RIG_CASE(at_end_adds_a_line),
+          RIG_CASE(an_interval_of_0_is_refused),
           RIG_CASE(at_end_may_stand_alone_and_values_of_any_kind_have_labels),
           RIG_CASE(a_formatter_writes_the_line),
           RIG_CASE(an_unknown_name_is_refused_before_the_first_run),

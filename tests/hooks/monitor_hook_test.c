@@ -82,7 +82,7 @@ static stw_hook *open_with(const watcher *watchers, size_t count) {
 
 static const watcher two[] = {{.name = "a"}, {.name = "b"}};
 
-TEST(S38_begin_gets_the_restored_step_between_the_freeze_and_the_graph_file) {
+TEST(begin_gets_the_restored_step_between_the_freeze_and_the_graph_file) {
     rig_save_every(100);
     open_counter();
     rig_inc(7);
@@ -104,7 +104,7 @@ static stw_status *create_at_step_10(void *spy, stw_engine *engine, stw_session 
 }
 
 /* The adapter is the only way to run monitors, so S43 to S45 are S47 too. */
-TEST(S43_S47_steps_are_numbered_from_one_read_of_the_global_step) {
+TEST(steps_are_numbered_from_one_read_of_the_global_step) {
     static session_spy spy;
     rig.options.create_session = create_at_step_10;
     rig.options.user = &spy;
@@ -121,7 +121,7 @@ TEST(S43_S47_steps_are_numbered_from_one_read_of_the_global_step) {
 }
 
 /* There are no tensor handles: the second asks by the output's own name. */
-TEST(S44_S47_every_monitor_sees_every_request) {
+TEST(every_monitor_sees_every_request) {
     static const watcher three[] = {{"a", .fetch = "five"}, {"b", .fetch = "ten:0"}, {.name = "c"}};
     open_with(three, 3);
     assert_true(rig_fetch("zero") == 0);
@@ -130,14 +130,14 @@ TEST(S44_S47_every_monitor_sees_every_request) {
                                   "five=5 ten:0=10 c.out@1");
 }
 
-TEST(S44_S47_a_monitor_may_only_fetch) {
+TEST(a_monitor_may_only_fetch) {
     static const watcher feeder = {"a", .feed = "x"};
     open_with(&feeder, 1);
     assert_error(stw_session_run_op(rig.session, "inc"), STW_INVALID_ARGUMENT,
                  "should return a list");
 }
 
-TEST(S45_S47_a_stop_skips_no_monitor) {
+TEST(a_stop_skips_no_monitor) {
     static const watcher first_stops[] = {{"a", .stops = true}, {.name = "b"}};
     open_with(first_stops, 2);
     rig_inc(1);
@@ -147,7 +147,7 @@ TEST(S45_S47_a_stop_skips_no_monitor) {
     assert_string_equal(take_notes(), "a.in@1 b.in@1 a.out@1 b.out@1 a.post@1 b.post@1");
 }
 
-TEST(U72_every_n_is_active_at_first_then_by_the_interval_and_posts_the_last_step) {
+TEST(every_n_is_active_at_first_then_by_the_interval_and_posts_the_last_step) {
     static const int active[] = {1, 2, 10, 18, 26};
     add_monitors(two, 1, 8, 2, STW_DEFAULT);
     open_counter();
@@ -214,11 +214,11 @@ TEST(epochs_come_in_matching_pairs) {
     assert_error(stw_monitor_hook_epoch_begin(*other, 1), STW_INVALID_ARGUMENT, "not from");
 }
 
-RUN_TESTS(RIG_CASE(S38_begin_gets_the_restored_step_between_the_freeze_and_the_graph_file),
-          RIG_CASE(S43_S47_steps_are_numbered_from_one_read_of_the_global_step),
-          RIG_CASE(S44_S47_every_monitor_sees_every_request),
-          RIG_CASE(S44_S47_a_monitor_may_only_fetch), RIG_CASE(S45_S47_a_stop_skips_no_monitor),
-          RIG_CASE(U72_every_n_is_active_at_first_then_by_the_interval_and_posts_the_last_step),
+RUN_TESTS(RIG_CASE(begin_gets_the_restored_step_between_the_freeze_and_the_graph_file),
+          RIG_CASE(steps_are_numbered_from_one_read_of_the_global_step),
+          RIG_CASE(every_monitor_sees_every_request),
+          RIG_CASE(a_monitor_may_only_fetch), RIG_CASE(a_stop_skips_no_monitor),
+          RIG_CASE(every_n_is_active_at_first_then_by_the_interval_and_posts_the_last_step),
           RIG_CASE(the_last_step_that_ran_is_posted_when_the_input_ends),
           RIG_CASE(a_step_that_never_ran_is_not_posted),
           RIG_CASE(max_steps_is_active_and_is_the_last),

@@ -20,7 +20,7 @@ static const char *train(const char *model, int steps) {
     return events_in("run");
 }
 
-TEST(U59_the_graph_is_saved) {
+TEST(the_graph_is_saved) {
     rig_save_every(1);
     train("counter", 1);
     assert_string_equal(rig_saved_steps(), "0 1");
@@ -29,17 +29,17 @@ TEST(U59_the_graph_is_saved) {
     assert_true(file_exists("run/model.ckpt-1.meta"));
 }
 
-TEST(U61_the_rate_is_named_after_the_step) {
+TEST(the_rate_is_named_after_the_step) {
     assert_ok(stw_step_counter_hook(EVERY(1), rig_hook()));
     assert_string_equal(train("renamed_step", 2), HEADER " bar/foo/sec=2@2");
 }
 
-TEST(U62_summaries_by_steps) {
+TEST(summaries_by_steps) {
     assert_ok(stw_summary_hook(EVERY(8), (const char *[]){"count_summary"}, 1, rig_hook()));
     assert_string_equal(train("counter", 30), HEADER " count=1@1 count=2@9 count=3@17 count=4@25");
 }
 
-TEST(U68_the_profiler_writes_timelines) {
+TEST(the_profiler_writes_timelines) {
     assert_ok(stw_profiler_hook(EVERY(2), true, false, rig_hook()));
     assert_string_equal(train("counter", 5), HEADER " run_metadata:step_2@2 run_metadata:step_4@4");
     for (int step = 0; step <= 5; step++)
@@ -60,6 +60,6 @@ TEST(an_ambiguous_name_is_refused_before_the_first_run) {
     assert_error(rig_try_open(), STW_INVALID_ARGUMENT, "ambiguous");
 }
 
-RUN_TESTS(RIG_CASE(U59_the_graph_is_saved), RIG_CASE(U61_the_rate_is_named_after_the_step),
-          RIG_CASE(U62_summaries_by_steps), RIG_CASE(U68_the_profiler_writes_timelines),
+RUN_TESTS(RIG_CASE(the_graph_is_saved), RIG_CASE(the_rate_is_named_after_the_step),
+          RIG_CASE(summaries_by_steps), RIG_CASE(the_profiler_writes_timelines),
           RIG_CASE(an_ambiguous_name_is_refused_before_the_first_run))

@@ -31,7 +31,7 @@ static const char *train_to_the_stop(void) {
 
 /* ---- At a step ---- */
 
-TEST(U54_it_stops_at_the_last_step) {
+TEST(it_stops_at_the_last_step) {
     rig.engine = toy_counter();
     assert_ok(stw_stop_at_step_hook(10, STW_DEFAULT, rig_hook()));
     rig_open();
@@ -40,7 +40,7 @@ TEST(U54_it_stops_at_the_last_step) {
     assert_true(stops_after_a_run_at(10));
 }
 
-TEST(U55_it_stops_after_a_number_of_steps) {
+TEST(it_stops_after_a_number_of_steps) {
     static int64_t initial_step = 5;
     rig.engine = toy_counter();
     rig.scaffold.init_fn = set_step;
@@ -52,7 +52,7 @@ TEST(U55_it_stops_after_a_number_of_steps) {
     assert_true(stops_after_a_run_at(15));
 }
 
-TEST(F11_the_result_is_num_steps_on_after_a_recovery_and_after_reuse) {
+TEST(the_result_is_num_steps_on_after_a_recovery_and_after_reuse) {
     rig.engine = toy_counter();
     rig_save_every(2);
     assert_ok(stw_stop_at_step_hook(STW_DEFAULT, 5, rig_hook()));
@@ -122,7 +122,7 @@ TEST(a_recovery_takes_the_patience_back_with_the_step) {
 
 /* ---- At NaN ---- */
 
-TEST(U65_a_nan_loss_is_an_error) {
+TEST(a_nan_loss_is_an_error) {
     rig.engine = toy_counter();
     assert_ok(stw_nan_hook("nan", true, rig_hook()));
     rig_open();
@@ -130,7 +130,7 @@ TEST(U65_a_nan_loss_is_an_error) {
                  "NaN loss during training");
 }
 
-TEST(U65_a_nan_loss_may_be_a_warning_and_a_stop) {
+TEST(a_nan_loss_may_be_a_warning_and_a_stop) {
     rig.engine = toy_counter();
     assert_ok(stw_nan_hook("nan", false, rig_hook()));
     assert_string_equal(train_to_the_stop(), "1");
@@ -144,7 +144,7 @@ static void advance_elsewhere(void *user) {
     assert_ok(set_step(&(int64_t){test_clock_sleeps() == 1 ? 500 : 1100}, rig.session));
 }
 
-TEST(U66_the_waiter_holds_back_the_first_run) {
+TEST(the_waiter_holds_back_the_first_run) {
     rig.engine = toy_counter();
     assert_ok(stw_step_waiter_hook(1000, rig_hook()));
     test_clock_start();
@@ -163,7 +163,7 @@ static stw_status *stop_after_a_sleep(stw_context *context) {
     return NULL;
 }
 
-TEST(F22_the_waiter_heeds_a_stop) {
+TEST(the_waiter_heeds_a_stop) {
     rig.engine = toy_counter();
     assert_ok(stw_step_waiter_hook(1000, rig_hook()));
     rig_probe((probe){.on[AT_CREATE] = stop_after_a_sleep});
@@ -176,7 +176,7 @@ TEST(F22_the_waiter_heeds_a_stop) {
 
 /* ---- At the end ---- */
 
-TEST(U67_final_ops_run_at_the_end) {
+TEST(final_ops_run_at_the_end) {
     rig.engine = toy_counter();
     float values[] = {4, -3};
     stw_tensor *x;
@@ -194,7 +194,7 @@ TEST(U67_final_ops_run_at_the_end) {
     stw_tensor_destroy(x);
 }
 
-TEST(U67_final_ops_on_exhausted_input_fail_the_close) {
+TEST(final_ops_on_exhausted_input_fail_the_close) {
     rig.engine = toy_counter();
     stw_run_fetch(rig.run, "take");
     assert_ok(stw_final_ops_hook(rig.run, rig_hook()));
@@ -203,14 +203,14 @@ TEST(U67_final_ops_on_exhausted_input_fail_the_close) {
     assert_error(rig_finish(NULL), STW_OUT_OF_RANGE, "is closed");
 }
 
-RUN_TESTS(RIG_CASE(U54_it_stops_at_the_last_step), RIG_CASE(U55_it_stops_after_a_number_of_steps),
-          RIG_CASE(F11_the_result_is_num_steps_on_after_a_recovery_and_after_reuse),
+RUN_TESTS(RIG_CASE(it_stops_at_the_last_step), RIG_CASE(it_stops_after_a_number_of_steps),
+          RIG_CASE(the_result_is_num_steps_on_after_a_recovery_and_after_reuse),
           RIG_CASE(an_interrupted_run_keeps_its_target_and_a_finished_one_counts_anew),
           RIG_CASE(early_stopping_counts_the_reports_that_are_not_better_by_enough),
           RIG_CASE(a_run_that_stopped_early_just_after_a_save_stays_stopped),
           RIG_CASE(a_recovery_takes_the_patience_back_with_the_step),
-          RIG_CASE(U65_a_nan_loss_is_an_error),
-          RIG_CASE(U65_a_nan_loss_may_be_a_warning_and_a_stop),
-          RIG_CASE(U66_the_waiter_holds_back_the_first_run), RIG_CASE(F22_the_waiter_heeds_a_stop),
-          RIG_CASE(U67_final_ops_run_at_the_end),
-          RIG_CASE(U67_final_ops_on_exhausted_input_fail_the_close))
+          RIG_CASE(a_nan_loss_is_an_error),
+          RIG_CASE(a_nan_loss_may_be_a_warning_and_a_stop),
+          RIG_CASE(the_waiter_holds_back_the_first_run), RIG_CASE(the_waiter_heeds_a_stop),
+          RIG_CASE(final_ops_run_at_the_end),
+          RIG_CASE(final_ops_on_exhausted_input_fail_the_close))

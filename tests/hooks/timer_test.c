@@ -3,7 +3,7 @@
 #include "support/test.h"
 #include "support/test_clock.h"
 
-TEST(U51_a_timer_of_steps) {
+TEST(a_timer_of_steps) {
     stw_timer *timer;
     int64_t steps;
     assert_ok(stw_timer_create(3, STW_DEFAULT, &timer));
@@ -20,7 +20,7 @@ TEST(U51_a_timer_of_steps) {
     stw_timer_destroy(timer);
 }
 
-TEST(U52_a_timer_of_seconds) {
+TEST(a_timer_of_seconds) {
     stw_timer *timer;
     double secs;
     test_clock_start();
@@ -53,10 +53,10 @@ static void assert_pair_is_refused(int value) {
     assert_error(stw_logging_hook(&logging, &hook), STW_INVALID_ARGUMENT, why);
 }
 
-TEST(U53_both_or_neither_of_a_pair_is_refused) {
+TEST(both_or_neither_of_a_pair_is_refused) {
     assert_pair_is_refused(2);
     assert_pair_is_refused(STW_DEFAULT);
 }
 
-RUN_TESTS(CASE(U51_a_timer_of_steps), CASE(U52_a_timer_of_seconds),
-          CASE(U53_both_or_neither_of_a_pair_is_refused))
+RUN_TESTS(CASE(a_timer_of_steps), CASE(a_timer_of_seconds),
+          CASE(both_or_neither_of_a_pair_is_refused))

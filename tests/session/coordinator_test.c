@@ -23,7 +23,7 @@ static stw_status *join(stw_coordinator *coordinator) {
 
 /* ---- Stopping ---- */
 
-TEST(U01_a_stop_is_seen_by_asking_and_by_waiting) {
+TEST(a_stop_is_seen_by_asking_and_by_waiting) {
     stw_coordinator *coordinator = new_coordinator();
     assert_false(stw_coordinator_should_stop(coordinator));
     assert_false(stw_coordinator_wait_for_stop(coordinator, 0.01));
@@ -43,7 +43,7 @@ static stw_status *fail_at_the_stop(void *user, stw_coordinator *coordinator) {
     return stw_status_create(*(stw_code *)user, "Too late");
 }
 
-TEST(U04_the_first_error_is_kept) {
+TEST(the_first_error_is_kept) {
     stw_coordinator *coordinator = new_coordinator();
     assert_ok(
         stw_coordinator_start(coordinator, "late", fail_at_the_stop, &(stw_code){STW_INTERNAL}));
@@ -54,7 +54,7 @@ TEST(U04_the_first_error_is_kept) {
     stw_coordinator_destroy(coordinator);
 }
 
-TEST(U05_a_clean_code_stops_with_no_error) {
+TEST(a_clean_code_stops_with_no_error) {
     static const struct {
         uint32_t clean;
         stw_code reported, joined;
@@ -71,7 +71,7 @@ TEST(U05_a_clean_code_stops_with_no_error) {
     }
 }
 
-TEST(U06_an_error_after_the_join_is_handed_back) {
+TEST(an_error_after_the_join_is_handed_back) {
     stw_coordinator *coordinator = new_coordinator();
     assert_ok(join(coordinator));
     assert_error(stw_coordinator_request_stop(coordinator, stw_status_create(STW_INTERNAL, "mine")),
@@ -80,7 +80,7 @@ TEST(U06_an_error_after_the_join_is_handed_back) {
     stw_coordinator_destroy(coordinator);
 }
 
-TEST(S56_clear_stop_forgets_the_stop_the_error_and_the_join) {
+TEST(clear_stop_forgets_the_stop_the_error_and_the_join) {
     stw_coordinator *coordinator = new_coordinator();
     report(coordinator, STW_INTERNAL, "first round");
     stw_coordinator_clear_stop(coordinator);
@@ -93,7 +93,7 @@ TEST(S56_clear_stop_forgets_the_stop_the_error_and_the_join) {
     stw_coordinator_destroy(coordinator);
 }
 
-TEST(F15_an_error_after_a_plain_stop_counts_unless_stopping_caused_it) {
+TEST(an_error_after_a_plain_stop_counts_unless_stopping_caused_it) {
     static stw_code cases[][2] = {{STW_INTERNAL, STW_INTERNAL}, {STW_CANCELLED, STW_OK}};
     for (size_t i = 0; i < STW_COUNT(cases); i++) {
         stw_coordinator *coordinator = new_coordinator();
@@ -124,7 +124,7 @@ static void *leave_at_once(void *user) {
     return NULL;
 }
 
-TEST(U02_a_join_waits_for_started_and_registered_threads) {
+TEST(a_join_waits_for_started_and_registered_threads) {
     stw_coordinator *coordinator = new_coordinator();
     team threads = {0};
     pthread_t own;
@@ -141,7 +141,7 @@ TEST(U02_a_join_waits_for_started_and_registered_threads) {
     stw_coordinator_destroy(coordinator);
 }
 
-TEST(U03_threads_that_outlast_the_grace_are_named) {
+TEST(threads_that_outlast_the_grace_are_named) {
     stw_coordinator *coordinator = new_coordinator();
     stw_thread *threads[3];
     report(coordinator, STW_OK, "");
@@ -173,7 +173,7 @@ TEST(a_forgotten_thread_cannot_stop_the_next_round) {
 }
 
 /* The clock stands still, so a join that polled would never return. */
-TEST(F23_a_join_returns_as_soon_as_the_threads_end) {
+TEST(a_join_returns_as_soon_as_the_threads_end) {
     test_clock_start();
     stw_coordinator *coordinator = new_coordinator();
     assert_ok(stw_coordinator_start(coordinator, "short", fail_at_the_stop, &(stw_code){STW_OK}));
@@ -190,12 +190,12 @@ TEST(a_thread_needs_a_function) {
     stw_coordinator_destroy(coordinator);
 }
 
-RUN_TESTS(CASE(U01_a_stop_is_seen_by_asking_and_by_waiting), CASE(U04_the_first_error_is_kept),
-          CASE(U05_a_clean_code_stops_with_no_error),
-          CASE(U06_an_error_after_the_join_is_handed_back),
-          CASE(S56_clear_stop_forgets_the_stop_the_error_and_the_join),
-          CASE(F15_an_error_after_a_plain_stop_counts_unless_stopping_caused_it),
-          CASE(U02_a_join_waits_for_started_and_registered_threads),
-          CASE(U03_threads_that_outlast_the_grace_are_named),
+RUN_TESTS(CASE(a_stop_is_seen_by_asking_and_by_waiting), CASE(the_first_error_is_kept),
+          CASE(a_clean_code_stops_with_no_error),
+          CASE(an_error_after_the_join_is_handed_back),
+          CASE(clear_stop_forgets_the_stop_the_error_and_the_join),
+          CASE(an_error_after_a_plain_stop_counts_unless_stopping_caused_it),
+          CASE(a_join_waits_for_started_and_registered_threads),
+          CASE(threads_that_outlast_the_grace_are_named),
           CASE(a_forgotten_thread_cannot_stop_the_next_round),
-          CASE(F23_a_join_returns_as_soon_as_the_threads_end), CASE(a_thread_needs_a_function))
+          CASE(a_join_returns_as_soon_as_the_threads_end), CASE(a_thread_needs_a_function))

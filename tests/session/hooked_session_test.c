@@ -15,7 +15,7 @@ static stw_status *check_context(stw_context *context) {
     return NULL;
 }
 
-TEST(S48_hooks_are_called_in_order_around_a_run) {
+TEST(hooks_are_called_in_order_around_a_run) {
     const probe *a = rig_probe((probe){"a", .on[AT_BEFORE_RUN] = check_context});
     const probe *b = rig_probe((probe){"b", .on[AT_AFTER_RUN] = check_context});
     open_counter();
@@ -29,7 +29,7 @@ TEST(S48_hooks_are_called_in_order_around_a_run) {
     assert_string_equal(take_notes(), "a.rest b.rest a.end b.end a.close b.close");
 }
 
-TEST(S49_each_gets_only_its_own_fetches) {
+TEST(each_gets_only_its_own_fetches) {
     const probe *a = rig_probe((probe){.fetches = {"five"}});
     const probe *b = rig_probe((probe){.fetches = {"ten"}});
     open_counter();
@@ -46,12 +46,12 @@ static void open_with_feeds(const char *first, const char *second) {
     open_counter();
 }
 
-TEST(S50_hooks_alone_may_feed) {
+TEST(hooks_alone_may_feed) {
     open_with_feeds("a", "b");
     assert_true(rig_fetch("a_b") == 15);
 }
 
-TEST(S51_hooks_and_the_caller_feed_together) {
+TEST(hooks_and_the_caller_feed_together) {
     open_with_feeds("a", "b");
     stw_run_feed(rig.run, "c", rig_scalar(20));
     stw_run_fetch(rig.run, "a_b_c");
@@ -60,7 +60,7 @@ TEST(S51_hooks_and_the_caller_feed_together) {
     assert_null(stw_run_name(rig.run, 2));
 }
 
-TEST(S52_a_hook_and_the_caller_cannot_feed_one_tensor) {
+TEST(a_hook_and_the_caller_cannot_feed_one_tensor) {
     open_with_feeds("a", "b");
     stw_run_feed(rig.run, "b:0", rig_scalar(10));
     stw_run_fetch(rig.run, "a_b");
@@ -68,13 +68,13 @@ TEST(S52_a_hook_and_the_caller_cannot_feed_one_tensor) {
                  "Same tensor is fed by a SessionRunHook and user: 'b'");
 }
 
-TEST(U38_two_hooks_cannot_feed_one_tensor) {
+TEST(two_hooks_cannot_feed_one_tensor) {
     open_with_feeds("a", "a:0");
     assert_error(stw_session_run_op(rig.session, "zero"), STW_FAILED_PRECONDITION,
                  "fed by two hooks");
 }
 
-TEST(S53_results_go_by_name_and_a_hooks_op_joins_the_run) {
+TEST(results_go_by_name_and_a_hooks_op_joins_the_run) {
     const probe *a = rig_probe((probe){.fetches = {"five", "ten:0"}});
     const probe *b = rig_probe((probe){.fetches = {"global_step"}, .target = "put"});
     const session_spy *spy = rig_spy();
@@ -92,13 +92,13 @@ static stw_status *feed_one(void *user, stw_run *request) {
     return NULL;
 }
 
-TEST(S54_the_feed_hook_feeds) {
+TEST(the_feed_hook_feeds) {
     assert_ok(stw_feed_hook(feed_one, "x", rig_hook()));
     open_counter();
     assert_true(rig_fetch("x_plus_1") == 2);
 }
 
-TEST(S55_a_stop_request_skips_no_hook_and_refuses_the_next_run) {
+TEST(a_stop_request_skips_no_hook_and_refuses_the_next_run) {
     rig_probe((probe){.on[AT_AFTER_RUN] = probe_request_stop});
     const probe *second = rig_probe((probe){0});
     open_counter();
@@ -128,13 +128,13 @@ TEST(a_hooks_unknown_name_fails_the_run) {
     assert_int_equal(rig_step(), 0);
 }
 
-RUN_TESTS(RIG_CASE(S48_hooks_are_called_in_order_around_a_run),
-          RIG_CASE(S49_each_gets_only_its_own_fetches), RIG_CASE(S50_hooks_alone_may_feed),
-          RIG_CASE(S51_hooks_and_the_caller_feed_together),
-          RIG_CASE(S52_a_hook_and_the_caller_cannot_feed_one_tensor),
-          RIG_CASE(U38_two_hooks_cannot_feed_one_tensor),
-          RIG_CASE(S53_results_go_by_name_and_a_hooks_op_joins_the_run),
-          RIG_CASE(S54_the_feed_hook_feeds),
-          RIG_CASE(S55_a_stop_request_skips_no_hook_and_refuses_the_next_run),
+RUN_TESTS(RIG_CASE(hooks_are_called_in_order_around_a_run),
+          RIG_CASE(each_gets_only_its_own_fetches), RIG_CASE(hooks_alone_may_feed),
+          RIG_CASE(hooks_and_the_caller_feed_together),
+          RIG_CASE(a_hook_and_the_caller_cannot_feed_one_tensor),
+          RIG_CASE(two_hooks_cannot_feed_one_tensor),
+          RIG_CASE(results_go_by_name_and_a_hooks_op_joins_the_run),
+          RIG_CASE(the_feed_hook_feeds),
+          RIG_CASE(a_stop_request_skips_no_hook_and_refuses_the_next_run),
           RIG_CASE(a_hooks_error_skips_the_run_and_the_other_hooks),
           RIG_CASE(a_hooks_unknown_name_fails_the_run))

@@ -31,7 +31,7 @@ static bool has_partition_graphs(const stw_run *run) {
     return metadata && memmem(metadata, size, op, sizeof op - 1);
 }
 
-TEST(S46_feeds_options_and_metadata_pass_through_the_wrappers) {
+TEST(feeds_options_and_metadata_pass_through_the_wrappers) {
     const session_spy *spy = rig_spy();
     open_counter();
     const stw_run_options options = traced(STW_TRACE_SOFTWARE, 5000, true);
@@ -44,7 +44,7 @@ TEST(S46_feeds_options_and_metadata_pass_through_the_wrappers) {
     assert_true(has_partition_graphs(rig.run));
 }
 
-TEST(U39_the_hooks_options_are_merged) {
+TEST(the_hooks_options_are_merged) {
     const stw_run_options less = traced(STW_TRACE_HARDWARE, 30000, false);
     const stw_run_options more = traced(STW_TRACE_FULL, 60000, true);
     const probe *a = rig_probe((probe){.options = &less});
@@ -56,7 +56,7 @@ TEST(U39_the_hooks_options_are_merged) {
     assert_true(has_partition_graphs(rig.run));
 }
 
-TEST(F21_a_hooks_options_do_not_stick_to_the_callers_run) {
+TEST(a_hooks_options_do_not_stick_to_the_callers_run) {
     const stw_run_options own = traced(STW_TRACE_NONE, 5000, false);
     const stw_run_options more = traced(STW_TRACE_FULL, 60000, true);
     probe *hook = rig_probe((probe){.options = &more});
@@ -73,7 +73,7 @@ TEST(F21_a_hooks_options_do_not_stick_to_the_callers_run) {
     assert_false(has_partition_graphs(rig.run));
 }
 
-TEST(F25_the_step_is_read_after_the_runs_increment) {
+TEST(the_step_is_read_after_the_runs_increment) {
     const session_spy *spy = rig_spy();
     open_counter();
     stw_run_feed(rig.run, "x", rig_scalar(1));
@@ -86,7 +86,7 @@ TEST(F25_the_step_is_read_after_the_runs_increment) {
     assert_int_equal(spy->runs, runs + 2000);
 }
 
-RUN_TESTS(RIG_CASE(S46_feeds_options_and_metadata_pass_through_the_wrappers),
-          RIG_CASE(U39_the_hooks_options_are_merged),
-          RIG_CASE(F21_a_hooks_options_do_not_stick_to_the_callers_run),
-          RIG_CASE(F25_the_step_is_read_after_the_runs_increment))
+RUN_TESTS(RIG_CASE(feeds_options_and_metadata_pass_through_the_wrappers),
+          RIG_CASE(the_hooks_options_are_merged),
+          RIG_CASE(a_hooks_options_do_not_stick_to_the_callers_run),
+          RIG_CASE(the_step_is_read_after_the_runs_increment))

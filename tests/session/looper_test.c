@@ -52,7 +52,7 @@ static stw_status *play(script *self, double interval_secs, bool is_stopped) {
     return status;
 }
 
-TEST(U07_a_looper_runs_until_it_stops_itself) {
+TEST(a_looper_runs_until_it_stops_itself) {
     static const double intervals[] = {0, 0.01};
     for (size_t i = 0; i < STW_COUNT(intervals); i++) {
         script self = {.last_call = 3};
@@ -91,7 +91,7 @@ static void jump_to(pthread_cond_t *condition, pthread_mutex_t *mutex, double de
         pthread_cond_wait(condition, mutex);
 }
 
-TEST(F23_calls_that_were_missed_do_not_come_in_a_burst) {
+TEST(calls_that_were_missed_do_not_come_in_a_burst) {
     static const stw_clock jumping = {.now = read_now, .wait = jump_to};
     now = 0;
     stw_clock_replace(&jumping);
@@ -106,8 +106,8 @@ TEST(a_bad_interval_is_refused) {
     assert_error(play(&(script){0}, NAN, false), STW_INVALID_ARGUMENT, "an interval of 0 or more");
 }
 
-RUN_TESTS(CASE(U07_a_looper_runs_until_it_stops_itself),
+RUN_TESTS(CASE(a_looper_runs_until_it_stops_itself),
           CASE(the_first_call_does_not_wait_for_the_interval),
           CASE(a_looper_that_starts_after_the_stop_makes_no_call),
           CASE(an_error_stops_the_coordinator_and_skips_the_stop_function),
-          CASE(F23_calls_that_were_missed_do_not_come_in_a_burst), CASE(a_bad_interval_is_refused))
+          CASE(calls_that_were_missed_do_not_come_in_a_burst), CASE(a_bad_interval_is_refused))

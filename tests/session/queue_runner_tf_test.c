@@ -47,7 +47,7 @@ static stw_status *finish(pipeline *self) {
     return stw_session_finish(self->session, status);
 }
 
-TEST(U08_each_op_repeats_until_its_input_ends) {
+TEST(each_op_repeats_until_its_input_ends) {
     pipeline self = open_with(options_for("q0", (const char *[]){"count_to_3", "count_to_30"}, 2));
     run_alone(&self);
     assert_ok(stw_queue_runner_error(self.runner, 0));
@@ -57,7 +57,7 @@ TEST(U08_each_op_repeats_until_its_input_ends) {
     assert_ok(finish(&self));
 }
 
-TEST(U09_errors_go_to_the_coordinator_or_else_to_a_list) {
+TEST(errors_go_to_the_coordinator_or_else_to_a_list) {
     pipeline self = open_with(options_for("q0", (const char *[]){"fail", "fail"}, 2));
     run_alone(&self);
     assert_error(stw_queue_runner_error(self.runner, 0), STW_INVALID_ARGUMENT, "it failed");
@@ -70,7 +70,7 @@ TEST(U09_errors_go_to_the_coordinator_or_else_to_a_list) {
     assert_error(finish(&self), STW_INVALID_ARGUMENT, "it failed");
 }
 
-TEST(U10_the_end_of_one_queue_closes_the_next) {
+TEST(the_end_of_one_queue_closes_the_next) {
     pipeline self = open_with(options_for("q1", (const char *[]){"move"}, 1));
     start(&self, NULL);
     assert_ok(stw_session_run_op(self.session, "put"));
@@ -84,7 +84,7 @@ TEST(U10_the_end_of_one_queue_closes_the_next) {
     assert_ok(finish(&self));
 }
 
-TEST(U11_a_runner_that_starts_after_the_stop_runs_nothing) {
+TEST(a_runner_that_starts_after_the_stop_runs_nothing) {
     pipeline self = open_with(options_for("q0", (const char *[]){"count_to_3"}, 1));
     assert_ok(stw_coordinator_request_stop(self.coordinator, NULL));
     start(&self, self.coordinator);
@@ -94,7 +94,7 @@ TEST(U11_a_runner_that_starts_after_the_stop_runs_nothing) {
     assert_ok(finish(&self));
 }
 
-TEST(U12_the_stop_frees_an_enqueue_on_a_full_queue) {
+TEST(the_stop_frees_an_enqueue_on_a_full_queue) {
     pipeline self = open_with(options_for("q0", (const char *[]){"put"}, 1));
     start(&self, self.coordinator);
     assert_eventually(fetch_number(self.session, "size") == 3);
@@ -102,7 +102,7 @@ TEST(U12_the_stop_frees_an_enqueue_on_a_full_queue) {
     assert_ok(finish(&self));
 }
 
-TEST(U13_a_runner_starts_once_on_each_session) {
+TEST(a_runner_starts_once_on_each_session) {
     pipeline self = open_with(options_for("q0", (const char *[]){"put"}, 1));
     assert_int_equal(start(&self, self.coordinator), 2);
     assert_int_equal(start(&self, self.coordinator), 0);
@@ -179,12 +179,12 @@ TEST(a_runner_refuses_a_session_of_another_engine) {
     assert_ok(stw_session_finish(foreign, NULL));
 }
 
-RUN_TESTS(CASE(U08_each_op_repeats_until_its_input_ends),
-          CASE(U09_errors_go_to_the_coordinator_or_else_to_a_list),
-          CASE(U10_the_end_of_one_queue_closes_the_next),
-          CASE(U11_a_runner_that_starts_after_the_stop_runs_nothing),
-          CASE(U12_the_stop_frees_an_enqueue_on_a_full_queue),
-          CASE(U13_a_runner_starts_once_on_each_session),
+RUN_TESTS(CASE(each_op_repeats_until_its_input_ends),
+          CASE(errors_go_to_the_coordinator_or_else_to_a_list),
+          CASE(the_end_of_one_queue_closes_the_next),
+          CASE(a_runner_that_starts_after_the_stop_runs_nothing),
+          CASE(the_stop_frees_an_enqueue_on_a_full_queue),
+          CASE(a_runner_starts_once_on_each_session),
           CASE(the_closed_codes_and_the_close_op_can_be_chosen),
           CASE(failures_of_the_close_and_cancel_ops_are_ignored),
           CASE(a_meta_graph_brings_its_runners), CASE(a_runner_is_checked_when_it_is_added),

@@ -80,7 +80,7 @@ TEST(an_error_frees_the_reader_and_the_other_threads) {
     tear_down(&self);
 }
 
-TEST(U12_the_stop_frees_every_blocked_thread) {
+TEST(the_stop_frees_every_blocked_thread) {
     pipeline self = {.items = 2 + THREADS};
     set_up(&self);
     assert_ok(stw_queue_runners_start(self.session, self.coordinator, NULL));
@@ -102,5 +102,5 @@ TEST(with_no_coordinator_closing_the_session_ends_the_threads) {
 
 RUN_TESTS(CASE(every_item_arrives_before_the_last_thread_closes_the_queue),
           CASE(an_error_frees_the_reader_and_the_other_threads),
-          CASE(U12_the_stop_frees_every_blocked_thread),
+          CASE(the_stop_frees_every_blocked_thread),
           CASE(with_no_coordinator_closing_the_session_ends_the_threads))

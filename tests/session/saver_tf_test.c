@@ -97,7 +97,7 @@ static const char *latest_in(const char *directory) {
 
 /* ---- Saving and restoring ---- */
 
-TEST(U14_a_restore_initialises_the_variables) {
+TEST(a_restore_initialises_the_variables) {
     save_new("pair", "p");
     stw_saver_options options = defaults;
     for (int i = 0; i < 2; i++, options.restore_sequentially = true) {
@@ -109,7 +109,7 @@ TEST(U14_a_restore_initialises_the_variables) {
     }
 }
 
-TEST(U24_a_restore_names_what_is_missing) {
+TEST(a_restore_names_what_is_missing) {
     save_new("two_by_three", "other");
     model self = open_empty("pair", NULL);
     assert_error(restore(self, "bogus"), STW_INVALID_ARGUMENT, "not a valid checkpoint");
@@ -136,11 +136,11 @@ static void restore_into_another_shape(const char *graph) {
     close_model(self);
 }
 
-TEST(U25_another_shape_needs_reshape) {
+TEST(another_shape_needs_reshape) {
     restore_into_another_shape("three_by_two_reference");
 }
 
-TEST(F24_so_it_does_for_a_resource_variable) {
+TEST(so_it_does_for_a_resource_variable) {
     restore_into_another_shape("three_by_two");
 }
 
@@ -205,7 +205,7 @@ TEST(a_saver_with_no_variables_is_refused_or_does_nothing) {
 
 /* ---- Names and files ---- */
 
-TEST(U15_the_step_joins_the_name) {
+TEST(the_step_joins_the_name) {
     stw_saver_options options = defaults;
     for (int i = 0; i < 2; i++, options.pad_step_number = true) {
         model self = open_initialized("pair", &options);
@@ -215,7 +215,7 @@ TEST(U15_the_step_joins_the_name) {
     assert_true(file_exists("p-5.index") && file_exists("p-00000005.index"));
 }
 
-TEST(U20_a_checkpoint_cannot_take_the_state_file_s_name) {
+TEST(a_checkpoint_cannot_take_the_state_file_s_name) {
     model self = open_initialized("pair", NULL);
     assert_error(stw_saver_save(self.saver, self.session, "train/checkpoint", 1, NULL, NULL),
                  STW_INVALID_ARGUMENT, "Parent directory of");
@@ -226,7 +226,7 @@ TEST(U20_a_checkpoint_cannot_take_the_state_file_s_name) {
     close_model(self);
 }
 
-TEST(U21_the_state_file_holds_relative_paths) {
+TEST(the_state_file_holds_relative_paths) {
     assert_ok(stw_fs_make_directory("train"));
     model self = open_initialized("pair", NULL);
     save(self, "train/m", 1);
@@ -237,7 +237,7 @@ TEST(U21_the_state_file_holds_relative_paths) {
 }
 
 /* Paths are always relative, so there is no save_relative_paths to set. */
-TEST(U22_a_directory_can_be_moved) {
+TEST(a_directory_can_be_moved) {
     stw_path absolute;
     assert_ok(stw_fs_make_directory("here"));
     assert_ok(stw_path_absolute("here/m", &absolute));
@@ -260,7 +260,7 @@ static stw_code state_error(void) {
 }
 
 /* The list says why the state file is of no use, and goes on to the checkpoints themselves. */
-TEST(U23_an_empty_state_file_differs_from_an_absent_one) {
+TEST(an_empty_state_file_differs_from_an_absent_one) {
     assert_int_equal(state_error(), STW_NOT_FOUND);
     assert_string_equal(latest_in("."), "");
     save_new("pair", "p");
@@ -269,7 +269,7 @@ TEST(U23_an_empty_state_file_differs_from_an_absent_one) {
     assert_string_equal(latest_in("."), "./p");
 }
 
-TEST(U26_the_state_and_the_meta_graph_can_be_left_out) {
+TEST(the_state_and_the_meta_graph_can_be_left_out) {
     stw_save_options options = STW_SAVE_OPTIONS_INIT;
     options.write_state = options.write_meta_graph = false;
     model self = open_initialized("pair", NULL);
@@ -293,7 +293,7 @@ TEST(the_state_file_can_have_another_name_but_no_directory) {
 
 /* ---- Retention ---- */
 
-TEST(U16_only_the_newest_are_kept) {
+TEST(only_the_newest_are_kept) {
     static const char *const saves[][3] = {{"s1", "s1", "s1"},
                                            {"s2", "s1, s2", "s1, s2"},
                                            {"s3", "s2, s3", "s2, s3"},
@@ -308,7 +308,7 @@ TEST(U16_only_the_newest_are_kept) {
     close_model(self);
 }
 
-TEST(U17_keep_zero_deletes_nothing_and_lists_the_last) {
+TEST(keep_zero_deletes_nothing_and_lists_the_last) {
     model self = open_keeping(0);
     for (int n = 1; n <= 3; n++) save(self, text("s%d", n), -1);
     assert_on_disk("s1, s2, s3");
@@ -316,7 +316,7 @@ TEST(U17_keep_zero_deletes_nothing_and_lists_the_last) {
     close_model(self);
 }
 
-TEST(U18_one_checkpoint_of_each_interval_stays_unlisted) {
+TEST(one_checkpoint_of_each_interval_stays_unlisted) {
     test_clock_start();
     stw_saver_options options = defaults;
     options.keep = 2;
@@ -329,7 +329,7 @@ TEST(U18_one_checkpoint_of_each_interval_stays_unlisted) {
     close_model(self);
 }
 
-TEST(U19_a_new_saver_adopts_the_checkpoints_that_exist) {
+TEST(a_new_saver_adopts_the_checkpoints_that_exist) {
     save_new("pair", "s1");
     save_new("pair", "s2");
     model self = open_keeping(2);
@@ -342,18 +342,18 @@ TEST(U19_a_new_saver_adopts_the_checkpoints_that_exist) {
     close_model(self);
 }
 
-RUN_TESTS(CASE(U14_a_restore_initialises_the_variables), CASE(U24_a_restore_names_what_is_missing),
-          CASE(U25_another_shape_needs_reshape), CASE(F24_so_it_does_for_a_resource_variable),
+RUN_TESTS(CASE(a_restore_initialises_the_variables), CASE(a_restore_names_what_is_missing),
+          CASE(another_shape_needs_reshape), CASE(so_it_does_for_a_resource_variable),
           CASE(a_list_picks_variables_and_a_map_renames_them),
           CASE(a_sharded_saver_writes_a_file_for_each_device),
           CASE(a_saver_with_no_variables_is_refused_or_does_nothing),
-          CASE(U15_the_step_joins_the_name),
-          CASE(U20_a_checkpoint_cannot_take_the_state_file_s_name),
-          CASE(U21_the_state_file_holds_relative_paths), CASE(U22_a_directory_can_be_moved),
-          CASE(U23_an_empty_state_file_differs_from_an_absent_one),
-          CASE(U26_the_state_and_the_meta_graph_can_be_left_out),
+          CASE(the_step_joins_the_name),
+          CASE(a_checkpoint_cannot_take_the_state_file_s_name),
+          CASE(the_state_file_holds_relative_paths), CASE(a_directory_can_be_moved),
+          CASE(an_empty_state_file_differs_from_an_absent_one),
+          CASE(the_state_and_the_meta_graph_can_be_left_out),
           CASE(the_state_file_can_have_another_name_but_no_directory),
-          CASE(U16_only_the_newest_are_kept),
-          CASE(U17_keep_zero_deletes_nothing_and_lists_the_last),
-          CASE(U18_one_checkpoint_of_each_interval_stays_unlisted),
-          CASE(U19_a_new_saver_adopts_the_checkpoints_that_exist))
+          CASE(only_the_newest_are_kept),
+          CASE(keep_zero_deletes_nothing_and_lists_the_last),
+          CASE(one_checkpoint_of_each_interval_stays_unlisted),
+          CASE(a_new_saver_adopts_the_checkpoints_that_exist))

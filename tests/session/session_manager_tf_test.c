@@ -63,7 +63,7 @@ static stw_status *wait_for_chief(task *self, double poll_secs, double limit_sec
 
 /* ---- Preparing ---- */
 
-TEST(U27_a_session_needs_a_checkpoint_or_an_initialiser) {
+TEST(a_session_needs_a_checkpoint_or_an_initialiser) {
     task self;
     set_up(&self);
     assert_error(prepare(&self), STW_FAILED_PRECONDITION, "no init_op or init_fn");
@@ -166,7 +166,7 @@ TEST(a_chief_can_wait_a_while_for_a_checkpoint) {
 
 /* ---- Recovering and waiting ---- */
 
-TEST(U28_a_recovery_says_whether_it_restored) {
+TEST(a_recovery_says_whether_it_restored) {
     task self;
     set_up(&self);
     assert_false(recover(&self));
@@ -176,7 +176,7 @@ TEST(U28_a_recovery_says_whether_it_restored) {
     tear_down(&self);
 }
 
-TEST(U29_a_recovery_initialises_the_locals_even_with_no_checkpoint) {
+TEST(a_recovery_initialises_the_locals_even_with_no_checkpoint) {
     task self;
     set_up(&self);
     self.scaffold.local_init_op = "w/Assign";
@@ -186,7 +186,7 @@ TEST(U29_a_recovery_initialises_the_locals_even_with_no_checkpoint) {
     tear_down(&self);
 }
 
-TEST(U30_a_gate_that_waits_for_the_locals_themselves_never_opens) {
+TEST(a_gate_that_waits_for_the_locals_themselves_never_opens) {
     task self;
     set_up(&self);
     save_v_as_1(&self);
@@ -215,17 +215,17 @@ static void assert_waits_in_vain(double poll_secs, double limit_secs) {
 }
 
 /* TensorFlow gives up a poll early, at 2 s. Steward uses all of the time. */
-TEST(U31_a_wait_ends_at_its_limit) {
+TEST(a_wait_ends_at_its_limit) {
     assert_waits_in_vain(1, 3);
 }
 
-TEST(F22_a_limit_below_the_poll_is_waited_in_full) {
+TEST(a_limit_below_the_poll_is_waited_in_full) {
     assert_waits_in_vain(30, 20);
 }
 
 /* ---- Scaffolds ---- */
 
-TEST(U33_scaffolds_of_one_graph_share_their_pieces) {
+TEST(scaffolds_of_one_graph_share_their_pieces) {
     stw_engine *engine = open_model("supervision/global_and_local.meta");
     stw_scaffold a = STW_SCAFFOLD_INIT, b = STW_SCAFFOLD_INIT;
     assert_ok(stw_scaffold_finalize(&a, engine));
@@ -246,7 +246,7 @@ TEST(U33_scaffolds_of_one_graph_share_their_pieces) {
     stw_engine_destroy(engine);
 }
 
-TEST(U34_a_scaffold_picks_no_saver_out_of_two_and_needs_no_variables) {
+TEST(a_scaffold_picks_no_saver_out_of_two_and_needs_no_variables) {
     stw_engine *engine = open_model("supervision/pair.meta");
     stw_scaffold scaffold = STW_SCAFFOLD_INIT;
     stw_saver *second;
@@ -280,16 +280,16 @@ TEST(a_scaffold_takes_a_piece_from_its_collection_unless_there_are_two) {
     stw_engine_destroy(engine);
 }
 
-RUN_TESTS(CASE(U27_a_session_needs_a_checkpoint_or_an_initialiser),
+RUN_TESTS(CASE(a_session_needs_a_checkpoint_or_an_initialiser),
           CASE(the_init_fn_follows_the_init_op_and_a_restore_skips_both),
           CASE(the_local_init_op_gets_its_feeds),
           CASE(a_ready_op_speaks_through_names_or_by_failing),
           CASE(options_that_contradict_each_other_are_refused),
           CASE(a_chief_can_wait_a_while_for_a_checkpoint),
-          CASE(U28_a_recovery_says_whether_it_restored),
-          CASE(U29_a_recovery_initialises_the_locals_even_with_no_checkpoint),
-          CASE(U30_a_gate_that_waits_for_the_locals_themselves_never_opens),
-          CASE(U31_a_wait_ends_at_its_limit), CASE(F22_a_limit_below_the_poll_is_waited_in_full),
-          CASE(U33_scaffolds_of_one_graph_share_their_pieces),
-          CASE(U34_a_scaffold_picks_no_saver_out_of_two_and_needs_no_variables),
+          CASE(a_recovery_says_whether_it_restored),
+          CASE(a_recovery_initialises_the_locals_even_with_no_checkpoint),
+          CASE(a_gate_that_waits_for_the_locals_themselves_never_opens),
+          CASE(a_wait_ends_at_its_limit), CASE(a_limit_below_the_poll_is_waited_in_full),
+          CASE(scaffolds_of_one_graph_share_their_pieces),
+          CASE(a_scaffold_picks_no_saver_out_of_two_and_needs_no_variables),
           CASE(a_scaffold_takes_a_piece_from_its_collection_unless_there_are_two))

@@ -24,7 +24,7 @@ static stw_status *stop_on_fifth_check(stw_session *session, bool *out_stop) {
     return NULL;
 }
 
-TEST(U35_a_wrapper_stops_when_the_one_inside_does) {
+TEST(a_wrapper_stops_when_the_one_inside_does) {
     static const stw_session_vtable stopping = {.check_stop = stop_on_fifth_check};
     static const stw_session_vtable plain = {0};
     static session_spy spy;
@@ -65,18 +65,18 @@ static stw_status *next_remote_session(void *user, stw_session **out) {
     return stw_copy_text("grpc://only-a-name", &(*out)->target);
 }
 
-TEST(S39_a_recoverable_session_has_the_same_graph_and_target) {
+TEST(a_recoverable_session_has_the_same_graph_and_target) {
     open_recoverable(next_remote_session);
     assert_ptr_equal(stw_session_engine(rig.session), rig.engine);
     assert_string_equal(stw_session_target(rig.session), "grpc://only-a-name");
 }
 
-TEST(S40_a_recoverable_session_runs) {
+TEST(a_recoverable_session_runs) {
     open_recoverable(next_session);
     assert_true(rig_fetch_with("echo", 51) == 51);
 }
 
-TEST(S41_an_aborted_run_is_repeated_on_a_new_session) {
+TEST(an_aborted_run_is_repeated_on_a_new_session) {
     static const float values[] = {51, 42, 33, 24, 11, 0};
     static const int unused[] = {2, 1, 1, 0, 0, 0};
     open_recoverable(next_session);
@@ -120,7 +120,7 @@ static stw_coordinator *open_coordinated(stw_code run_code, stw_code thread_code
     return coordinator;
 }
 
-TEST(S42_closing_stops_and_joins_the_threads) {
+TEST(closing_stops_and_joins_the_threads) {
     stw_coordinator *coordinator = open_coordinated(STW_OK, STW_OK);
     assert_ok(stw_session_close(rig.session));
     assert_true(stw_coordinator_should_stop(coordinator));
@@ -128,14 +128,14 @@ TEST(S42_closing_stops_and_joins_the_threads) {
     assert_int_equal(spies[0].closes, 1);
 }
 
-TEST(S42_a_failed_join_still_closes_the_inner_session) {
+TEST(a_failed_join_still_closes_the_inner_session) {
     open_coordinated(STW_OK, STW_INTERNAL);
     assert_error(stw_session_close(rig.session), STW_INTERNAL, "in a thread");
     assert_int_equal(ended_threads, 3);
     assert_int_equal(spies[0].closes, 1);
 }
 
-TEST(U36_a_failed_run_does_not_stop_the_threads) {
+TEST(a_failed_run_does_not_stop_the_threads) {
     open_coordinated(STW_INTERNAL, STW_OK);
     assert_error(stw_session_run_op(rig.session, "zero"), STW_INTERNAL, "injected");
     assert_false(stw_session_should_stop(rig.session));
@@ -150,18 +150,18 @@ static stw_status *run_after_a_thread_reported(stw_code code) {
     return stw_session_run_op(rig.session, "zero");
 }
 
-TEST(U37_only_a_threads_preemption_replaces_the_runs_error) {
+TEST(only_a_threads_preemption_replaces_the_runs_error) {
     assert_error(run_after_a_thread_reported(STW_ABORTED), STW_ABORTED, "reported");
     assert_ok(rig_finish(NULL));
     assert_error(run_after_a_thread_reported(STW_INTERNAL), STW_CANCELLED, "injected");
     assert_error(rig_finish(NULL), STW_INTERNAL, "reported");
 }
 
-RUN_TESTS(RIG_CASE(U35_a_wrapper_stops_when_the_one_inside_does),
-          RIG_CASE(S39_a_recoverable_session_has_the_same_graph_and_target),
-          RIG_CASE(S40_a_recoverable_session_runs),
-          RIG_CASE(S41_an_aborted_run_is_repeated_on_a_new_session),
-          RIG_CASE(S42_closing_stops_and_joins_the_threads),
-          RIG_CASE(S42_a_failed_join_still_closes_the_inner_session),
-          RIG_CASE(U36_a_failed_run_does_not_stop_the_threads),
-          RIG_CASE(U37_only_a_threads_preemption_replaces_the_runs_error))
+RUN_TESTS(RIG_CASE(a_wrapper_stops_when_the_one_inside_does),
+          RIG_CASE(a_recoverable_session_has_the_same_graph_and_target),
+          RIG_CASE(a_recoverable_session_runs),
+          RIG_CASE(an_aborted_run_is_repeated_on_a_new_session),
+          RIG_CASE(closing_stops_and_joins_the_threads),
+          RIG_CASE(a_failed_join_still_closes_the_inner_session),
+          RIG_CASE(a_failed_run_does_not_stop_the_threads),
+          RIG_CASE(only_a_threads_preemption_replaces_the_runs_error))

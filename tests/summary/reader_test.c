@@ -80,13 +80,13 @@ static void spoil(size_t cut, size_t flipped) {
     stw_buffer_free(&bytes);
 }
 
-TEST(U71_a_cut_file_is_data_loss_after_the_earlier_events) {
+TEST(a_cut_file_is_data_loss_after_the_earlier_events) {
     write_run("a1 a2 a3");
     spoil(3, 0);
     assert_string_equal(events_in("run"), "version a=1@1 a=2@2 torn");
 }
 
-TEST(U71_a_flipped_bit_is_data_loss_after_the_earlier_events) {
+TEST(a_flipped_bit_is_data_loss_after_the_earlier_events) {
     write_run("a1 a2 a3");
     spoil(0, 6);
     assert_string_equal(events_in("run"), "version a=1@1 a=2@2 damaged");
@@ -184,8 +184,8 @@ TEST(many_restarts_leave_one_point_a_step) {
     stw_curves_destroy(curves);
 }
 
-RUN_TESTS(CASE(U71_a_cut_file_is_data_loss_after_the_earlier_events),
-          CASE(U71_a_flipped_bit_is_data_loss_after_the_earlier_events),
+RUN_TESTS(CASE(a_cut_file_is_data_loss_after_the_earlier_events),
+          CASE(a_flipped_bit_is_data_loss_after_the_earlier_events),
           CASE(an_event_has_its_time_and_its_checkpoint), CASE(a_record_that_is_no_event_is_damage),
           CASE(a_start_drops_the_points_at_and_after_its_step),
           CASE(curves_go_on_after_a_torn_or_damaged_file),

@@ -238,7 +238,7 @@ def v1_summary():
         return session.run(v1.summary.merge_all())
 
 
-def test_U70_a_graphs_summary_passes_through_as_tensorflows_writer_leaves_it(steward, tmp_path):
+def test_a_graphs_summary_passes_through_as_tensorflows_writer_leaves_it(steward, tmp_path):
     summary = v1_summary()
     steward.write(tmp_path / "ours", *(("summary", summary, len(summary), s) for s in (1, 2)))
     with tf.Graph().as_default(), v1.summary.FileWriter(tmp_path / "theirs") as writer:

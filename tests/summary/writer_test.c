@@ -86,7 +86,7 @@ static void use_faulty_fs(void) {
 
 /* ---- Tests ---- */
 
-TEST(S57_a_reopened_writer_starts_a_new_file) {
+TEST(a_reopened_writer_starts_a_new_file) {
     stw_event_writer *writer = idle_writer();
     start_at(writer, 1);
     assert_ok(stw_event_writer_reopen(writer));
@@ -98,7 +98,7 @@ TEST(S57_a_reopened_writer_starts_a_new_file) {
     assert_string_equal(events_in("run"), "version START@1 | version START@2");
 }
 
-TEST(U69_events_keep_their_order) {
+TEST(events_keep_their_order) {
     stw_event_writer *writer = idle_writer();
     start_at(writer, 1);
     assert_ok(stw_event_writer_scalar(writer, "mee", 10, 10));
@@ -117,7 +117,7 @@ TEST(U69_events_keep_their_order) {
     assert_memory_equal(event_payload("run", STW_EVENT_GRAPH).data, "a\0b", 4);
 }
 
-TEST(U70_metadata_is_written_once_a_file_and_a_closed_writer_drops_events) {
+TEST(metadata_is_written_once_a_file_and_a_closed_writer_drops_events) {
     static const char summary[] = "\x0a\x0d\x0a\x01t\x15\0\0\x80\x3f\x4a\x03\x12\x01T";
     stw_event_writer *writer = idle_writer();
     for (int step = 1; step <= 5; step++) {
@@ -132,7 +132,7 @@ TEST(U70_metadata_is_written_once_a_file_and_a_closed_writer_drops_events) {
     assert_int_equal(logged("is closed, so events are dropped"), 1);
 }
 
-TEST(F16_writers_in_one_second_keep_their_own_files) {
+TEST(writers_in_one_second_keep_their_own_files) {
     test_clock_start();
     stw_event_writer *writers[] = {idle_writer(), idle_writer(), idle_writer()};
     for (int i = 0; i < 3; i++) add(writers[2 - i], i);
@@ -140,7 +140,7 @@ TEST(F16_writers_in_one_second_keep_their_own_files) {
     assert_string_equal(events_in("run"), "version c=0@0 | version c=1@1 | version c=2@2");
 }
 
-TEST(F16_a_new_file_sorts_last_whatever_the_clock_or_host) {
+TEST(a_new_file_sorts_last_whatever_the_clock_or_host) {
     static const char *const earlier[] = {"4000000000.zzz", "5000000000123.zzz.v2", "99.zzz"};
     assert_ok(stw_fs_make_directories("run"));
     for (size_t i = 0; i < STW_COUNT(earlier); i++) {
@@ -150,7 +150,7 @@ TEST(F16_a_new_file_sorts_last_whatever_the_clock_or_host) {
     }
 }
 
-TEST(F17_an_idle_writer_flushes_in_time) {
+TEST(an_idle_writer_flushes_in_time) {
     test_clock_start();
     stw_event_writer *writer = writer_with(0.2, NULL);
     add(writer, 1);
@@ -403,11 +403,11 @@ TEST(closing_under_a_busy_thread_leaves_whole_files) {
     assert_null(strstr(events, "damaged"));
 }
 
-RUN_TESTS(CASE(S57_a_reopened_writer_starts_a_new_file), CASE(U69_events_keep_their_order),
-          CASE(U70_metadata_is_written_once_a_file_and_a_closed_writer_drops_events),
-          CASE(F16_writers_in_one_second_keep_their_own_files),
-          CASE(F16_a_new_file_sorts_last_whatever_the_clock_or_host),
-          CASE(F17_an_idle_writer_flushes_in_time), CASE(no_flush_secs_writes_every_event_at_once),
+RUN_TESTS(CASE(a_reopened_writer_starts_a_new_file), CASE(events_keep_their_order),
+          CASE(metadata_is_written_once_a_file_and_a_closed_writer_drops_events),
+          CASE(writers_in_one_second_keep_their_own_files),
+          CASE(a_new_file_sorts_last_whatever_the_clock_or_host),
+          CASE(an_idle_writer_flushes_in_time), CASE(no_flush_secs_writes_every_event_at_once),
           CASE(the_file_waits_for_an_event_unless_it_has_a_suffix),
           CASE(a_later_chdir_does_not_move_the_files), CASE(bad_options_are_refused),
           CASE(tags_that_tensorboard_cannot_parse_are_refused),

@@ -149,7 +149,7 @@ TEST(a_result_and_its_variable_are_independent) {
     assert_ok(stw_session_finish(session, NULL));
 }
 
-TEST(F25_a_last_fetch_sees_the_update) {
+TEST(a_last_fetch_sees_the_update) {
     stw_session *session = start("engine/classic.meta");
     stw_tensor *x = new_row(3);
     stw_run *run = stw_run_create();
@@ -291,7 +291,7 @@ TEST(cancelling_ends_a_blocked_run_and_refuses_later_ones) {
 RUN_TESTS(CASE(every_spelling_of_a_name_works), CASE(a_bad_name_is_named),
           CASE(a_bad_key_or_feed_of_a_signature_is_named), CASE(every_type_goes_in_and_out),
           CASE(a_feed_is_copied), CASE(a_result_and_its_variable_are_independent),
-          CASE(F25_a_last_fetch_sees_the_update), CASE(a_last_fetch_waits_for_a_signature),
+          CASE(a_last_fetch_sees_the_update), CASE(a_last_fetch_waits_for_a_signature),
           CASE(optional_fetches_follow_the_rest_of_the_run),
           CASE(both_kinds_of_variable_can_be_assigned),
           CASE(run_options_reach_tensorflow_and_metadata_comes_back),

@@ -110,7 +110,7 @@ TEST(own_and_built_savers_agree_with_python) {
     assert_string_equal(files_in("."), "ours.data-00000-of-00001, ours.index");
 }
 
-TEST(F05_paths_are_literal) {
+TEST(paths_are_literal) {
     assert_ok(stw_fs_make_directory("s[1]"));
     static const char *const prefixes[] = {"s[1]/m", "s[1]/m[2]", "a*?\\b"};
     for (size_t i = 0; i < STW_COUNT(prefixes); i++) {
@@ -237,7 +237,7 @@ TEST(a_saver_that_cannot_keep_a_table_says_so) {
     assert_int_equal(logged("table-keys"), 1);
 }
 
-TEST(S29_an_exported_meta_graph_opens_again_and_again) {
+TEST(an_exported_meta_graph_opens_again_and_again) {
     static const char *const models[] = {"engine/classic.meta", "engine/no_saver.meta",
                                          "engine/graph.pb"};
     for (size_t i = 0; i < STW_COUNT(models); i++) {
@@ -260,11 +260,11 @@ TEST(S29_an_exported_meta_graph_opens_again_and_again) {
     }
 }
 
-RUN_TESTS(CASE(own_and_built_savers_agree_with_python), CASE(F05_paths_are_literal),
+RUN_TESTS(CASE(own_and_built_savers_agree_with_python), CASE(paths_are_literal),
           CASE(a_cut_file_is_data_loss),
           CASE(listed_variables_go_under_their_keys_and_may_be_reshaped),
           CASE(a_bad_list_is_refused), CASE(a_store_without_variables_is_empty),
           CASE(a_sharded_store_writes_a_file_for_each_device),
           CASE(a_saved_model_keeps_its_tables_and_added_variables),
           CASE(a_saver_that_cannot_keep_a_table_says_so),
-          CASE(S29_an_exported_meta_graph_opens_again_and_again))
+          CASE(an_exported_meta_graph_opens_again_and_again))

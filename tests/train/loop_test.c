@@ -134,7 +134,7 @@ static int launch_until_done(const char *logdir, int restart, shuffler *self, ui
     return updates;
 }
 
-TEST(R09_a_resume_with_shuffling_and_dropout_is_exact) {
+TEST(a_resume_with_shuffling_and_dropout_is_exact) {
     shuffler straight;
     shuffler resumed;
     uint8_t seen[ALL_STEPS * BATCH];
@@ -144,7 +144,7 @@ TEST(R09_a_resume_with_shuffling_and_dropout_is_exact) {
     assert_memory_equal(&straight, &resumed, sizeof straight);
 }
 
-TEST(R10_restarts_keep_the_order_of_the_records) {
+TEST(restarts_keep_the_order_of_the_records) {
     shuffler model;
     uint8_t straight[ALL_STEPS * BATCH];
     uint8_t restarted[ALL_STEPS * BATCH];
@@ -174,7 +174,7 @@ static stw_status *run_with_every_type(uint8_t (*buffers)[6 * 16], const char *o
     return stw_loop_finish(loop);
 }
 
-TEST(R11_every_type_comes_back_and_a_missing_buffer_is_named) {
+TEST(every_type_comes_back_and_a_missing_buffer_is_named) {
     static uint8_t trained[STW_FLOAT8_E4M3FN + 1][6 * 16];
     static uint8_t restored[STW_FLOAT8_E4M3FN + 1][6 * 16];
     assert_ok(run_with_every_type(trained, NULL));
@@ -223,7 +223,7 @@ TEST(device_state_goes_through_its_callbacks) {
 
 /* ---- Background saves ---- */
 
-TEST(R20_steps_and_sigterm_go_on_during_a_background_save) {
+TEST(steps_and_sigterm_go_on_during_a_background_save) {
     control_the_disk();
     int64_t count;
     stw_loop *loop = counting_loop(options_for(100, 10), &count);
@@ -659,11 +659,11 @@ TEST(the_watchdog_reports_a_step_that_hangs) {
 
 RUN_TESTS(CASE(a_save_on_request_follows_its_step_if_that_completes),
           CASE(a_save_on_request_needs_saving_to_be_on_unless_there_is_no_directory),
-          CASE(R09_a_resume_with_shuffling_and_dropout_is_exact),
-          CASE(R10_restarts_keep_the_order_of_the_records),
-          CASE(R11_every_type_comes_back_and_a_missing_buffer_is_named),
+          CASE(a_resume_with_shuffling_and_dropout_is_exact),
+          CASE(restarts_keep_the_order_of_the_records),
+          CASE(every_type_comes_back_and_a_missing_buffer_is_named),
           CASE(device_state_goes_through_its_callbacks),
-          CASE(R20_steps_and_sigterm_go_on_during_a_background_save),
+          CASE(steps_and_sigterm_go_on_during_a_background_save),
           CASE(a_state_over_the_limit_is_saved_before_the_next_step),
           CASE(one_extra_copy_is_held_at_most),
           CASE(a_background_failure_ends_the_loop_and_is_returned),

@@ -36,13 +36,13 @@ static stw_status *open_on_attempt(int first_good) {
     return rig_try_open();
 }
 
-TEST(U45_an_aborted_creation_is_tried_again) {
+TEST(an_aborted_creation_is_tried_again) {
     assert_ok(open_on_attempt(2));
     assert_int_equal(attempts, 2);
     assert_string_equal(rig_inc(1), "1");
 }
 
-TEST(F01_creation_backs_off_and_gives_up) {
+TEST(creation_backs_off_and_gives_up) {
     test_clock_start();
     assert_error(open_on_attempt(1000), STW_ABORTED, "gave up after 10 recovery attempts");
     assert_int_equal(attempts, 11);
@@ -64,7 +64,7 @@ TEST(a_run_tells_once_that_it_was_rewound) {
     assert_false(stw_run_rewound(rig.run));
 }
 
-TEST(F01_a_recovery_neither_saves_nor_logs_the_graph_again) {
+TEST(a_recovery_neither_saves_nor_logs_the_graph_again) {
     rig.engine = toy_counter();
     rig_save_every(100);
     rig_failing(AT_BEFORE_RUN, 1, 2, STW_UNAVAILABLE);
@@ -111,7 +111,7 @@ static const probe *open_with_failed_thread(stw_code code) {
     return hook;
 }
 
-TEST(U46_the_stop_check_recovers_from_a_threads_preemption) {
+TEST(the_stop_check_recovers_from_a_threads_preemption) {
     const probe *hook = open_with_failed_thread(STW_ABORTED);
     assert_false(stw_session_should_stop(rig.session));
     assert_int_equal(hook->calls[AT_CREATE], 2);
@@ -119,7 +119,7 @@ TEST(U46_the_stop_check_recovers_from_a_threads_preemption) {
     assert_ok(rig_finish(NULL));
 }
 
-TEST(U47_a_threads_error_stops_training_and_comes_from_the_close) {
+TEST(a_threads_error_stops_training_and_comes_from_the_close) {
     const probe *hook = open_with_failed_thread(STW_INTERNAL);
     assert_true(stw_session_should_stop(rig.session));
     assert_string_equal(rig_inc(1), "1");
@@ -129,7 +129,7 @@ TEST(U47_a_threads_error_stops_training_and_comes_from_the_close) {
 
 /* ---- The singular form ---- */
 
-TEST(U49_a_singular_session_does_not_recover) {
+TEST(a_singular_session_does_not_recover) {
     rig.engine = toy_counter();
     const probe *hook = rig_failing(AT_BEFORE_RUN, 2, 2, STW_ABORTED);
     rig.options.singular = true;
@@ -151,7 +151,7 @@ TEST(a_singular_sessions_stop_check_returns_a_threads_error) {
 
 /* ---- Endings ---- */
 
-TEST(U48_only_a_clean_ending_calls_end) {
+TEST(only_a_clean_ending_calls_end) {
     rig.engine = toy_counter();
     const probe *hook = rig_probe((probe){0});
     rig_open();
@@ -210,7 +210,7 @@ TEST(a_failed_end_skips_the_others_but_not_the_save) {
     assert_string_equal(rig_saved_steps(), "0 2");
 }
 
-TEST(F20_a_second_close_calls_no_hook) {
+TEST(a_second_close_calls_no_hook) {
     rig.engine = toy_counter();
     rig_probe((probe){.name = "a"});
     rig_open();
@@ -224,19 +224,19 @@ TEST(F20_a_second_close_calls_no_hook) {
 }
 
 RUN_TESTS(RIG_CASE(a_failed_begin_closes_only_the_hooks_before_it),
-          RIG_CASE(U45_an_aborted_creation_is_tried_again),
-          RIG_CASE(F01_creation_backs_off_and_gives_up),
+          RIG_CASE(an_aborted_creation_is_tried_again),
+          RIG_CASE(creation_backs_off_and_gives_up),
           RIG_CASE(a_run_tells_once_that_it_was_rewound),
-          RIG_CASE(F01_a_recovery_neither_saves_nor_logs_the_graph_again),
+          RIG_CASE(a_recovery_neither_saves_nor_logs_the_graph_again),
           RIG_CASE(progress_resets_the_count_of_recoveries),
-          RIG_CASE(U46_the_stop_check_recovers_from_a_threads_preemption),
-          RIG_CASE(U47_a_threads_error_stops_training_and_comes_from_the_close),
-          RIG_CASE(U49_a_singular_session_does_not_recover),
+          RIG_CASE(the_stop_check_recovers_from_a_threads_preemption),
+          RIG_CASE(a_threads_error_stops_training_and_comes_from_the_close),
+          RIG_CASE(a_singular_session_does_not_recover),
           RIG_CASE(a_singular_sessions_stop_check_returns_a_threads_error),
-          RIG_CASE(U48_only_a_clean_ending_calls_end),
+          RIG_CASE(only_a_clean_ending_calls_end),
           RIG_CASE(a_steps_clean_stop_code_ends_training_cleanly),
           RIG_CASE(a_clean_stop_code_is_not_recovered_from),
           RIG_CASE(a_threads_clean_stop_code_ends_training_cleanly),
           RIG_CASE(by_default_a_thread_has_no_clean_stop_code),
           RIG_CASE(a_failed_end_skips_the_others_but_not_the_save),
-          RIG_CASE(F20_a_second_close_calls_no_hook))
+          RIG_CASE(a_second_close_calls_no_hook))

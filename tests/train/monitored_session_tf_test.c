@@ -24,7 +24,7 @@ TEST(the_graph_is_open_in_begin_and_again_after_the_close) {
     assert_false(stw_engine_is_finalized(rig.engine));
 }
 
-TEST(U43_without_checkpoints_a_recovery_starts_over) {
+TEST(without_checkpoints_a_recovery_starts_over) {
     use_counter();
     const probe *hook = rig_failing(AT_BEFORE_RUN, 3, 3, STW_ABORTED);
     rig_open();
@@ -47,19 +47,19 @@ static void assert_no_step_is_lost_or_doubled(probe_point point, int call) {
     assert_int_equal(hook->calls[AT_CREATE], 2);
 }
 
-TEST(U44_with_checkpoints_a_recovery_goes_on) {
+TEST(with_checkpoints_a_recovery_goes_on) {
     assert_no_step_is_lost_or_doubled(AT_BEFORE_RUN, 3);
 }
 
-TEST(F12_a_failure_after_the_run_doubles_no_step) {
+TEST(a_failure_after_the_run_doubles_no_step) {
     assert_no_step_is_lost_or_doubled(AT_AFTER_RUN, 2);
 }
 
-TEST(F12_a_failure_after_the_save_doubles_no_step) {
+TEST(a_failure_after_the_save_doubles_no_step) {
     assert_no_step_is_lost_or_doubled(AT_REST, 3);
 }
 
-TEST(F14_a_failed_attempt_leaves_no_queue_thread) {
+TEST(a_failed_attempt_leaves_no_queue_thread) {
     use_counter();
     stw_queue_runner_options options = STW_QUEUE_RUNNER_OPTIONS_INIT;
     options.queue = "queue";
@@ -90,9 +90,9 @@ TEST(the_end_of_the_input_is_saved) {
 }
 
 RUN_TESTS(RIG_CASE(the_graph_is_open_in_begin_and_again_after_the_close),
-          RIG_CASE(U43_without_checkpoints_a_recovery_starts_over),
-          RIG_CASE(U44_with_checkpoints_a_recovery_goes_on),
-          RIG_CASE(F12_a_failure_after_the_run_doubles_no_step),
-          RIG_CASE(F12_a_failure_after_the_save_doubles_no_step),
-          RIG_CASE(F14_a_failed_attempt_leaves_no_queue_thread),
+          RIG_CASE(without_checkpoints_a_recovery_starts_over),
+          RIG_CASE(with_checkpoints_a_recovery_goes_on),
+          RIG_CASE(a_failure_after_the_run_doubles_no_step),
+          RIG_CASE(a_failure_after_the_save_doubles_no_step),
+          RIG_CASE(a_failed_attempt_leaves_no_queue_thread),
           RIG_CASE(the_end_of_the_input_is_saved))

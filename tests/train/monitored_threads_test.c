@@ -62,12 +62,12 @@ static void assert_result_is_unchanged(void) {
     assert_true(stw_queue_runner_wait(runner, 0));
 }
 
-TEST(R03_failing_steps_beside_queue_threads_change_nothing) {
+TEST(failing_steps_beside_queue_threads_change_nothing) {
     use_toy("train", 7);
     assert_result_is_unchanged();
 }
 
-TEST(R03_failing_queue_threads_change_nothing) {
+TEST(failing_queue_threads_change_nothing) {
     use_toy("enqueue", 11);
     assert_result_is_unchanged();
 }
@@ -160,8 +160,8 @@ TEST(a_cancel_cuts_the_pause_short_and_ends_the_attempts) {
     assert_true(stw_now() < 1);
 }
 
-RUN_TESTS(RIG_CASE(R03_failing_steps_beside_queue_threads_change_nothing),
-          RIG_CASE(R03_failing_queue_threads_change_nothing),
+RUN_TESTS(RIG_CASE(failing_steps_beside_queue_threads_change_nothing),
+          RIG_CASE(failing_queue_threads_change_nothing),
           RIG_CASE(a_raw_run_that_loses_its_queue_is_not_the_end_of_the_input),
           RIG_CASE(another_thread_cancels_a_blocked_run),
           RIG_CASE(another_thread_cancels_a_singular_session),

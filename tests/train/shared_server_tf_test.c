@@ -114,11 +114,11 @@ static void share_and_add_one(const char *name, double start) {
     tear_down(&chief);
 }
 
-TEST(S21_local_init_waits_for_the_shared_globals) {
+TEST(local_init_waits_for_the_shared_globals) {
     share_and_add_one("S21", 1);
 }
 
-TEST(S22_local_init_sees_the_restored_globals) {
+TEST(local_init_sees_the_restored_globals) {
     supervised earlier;
     set_up_task(&earlier, "S22", true);
     earlier.config.target = NULL;
@@ -127,7 +127,7 @@ TEST(S22_local_init_sees_the_restored_globals) {
     share_and_add_one("S22", 10);
 }
 
-TEST(U32_a_wait_initialises_the_locals_from_globals_that_were_set_elsewhere) {
+TEST(a_wait_initialises_the_locals_from_globals_that_were_set_elsewhere) {
     supervised self;
     set_up_task(&self, "U32", false);
     stw_session *elsewhere;
@@ -145,7 +145,7 @@ static void prepare_at_the_third_pause(void *chief) {
     if (test_clock_sleeps() == 3) prepare(chief);
 }
 
-TEST(F22_a_worker_finds_a_late_chief_within_a_limit_below_the_poll) {
+TEST(a_worker_finds_a_late_chief_within_a_limit_below_the_poll) {
     supervised chief, worker;
     set_up_task(&chief, "F22", true);
     set_up_task(&worker, "F22", false);
@@ -159,7 +159,7 @@ TEST(F22_a_worker_finds_a_late_chief_within_a_limit_below_the_poll) {
     tear_down(&chief);
 }
 
-RUN_TESTS(CASE(S21_local_init_waits_for_the_shared_globals),
-          CASE(S22_local_init_sees_the_restored_globals),
-          CASE(U32_a_wait_initialises_the_locals_from_globals_that_were_set_elsewhere),
-          CASE(F22_a_worker_finds_a_late_chief_within_a_limit_below_the_poll))
+RUN_TESTS(CASE(local_init_waits_for_the_shared_globals),
+          CASE(local_init_sees_the_restored_globals),
+          CASE(a_wait_initialises_the_locals_from_globals_that_were_set_elsewhere),
+          CASE(a_worker_finds_a_late_chief_within_a_limit_below_the_poll))

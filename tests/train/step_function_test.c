@@ -15,7 +15,7 @@ static stw_status *raw_then_hooked_then_stop(void *user, stw_session *session, i
     return stw_status_create(STW_OUT_OF_RANGE, "done");
 }
 
-TEST(U50_a_step_function_runs_with_and_without_hooks_and_stops) {
+TEST(a_step_function_runs_with_and_without_hooks_and_stops) {
     rig.engine = toy_counter();
     const probe *hook = rig_probe((probe){0});
     rig_open();
@@ -32,7 +32,7 @@ static stw_status *raw_then_hooked(void *user, stw_session *session, int64_t ste
     return stw_session_run_op(session, "inc");
 }
 
-TEST(F13_a_repeated_step_gets_the_new_raw_session) {
+TEST(a_repeated_step_gets_the_new_raw_session) {
     rig.engine = toy_counter();
     const probe *hook = rig_probe((probe){.fault = {AT_BEFORE_RUN, 1, 1, STW_ABORTED}});
     rig_open();
@@ -113,8 +113,8 @@ TEST(a_step_that_hides_a_failed_run_is_not_saved) {
     assert_int_equal(logged("its state is not saved"), 1);
 }
 
-RUN_TESTS(RIG_CASE(U50_a_step_function_runs_with_and_without_hooks_and_stops),
-          RIG_CASE(F13_a_repeated_step_gets_the_new_raw_session),
+RUN_TESTS(RIG_CASE(a_step_function_runs_with_and_without_hooks_and_stops),
+          RIG_CASE(a_repeated_step_gets_the_new_raw_session),
           RIG_CASE(no_checkpoint_and_no_stop_comes_inside_a_step),
           RIG_CASE(a_failure_in_the_last_run_repeats_the_whole_step),
           RIG_CASE(a_raw_run_at_the_end_of_a_step_may_move_the_global_step),

@@ -39,7 +39,7 @@ static double uninterrupted_total(void) {
     return sum;
 }
 
-TEST(R03_two_failures_change_nothing) {
+TEST(two_failures_change_nothing) {
     prepare_noisy_run()->fault = (struct probe_fault){AT_AFTER_RUN, 4, 5, STW_UNAVAILABLE};
     test_clock_start();
     rig_open();
@@ -51,7 +51,7 @@ TEST(R03_two_failures_change_nothing) {
     assert_string_equal(rig_saved_steps(), "0 2 4 6");
 }
 
-TEST(R03_endless_failures_back_off_and_give_up_with_the_cause) {
+TEST(endless_failures_back_off_and_give_up_with_the_cause) {
     probe *hook = prepare_noisy_run();
     hook->fault = (struct probe_fault){AT_AFTER_RUN, 4, 1000, STW_UNAVAILABLE};
     rig.safety.max_recoveries = 5;
@@ -93,8 +93,8 @@ TEST(a_rewind_that_a_step_function_saw_is_not_told_to_a_later_run) {
     assert_false(stw_run_rewound(rig.run));
 }
 
-RUN_TESTS(RIG_CASE(R03_two_failures_change_nothing),
-          RIG_CASE(R03_endless_failures_back_off_and_give_up_with_the_cause),
+RUN_TESTS(RIG_CASE(two_failures_change_nothing),
+          RIG_CASE(endless_failures_back_off_and_give_up_with_the_cause),
           RIG_CASE(a_failed_step_is_not_saved_and_the_next_session_makes_up_for_it),
           RIG_CASE(a_failure_after_the_last_save_runs_no_further_step),
           RIG_CASE(a_rewind_that_a_step_function_saw_is_not_told_to_a_later_run))

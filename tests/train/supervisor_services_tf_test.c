@@ -41,7 +41,7 @@ static Stw__MetaGraphDef *logged_meta_graph(void) {
 
 /* ---- The writer ---- */
 
-TEST(S05_each_managed_session_closes_its_event_file) {
+TEST(each_managed_session_closes_its_event_file) {
     supervised self;
     set_up_on(&self, "constant");
     self.options.start_services = false;
@@ -51,7 +51,7 @@ TEST(S05_each_managed_session_closes_its_event_file) {
     tear_down(&self);
 }
 
-TEST(S06_a_writer_that_is_kept_open_serves_both_sessions) {
+TEST(a_writer_that_is_kept_open_serves_both_sessions) {
     supervised self;
     set_up_on(&self, "constant");
     self.options.start_services = false;
@@ -79,7 +79,7 @@ static void assert_is_graph_of(stw_engine *engine, const void *data, size_t size
     free(graph);
 }
 
-TEST(S11_a_chief_writes_the_graph_and_its_summaries) {
+TEST(a_chief_writes_the_graph_and_its_summaries) {
     supervised self;
     set_up_on(&self, "constant");
     self.scaffold.summary_op = STW_NONE;
@@ -96,7 +96,7 @@ TEST(S11_a_chief_writes_the_graph_and_its_summaries) {
     tear_down(&self);
 }
 
-TEST(S12_a_worker_writes_nothing) {
+TEST(a_worker_writes_nothing) {
     supervised self;
     set_up_on(&self, "constant");
     self.options.is_chief = false;
@@ -108,7 +108,7 @@ TEST(S12_a_worker_writes_nothing) {
     assert_string_equal(files_in("."), "");
 }
 
-TEST(S13_no_logdir_means_no_writer) {
+TEST(no_logdir_means_no_writer) {
     supervised self;
     set_up_on(&self, "constant");
     self.options.logdir = "";
@@ -117,7 +117,7 @@ TEST(S13_no_logdir_means_no_writer) {
     tear_down(&self);
 }
 
-TEST(S14_checkpoints_need_no_writer) {
+TEST(checkpoints_need_no_writer) {
     supervised self;
     set_up_on(&self, "vector");
     self.options.no_writer = true;
@@ -129,7 +129,7 @@ TEST(S14_checkpoints_need_no_writer) {
     assert_null(event_file("run", 0));
 }
 
-TEST(S15_a_given_writer_needs_no_logdir) {
+TEST(a_given_writer_needs_no_logdir) {
     supervised self;
     set_up_on(&self, "constant");
     self.options.logdir = "";
@@ -153,7 +153,7 @@ static stw_status *start_a_thread_and_fail(void *user, stw_session *session) {
     return stw_status_create(STW_INTERNAL, "the first round");
 }
 
-TEST(S58_a_failed_round_is_cleaned_up_for_the_next) {
+TEST(a_failed_round_is_cleaned_up_for_the_next) {
     supervised self;
     set_up_on(&self, "constant");
     assert_error(stw_supervisor_manage(supervisor_of(&self), start_a_thread_and_fail, &self),
@@ -179,7 +179,7 @@ static double restored_number(const char *graph, const char *prefix, const char 
     return number;
 }
 
-TEST(S30_the_services_work_without_a_global_step) {
+TEST(the_services_work_without_a_global_step) {
     supervised self;
     set_up_on(&self, "summarized");
     prepare(&self);
@@ -194,7 +194,7 @@ TEST(S30_the_services_work_without_a_global_step) {
     assert_true(restored_number("summarized", "run/model.ckpt", "foo") == 1);
 }
 
-TEST(S31_the_services_use_the_global_step) {
+TEST(the_services_use_the_global_step) {
     supervised self;
     set_up_on(&self, "step_123");
     prepare(&self);
@@ -266,7 +266,7 @@ TEST(a_computed_summary_goes_to_the_global_step_or_the_given_one) {
     tear_down(&self);
 }
 
-TEST(F19_a_summary_that_needs_a_feed_does_not_stop_the_run) {
+TEST(a_summary_that_needs_a_feed_does_not_stop_the_run) {
     supervised self;
     set_up_on(&self, "summary_of_a_feed");
     prepare(&self);
@@ -291,7 +291,7 @@ static void train_beside_a_full_queue(supervised *self) {
 }
 
 /* In these the clock stands still, so the stop returns with all of its grace left. */
-TEST(R01_a_queue_runner_on_a_full_queue_is_freed_by_the_stop) {
+TEST(a_queue_runner_on_a_full_queue_is_freed_by_the_stop) {
     test_clock_start();
     supervised self;
     set_up_queues(&self);
@@ -323,7 +323,7 @@ static stw_status *feed(void *session, stw_coordinator *coordinator) {
     return stw_status_first(stw_status_create(STW_INTERNAL, "the feeder has ended"), status);
 }
 
-TEST(R01_a_feeder_that_stays_blocked_is_named_and_costs_no_checkpoint) {
+TEST(a_feeder_that_stays_blocked_is_named_and_costs_no_checkpoint) {
     supervised self;
     set_up_queues(&self);
     self.options.stop_grace_secs = 0.2;
@@ -344,7 +344,7 @@ static stw_status *put_until_cancelled(void *session, stw_coordinator *coordinat
     return status;
 }
 
-TEST(R01_a_feeder_that_is_cancelled_casts_no_doubt_on_the_model) {
+TEST(a_feeder_that_is_cancelled_casts_no_doubt_on_the_model) {
     test_clock_start();
     supervised self;
     set_up_queues(&self);
@@ -358,18 +358,18 @@ TEST(R01_a_feeder_that_is_cancelled_casts_no_doubt_on_the_model) {
     tear_down(&self);
 }
 
-RUN_TESTS(CASE(S05_each_managed_session_closes_its_event_file),
-          CASE(S06_a_writer_that_is_kept_open_serves_both_sessions),
-          CASE(S11_a_chief_writes_the_graph_and_its_summaries), CASE(S12_a_worker_writes_nothing),
-          CASE(S13_no_logdir_means_no_writer), CASE(S14_checkpoints_need_no_writer),
-          CASE(S15_a_given_writer_needs_no_logdir),
-          CASE(S58_a_failed_round_is_cleaned_up_for_the_next),
-          CASE(S30_the_services_work_without_a_global_step),
-          CASE(S31_the_services_use_the_global_step), CASE(the_services_repeat_by_the_clock),
+RUN_TESTS(CASE(each_managed_session_closes_its_event_file),
+          CASE(a_writer_that_is_kept_open_serves_both_sessions),
+          CASE(a_chief_writes_the_graph_and_its_summaries), CASE(a_worker_writes_nothing),
+          CASE(no_logdir_means_no_writer), CASE(checkpoints_need_no_writer),
+          CASE(a_given_writer_needs_no_logdir),
+          CASE(a_failed_round_is_cleaned_up_for_the_next),
+          CASE(the_services_work_without_a_global_step),
+          CASE(the_services_use_the_global_step), CASE(the_services_repeat_by_the_clock),
           CASE(intervals_of_zero_turn_the_services_off),
           CASE(services_and_queue_runners_can_be_started_by_hand),
           CASE(a_computed_summary_goes_to_the_global_step_or_the_given_one),
-          CASE(F19_a_summary_that_needs_a_feed_does_not_stop_the_run),
-          CASE(R01_a_queue_runner_on_a_full_queue_is_freed_by_the_stop),
-          CASE(R01_a_feeder_that_stays_blocked_is_named_and_costs_no_checkpoint),
-          CASE(R01_a_feeder_that_is_cancelled_casts_no_doubt_on_the_model))
+          CASE(a_summary_that_needs_a_feed_does_not_stop_the_run),
+          CASE(a_queue_runner_on_a_full_queue_is_freed_by_the_stop),
+          CASE(a_feeder_that_stays_blocked_is_named_and_costs_no_checkpoint),
+          CASE(a_feeder_that_is_cancelled_casts_no_doubt_on_the_model))

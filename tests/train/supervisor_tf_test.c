@@ -38,7 +38,7 @@ static stw_status *manage(const char *graph, loop *body) {
     return status;
 }
 
-TEST(S01_prepare_run_close_and_stop) {
+TEST(prepare_run_close_and_stop) {
     supervised self;
     set_up_on(&self, "constant");
     prepare(&self);
@@ -48,19 +48,19 @@ TEST(S01_prepare_run_close_and_stop) {
     tear_down(&self);
 }
 
-TEST(S02_a_managed_session_stops_after_its_body) {
+TEST(a_managed_session_stops_after_its_body) {
     loop body = {"one", .limit = 10};
     assert_ok(manage("constant", &body));
     assert_int_equal(body.runs, 10);
 }
 
-TEST(S03_the_body_s_error_is_returned) {
+TEST(the_body_s_error_is_returned) {
     loop body = {"one", .limit = 1, .ending = STW_INTERNAL};
     assert_error(manage("constant", &body), STW_INTERNAL, "failing at 1");
     assert_int_equal(body.runs, 1);
 }
 
-TEST(S04_out_of_range_is_a_clean_end) {
+TEST(out_of_range_is_a_clean_end) {
     loop body = {"one", .limit = 3, .ending = STW_OUT_OF_RANGE};
     assert_ok(manage("constant", &body));
     assert_int_equal(body.runs, 3);
@@ -71,19 +71,19 @@ static stw_status *manage_csv(const char *graph, loop *body) {
     return manage(graph, body);
 }
 
-TEST(S07_the_input_of_one_queue_ends_cleanly) {
+TEST(the_input_of_one_queue_ends_cleanly) {
     loop body = {"row", .limit = 100};
     assert_ok(manage_csv("one_queue", &body));
     assert_int_equal(body.runs, 9);
 }
 
-TEST(S08_the_input_of_two_queues_ends_cleanly) {
+TEST(the_input_of_two_queues_ends_cleanly) {
     loop body = {"row", .limit = 100};
     assert_ok(manage_csv("two_queues", &body));
     assert_int_equal(body.runs, 9);
 }
 
-TEST(S09_an_error_frees_the_threads_of_two_queues) {
+TEST(an_error_frees_the_threads_of_two_queues) {
     loop body = {"row", .limit = 3, .ending = STW_INTERNAL};
     assert_error(manage_csv("two_queues", &body), STW_INTERNAL, "failing at 3");
 }
@@ -100,7 +100,7 @@ static stw_status *stop_and_fail(void *user, stw_session *session) {
     return stw_status_create(STW_CANCELLED, "after the stop");
 }
 
-TEST(F15_a_body_that_stops_and_then_fails_is_a_failure) {
+TEST(a_body_that_stops_and_then_fails_is_a_failure) {
     supervised self;
     set_up_on(&self, "constant");
     assert_error(stw_supervisor_manage(supervisor_of(&self), stop_and_fail, &self), STW_CANCELLED,
@@ -110,7 +110,7 @@ TEST(F15_a_body_that_stops_and_then_fails_is_a_failure) {
 
 /* ---- Options ---- */
 
-TEST(S10_the_config_reaches_the_session) {
+TEST(the_config_reaches_the_session) {
     supervised self;
     set_up_on(&self, "second_cpu");
     self.config.cpu_devices = 2;
@@ -122,7 +122,7 @@ TEST(S10_the_config_reaches_the_session) {
     assert_error(manage("second_cpu", &with_one_cpu), STW_INVALID_ARGUMENT, "CPU:1");
 }
 
-TEST(S16_no_logdir_means_no_files) {
+TEST(no_logdir_means_no_files) {
     supervised self;
     set_up_on(&self, "vector");
     self.options.logdir = "";
@@ -133,7 +133,7 @@ TEST(S16_no_logdir_means_no_files) {
     tear_down(&self);
 }
 
-TEST(S17_a_manager_may_be_given_or_left_out) {
+TEST(a_manager_may_be_given_or_left_out) {
     const stw_session_manager own = STW_SESSION_MANAGER_INIT;
     const stw_session_manager *const managers[] = {&own, NULL};
     for (size_t i = 0; i < 2; i++) {
@@ -169,7 +169,7 @@ static void assert_unprepared(supervised *self, const char *message) {
     tear_down(self);
 }
 
-TEST(S18_the_default_init_op_runs) {
+TEST(the_default_init_op_runs) {
     supervised self;
     set_up_on(&self, "vector");
     assert_reads(&self, "v", "1, 2, 3");
@@ -179,7 +179,7 @@ static stw_status *run_named_op(void *user, stw_session *session) {
     return stw_session_run_op(session, user);
 }
 
-TEST(S19_an_init_fn_can_stand_in_for_the_op) {
+TEST(an_init_fn_can_stand_in_for_the_op) {
     supervised self;
     set_up_on(&self, "vector");
     self.scaffold.init_op = STW_NONE;
@@ -188,7 +188,7 @@ TEST(S19_an_init_fn_can_stand_in_for_the_op) {
     assert_reads(&self, "v", "1, 2, 3");
 }
 
-TEST(S20_the_init_op_gets_its_feeds) {
+TEST(the_init_op_gets_its_feeds) {
     stw_tensor *start = new_tensor(STW_FLOAT32, 1, (int64_t[]){3}, (float[]){1, 2, 3});
     stw_run *feeds = stw_run_create();
     stw_run_feed(feeds, "start", start);
@@ -200,7 +200,7 @@ TEST(S20_the_init_op_gets_its_feeds) {
     stw_tensor_destroy(start);
 }
 
-TEST(S23_local_init_covers_local_variables_and_tables) {
+TEST(local_init_covers_local_variables_and_tables) {
     supervised self;
     set_up_on(&self, "local_and_table");
     self.scaffold.init_op = STW_NONE;
@@ -211,7 +211,7 @@ TEST(S23_local_init_covers_local_variables_and_tables) {
     tear_down(&self);
 }
 
-TEST(S24_a_worker_initialises_its_local_variables) {
+TEST(a_worker_initialises_its_local_variables) {
     supervised self;
     set_up_on(&self, "placed_local");
     self.options.is_chief = false;
@@ -219,14 +219,14 @@ TEST(S24_a_worker_initialises_its_local_variables) {
     assert_false(file_exists("run"));
 }
 
-TEST(S25_an_init_op_that_misses_a_variable_fails) {
+TEST(an_init_op_that_misses_a_variable_fails) {
     supervised self;
     set_up_on(&self, "pair");
     self.scaffold.init_op = "v/Assign";
     assert_unprepared(&self, "Variables not initialized: w");
 }
 
-TEST(S26_a_local_init_op_that_misses_a_variable_fails) {
+TEST(a_local_init_op_that_misses_a_variable_fails) {
     supervised self;
     set_up_on(&self, "local_pair");
     self.scaffold.local_init_op = "v/Assign";
@@ -242,16 +242,16 @@ static stw_status *create_worker(const char *graph) {
     return status;
 }
 
-TEST(S27_a_worker_s_variables_need_a_device) {
+TEST(a_worker_s_variables_need_a_device) {
     assert_error(create_worker("reference"), STW_INVALID_ARGUMENT, "must have their device set");
     assert_ok(create_worker("on_ps"));
 }
 
-TEST(F24_so_do_its_resource_variables) {
+TEST(so_do_its_resource_variables) {
     assert_error(create_worker("vector"), STW_INVALID_ARGUMENT, "device set, and 'v' has none");
 }
 
-TEST(S28_the_global_step_is_found_by_name_if_it_is_an_integer) {
+TEST(the_global_step_is_found_by_name_if_it_is_an_integer) {
     supervised self;
     set_up_on(&self, "step_287");
     self.options.logdir = NULL;
@@ -263,7 +263,7 @@ TEST(S28_the_global_step_is_found_by_name_if_it_is_an_integer) {
     tear_down(&self);
 }
 
-TEST(S29_a_run_resumes_from_its_own_meta_graph) {
+TEST(a_run_resumes_from_its_own_meta_graph) {
     supervised self;
     set_up_on(&self, "pair");
     run_times(prepare(&self), "train", 1);
@@ -295,7 +295,7 @@ TEST(the_first_entry_of_a_collection_wins_and_the_graph_is_closed) {
 
 /* ---- Stopping and preparing again ---- */
 
-TEST(S32_a_graph_with_no_queue_runners_starts_no_threads) {
+TEST(a_graph_with_no_queue_runners_starts_no_threads) {
     supervised self;
     set_up_on(&self, "constant");
     size_t count = 1;
@@ -318,11 +318,11 @@ static void prepare_twice(bool is_chief) {
     tear_down(&self);
 }
 
-TEST(S33_a_chief_prepares_again_after_a_stop) {
+TEST(a_chief_prepares_again_after_a_stop) {
     prepare_twice(true);
 }
 
-TEST(S34_a_worker_prepares_again_after_a_stop) {
+TEST(a_worker_prepares_again_after_a_stop) {
     prepare_twice(false);
 }
 
@@ -354,14 +354,14 @@ static stw_status *train(trainer *self) {
     return status;
 }
 
-TEST(S35_the_loop_runs_until_the_stop) {
+TEST(the_loop_runs_until_the_stop) {
     trainer self = {.last_call = 3};
     assert_ok(train(&self));
     assert_int_equal(self.calls, 3);
     assert_string_equal(saved_steps(), "0, 3");
 }
 
-TEST(S36_an_error_ends_the_loop) {
+TEST(an_error_ends_the_loop) {
     static const stw_code codes[] = {STW_INTERNAL, STW_UNAVAILABLE};
     for (size_t i = 0; i < STW_COUNT(codes); i++) {
         trainer self = {.last_call = 3, .last = codes[i]};
@@ -371,40 +371,40 @@ TEST(S36_an_error_ends_the_loop) {
     }
 }
 
-TEST(S37_the_loop_starts_again_after_aborted) {
+TEST(the_loop_starts_again_after_aborted) {
     trainer self = {.last_call = 5, .usual = STW_ABORTED, .last = STW_INTERNAL};
     assert_error(train(&self), STW_INTERNAL, "Failed Again");
     assert_int_equal(self.calls, 5);
 }
 
-TEST(F01_the_loop_backs_off_and_gives_up) {
+TEST(the_loop_backs_off_and_gives_up) {
     trainer self = {.last_call = 1000, .usual = STW_ABORTED};
     assert_error(train(&self), STW_ABORTED, "10 recovery attempts that got no further: Failed");
     assert_int_equal(self.calls, 11);
     assert_float_equal(stw_now(), 0.1 * 511, 0.01); /* nine pauses that double */
 }
 
-RUN_TESTS(CASE(S01_prepare_run_close_and_stop), CASE(S02_a_managed_session_stops_after_its_body),
-          CASE(S03_the_body_s_error_is_returned), CASE(S04_out_of_range_is_a_clean_end),
-          CASE(S07_the_input_of_one_queue_ends_cleanly),
-          CASE(S08_the_input_of_two_queues_ends_cleanly),
-          CASE(S09_an_error_frees_the_threads_of_two_queues),
+RUN_TESTS(CASE(prepare_run_close_and_stop), CASE(a_managed_session_stops_after_its_body),
+          CASE(the_body_s_error_is_returned), CASE(out_of_range_is_a_clean_end),
+          CASE(the_input_of_one_queue_ends_cleanly),
+          CASE(the_input_of_two_queues_ends_cleanly),
+          CASE(an_error_frees_the_threads_of_two_queues),
           CASE(a_queue_runner_s_error_ends_a_body_that_waits_for_it),
-          CASE(F15_a_body_that_stops_and_then_fails_is_a_failure),
-          CASE(S10_the_config_reaches_the_session), CASE(S16_no_logdir_means_no_files),
-          CASE(S17_a_manager_may_be_given_or_left_out), CASE(bad_times_are_refused),
-          CASE(S18_the_default_init_op_runs), CASE(S19_an_init_fn_can_stand_in_for_the_op),
-          CASE(S20_the_init_op_gets_its_feeds),
-          CASE(S23_local_init_covers_local_variables_and_tables),
-          CASE(S24_a_worker_initialises_its_local_variables),
-          CASE(S25_an_init_op_that_misses_a_variable_fails),
-          CASE(S26_a_local_init_op_that_misses_a_variable_fails),
-          CASE(S27_a_worker_s_variables_need_a_device), CASE(F24_so_do_its_resource_variables),
-          CASE(S28_the_global_step_is_found_by_name_if_it_is_an_integer),
-          CASE(S29_a_run_resumes_from_its_own_meta_graph),
+          CASE(a_body_that_stops_and_then_fails_is_a_failure),
+          CASE(the_config_reaches_the_session), CASE(no_logdir_means_no_files),
+          CASE(a_manager_may_be_given_or_left_out), CASE(bad_times_are_refused),
+          CASE(the_default_init_op_runs), CASE(an_init_fn_can_stand_in_for_the_op),
+          CASE(the_init_op_gets_its_feeds),
+          CASE(local_init_covers_local_variables_and_tables),
+          CASE(a_worker_initialises_its_local_variables),
+          CASE(an_init_op_that_misses_a_variable_fails),
+          CASE(a_local_init_op_that_misses_a_variable_fails),
+          CASE(a_worker_s_variables_need_a_device), CASE(so_do_its_resource_variables),
+          CASE(the_global_step_is_found_by_name_if_it_is_an_integer),
+          CASE(a_run_resumes_from_its_own_meta_graph),
           CASE(the_first_entry_of_a_collection_wins_and_the_graph_is_closed),
-          CASE(S32_a_graph_with_no_queue_runners_starts_no_threads),
-          CASE(S33_a_chief_prepares_again_after_a_stop),
-          CASE(S34_a_worker_prepares_again_after_a_stop), CASE(S35_the_loop_runs_until_the_stop),
-          CASE(S36_an_error_ends_the_loop), CASE(S37_the_loop_starts_again_after_aborted),
-          CASE(F01_the_loop_backs_off_and_gives_up))
+          CASE(a_graph_with_no_queue_runners_starts_no_threads),
+          CASE(a_chief_prepares_again_after_a_stop),
+          CASE(a_worker_prepares_again_after_a_stop), CASE(the_loop_runs_until_the_stop),
+          CASE(an_error_ends_the_loop), CASE(the_loop_starts_again_after_aborted),
+          CASE(the_loop_backs_off_and_gives_up))

@@ -113,7 +113,7 @@ static stw_status *enqueue_forever(void *session, stw_coordinator *coordinator) 
     for (;;) STW_TRY(stw_session_run_op(session, "enqueue"));
 }
 
-TEST(R01_the_saver_waits_for_no_feeder) {
+TEST(the_saver_waits_for_no_feeder) {
     test_clock_start();
     supervised self;
     set_up_toy(&self);
@@ -333,7 +333,7 @@ TEST(summaries_may_be_computed_while_rounds_begin_and_end) {
 RUN_TESTS(CASE(a_checkpoint_never_mixes_two_runs),
           CASE(a_checkpoint_never_splits_a_step_of_two_runs),
           CASE(a_step_that_outlasts_the_saver_s_wait_is_saved_whole),
-          CASE(R01_the_saver_waits_for_no_feeder),
+          CASE(the_saver_waits_for_no_feeder),
           CASE(the_last_checkpoint_comes_at_the_first_of_close_and_stop),
           CASE(a_close_lets_the_threads_finish_their_steps),
           CASE(a_failed_step_is_not_saved_even_after_a_look_at_the_model),

@@ -20,7 +20,7 @@ static stw_status *try_open(void) {
     return stw_training_session_create(rig.engine, &rig.training, &rig.session);
 }
 
-TEST(F18_repeated_steps_follow_a_restart_mark) {
+TEST(repeated_steps_follow_a_restart_mark) {
     use_counter_with("one_summary");
     rig.training.save_steps = 2;
     rig.training.summary_steps = 1;
@@ -33,7 +33,7 @@ TEST(F18_repeated_steps_follow_a_restart_mark) {
                         "one@3 START@3 one@3 CHECKPOINT@3");
 }
 
-TEST(U42_an_interval_of_0_saves_nothing) {
+TEST(an_interval_of_0_saves_nothing) {
     use_counter();
     rig.training.save_secs = 0;
     rig_open_training();
@@ -43,7 +43,7 @@ TEST(U42_an_interval_of_0_saves_nothing) {
     assert_int_equal(rig_step(), 0);
 }
 
-TEST(U53_a_training_session_refuses_both_intervals_of_a_pair) {
+TEST(a_training_session_refuses_both_intervals_of_a_pair) {
     use_counter();
     rig.training.summary_steps = 1;
     rig.training.summary_secs = 1;
@@ -72,7 +72,7 @@ static const char *train_to_the_stop(void) {
     return take_notes();
 }
 
-TEST(F10_a_finished_run_trains_no_further) {
+TEST(a_finished_run_trains_no_further) {
     use_counter();
     rig.training.last_step = 5;
     assert_string_equal(train_to_the_stop(), "1 2 3 4 5");
@@ -174,11 +174,11 @@ TEST(a_monitored_worker_waits_half_an_hour_by_default) {
     assert_error(rig_try_open(), STW_DEADLINE_EXCEEDED, "not ready after waiting 1800 s");
 }
 
-RUN_TESTS(RIG_CASE(F18_repeated_steps_follow_a_restart_mark),
-          RIG_CASE(U42_an_interval_of_0_saves_nothing),
-          RIG_CASE(U53_a_training_session_refuses_both_intervals_of_a_pair),
+RUN_TESTS(RIG_CASE(repeated_steps_follow_a_restart_mark),
+          RIG_CASE(an_interval_of_0_saves_nothing),
+          RIG_CASE(a_training_session_refuses_both_intervals_of_a_pair),
           RIG_CASE(by_default_a_small_model_is_saved_every_five_seconds),
-          RIG_CASE(F10_a_finished_run_trains_no_further), RIG_CASE(the_summaries_may_go_elsewhere),
+          RIG_CASE(a_finished_run_trains_no_further), RIG_CASE(the_summaries_may_go_elsewhere),
           RIG_CASE(a_named_loss_is_logged_and_checked),
           RIG_CASE(the_best_checkpoint_stays_and_patience_ends_the_run_for_good),
           RIG_CASE(a_model_with_no_step_needs_steward_to_count),

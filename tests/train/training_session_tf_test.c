@@ -16,7 +16,7 @@ static stw_status *count_call(void *calls, stw_session *session) {
     return NULL;
 }
 
-TEST(U40_a_second_session_resumes_and_does_not_initialise) {
+TEST(a_second_session_resumes_and_does_not_initialise) {
     static int init_calls;
     use_counter();
     rig.scaffold.init_fn = count_call;
@@ -30,7 +30,7 @@ TEST(U40_a_second_session_resumes_and_does_not_initialise) {
 }
 
 /* The graph comes once, not twice, and no writer is left to clear. */
-TEST(U41_F17_F18_the_events_of_a_run_are_all_there_at_the_close) {
+TEST(the_events_of_a_run_are_all_there_at_the_close) {
     use_counter();
     assert_ok(stw_engine_add_to_collection(rig.engine, STW_SUMMARIES, "one_summary"));
     rig.training.save_steps = rig.training.summary_steps = rig.training.step_rate_steps = 2;
@@ -42,7 +42,7 @@ TEST(U41_F17_F18_the_events_of_a_run_are_all_there_at_the_close) {
                         "global_step/sec@3 one@3 CHECKPOINT@3");
 }
 
-TEST(F19_a_summary_waits_for_a_run_that_feeds_it) {
+TEST(a_summary_waits_for_a_run_that_feeds_it) {
     use_counter();
     assert_ok(stw_engine_add_to_collection(rig.engine, STW_SUMMARIES, "fed_summary"));
     rig_open_training();
@@ -53,7 +53,7 @@ TEST(F19_a_summary_waits_for_a_run_that_feeds_it) {
     assert_int_equal(logged("left out of runs that lack its feeds"), 1);
 }
 
-TEST(F22_a_worker_waits_for_as_long_as_it_says) {
+TEST(a_worker_waits_for_as_long_as_it_says) {
     use_counter();
     rig.training.is_chief = false;
     rig.training.max_wait_secs = 20;
@@ -63,7 +63,7 @@ TEST(F22_a_worker_waits_for_as_long_as_it_says) {
     assert_float_equal(stw_now(), 20, 0.01);
 }
 
-RUN_TESTS(RIG_CASE(U40_a_second_session_resumes_and_does_not_initialise),
-          RIG_CASE(U41_F17_F18_the_events_of_a_run_are_all_there_at_the_close),
-          RIG_CASE(F19_a_summary_waits_for_a_run_that_feeds_it),
-          RIG_CASE(F22_a_worker_waits_for_as_long_as_it_says))
+RUN_TESTS(RIG_CASE(a_second_session_resumes_and_does_not_initialise),
+          RIG_CASE(the_events_of_a_run_are_all_there_at_the_close),
+          RIG_CASE(a_summary_waits_for_a_run_that_feeds_it),
+          RIG_CASE(a_worker_waits_for_as_long_as_it_says))
