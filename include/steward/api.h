@@ -15,7 +15,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define STW_VERSION "0.1.0"
+#define STW_VERSION "0.2.0"
 
 #define STW_API __attribute__((visibility("default")))
 #define STW_MUST_USE __attribute__((warn_unused_result))

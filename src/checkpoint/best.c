@@ -58,8 +58,8 @@ static stw_status *find_next_best(const stw_best_list *self, const char *directo
 /* It goes behind those that are still the best, and before the displaced ones. */
 static void promote(stw_best_list *self, Stw__Note__Best next, const stw_names *listed) {
     Stw__Note__Best *place = stw_best_list_find(self, next.checkpoint);
-    next.is_keeper = place ? place->is_keeper : !stw_names_contain(listed, next.checkpoint);
-    next.has_is_keeper = next.is_keeper;
+    next.is_permanent = place ? place->is_permanent : !stw_names_contain(listed, next.checkpoint);
+    next.has_is_permanent = next.is_permanent;
     if (!place) place = &self->entries.items[self->entries.count++];
     for (; place > self->entries.items && place[-1].has_displaced_at; place--) *place = place[-1];
     *place = next;

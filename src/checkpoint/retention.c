@@ -141,7 +141,7 @@ static stw_status *let_displaced_go(planner *self) {
         if (!best->has_displaced_at ||
             (self->policy->may_go_back && is_best_of_a_listed(self, best)))
             self->best.entries.items[kept++] = *best;
-        else if (self->policy->keep > 0 && !best->is_keeper &&
+        else if (self->policy->keep > 0 && !best->is_permanent &&
                  !stw_names_contain(&self->plan->listed, best->checkpoint))
             STW_TRY(stw_names_add(&self->plan->evicted, best->checkpoint));
     }
@@ -171,7 +171,7 @@ static bool claims_deadline(planner *self, double saved_at) {
     return true;
 }
 
-static stw_status *decide_keeper(planner *self, const char *name, bool *out) {
+static stw_status *decide_if_permanent(planner *self, const char *name, bool *out) {
     stw_checkpoint checkpoint;
     stw_status *status = stw_checkpoint_open_in(self->directory, name, &checkpoint);
     if (!status) {
@@ -211,11 +211,11 @@ static bool counts_towards_keep(const planner *self, size_t index) {
 }
 
 static stw_status *unlist(planner *self, const char *name) {
-    bool is_keeper = self->policy->keep == 0;
-    if (!is_keeper) STW_TRY(decide_keeper(self, name, &is_keeper));
+    bool is_permanent = self->policy->keep == 0;
+    if (!is_permanent) STW_TRY(decide_if_permanent(self, name, &is_permanent));
     Stw__Note__Best *best = stw_best_list_find(&self->best, name);
-    if (best) best->has_is_keeper = best->is_keeper = is_keeper;
-    if (!best && !is_keeper) STW_TRY(stw_names_add(&self->plan->evicted, name));
+    if (best) best->has_is_permanent = best->is_permanent = is_permanent;
+    if (!best && !is_permanent) STW_TRY(stw_names_add(&self->plan->evicted, name));
     stw_names_remove(&self->plan->listed, name);
     return NULL;
 }

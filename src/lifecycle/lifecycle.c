@@ -180,7 +180,7 @@ static bool asks_for_more(stw_ending now, stw_ending stored) {
 }
 
 /* The last step and patience need no such memory: each launch checks them against its options. */
-void stw_lifecycle_heed(stw_lifecycle *life, stw_ending stored) {
+void stw_lifecycle_restore_ending(stw_lifecycle *life, stw_ending stored) {
     if (!(life->lasting_ends & (1U << stored.reason)) || asks_for_more(life->ending, stored))
         return;
     char cure[64] = "give it a last_step";

@@ -106,7 +106,7 @@ STW_SHARED void stw_lifecycle_end(stw_lifecycle *life, stw_run_end reason);
 void stw_lifecycle_check_last_step(stw_lifecycle *life);
 
 /* Ends the run if the checkpoint that it resumed from did so for good. */
-void stw_lifecycle_heed(stw_lifecycle *life, stw_ending stored);
+void stw_lifecycle_restore_ending(stw_lifecycle *life, stw_ending stored);
 
 /* This launch is not meant to repeat the losses of the one before, so they are not compared. Call
  * it at any time before the first loss. */

@@ -66,7 +66,7 @@ stw_status *stw_lifecycle_start_saving(stw_lifecycle *life, stw_checkpointer *ch
     stw_checkpointer_start(checkpointer, moment, size, stored != NULL);
     expect_save(life, checkpointer);
     life->replay.is_resume |= stored != NULL;
-    if (stored) stw_lifecycle_heed(life, *stored);
+    if (stored) stw_lifecycle_restore_ending(life, *stored);
     if (!checkpointer->locked || (stored && stw_lifecycle_is_finished(life))) return NULL;
     STW_TRY(stw_run_directory_check_writable(checkpointer->locked));
     /* A lower `keep` frees its room before a save needs that. The next save would try again. */

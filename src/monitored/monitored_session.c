@@ -123,8 +123,8 @@ static stw_status *read_options(monitored_session *self, const stw_monitored_opt
     return NULL;
 }
 
-stw_status *stw_monitored_session_outline(stw_engine *engine, const stw_monitored_options *options,
-                                          stw_session **out) {
+stw_status *stw_monitored_session_allocate(stw_engine *engine, const stw_monitored_options *options,
+                                           stw_session **out) {
     static const stw_session_vtable vtable = {.begin_step = begin_step, .close = close_monitored};
     STW_TRY(stw_session_allocate(&vtable, sizeof(monitored_session), engine, NULL, out));
     monitored_session *self = (monitored_session *)*out;
@@ -194,7 +194,7 @@ stw_status *stw_monitored_session_start(stw_session **session, stw_status *outco
 
 stw_status *stw_monitored_session_create(stw_engine *engine, const stw_monitored_options *options,
                                          stw_session **out) {
-    stw_status *status = stw_monitored_session_outline(engine, options, out);
+    stw_status *status = stw_monitored_session_allocate(engine, options, out);
     stw_hook *loss_check = NULL;
     if (!status) status = stw_loss_hook(NULL, false, &loss_check);
     if (!status)

@@ -7,9 +7,9 @@
 #include "session/context.h"
 
 /* Gives a session with no hooks and nothing inside it. Finish it, whatever happens next. */
-STW_MUST_USE stw_status *stw_monitored_session_outline(stw_engine *engine,
-                                                       const stw_monitored_options *options,
-                                                       stw_session **out);
+STW_MUST_USE stw_status *stw_monitored_session_allocate(stw_engine *engine,
+                                                        const stw_monitored_options *options,
+                                                        stw_session **out);
 
 STW_SHARED stw_context *stw_monitored_session_context(stw_session *session);
 

@@ -87,8 +87,8 @@ static stw_status *add_hooks(stw_session *session, const stw_training_options *o
                                  options->hook_count);
 }
 
-stw_status *stw_training_session_outline(stw_engine *engine, const stw_training_options *options,
-                                         stw_session **out) {
+stw_status *stw_training_session_allocate(stw_engine *engine, const stw_training_options *options,
+                                          stw_session **out) {
     *out = NULL;
     stw_training_options whole = STW_TRAINING_OPTIONS_INIT;
     STW_TRY(STW_READ_OPTIONS(&whole, options));
@@ -105,11 +105,11 @@ stw_status *stw_training_session_outline(stw_engine *engine, const stw_training_
     monitored.safety = whole.safety;
     monitored.stop_grace_secs = whole.stop_grace_secs;
 
-    STW_TRY(stw_monitored_session_outline(engine, &monitored, out));
+    STW_TRY(stw_monitored_session_allocate(engine, &monitored, out));
     return add_hooks(*out, &whole);
 }
 
 stw_status *stw_training_session_create(stw_engine *engine, const stw_training_options *options,
                                         stw_session **out) {
-    return stw_monitored_session_start(out, stw_training_session_outline(engine, options, out));
+    return stw_monitored_session_start(out, stw_training_session_allocate(engine, options, out));
 }

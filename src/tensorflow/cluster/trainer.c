@@ -160,7 +160,7 @@ static stw_status *start(stw_trainer *self, stw_training_options options) {
     options.is_chief = self->role == &stw_chief_role;
     if (options.is_chief) STW_TRY(stw_pulse_start(self->cluster, &self->pulse));
     stw_session *training;
-    stw_status *status = stw_training_session_outline(self->base.engine, &options, &training);
+    stw_status *status = stw_training_session_allocate(self->base.engine, &options, &training);
     if (!status) status = add_role(self, training);
     STW_TRY(stw_monitored_session_start(&training, status));
     self->base.inner = training;
