@@ -393,21 +393,21 @@ static const scenario same_prefix = {
     .after = "resumes 2; lists c; has c=2",
 };
 
-TEST(row_8_the_first_save) {
+TEST(the_first_save_survives_a_power_cut) {
     check(&(scenario){.saves = {{.name = "c-1"}},
                       .keep = 2,
                       .before = "resumes 0; lists; has",
                       .after = "resumes 1; lists c-1; has c-1=1"});
 }
 
-TEST(row_8_a_later_save) {
+TEST(a_later_save_survives_a_power_cut) {
     check(&(scenario){.saves = {{.name = "c-1"}, {.name = "c-2"}},
                       .keep = 2,
                       .before = "resumes 1; lists c-1; has c-1=1",
                       .after = "resumes 2; lists c-1 c-2; has c-1=1 c-2=2"});
 }
 
-TEST(row_8_a_save_that_prunes) {
+TEST(a_save_that_prunes_survives_a_power_cut) {
     check(&with_prune);
 }
 
@@ -418,7 +418,7 @@ TEST(a_save_that_prunes_the_only_other_checkpoint) {
                       .after = "resumes 2; lists c-2; has c-2=2"});
 }
 
-TEST(row_1b_the_same_prefix_again) {
+TEST(a_save_to_the_same_prefix_survives_a_power_cut) {
     check(&same_prefix);
 }
 
@@ -486,7 +486,7 @@ TEST(a_restore_that_goes_further_back) {
                           "abandoned-1(c-3.data-00000-of-00001, c-3.index, c-3.meta) c-1=1 c-2=2"});
 }
 
-TEST(a_rewind) {
+TEST(a_rewind_survives_a_power_cut) {
     check(&(scenario){.saves = {{.name = "c-1"}, {.name = "c-2"}, {.name = "c-3"}},
                       .keep = 3,
                       .rewind_to = 2,
@@ -520,11 +520,14 @@ TEST(taking_out_a_sync_of_a_replacement_is_caught) {
     assert_string_equal(try_without_each_sync(&same_prefix), STAGING_SYNCS " a a a a [a] [a] a");
 }
 
-RUN_TESTS(CASE(row_8_the_first_save), CASE(row_8_a_later_save), CASE(row_8_a_save_that_prunes),
-          CASE(a_save_that_prunes_the_only_other_checkpoint), CASE(row_1b_the_same_prefix_again),
+RUN_TESTS(CASE(the_first_save_survives_a_power_cut), CASE(a_later_save_survives_a_power_cut),
+          CASE(a_save_that_prunes_survives_a_power_cut),
+          CASE(a_save_that_prunes_the_only_other_checkpoint),
+          CASE(a_save_to_the_same_prefix_survives_a_power_cut),
           CASE(the_same_prefix_again_without_hard_links), CASE(a_save_that_displaces_the_best),
-          CASE(an_amendment_that_displaces_the_best), CASE(a_save_without_state), CASE(a_rewind),
-          CASE(a_save_that_makes_room), CASE(a_restore_that_goes_further_back),
-          CASE(a_restore_that_falls_back), CASE(a_restore_that_rebuilds_the_state_file),
-          CASE(a_restore_that_does_both), CASE(taking_out_a_sync_of_a_save_is_caught),
+          CASE(an_amendment_that_displaces_the_best), CASE(a_save_without_state),
+          CASE(a_rewind_survives_a_power_cut), CASE(a_save_that_makes_room),
+          CASE(a_restore_that_goes_further_back), CASE(a_restore_that_falls_back),
+          CASE(a_restore_that_rebuilds_the_state_file), CASE(a_restore_that_does_both),
+          CASE(taking_out_a_sync_of_a_save_is_caught),
           CASE(taking_out_a_sync_of_a_replacement_is_caught))

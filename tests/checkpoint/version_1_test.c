@@ -1,29 +1,13 @@
 /* A run directory of format version 1, laid out byte by byte with none of Steward's writers.
  * Every later release must read it, so never change the bytes: add a file for a new version. */
 #include "checkpoint/version_1.h"
+#include "checkpoint/version_1_run.h"
 
 #include <steward/run_directory.h>
 #include <steward/training_session.h>
 
-static stw_status *train_one_more_step(void) {
-    uint32_t position = 0;
-    stw_engine *engine = toy_engine();
-    assert_ok(stw_engine_track(engine, "position", &position, sizeof position, false));
-    stw_training_options options = STW_TRAINING_OPTIONS_INIT;
-    options.logdir = "run";
-    options.keep = 2;
-    stw_session *session;
-    stw_status *status = stw_training_session_create(engine, &options, &session);
-    stw_engine_destroy(engine);
-    if (status) return status;
-    assert_int_equal(position, 7);
-    assert_ok(stw_session_run_op(session, "train"));
-    assert_true(toy_fetch(session, "w") == toy_weight(31));
-    return stw_session_finish(session, NULL);
-}
-
 static void assert_goes_on(void) {
-    assert_ok(train_one_more_step());
+    assert_ok(train_one_more_step("run"));
     stw_checkpoint_list *list;
     assert_ok(stw_checkpoint_list_read("run", &list));
     assert_int_equal(stw_checkpoint_list_at(list, 0)->step, 31);
@@ -44,7 +28,7 @@ TEST(its_note_rebuilds_the_state_file) {
     write_run(1, string(""));
     assert_ok(stw_fs_remove_tree("run/.steward-staging"));
     assert_ok(stw_fs_remove("run/checkpoint"));
-    assert_ok(train_one_more_step());
+    assert_ok(train_one_more_step("run"));
     assert_false(file_exists("run/model.ckpt-20.index"));
     assert_true(file_exists("run/model.ckpt-10.index"));
 }
@@ -56,7 +40,7 @@ TEST(an_unknown_field_is_ignored) {
 
 TEST(a_later_version_is_refused_and_nothing_is_deleted) {
     write_run(2, string(""));
-    assert_error(train_one_more_step(), STW_UNIMPLEMENTED, "upgrade Steward");
+    assert_error(train_one_more_step("run"), STW_UNIMPLEMENTED, "upgrade Steward");
     assert_true(file_exists("run/model.ckpt-5.index") && file_exists("run/model.ckpt-30.index"));
 }
 

@@ -118,7 +118,7 @@ def test_a_shards_size_has_units(here, size, files):
         ("train m --logdir a --warm-exclude w", "need --warm-start"),
     ],
 )
-def test_wrong_usage(here, arguments, cause):
+def test_wrong_usage_is_refused(here, arguments, cause):
     assert cause in here(*arguments.split(), status=2).stderr
 
 

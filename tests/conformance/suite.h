@@ -1,4 +1,4 @@
-/* What every engine must do behind its front door. A test file defines train() and includes this.
+/* What every engine must do behind its API. A test file defines train() and includes this.
  *
  * The model is one float32 scalar "w", which starts at 1. A step makes it w / 2 + input. */
 #ifndef STW_TEST_CONFORMANCE_SUITE_H
@@ -46,7 +46,7 @@ typedef struct scenario {
 
 static stw_status *train(scenario *self);
 
-/* The front doors call these options the same. */
+/* The APIs call these options the same. */
 #define APPLY_SCENARIO(options, self)                                                              \
     ((options).logdir = (self)->logdir, (options).last_step = (self)->last_step,                   \
      (options).save_steps = (self)->save_steps, (options).keep = (self)->keep,                     \
@@ -513,10 +513,9 @@ RUN_TESTS(CASE(the_last_checkpoint_says_why_the_run_ended),
           CASE(a_lost_task_is_recovered_from_and_another_failure_is_not_saved),
           CASE(glob_characters_are_literal),
           CASE(the_best_checkpoint_and_the_patience_outlast_a_restart),
-          CASE(a_second_chief_is_refused),
-          CASE(a_resumed_curve_has_one_point_for_each_logged_step),
-          CASE(the_programs_own_handler_stays_in_charge),
-          CASE(sigterm_in_a_step_loses_nothing), CASE(a_warm_start_applies_only_to_a_fresh_run),
+          CASE(a_second_chief_is_refused), CASE(a_resumed_curve_has_one_point_for_each_logged_step),
+          CASE(the_programs_own_handler_stays_in_charge), CASE(sigterm_in_a_step_loses_nothing),
+          CASE(a_warm_start_applies_only_to_a_fresh_run),
           CASE(a_programs_own_hook_reads_writes_and_stops))
 
 #endif

@@ -100,7 +100,7 @@ def test_a_misfit_is_named_with_its_place(tool, order):
 
 @pytest.mark.parametrize("dtype", ["<U9", ">U9", "S20"])
 @pytest.mark.parametrize("order", "CF")
-def test_strings(tool, dtype, order):
+def test_string_arrays_give_their_text(tool, dtype, order):
     words = np.array([["", "café", "模型Ā"], ["a\0b", "😀", "123456789"]])
     encoded = np.char.encode(words)
     stored = (encoded if dtype[0] == "S" else words).astype(dtype, order=order)
@@ -148,7 +148,7 @@ def test_rows_are_reshaped_only_where_that_is_harmless(tool, stored, dims, resul
         (np.array(1.0), "a single value"),
     ],
 )
-def test_unusable_arrays(tool, array, message):
+def test_unusable_arrays_are_refused_with_the_cause(tool, array, message):
     assert message in tool.error(saved(array))
 
 
@@ -169,7 +169,7 @@ def test_unusable_inputs_and_paths(tool):
 
 
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
-def test_npz(tool, save):
+def test_an_npz_member_is_picked_by_its_name(tool, save):
     save("12:30.npz", x=[[1, 2]], **{"y:0": [3]})
     assert tool.read("12:30.npz:x").tolist() == [[1, 2]]
     assert tool.read("12:30.npz:y:0").tolist() == [3]
@@ -181,7 +181,7 @@ def test_npz(tool, save):
 
 
 @pytest.mark.parametrize("dtype", ["u1", "i1", "i2", "i4", "f4", "f8"])
-def test_idx(tool, dtype):
+def test_idx_files_give_their_values(tool, dtype):
     array = np.random.default_rng(0).integers(-300, 300, (50, 3, 2)).astype(dtype)
     plain = idx(array)
     for contents in [
@@ -192,7 +192,7 @@ def test_idx(tool, dtype):
         assert_array_equal(tool.read(written("images", contents)), array)
 
 
-def test_tfrecord(tool):
+def test_each_record_is_a_row(tool):
     import tensorflow as tf
 
     records = [b"x" * 0x8B1F, b"", b"\0\xff", b"last"]  # the first length reads as gzip's signature

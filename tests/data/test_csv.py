@@ -65,7 +65,7 @@ def test_every_way_of_saving_gives_the_same_table(tool, contents):
         ("AGE", 0),
     ],
 )
-def test_picking_columns(tool, columns, indices):
+def test_columns_are_picked_by_name_number_or_range(tool, columns, indices):
     assert_array_equal(tool.read(f"{written(CLEAN)}:{columns}"), np.array(NUMBERS)[:, indices])
 
 
@@ -113,7 +113,7 @@ def test_text_that_python_saves(tool, delimiter):
         ('a\r\n"x\r\ny"\r\n', "a", "string", [b"x\ny"]),
     ],
 )
-def test_cells(tool, contents, columns, dtype, values):
+def test_cells_give_their_exact_values(tool, contents, columns, dtype, values):
     assert tool.read(f"{written(contents)}:{columns}", dtype).tolist() == values
 
 
@@ -211,6 +211,6 @@ def test_a_header_may_start_like_a_signature(tool):
     assert tool.read(written("PAR1,PAR2\n1,2\n")).tolist() == [[1, 2]]
 
 
-def test_limits(tool):
+def test_a_cell_or_a_row_past_the_limit_is_refused(tool):
     assert "limit of 16 MiB" in tool.error(written('1,"' + "x" * 2**24 + "y" * 2**16))
     assert "limit of 1000000 columns" in tool.error(written("sep=,\n" + "1," * 10**6 + "1"))

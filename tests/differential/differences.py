@@ -50,7 +50,7 @@ def delete_checkpoint(directory, step):
     set_state(directory, [other for other in listed_steps(directory) if other != step])
 
 
-def F01_a_restored_checkpoint_is_not_saved_again(result):
+def a_restored_checkpoint_is_not_saved_again(result):
     for i in reversed(saves_at_creation(result)):
         event = result.events[i]
         if f"model.ckpt-{event.step}" in result.found.checkpoints or event in result.events[:i]:
@@ -60,16 +60,16 @@ def F01_a_restored_checkpoint_is_not_saved_again(result):
                     del result.calls[len(result.calls) - 1 - result.calls[::-1].index(call)]
 
 
-def F04_state_paths_are_relative(result):
+def state_paths_are_relative(result):
     result.directory.state = [line.replace("LOGDIR/", "") for line in result.directory.state]
 
 
-def F06_a_limit_of_two_applies_at_once(result):
+def a_limit_of_two_applies_at_once(result):
     for step in listed_steps(result.directory)[:-2]:
         delete_checkpoint(result.directory, step)
 
 
-def F07_a_supervisor_saves_at_its_stop(result):
+def a_supervisor_saves_at_its_stop(result):
     directory, step = result.directory, int(result.last_values["global_step"])
     name = f"model.ckpt-{step}"
     directory.checkpoints[name] = {key: exact(value) for key, value in result.last_values.items()}
@@ -78,7 +78,7 @@ def F07_a_supervisor_saves_at_its_stop(result):
     result.events.insert(-1, Event("CHECKPOINT", step, "LOGDIR/model.ckpt"))
 
 
-def F09_a_save_waits_for_every_hook(result):
+def a_save_waits_for_every_hook(result):
     """So that a later hook can still find the state unsound."""
     calls = result.calls
     for i in reversed(range(len(calls) - 2)):
@@ -86,26 +86,26 @@ def F09_a_save_waits_for_every_hook(result):
             calls.insert(i, calls.pop(i + 2))
 
 
-def F10_a_finished_run_takes_no_step(result):
+def a_finished_run_takes_no_step(result):
     ((step, _),) = costs(result)
     result.calls = [call for call in result.calls if "_run" not in call]
     result.events = [event for event in result.events if event.step != step]
     result.directory = result.found
 
 
-def F11_an_interrupted_run_still_ends_at_step_four(result):
+def an_interrupted_run_still_ends_at_step_four(result):
     last_run = next(i for i, call in enumerate(result.calls) if call.startswith("hook after_run 4"))
     del result.calls[last_run + 1 : result.calls.index("hook end")]
     result.events = [event for event in result.events if event.step <= 4]
     delete_checkpoint(result.directory, 6)
 
 
-def F18_the_graph_is_logged_once(result):
+def the_graph_is_logged_once(result):
     events = result.events
     result.events = [e for i, e in enumerate(events) if e.kind not in GRAPHS or e not in events[:i]]
 
 
-def F18_each_session_logs_a_start(result):
+def each_session_logs_a_start(result):
     """TensorFlow logs one only from a summary hook, and none after a recovery."""
     for i in reversed(saves_at_creation(result)):
         start = Event("START", result.events[i].step + 1, "")

@@ -18,7 +18,7 @@ def regression(target=3.0, tracked_state=0.0, use_resource=True, has_summary=Tru
         with tf.control_dependencies([cost]):
             gradients = [(tf.identity(gradient), variable) for gradient, variable in gradients]
         update = optimizer.apply_gradients(gradients)
-    # Unless this waits for the hooks' read of the step, TensorFlow's result is racy (F25).
+    # Unless this waits for the hooks' read of the step, TensorFlow's result is racy.
     with tf.control_dependencies([update, step_read]):
         tf.group(v1.assign_add(v1.train.get_global_step(), 1), name="train")
     tf.add(tf.reduce_sum(weights), tracked_state, name="state")

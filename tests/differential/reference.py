@@ -2,7 +2,7 @@
 
 Settings, all of them numbers and all optional:
 
-    door                   which of the four below
+    api                   which of the four below
     runs                   leave the loop after so many
     last_step, num_steps   for a stop-at-step hook
     save_steps             outside a training session, for a checkpoint hook with a listener
@@ -93,7 +93,7 @@ class Program:
 
     def hooks(self):
         get, train = self.get, v1.train
-        if get("door") != TRAINING:
+        if get("api") != TRAINING:
             listeners = [TracingListener(self.calls, get("listener_stops_at"))]
             yield train.CheckpointSaverHook(
                 self.logdir, save_steps=get("save_steps"), listeners=listeners
@@ -112,9 +112,9 @@ class Program:
 
     def open_session(self):
         get, hooks = self.get, list(self.hooks())
-        if get("door") == SINGULAR:
+        if get("api") == SINGULAR:
             return v1.train.SingularMonitoredSession(hooks, checkpoint_dir=self.logdir)
-        if get("door") == MONITORED:
+        if get("api") == MONITORED:
             creator = v1.train.ChiefSessionCreator(checkpoint_dir=self.logdir)
             return v1.train.MonitoredSession(creator, hooks)
         saver = None if get("keep") is None else v1.train.Saver(max_to_keep=get("keep"))
@@ -164,7 +164,7 @@ class Program:
         ):
             v1.train.import_meta_graph(str(model))
             try:
-                self.run_supervisor() if self.get("door") == SUPERVISOR else self.run_monitored()
+                self.run_supervisor() if self.get("api") == SUPERVISOR else self.run_monitored()
             except tf.errors.OpError as error:
                 outcome = error.error_code
         v1.summary.FileWriterCache.clear()  # as the end of a process would

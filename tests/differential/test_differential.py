@@ -10,15 +10,15 @@ from differential import models, reference, result
 from differential.reference import MONITORED, SINGULAR, SUPERVISOR, TRAINING
 
 
-def start(*differences, door=TRAINING, **settings):
+def start(*differences, api=TRAINING, **settings):
     """One start of the program, and what turns TensorFlow's result into Steward's."""
-    return {"door": door, **settings}, differences
+    return {"api": api, **settings}, differences
 
 
-FILES = (d.F04_state_paths_are_relative, d.the_graph_file_is_binary)
-USUAL = (d.F18_the_graph_is_logged_once, *FILES)
-RESTORED = (d.F01_a_restored_checkpoint_is_not_saved_again, *USUAL)
-LISTENED = (d.F18_each_session_logs_a_start, d.F09_a_save_waits_for_every_hook)
+FILES = (d.state_paths_are_relative, d.the_graph_file_is_binary)
+USUAL = (d.the_graph_is_logged_once, *FILES)
+RESTORED = (d.a_restored_checkpoint_is_not_saved_again, *USUAL)
+LISTENED = (d.each_session_logs_a_start, d.a_save_waits_for_every_hook)
 ABORTED, UNAVAILABLE, INTERNAL = tf.errors.ABORTED, tf.errors.UNAVAILABLE, tf.errors.INTERNAL
 
 # A model, and the starts that follow each other in one run directory.
@@ -31,18 +31,18 @@ SETUPS = {
         models.regression,
         start(*USUAL, last_step=3),
         start(*RESTORED, last_step=5),
-        start(d.F10_a_finished_run_takes_no_step, *RESTORED, last_step=5),
+        start(d.a_finished_run_takes_no_step, *RESTORED, last_step=5),
     ),
     "retention_lowered_on_resume": (
         models.regression,
         start(*USUAL, last_step=5, save_steps=1, keep=4),
-        start(d.F06_a_limit_of_two_applies_at_once, *RESTORED, last_step=7, save_steps=1, keep=2),
+        start(d.a_limit_of_two_applies_at_once, *RESTORED, last_step=7, save_steps=1, keep=2),
     ),
     "keep_all_and_no_graph": (
         models.regression,
         start(
-            d.F18_the_graph_is_logged_once,
-            d.F04_state_paths_are_relative,
+            d.the_graph_is_logged_once,
+            d.state_paths_are_relative,
             last_step=6,
             save_steps=1,
             keep=0,
@@ -58,7 +58,7 @@ SETUPS = {
         models.regression,
         start(*USUAL, num_steps=4, save_steps=2, runs=2),
         start(
-            d.F11_an_interrupted_run_still_ends_at_step_four,
+            d.an_interrupted_run_still_ends_at_step_four,
             *RESTORED,
             num_steps=4,
             save_steps=2,
@@ -67,7 +67,7 @@ SETUPS = {
     "recovery_with_locals_and_tables": (
         models.locals_and_tables,
         start(
-            d.F18_each_session_logs_a_start,
+            d.each_session_logs_a_start,
             d.a_recovery_restarts_the_summary_interval,
             *RESTORED,
             last_step=5,
@@ -88,11 +88,11 @@ SETUPS = {
     ),
     "a_listener_stops_then_hears_a_recovery": (
         models.regression,
-        start(*LISTENED, *USUAL, door=MONITORED, save_steps=2, listener_stops_at=4),
+        start(*LISTENED, *USUAL, api=MONITORED, save_steps=2, listener_stops_at=4),
         start(
             *LISTENED,
             *RESTORED,
-            door=MONITORED,
+            api=MONITORED,
             save_steps=2,
             last_step=7,
             fail_at=2,
@@ -101,7 +101,7 @@ SETUPS = {
     ),
     "a_singular_session_does_not_recover": (
         models.regression,
-        start(*LISTENED, *USUAL, door=SINGULAR, save_steps=2, fail_at=4, fail_with=ABORTED),
+        start(*LISTENED, *USUAL, api=SINGULAR, save_steps=2, fail_at=4, fail_with=ABORTED),
     ),
     "a_worker_writes_nothing_and_has_no_chief_only_hooks": (
         models.locals_only,
@@ -130,18 +130,18 @@ SETUPS = {
     ),
     "supervisor_then_a_resume": (
         models.regression,
-        start(*FILES, door=SUPERVISOR, runs=0),
+        start(*FILES, api=SUPERVISOR, runs=0),
         start(
-            d.F01_a_restored_checkpoint_is_not_saved_again,
-            d.F07_a_supervisor_saves_at_its_stop,
+            d.a_restored_checkpoint_is_not_saved_again,
+            d.a_supervisor_saves_at_its_stop,
             *FILES,
-            door=SUPERVISOR,
+            api=SUPERVISOR,
             runs=3,
         ),
     ),
     "supervisor_on_a_queue_pipeline": (
         models.queue_pipeline,
-        start(d.F07_a_supervisor_saves_at_its_stop, *FILES, door=SUPERVISOR),
+        start(d.a_supervisor_saves_at_its_stop, *FILES, api=SUPERVISOR),
     ),
 }
 
@@ -184,12 +184,12 @@ def test_steward_does_what_tensorflow_does(name, build, tmp_path):
 def test_each_side_goes_on_from_the_others_meta_file_and_checkpoint(model, build, tmp_path):
     meta, shared = tmp_path / "model.meta", tmp_path / "shared"
     models.export(model, meta)
-    alone = run_tensorflow(meta, tmp_path / "alone", {"door": TRAINING, "last_step": 6})
+    alone = run_tensorflow(meta, tmp_path / "alone", {"api": TRAINING, "last_step": 6})
 
-    run_tensorflow(meta, shared, {"door": TRAINING, "last_step": 2})
-    settings = {"door": TRAINING, "last_step": 4}
+    run_tensorflow(meta, shared, {"api": TRAINING, "last_step": 2})
+    settings = {"api": TRAINING, "last_step": 4}
     with start_steward(build, shared / "model.ckpt-2.meta", shared, settings) as steward:
         assert "hook after_create_session 2" in steward.stdout.read()
-    both = run_tensorflow(shared / "model.ckpt-4.meta", shared, {"door": TRAINING, "last_step": 6})
+    both = run_tensorflow(shared / "model.ckpt-4.meta", shared, {"api": TRAINING, "last_step": 6})
     assert "hook after_create_session 4" in both.calls
     assert both.directory.checkpoints["model.ckpt-6"] == alone.directory.checkpoints["model.ckpt-6"]

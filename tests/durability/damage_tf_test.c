@@ -38,10 +38,10 @@ static void train_to_30(void) {
     assert_string_equal(steps_in("run"), "10 20 30");
 }
 
-/* Each door in turn meets the damage, and trains back to where the next one starts. */
+/* Each API in turn meets the damage, and trains back to where the next one starts. */
 static void check_fallback(void (*damage)(const char *), const char *suffix) {
     train_to_30();
-    for (door d = TRAINING_SESSION; d <= BASIC_TRAIN_LOOP; d++) {
+    for (api_kind d = TRAINING_SESSION; d <= BASIC_TRAIN_LOOP; d++) {
         damage(text("run/model.ckpt-30%s", suffix));
         const report *ended = RUN(0, d, .last_step = 30);
         assert_int_equal(ended->resumed_at, 20);
@@ -52,30 +52,30 @@ static void check_fallback(void (*damage)(const char *), const char *suffix) {
     }
 }
 
-TEST(row_3a_R04_truncated_data) {
+TEST(truncated_data_costs_one_checkpoint) {
     check_fallback(cut_short, DATA);
 }
 
-TEST(row_3b_R04_a_flipped_bit) {
+TEST(a_flipped_bit_costs_one_checkpoint) {
     check_fallback(flip_a_bit, DATA);
 }
 
-TEST(row_3c_an_empty_index) {
+TEST(an_empty_index_costs_one_checkpoint) {
     check_fallback(make_empty, ".index");
 }
 
-TEST(row_3d_F03_a_missing_index) {
+TEST(a_missing_index_costs_one_checkpoint) {
     check_fallback(remove_file, ".index");
 }
 
-TEST(row_3e_missing_data) {
+TEST(missing_data_costs_one_checkpoint) {
     check_fallback(remove_file, DATA);
 }
 
 static void check_rebuild(void (*damage)(const char *)) {
     train_to_30();
     const char *state = read_text("run/checkpoint");
-    for (door d = TRAINING_SESSION; d <= BASIC_TRAIN_LOOP; d++) {
+    for (api_kind d = TRAINING_SESSION; d <= BASIC_TRAIN_LOOP; d++) {
         damage("run/checkpoint");
         const report *ended = RUN(0, d, .last_step = 30);
         assert_contains(ended->log, "going by the checkpoints that are there");
@@ -84,15 +84,15 @@ static void check_rebuild(void (*damage)(const char *)) {
     }
 }
 
-TEST(row_3f_F02_an_empty_state_file) {
+TEST(an_empty_state_file_costs_nothing) {
     check_rebuild(make_empty);
 }
 
-TEST(row_3g_F02_a_missing_state_file) {
+TEST(a_missing_state_file_costs_nothing) {
     check_rebuild(remove_file);
 }
 
-TEST(row_3h_F02_a_state_file_of_nul_bytes) {
+TEST(a_state_file_of_nul_bytes_costs_nothing) {
     check_rebuild(fill_with_nul);
 }
 
@@ -112,10 +112,10 @@ static const char *snapshot(const char *prefix) {
     return all;
 }
 
-/* Each door must end so, with no step run and no checkpoint touched. */
+/* Each API must end so, with no step run and no checkpoint touched. */
 static void check_untouched(job work, int exit_status, const char *message) {
     const char *before = text("%s%s", snapshot("model.ckpt"), snapshot("checkpoint"));
-    for (work.door = TRAINING_SESSION; work.door <= BASIC_TRAIN_LOOP; work.door++) {
+    for (work.api = TRAINING_SESSION; work.api <= BASIC_TRAIN_LOOP; work.api++) {
         const report *ended = run_job(exit_status, work);
         assert_contains(ended->log, message);
         assert_int_equal(ended->steps_begun, 0);
@@ -137,13 +137,13 @@ TEST(other_shapes_are_an_error) {
                     "it has 'w' as float32[16384], and the model as float32[16385]");
 }
 
-TEST(row_1b_row_10_a_finished_run_changes_no_checkpoint) {
+TEST(a_finished_run_changes_no_checkpoint) {
     train_to_30();
     check_untouched((job){.last_step = 30}, 0, "restored");
 }
 
-TEST(row_5_a_full_disk_spares_the_earlier_checkpoints) {
-    EACH_DOOR (d) {
+TEST(a_full_disk_spares_the_earlier_checkpoints) {
+    EACH_API(d) {
         RUN(0, d, .last_step = 20);
         const report *ended = RUN(1, d, .last_step = 30, .fault = FULL_DISK, .at_step = 25);
         assert_contains(ended->log, "cannot save");
@@ -154,8 +154,8 @@ TEST(row_5_a_full_disk_spares_the_earlier_checkpoints) {
     }
 }
 
-TEST(row_6_R17_a_second_chief_is_refused_and_a_third_starts) {
-    EACH_DOOR (d) {
+TEST(a_second_chief_is_refused_and_a_third_starts) {
+    EACH_API(d) {
         /* Its one event file appears with the first checkpoint, and only grows. */
         report *first = start_job((job){d, .last_step = 30, .fault = PAUSE, .at_step = 7});
         assert_eventually(first->is_paused);
@@ -172,7 +172,7 @@ TEST(row_6_R17_a_second_chief_is_refused_and_a_third_starts) {
     }
 }
 
-static void check_refusal(door which, const char *logdir, const char *cause) {
+static void check_refusal(api_kind which, const char *logdir, const char *cause) {
     const report *ended = RUN(1, which, logdir, .last_step = 1, .is_unprivileged = true);
     assert_contains(ended->log, logdir);
     assert_contains(ended->log, cause);
@@ -180,7 +180,7 @@ static void check_refusal(door which, const char *logdir, const char *cause) {
 }
 
 TEST(parents_are_made_and_a_file_or_a_read_only_directory_is_refused) {
-    EACH_DOOR (d) {
+    EACH_API(d) {
         RUN(0, d, "a/b/c", .last_step = 1);
         assert_string_equal(steps_in("a/b/c"), "0 1");
         write_text("plain", "a file");
@@ -191,19 +191,19 @@ TEST(parents_are_made_and_a_file_or_a_read_only_directory_is_refused) {
 }
 
 TEST(a_url_of_an_unknown_kind_is_refused) {
-    EACH_DOOR (d) {
+    EACH_API(d) {
         check_refusal(d, "hdfs://host/run", "s3://");
         assert_string_equal(files_in("."), "");
     }
 }
 
-RUN_TESTS(CASE(row_3a_R04_truncated_data), CASE(row_3b_R04_a_flipped_bit),
-          CASE(row_3c_an_empty_index), CASE(row_3d_F03_a_missing_index), CASE(row_3e_missing_data),
-          CASE(row_3f_F02_an_empty_state_file), CASE(row_3g_F02_a_missing_state_file),
-          CASE(row_3h_F02_a_state_file_of_nul_bytes),
+RUN_TESTS(CASE(truncated_data_costs_one_checkpoint), CASE(a_flipped_bit_costs_one_checkpoint),
+          CASE(an_empty_index_costs_one_checkpoint), CASE(a_missing_index_costs_one_checkpoint),
+          CASE(missing_data_costs_one_checkpoint), CASE(an_empty_state_file_costs_nothing),
+          CASE(a_missing_state_file_costs_nothing), CASE(a_state_file_of_nul_bytes_costs_nothing),
           CASE(with_no_good_checkpoint_it_is_an_error), CASE(other_shapes_are_an_error),
-          CASE(row_1b_row_10_a_finished_run_changes_no_checkpoint),
-          CASE(row_5_a_full_disk_spares_the_earlier_checkpoints),
-          CASE(row_6_R17_a_second_chief_is_refused_and_a_third_starts),
+          CASE(a_finished_run_changes_no_checkpoint),
+          CASE(a_full_disk_spares_the_earlier_checkpoints),
+          CASE(a_second_chief_is_refused_and_a_third_starts),
           CASE(parents_are_made_and_a_file_or_a_read_only_directory_is_refused),
           CASE(a_url_of_an_unknown_kind_is_refused))

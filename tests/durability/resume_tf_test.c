@@ -24,8 +24,8 @@ static const char *absolute(const char *name) {
     return text("%s/%s", here, name);
 }
 
-TEST(row_4a_4b_4c_F04_R12_a_run_can_be_moved_and_copied) {
-    EACH_DOOR (d) {
+TEST(a_run_can_be_moved_and_copied) {
+    EACH_API(d) {
         RUN(0, d, d % 2 ? "a" : absolute("a"), .last_step = 7);
         assert_ok(stw_fs_rename("a", "b"));
         assert_int_equal(RUN(0, d, absolute("b"), .last_step = 20)->resumed_at, 7);
@@ -37,14 +37,14 @@ TEST(row_4a_4b_4c_F04_R12_a_run_can_be_moved_and_copied) {
     }
 }
 
-static void check_path(door which, const char *logdir) {
+static void check_path(api_kind which, const char *logdir) {
     RUN(0, which, logdir, .last_step = 7, .keep = 2);
     assert_int_equal(RUN(0, which, logdir, .last_step = 30, .keep = 2)->resumed_at, 7);
     assert_string_equal(steps_in(logdir), "7 30");
     assert_int_equal(weights_in(logdir), weights_after(which, 30));
 }
 
-static void check_glob_characters(door which) {
+static void check_glob_characters(api_kind which) {
     RUN(0, which, "axb", .last_step = 7, .tracks_nothing = true);
     const char *neighbour = files_in("axb");
     const char *const names[] = {"lr[0.1]", "a*b", "q?", "s[1]", "back\\slash"};
@@ -63,7 +63,7 @@ TEST(glob_characters_with_a_hand_written_loop) {
 /* ---- Retention ---- */
 
 TEST(retention_by_count_spans_launches) {
-    EACH_DOOR (d) {
+    EACH_API(d) {
         RUN(0, .last_step = 5, .save_steps = 1);
         write_text("run/model.ckpt-1.notes", "mine");
         write_text("run/notes.txt", "mine");
@@ -110,13 +110,13 @@ static const char *check_resume(const char *model, bool is_exact) {
     return log;
 }
 
-TEST(row_9a_an_iterator_without_a_saveable_warns_that_it_restarts) {
+TEST(an_iterator_without_a_saveable_warns_that_it_restarts) {
     assert_contains(check_resume("iterator", false),
                     "the iterator 'OneShotIterator' is not saved, so its input restarts");
 }
 
 /* The model's initializer is a random op too, which does no harm. */
-TEST(row_9b_an_iterator_with_a_saveable_resumes_exactly) {
+TEST(an_iterator_with_a_saveable_resumes_exactly) {
     check_resume("saved_iterator", true);
 }
 
@@ -135,7 +135,7 @@ static stw_warm_start from(const char *path) {
 }
 
 TEST(a_warm_start_takes_all_but_the_step_and_is_ignored_on_resume) {
-    EACH_DOOR (d) {
+    EACH_API(d) {
         RUN(0, .logdir = "source", .last_step = 7);
         const stw_warm_start warm = from("source");
         assert_int_equal(RUN(0, d, .last_step = 2, .warm_start = &warm)->resumed_at, 0);
@@ -175,14 +175,11 @@ TEST(a_bad_warm_start_is_an_error_and_saves_nothing) {
     assert_string_equal(steps_in("run"), "");
 }
 
-RUN_TESTS(CASE(row_4a_4b_4c_F04_R12_a_run_can_be_moved_and_copied),
-          CASE(glob_characters_with_tensorflow),
-          CASE(glob_characters_with_a_hand_written_loop),
-          CASE(retention_by_count_spans_launches), CASE(retention_by_time_spans_launches),
-          CASE(the_best_stays_across_launches),
-          CASE(row_9a_an_iterator_without_a_saveable_warns_that_it_restarts),
-          CASE(row_9b_an_iterator_with_a_saveable_resumes_exactly),
-          CASE(queues_and_random_ops_warn_too),
+RUN_TESTS(CASE(a_run_can_be_moved_and_copied), CASE(glob_characters_with_tensorflow),
+          CASE(glob_characters_with_a_hand_written_loop), CASE(retention_by_count_spans_launches),
+          CASE(retention_by_time_spans_launches), CASE(the_best_stays_across_launches),
+          CASE(an_iterator_without_a_saveable_warns_that_it_restarts),
+          CASE(an_iterator_with_a_saveable_resumes_exactly), CASE(queues_and_random_ops_warn_too),
           CASE(a_warm_start_takes_all_but_the_step_and_is_ignored_on_resume),
           CASE(a_warm_start_from_a_saved_model), CASE(a_warm_start_by_name_map),
           CASE(a_bad_warm_start_is_an_error_and_saves_nothing))

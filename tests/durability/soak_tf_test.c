@@ -66,11 +66,11 @@ static long wanted_kills(void) {
 }
 
 /* Goes on past `kills` if none of them has fallen inside a save. */
-static void soak(door first, door last, const char *model, long kills) {
+static void soak(api_kind first, api_kind last, const char *model, long kills) {
     long in_saves = 0, i = 0;
     job work = {first, .model = model, .last_step = INT64_MAX / 2, .save_steps = 1, .keep = KEEP};
     for (; i < kills || (in_saves == 0 && i < kills + 50); i++) {
-        work.door = first + (door)(i % (last - first + 1));
+        work.api = first + (api_kind)(i % (last - first + 1));
         double start_secs = kill_in_mid_run(work);
         in_saves += is_staging("run");
         if (i % 5 != 0) continue;
@@ -88,7 +88,7 @@ static void soak(door first, door last, const char *model, long kills) {
     assert_true(in_saves > 0 && work.last_step > kills / 2);
 }
 
-TEST(row_1a_R05_kills_through_each_of_tensorflows_doors) {
+TEST(kills_through_each_of_tensorflows_apis) {
     soak(TRAINING_SESSION, BASIC_TRAIN_LOOP, "model", wanted_kills());
 }
 
@@ -105,6 +105,5 @@ TEST(kills_of_a_loop_with_a_large_state) {
     soak(HAND_WRITTEN_LOOP, HAND_WRITTEN_LOOP, "large", wanted_kills() / 10);
 }
 
-RUN_TESTS(CASE(row_1a_R05_kills_through_each_of_tensorflows_doors),
-          CASE(kills_of_a_hand_written_loop), CASE(kills_of_a_session_with_a_large_state),
-          CASE(kills_of_a_loop_with_a_large_state))
+RUN_TESTS(CASE(kills_through_each_of_tensorflows_apis), CASE(kills_of_a_hand_written_loop),
+          CASE(kills_of_a_session_with_a_large_state), CASE(kills_of_a_loop_with_a_large_state))

@@ -4,8 +4,8 @@
 
 #include "support/tensorflow/trainer.h"
 
-static void assert_ends_the_same(door which, int64_t resumed_at) {
-    assert_int_equal(RUN(0, .door = which, .last_step = 30)->resumed_at, resumed_at);
+static void assert_ends_the_same(api_kind which, int64_t resumed_at) {
+    assert_int_equal(RUN(0, .api = which, .last_step = 30)->resumed_at, resumed_at);
     assert_int_equal(weights_in("run"), weights_after(which, 30));
 }
 
@@ -19,32 +19,32 @@ static void check_preemption(job work, int signal, const char *cause) {
     assert_int_equal(ended->exit_status, EX_TEMPFAIL);
     assert_contains(ended->log, text("stopped by %s", cause));
     assert_string_equal(steps_in("run"), "0 7");
-    assert_int_equal(weights_in("run"), weights_after(work.door, 7));
+    assert_int_equal(weights_in("run"), weights_after(work.api, 7));
 }
 
-TEST(row_2a_R20_sigterm_in_a_step_saves_after_it) {
-    EACH_DOOR (d) {
-        check_preemption((job){.door = d}, SIGTERM, "SIGTERM");
+TEST(sigterm_in_a_step_saves_after_it) {
+    EACH_API(d) {
+        check_preemption((job){.api = d}, SIGTERM, "SIGTERM");
         assert_ends_the_same(d, 7);
     }
 }
 
-TEST(row_2b_sigint_saves) {
-    EACH_DOOR (d) check_preemption((job){.door = d}, SIGINT, "SIGINT");
+TEST(sigint_saves) {
+    EACH_API(d) check_preemption((job){.api = d}, SIGINT, "SIGINT");
 }
 
 TEST(sigusr1_saves) {
-    EACH_DOOR (d) check_preemption((job){.door = d}, SIGUSR1, "SIGUSR1");
+    EACH_API(d) check_preemption((job){.api = d}, SIGUSR1, "SIGUSR1");
 }
 
 /* The trainer itself asserts that each handler is as it was once the run has ended. */
 TEST(a_programs_own_handler_stays_in_charge) {
-    EACH_DOOR (d)
-        check_preemption((job){.door = d, .has_own_handler = true}, SIGTERM, "stw_preempt()");
+    EACH_API(d)
+    check_preemption((job){.api = d, .has_own_handler = true}, SIGTERM, "stw_preempt()");
 }
 
 TEST(a_repeated_sigint_ends_the_process_at_once) {
-    EACH_DOOR (d) {
+    EACH_API(d) {
         report *running = start_job((job){d, .last_step = 30, .fault = PAUSE, .at_step = 7});
         assert_int_equal(kill(preempt_job(running, SIGINT)->pid, SIGINT), 0);
         assert_int_equal(wait_for(running)->exit_status, -SIGINT);
@@ -53,7 +53,7 @@ TEST(a_repeated_sigint_ends_the_process_at_once) {
 }
 
 TEST(a_blocked_step_is_cancelled_after_the_grace) {
-    EACH_DOOR (d) {
+    EACH_API(d) {
         const job work = {d, .model = "blocking", .last_step = 30, .fault = BLOCKED_RUN,
                           .at_step = 7};
         const report *ended = wait_for(preempt_job(start_job(work), SIGTERM));
@@ -67,7 +67,7 @@ TEST(a_blocked_step_is_cancelled_after_the_grace) {
 /* ---- The last checkpoint ---- */
 
 TEST(the_end_of_the_input_saves) {
-    EACH_DOOR (d) {
+    EACH_API(d) {
         RUN(0, d, .last_step = 30, .fault = END_OF_INPUT, .at_step = 8);
         assert_string_equal(steps_in("run"), "0 7");
         assert_int_equal(weights_in("run"), weights_after(d, 7));
@@ -75,7 +75,7 @@ TEST(the_end_of_the_input_saves) {
 }
 
 TEST(an_error_between_steps_or_in_an_earlier_hooks_end_saves) {
-    EACH_DOOR (d) {
+    EACH_API(d) {
         if (d == BASIC_TRAIN_LOOP) continue; /* it runs none of the program's code between steps */
         RUN(1, d, .last_step = 30, .fault = FAILURE_BETWEEN_STEPS, .at_step = 7);
         assert_string_equal(steps_in("run"), "0 7");
@@ -86,14 +86,14 @@ TEST(an_error_between_steps_or_in_an_earlier_hooks_end_saves) {
 }
 
 TEST(a_failed_step_is_not_saved) {
-    EACH_DOOR (d) {
+    EACH_API(d) {
         assert_contains(RUN(1, d, .last_step = 30, .fault = FAILED_STEP, .at_step = 7)->log, "bug");
         assert_string_equal(steps_in("run"), "0");
     }
 }
 
 TEST(a_step_that_stands_still_is_saved_at_the_close) {
-    EACH_DOOR (d) {
+    EACH_API(d) {
         RUN(0, d, .last_step = 7, .step_stands_still = true);
         assert_string_equal(steps_in("run"), "0");
         assert_int_equal(weights_in("run"), weights_after(d, 7));
@@ -117,8 +117,8 @@ static void check_nan(job work, fault what, int64_t at_step, const char *message
     assert_string_equal(steps_in("run"), "0 20");
 }
 
-TEST(row_7a_F09_nan_is_never_saved_by_default) {
-    EACH_DOOR (d) {
+TEST(nan_is_never_saved_by_default) {
+    EACH_API(d) {
         RUN(0, d, .last_step = 20);
         const job work = {d, .last_step = 30};
         check_nan(work, NAN_LOSS, 25, "NaN loss");
@@ -127,9 +127,9 @@ TEST(row_7a_F09_nan_is_never_saved_by_default) {
     }
 }
 
-TEST(row_7b_7c_R07_nan_between_saves_or_on_a_save_step) {
+TEST(nan_between_saves_or_on_a_save_step) {
     RUN(0, .last_step = 20);
-    for (door d = TRAINING_SESSION; d <= MONITORED_SESSION; d++) {
+    for (api_kind d = TRAINING_SESSION; d <= MONITORED_SESSION; d++) {
         const job work = {d, .last_step = 40, .save_steps = 10};
         check_nan(work, NAN_LOSS, 25, "step 25: NaN loss");
         check_nan(work, NAN_LOSS, 30, "step 30: NaN loss");
@@ -147,7 +147,7 @@ TEST(a_nan_hook_that_only_warns_saves_nothing_either) {
 }
 
 TEST(a_rollback_finishes_the_run_or_stops_at_its_limit) {
-    EACH_DOOR (d) {
+    EACH_API(d) {
         if (d == SUPERVISOR) continue; /* it leaves recovery to the basic train loop */
         RUN(0, d, .last_step = 20);
         job work = {d,
@@ -179,7 +179,7 @@ TEST(the_callback_may_lower_the_rate) {
 }
 
 TEST(nan_from_the_last_step_is_rolled_back_too) {
-    EACH_DOOR (d) {
+    EACH_API(d) {
         if (d == SUPERVISOR) continue;
         RUN(0, d, .last_step = 7, .max_rollbacks = 1, .fault = NAN_UPDATE, .at_step = 7);
         assert_int_equal(weights_in("run"), weights_after(d, 7));
@@ -189,7 +189,7 @@ TEST(nan_from_the_last_step_is_rolled_back_too) {
 /* ---- Recovery and hangs ---- */
 
 TEST(recovery_ends_the_same_or_backs_off_and_gives_up) {
-    EACH_DOOR (d) {
+    EACH_API(d) {
         if (d == SUPERVISOR) continue;
         job work = {d, .last_step = 7, .fault = ABORTED_STEP, .at_step = 3, .every_time = true};
         const report *ended = run_job(1, work);
@@ -204,7 +204,7 @@ TEST(recovery_ends_the_same_or_backs_off_and_gives_up) {
 }
 
 TEST(a_hung_run_is_reported_and_recovered_from) {
-    EACH_DOOR (d) {
+    EACH_API(d) {
         const report *ended = RUN(d == SUPERVISOR, d, .model = "blocking", .last_step = 30,
                                   .watchdog_secs = 2, .fault = BLOCKED_RUN, .at_step = 7);
         assert_contains(ended->log, "step 7 has hung: it made no progress for 2 s");
@@ -220,20 +220,17 @@ TEST(a_hang_that_cannot_be_cancelled_reaches_the_callback) {
     assert_ends_the_same(TRAINING_SESSION, 0);
 }
 
-RUN_TESTS(CASE(row_2a_R20_sigterm_in_a_step_saves_after_it), CASE(row_2b_sigint_saves),
-          CASE(sigusr1_saves), CASE(a_programs_own_handler_stays_in_charge),
+RUN_TESTS(CASE(sigterm_in_a_step_saves_after_it), CASE(sigint_saves), CASE(sigusr1_saves),
+          CASE(a_programs_own_handler_stays_in_charge),
           CASE(a_repeated_sigint_ends_the_process_at_once),
           CASE(a_blocked_step_is_cancelled_after_the_grace), CASE(the_end_of_the_input_saves),
           CASE(an_error_between_steps_or_in_an_earlier_hooks_end_saves),
-          CASE(a_failed_step_is_not_saved),
-          CASE(a_step_that_stands_still_is_saved_at_the_close),
+          CASE(a_failed_step_is_not_saved), CASE(a_step_that_stands_still_is_saved_at_the_close),
           CASE(a_step_that_stands_still_is_saved_by_the_interval),
-          CASE(row_7a_F09_nan_is_never_saved_by_default),
-          CASE(row_7b_7c_R07_nan_between_saves_or_on_a_save_step),
+          CASE(nan_is_never_saved_by_default), CASE(nan_between_saves_or_on_a_save_step),
           CASE(a_nan_hook_that_only_warns_saves_nothing_either),
           CASE(a_rollback_finishes_the_run_or_stops_at_its_limit),
-          CASE(the_callback_may_lower_the_rate),
-          CASE(nan_from_the_last_step_is_rolled_back_too),
+          CASE(the_callback_may_lower_the_rate), CASE(nan_from_the_last_step_is_rolled_back_too),
           CASE(recovery_ends_the_same_or_backs_off_and_gives_up),
           CASE(a_hung_run_is_reported_and_recovered_from),
           CASE(a_hang_that_cannot_be_cancelled_reaches_the_callback))

@@ -14,8 +14,8 @@ TRAINING_SESSION, SUPERVISOR = 0, 2
 
 @pytest.fixture(scope="module")
 def steward(build):
-    def train(logdir, last_step, *, door=TRAINING_SESSION, keep=5, kill_after=None):
-        arguments = [door, logdir, last_step, keep] + ([kill_after] if kill_after else [])
+    def train(logdir, last_step, *, api=TRAINING_SESSION, keep=5, kill_after=None):
+        arguments = [api, logdir, last_step, keep] + ([kill_after] if kill_after else [])
         command = [build / "tests/trainer_tf", *map(str, arguments)]
         result = subprocess.run(command, capture_output=True, env=os.environ | {"LC_ALL": "C"})
         assert result.returncode == 0, result.stdout + result.stderr
@@ -67,19 +67,19 @@ def logged_steps(logdir):
     return [point.step for point in events.Reload().Tensors("loss")]
 
 
-@pytest.mark.parametrize("door", [TRAINING_SESSION, SUPERVISOR])
-def test_takeover_and_hand_back(steward, python, uninterrupted, tmp_path, door):
+@pytest.mark.parametrize("api", [TRAINING_SESSION, SUPERVISOR])
+def test_takeover_and_hand_back(steward, python, uninterrupted, tmp_path, api):
     python(tmp_path, 20)
-    assert f"restored {tmp_path}/model.ckpt-20" in steward(tmp_path, 30, door=door, keep=3)
+    assert f"restored {tmp_path}/model.ckpt-20" in steward(tmp_path, 30, api=api, keep=3)
     # The supervisor has its default interval, so it keeps by age.
-    assert steps(tmp_path) == ([0, 20, 30] if door == SUPERVISOR else [10, 20, 30])
+    assert steps(tmp_path) == ([0, 20, 30] if api == SUPERVISOR else [10, 20, 30])
     assert python(tmp_path, 35, meta_graph=tmp_path / "model.ckpt-30.meta") == 30
-    assert f"restored {tmp_path}/model.ckpt-35" in steward(tmp_path, 40, door=door, keep=2)
+    assert f"restored {tmp_path}/model.ckpt-35" in steward(tmp_path, 40, api=api, keep=2)
     assert steps(tmp_path) == [35, 40]
     assert weights(tmp_path) == uninterrupted
 
 
-def test_row_4a_4b_F04_R12_tensorflows_absolute_paths(steward, python, uninterrupted, tmp_path):
+def test_tensorflows_absolute_paths(steward, python, uninterrupted, tmp_path):
     a, b, c = (tmp_path / name for name in "abc")
     python(a, 20)
     assert f'"{a}/model.ckpt-20"' in (a / "checkpoint").read_text()
@@ -94,7 +94,7 @@ def test_row_4a_4b_F04_R12_tensorflows_absolute_paths(steward, python, uninterru
     assert weights(b) == weights(c) == uninterrupted
 
 
-def test_row_3b_3g_a_damaged_directory_of_tensorflows(steward, python, uninterrupted, tmp_path):
+def test_a_damaged_directory_of_tensorflows(steward, python, uninterrupted, tmp_path):
     python(tmp_path, 30)
     (tmp_path / "checkpoint").unlink()
     with open(tmp_path / "model.ckpt-30.data-00000-of-00001", "r+b") as data:

@@ -103,7 +103,6 @@ static stw_status *create_at_step_10(void *spy, stw_engine *engine, stw_session 
     return NULL;
 }
 
-/* The adapter is the only way to run monitors, so S43 to S45 are S47 too. */
 TEST(steps_are_numbered_from_one_read_of_the_global_step) {
     static session_spy spy;
     rig.options.create_session = create_at_step_10;
@@ -216,8 +215,8 @@ TEST(epochs_come_in_matching_pairs) {
 
 RUN_TESTS(RIG_CASE(begin_gets_the_restored_step_between_the_freeze_and_the_graph_file),
           RIG_CASE(steps_are_numbered_from_one_read_of_the_global_step),
-          RIG_CASE(every_monitor_sees_every_request),
-          RIG_CASE(a_monitor_may_only_fetch), RIG_CASE(a_stop_skips_no_monitor),
+          RIG_CASE(every_monitor_sees_every_request), RIG_CASE(a_monitor_may_only_fetch),
+          RIG_CASE(a_stop_skips_no_monitor),
           RIG_CASE(every_n_is_active_at_first_then_by_the_interval_and_posts_the_last_step),
           RIG_CASE(the_last_step_that_ran_is_posted_when_the_input_ends),
           RIG_CASE(a_step_that_never_ran_is_not_posted),

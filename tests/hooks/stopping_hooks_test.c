@@ -163,7 +163,7 @@ static stw_status *stop_after_a_sleep(stw_context *context) {
     return NULL;
 }
 
-TEST(the_waiter_heeds_a_stop) {
+TEST(the_waiter_obeys_a_stop) {
     rig.engine = toy_counter();
     assert_ok(stw_step_waiter_hook(1000, rig_hook()));
     rig_probe((probe){.on[AT_CREATE] = stop_after_a_sleep});
@@ -209,8 +209,6 @@ RUN_TESTS(RIG_CASE(it_stops_at_the_last_step), RIG_CASE(it_stops_after_a_number_
           RIG_CASE(early_stopping_counts_the_reports_that_are_not_better_by_enough),
           RIG_CASE(a_run_that_stopped_early_just_after_a_save_stays_stopped),
           RIG_CASE(a_recovery_takes_the_patience_back_with_the_step),
-          RIG_CASE(a_nan_loss_is_an_error),
-          RIG_CASE(a_nan_loss_may_be_a_warning_and_a_stop),
-          RIG_CASE(the_waiter_holds_back_the_first_run), RIG_CASE(the_waiter_heeds_a_stop),
-          RIG_CASE(final_ops_run_at_the_end),
-          RIG_CASE(final_ops_on_exhausted_input_fail_the_close))
+          RIG_CASE(a_nan_loss_is_an_error), RIG_CASE(a_nan_loss_may_be_a_warning_and_a_stop),
+          RIG_CASE(the_waiter_holds_back_the_first_run), RIG_CASE(the_waiter_obeys_a_stop),
+          RIG_CASE(final_ops_run_at_the_end), RIG_CASE(final_ops_on_exhausted_input_fail_the_close))

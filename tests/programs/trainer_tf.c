@@ -1,6 +1,6 @@
 /* Runs the trainer for pytest, and prints its log. It tracks nothing, as Python's would not.
  *
- *     trainer_tf DOOR LOGDIR LAST_STEP KEEP [KILL_AFTER]
+ *     trainer_tf API LOGDIR LAST_STEP KEEP [KILL_AFTER]
  *
  * A training session saves every 100 steps and logs every 10. */
 #include <stdio.h>
@@ -21,13 +21,13 @@ static int64_t last_logged_step(const char *logdir) {
 
 int main(int argc, char **argv) {
     assert_true(argc == 5 || argc == 6);
-    job work = {.door = (door)strtol(argv[1], NULL, 10),
+    job work = {.api = (api_kind)strtol(argv[1], NULL, 10),
                 .logdir = argv[2],
                 .last_step = strtol(argv[3], NULL, 10),
                 .keep = (int)strtol(argv[4], NULL, 10),
                 .summary_steps = 10,
                 .tracks_nothing = true};
-    if (work.door == TRAINING_SESSION) work.save_steps = 100;
+    if (work.api == TRAINING_SESSION) work.save_steps = 100;
     if (argv[5]) {
         work.fault = PAUSE;
         work.at_step = strtol(argv[5], NULL, 10) + 1;

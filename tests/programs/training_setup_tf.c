@@ -142,7 +142,7 @@ static void add_profiler_hook(void) {
 }
 
 static void add_hooks(void) {
-    if (setting("door") != TRAINING) add_checkpoint_hook();
+    if (setting("api") != TRAINING) add_checkpoint_hook();
     if (has("last_step") || has("num_steps"))
         assert_ok(stw_stop_at_step_hook(setting("last_step"), setting("num_steps"), next_hook()));
     if (has("log_runs")) add_logging_hook();
@@ -152,7 +152,7 @@ static void add_hooks(void) {
     if (has("fail_at")) assert_ok(stw_feed_hook(fail_once, NULL, next_hook()));
 }
 
-/* ---- The front doors ---- */
+/* ---- The APIs ---- */
 
 static stw_status *open_training_session(stw_engine *engine, stw_session **out) {
     stw_training_options options = STW_TRAINING_OPTIONS_INIT;
@@ -178,15 +178,15 @@ static stw_status *open_monitored_session(stw_engine *engine, stw_session **out)
     options.manager = &manager;
     options.hooks = hooks;
     options.hook_count = hook_count;
-    options.singular = setting("door") == SINGULAR;
+    options.singular = setting("api") == SINGULAR;
     return stw_monitored_session_create(engine, &options, out);
 }
 
 static stw_status *run_monitored(stw_engine *engine) {
     add_hooks();
     stw_session *session;
-    STW_TRY(setting("door") == TRAINING ? open_training_session(engine, &session)
-                                        : open_monitored_session(engine, &session));
+    STW_TRY(setting("api") == TRAINING ? open_training_session(engine, &session)
+                                       : open_monitored_session(engine, &session));
     stw_status *status = NULL;
     for (int64_t i = 0; !status && i != setting("runs") && !stw_session_should_stop(session); i++)
         status = stw_session_run_op(session, "train");
@@ -230,7 +230,7 @@ int main(int argc, char **argv) {
     assert_ok(stw_tensorflow_open(argv[1], NULL, &engine));
 
     stw_status *status =
-        setting("door") == SUPERVISOR ? run_supervisor(engine) : run_monitored(engine);
+        setting("api") == SUPERVISOR ? run_supervisor(engine) : run_monitored(engine);
     if (has("final_ops")) printf("final %.9g\n", stw_run_number(final_ops, "state"));
     printf("outcome %d\n", stw_status_code(status));
     (void)fprintf(stderr, "%s\n", stw_status_message(status));

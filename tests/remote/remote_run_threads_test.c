@@ -365,15 +365,6 @@ static void log_much(trainer *self, stw_loop *loop, int64_t step) {
     for (int i = 0; i < 2000; i++) stw_loop_scalar(loop, "many", (double)step);
 }
 
-static size_t count_points(const char *directory, const char *tag) {
-    stw_curves *curves;
-    assert_ok(stw_curves_read(directory, &curves));
-    const stw_curve *curve = stw_curves_find(curves, tag);
-    size_t count = curve ? curve->count : 0;
-    stw_curves_destroy(curves);
-    return count;
-}
-
 TEST(a_long_event_file_is_not_sent_again_and_again) {
     set_up(60);
     run.on_step = log_much;

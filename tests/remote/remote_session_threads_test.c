@@ -15,15 +15,6 @@ static void take_steps(stw_session *session, int count) {
     for (int i = 0; i < count; i++) assert_ok(stw_session_run_op(session, "train"));
 }
 
-static size_t count_points(const char *directory, const char *tag) {
-    stw_curves *curves;
-    assert_ok(stw_curves_read(directory, &curves));
-    const stw_curve *curve = stw_curves_find(curves, tag);
-    size_t count = curve ? curve->count : 0;
-    stw_curves_destroy(curves);
-    return count;
-}
-
 static stw_saver *new_saver(void) {
     stw_saver_options options = STW_SAVER_OPTIONS_INIT;
     options.keep = 2;

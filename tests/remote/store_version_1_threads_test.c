@@ -4,6 +4,7 @@
 #include <steward/steward.h>
 
 #include "checkpoint/version_1.h"
+#include "checkpoint/version_1_run.h"
 #include "remote/cache.h"
 #include "support/fake_store.h"
 
@@ -71,23 +72,6 @@ static void write_store(const char *version_and_more) {
     write_object("checkpoint", string("model_checkpoint_path: \"model.ckpt-20\"\n"));
     write_object(EVENTS ".00000002-0000bbbb.000000000000", loss_record(29));
     write_object(text(EVENTS ".00000002-0000bbbb.%012zu", loss_record(29).size), loss_record(30));
-}
-
-static stw_status *train_one_more_step(const char *logdir) {
-    uint32_t position = 0;
-    stw_engine *engine = toy_engine();
-    assert_ok(stw_engine_track(engine, "position", &position, sizeof position, false));
-    stw_training_options options = STW_TRAINING_OPTIONS_INIT;
-    options.logdir = logdir;
-    options.keep = 2;
-    stw_session *session;
-    stw_status *status = stw_training_session_create(engine, &options, &session);
-    stw_engine_destroy(engine);
-    if (status) return status;
-    assert_int_equal(position, 7);
-    assert_ok(stw_session_run_op(session, "train"));
-    assert_true(toy_fetch(session, "w") == toy_weight(31));
-    return stw_session_finish(session, NULL);
 }
 
 static void assert_goes_on(const char *logdir) {

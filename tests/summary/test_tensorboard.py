@@ -302,7 +302,7 @@ def test_the_chrome_trace_agrees_with_tensorflows(build, tmp_path, traced, shown
         show_dataflow="dataflow" in shown, show_memory="memory" in shown
     )
 
-    def outline(trace):
+    def summarize(trace):
         events = json.loads(trace)["traceEvents"]
         names = {e["pid"]: e["args"]["name"] for e in events if e["ph"] == "M"}
         ops = [e for e in events if e["ph"] == "X" and e["name"] != "unknown"]
@@ -312,8 +312,8 @@ def test_the_chrome_trace_agrees_with_tensorflows(build, tmp_path, traced, shown
             {e["ph"] for e in events},
         )
 
-    assert outline(ours) == outline(theirs)
-    assert any(op[1:3] == ("product", "MatMul") for op in outline(ours)[0])
+    assert summarize(ours) == summarize(theirs)
+    assert any(op[1:3] == ("product", "MatMul") for op in summarize(ours)[0])
     events = json.loads(ours)["traceEvents"]
     arrows = {e["name"] for e in events if e["ph"] == "t"}
     assert ("halves" in arrows) == ("dataflow" in shown)

@@ -107,3 +107,12 @@ stw_bytes event_payload(const char *directory, stw_event_kind kind) {
     }
     return payload;
 }
+
+size_t count_points(const char *directory, const char *tag) {
+    stw_curves *curves;
+    assert_ok(stw_curves_read(directory, &curves));
+    const stw_curve *curve = stw_curves_find(curves, tag);
+    size_t count = curve ? curve->count : 0;
+    stw_curves_destroy(curves);
+    return count;
+}

@@ -18,4 +18,7 @@ stw_bytes event_payload(const char *directory, stw_event_kind kind);
 /* The path of an event file by its place in the order, or NULL past the last. */
 const char *event_file(const char *directory, size_t index);
 
+/* How many points the curve has; 0 if there is no such curve. */
+size_t count_points(const char *directory, const char *tag);
+
 #endif

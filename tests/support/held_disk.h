@@ -9,7 +9,7 @@ extern atomic_bool disk_is_full;
 extern atomic_int saves_held;
 extern atomic_int saves_failed;
 
-/* Resets those, and heeds them until the test ends. */
+/* Resets those, and obeys them until the test ends. */
 void control_the_disk(void);
 
 /* Waits until the directory "run" has a checkpoint, and no save under way. */

@@ -40,9 +40,9 @@ static void assert_whole_curve(int64_t steps) {
 
 TEST(training_goes_on_while_the_disk_is_full_for_a_while) {
     mount_disk();
-    EACH_DOOR (door) {
+    EACH_API(api) {
         size_t warnings = logged("No space left on device; trying again");
-        launch run = {.door = door, .last_step = 220};
+        launch run = {.api = api, .last_step = 220};
         start(&run);
         train_to(&run, 3);
         small_disk_fill();
@@ -53,18 +53,18 @@ TEST(training_goes_on_while_the_disk_is_full_for_a_while) {
 
         small_disk_free();
         train_to(&run, 210);
-        assert_int_equal(logged("saving works again"), door + 1);
+        assert_int_equal(logged("saving works again"), api + 1);
         assert_true(is_on_disk(210));
         assert_ok(finish(&run));
-        if (door != BY_SUPERVISOR) assert_whole_curve(220); /* which logs no loss */
+        if (api != BY_SUPERVISOR) assert_whole_curve(220); /* which logs no loss */
         assert_trained_to(220);
     }
 }
 
 TEST(a_run_fails_after_an_hour_without_a_save_and_can_be_resumed) {
     mount_disk();
-    EACH_DOOR (door) {
-        launch run = {.door = door, .last_step = 100, .step_secs = 60};
+    EACH_API(api) {
+        launch run = {.api = api, .last_step = 100, .step_secs = 60};
         start(&run);
         train_to(&run, 3);
         small_disk_fill();
@@ -74,29 +74,29 @@ TEST(a_run_fails_after_an_hour_without_a_save_and_can_be_resumed) {
         assert_string_equal(saved_steps(), "0, 1, 2, 3");
 
         small_disk_free();
-        assert_ok(run_whole((launch){.door = door, .last_step = 5}));
+        assert_ok(run_whole((launch){.api = api, .last_step = 5}));
         assert_trained_to(5);
     }
 }
 
 TEST(the_last_save_waits_for_room) {
     mount_disk();
-    EACH_DOOR (door) {
-        launch run = {.door = door, .last_step = 5};
+    EACH_API(api) {
+        launch run = {.api = api, .last_step = 5};
         start(&run);
         train_to(&run, 3);
         fill_for(1000);
         assert_ok(finish(&run));
         assert_in_range(stw_now(), room_returns_at, room_returns_at + 31);
-        if (door != BY_SUPERVISOR) assert_whole_curve(5);
+        if (api != BY_SUPERVISOR) assert_whole_curve(5);
         assert_trained_to(5);
     }
 }
 
 TEST(a_run_whose_last_save_never_works_does_not_succeed) {
     mount_disk();
-    EACH_DOOR (door) {
-        launch run = {.door = door, .last_step = 5};
+    EACH_API(api) {
+        launch run = {.api = api, .last_step = 5};
         start(&run);
         train_to(&run, 3);
         small_disk_fill();
@@ -114,8 +114,8 @@ static double lowest_at_6(int64_t steps) {
 
 TEST(the_best_checkpoint_is_the_same_after_an_outage) {
     mount_disk();
-    for (front_door door = BY_LOOP; door <= BY_SESSION; door++) {
-        launch run = {.door = door, .last_step = 20, .error_at = lowest_at_6};
+    for (api_kind api = BY_LOOP; api <= BY_SESSION; api++) {
+        launch run = {.api = api, .last_step = 20, .error_at = lowest_at_6};
         start(&run);
         train_to(&run, 4);
         fill_for(500);
@@ -135,8 +135,8 @@ static void withdraw_preemption(void) {
 
 TEST(a_preempted_run_gives_up_within_its_grace_period) {
     mount_disk();
-    EACH_DOOR (door) {
-        launch run = {.door = door, .last_step = 100};
+    EACH_API(api) {
+        launch run = {.api = api, .last_step = 100};
         start(&run);
         train_to(&run, 3);
         small_disk_fill();
@@ -154,8 +154,8 @@ TEST(a_preempted_run_gives_up_within_its_grace_period) {
 
 TEST(a_preempted_run_saves_if_room_returns_within_its_grace_period) {
     mount_disk();
-    EACH_DOOR (door) {
-        launch run = {.door = door, .last_step = 100};
+    EACH_API(api) {
+        launch run = {.api = api, .last_step = 100};
         start(&run);
         train_to(&run, 3);
         small_disk_fill();
@@ -171,7 +171,7 @@ TEST(a_run_that_cannot_save_still_ends_within_its_time_limit) {
     mount_disk();
     stw_safety safety = STW_SAFETY_INIT;
     safety.time_limit_secs = stw_process_age() + 100;
-    launch run = {.door = BY_LOOP, .last_step = 100, .safety = &safety};
+    launch run = {.api = BY_LOOP, .last_step = 100, .safety = &safety};
     start(&run);
     train_to(&run, 3);
     small_disk_fill();
@@ -184,12 +184,12 @@ TEST(a_run_that_cannot_save_still_ends_within_its_time_limit) {
 
 TEST(a_launch_on_a_full_disk_trains_and_saves_once_there_is_room) {
     mount_disk();
-    EACH_DOOR (door) {
+    EACH_API(api) {
         fill_for(100);
-        assert_ok(run_whole((launch){.door = door, .last_step = 3}));
+        assert_ok(run_whole((launch){.api = api, .last_step = 3}));
         fill_for(100);
-        assert_ok(run_whole((launch){.door = door, .last_step = 6}));
-        if (door != BY_SUPERVISOR) assert_whole_curve(6);
+        assert_ok(run_whole((launch){.api = api, .last_step = 6}));
+        if (api != BY_SUPERVISOR) assert_whole_curve(6);
         assert_trained_to(6);
     }
 }

@@ -1,20 +1,20 @@
-/* A launch in the directory "run" that a test takes forward step by step, through any front door.
+/* A launch in the directory "run" that a test takes forward step by step, through any API.
  * It needs the test clock. Its weight is that of toy_weight(), and its options are the defaults. */
 #ifndef STW_TEST_LAUNCH_H
 #define STW_TEST_LAUNCH_H
 
 #include <math.h>
 
+#include "apis.h"
 #include "base/clock.h"
-#include "front_doors.h"
 #include "loop/parts.h"
 #include "support/test_clock.h"
 
-#define EACH_DOOR(door) for (front_door door = 0; (door) < FRONT_DOORS; (door)++)
+#define EACH_API(api) for (api_kind api = 0; (api) < API_COUNT; (api)++)
 
 /* Set the first group. What is left at 0 is the default. */
 typedef struct launch {
-    front_door door;
+    api_kind api;
     int64_t last_step;
     double step_secs; /* by default 10, so that each step is saved */
     double save_secs; /* for a supervisor, only 1 */
@@ -78,14 +78,14 @@ static inline stw_status *start_supervisor(launch *self) {
 
 /* Waits for a save on another thread, so that the machine's speed changes no result. The first tick
  * may be of a wait that began earlier. */
-static inline void settle(launch *self) {
+static inline void wait_for_saves(launch *self) {
     if (self->loop) {
         const stw_checkpointer *saver = &self->loop->checkpointer;
         assert_eventually(!saver->is_in_background || saver->is_written);
         return;
     }
     size_t ticks = test_clock_ticks();
-    if (self->door == BY_SUPERVISOR && !self->failure)
+    if (self->api == BY_SUPERVISOR && !self->failure)
         assert_eventually(test_clock_ticks() >= ticks + 2 ||
                           stw_coordinator_should_stop(self->parts.coordinator));
     stw_session *session = self->parts.session;
@@ -98,15 +98,15 @@ static inline void start(launch *self) {
     if (self->step_secs == 0) self->step_secs = 10;
     if (self->save_secs == 0) self->save_secs = STW_DEFAULT;
     if (self->keep == 0) self->keep = 5;
-    if (self->door == BY_LOOP) {
+    if (self->api == BY_LOOP) {
         start_loop(self);
     } else {
         set_up(&self->parts, toy_engine());
         self->parts.scaffold.warm_start = self->warm_start;
-        self->failure = self->door == BY_SESSION ? start_session(self) : start_supervisor(self);
+        self->failure = self->api == BY_SESSION ? start_session(self) : start_supervisor(self);
         if (!self->failure) self->step = step_of(self->parts.session);
     }
-    settle(self);
+    wait_for_saves(self);
 }
 
 static inline double error_of(const launch *self) {
@@ -138,7 +138,7 @@ static inline void train_to(launch *self, int64_t steps) {
             if (!self->failure && !isnan(error_of(self)))
                 self->failure = stw_session_report(self->parts.session, "error", error_of(self));
         }
-        settle(self);
+        wait_for_saves(self);
     }
 }
 

@@ -25,10 +25,10 @@ static int refuse(int error) {
 }
 
 static void assert_trains_and_resumes(void) {
-    EACH_DOOR (door) {
+    EACH_API(api) {
         refusals = 0;
-        assert_ok(run_whole((launch){.door = door, .last_step = 3}));
-        launch run = {.door = door, .last_step = 7};
+        assert_ok(run_whole((launch){.api = api, .last_step = 3}));
+        launch run = {.api = api, .last_step = 7};
         start(&run);
         assert_int_equal(run.step, 3);
         assert_ok(finish(&run));

@@ -61,13 +61,13 @@ static const char *describe_run(void) {
 }
 
 TEST(a_dying_holder_of_the_lock_is_waited_for) {
-    EACH_DOOR (door) {
+    EACH_API(api) {
         test_clock_start();
         start_holder();
         test_clock_on_sleep(kill_holder_after_5_secs, NULL);
-        assert_ok(run_whole((launch){.door = door, .last_step = 3}));
+        assert_ok(run_whole((launch){.api = api, .last_step = 3}));
         assert_int_equal(holder, 0);
-        assert_int_equal(logged("waiting up to 10 s for another process"), door + 1);
+        assert_int_equal(logged("waiting up to 10 s for another process"), api + 1);
         assert_trained_to(3);
     }
 }
@@ -75,9 +75,9 @@ TEST(a_dying_holder_of_the_lock_is_waited_for) {
 TEST(a_live_holder_of_the_lock_is_left_alone_after_the_wait) {
     start_holder();
     const char *before = describe_run();
-    EACH_DOOR (door) {
+    EACH_API(api) {
         test_clock_start();
-        assert_error(run_whole((launch){.door = door, .last_step = 3}), STW_FAILED_PRECONDITION,
+        assert_error(run_whole((launch){.api = api, .last_step = 3}), STW_FAILED_PRECONDITION,
                      "is locked by another run");
         assert_in_range(stw_now(), 10, 11);
         assert_string_equal(describe_run(), before);
@@ -96,13 +96,13 @@ static void remove_lock_file(void) {
 }
 
 /* The old launch takes 8 steps, and then the new one starts from `first_step` and takes 2. */
-static void assert_takeover(front_door door, void (*mishap)(void), int64_t first_step) {
-    launch old = {.door = door, .last_step = 100};
+static void assert_takeover(api_kind api, void (*mishap)(void), int64_t first_step) {
+    launch old = {.api = api, .last_step = 100};
     start(&old);
     train_to(&old, 8);
     mishap();
 
-    launch new = {.door = door, .last_step = first_step + 2, .step_secs = 0.001};
+    launch new = {.api = api, .last_step = first_step + 2, .step_secs = 0.001};
     start(&new);
     assert_int_equal(new.step, first_step);
     assert_ok(finish(&new));
@@ -116,12 +116,12 @@ static void assert_takeover(front_door door, void (*mishap)(void), int64_t first
 
 TEST(an_old_run_writes_nothing_into_a_new_experiment_in_its_place) {
     test_clock_start();
-    EACH_DOOR (door) assert_takeover(door, remove_run, 0);
+    EACH_API(api) assert_takeover(api, remove_run, 0);
 }
 
 TEST(an_old_run_writes_nothing_after_a_second_launch_got_past_its_deleted_lock) {
     test_clock_start();
-    EACH_DOOR (door) assert_takeover(door, remove_lock_file, 8);
+    EACH_API(api) assert_takeover(api, remove_lock_file, 8);
 }
 
 static int refuse_lock(int fd, int operation) {
@@ -139,19 +139,19 @@ TEST(without_locks_the_later_of_two_launches_has_the_directory) {
     lockless.flock = refuse_lock;
     stw_fs_replace(&lockless);
     test_clock_start();
-    EACH_DOOR (door) assert_takeover(door, nothing, 8);
+    EACH_API(api) assert_takeover(api, nothing, 8);
 }
 
 TEST(an_old_run_that_ends_leaves_its_successor_the_lock) {
     test_clock_start();
-    EACH_DOOR (door) {
-        launch old = {.door = door, .last_step = 100}, new = {.door = door, .last_step = 5};
+    EACH_API(api) {
+        launch old = {.api = api, .last_step = 100}, new = {.api = api, .last_step = 5};
         start(&old);
         train_to(&old, 3);
         remove_lock_file();
         start(&new);
         assert_error(finish(&old), STW_FAILED_PRECONDITION, lost);
-        assert_error(run_whole((launch){.door = door, .last_step = 9}), STW_FAILED_PRECONDITION,
+        assert_error(run_whole((launch){.api = api, .last_step = 9}), STW_FAILED_PRECONDITION,
                      "is locked by another run");
         assert_ok(finish(&new));
         assert_trained_to(5);
@@ -160,8 +160,8 @@ TEST(an_old_run_that_ends_leaves_its_successor_the_lock) {
 
 TEST(a_run_does_not_make_its_deleted_directory_anew) {
     test_clock_start();
-    EACH_DOOR (door) {
-        launch run = {.door = door, .last_step = 100};
+    EACH_API(api) {
+        launch run = {.api = api, .last_step = 100};
         start(&run);
         train_to(&run, 3);
         remove_run();
@@ -172,8 +172,8 @@ TEST(a_run_does_not_make_its_deleted_directory_anew) {
 
 TEST(a_deleted_lock_file_alone_does_not_stop_a_run) {
     test_clock_start();
-    EACH_DOOR (door) {
-        launch run = {.door = door, .last_step = 6};
+    EACH_API(api) {
+        launch run = {.api = api, .last_step = 6};
         start(&run);
         train_to(&run, 3);
         remove_lock_file();

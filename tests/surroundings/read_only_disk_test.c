@@ -10,15 +10,15 @@ static void mount_disk(void) {
     assert_int_equal(chdir("disk"), 0);
 }
 
-static void assert_finished_run_succeeds(front_door door) {
+static void assert_finished_run_succeeds(api_kind api) {
     mount_disk();
-    assert_ok(run_whole((launch){.door = door, .last_step = 3}));
+    assert_ok(run_whole((launch){.api = api, .last_step = 3}));
     small_disk_protect();
-    launch run = {.door = door, .last_step = 3};
+    launch run = {.api = api, .last_step = 3};
     start(&run);
     assert_false(run.is_running);
-    if (door == BY_LOOP) assert_true(run.weight == toy_weight(3));
-    if (door == BY_SESSION) assert_int_equal(run.step, 3);
+    if (api == BY_LOOP) assert_true(run.weight == toy_weight(3));
+    if (api == BY_SESSION) assert_int_equal(run.step, 3);
     assert_ok(finish(&run));
     assert_int_equal(logged("Read-only"), 0);
 }
@@ -32,27 +32,27 @@ TEST(a_finished_session_succeeds) {
     assert_finished_run_succeeds(BY_SESSION);
 }
 
-static void assert_refused_at_once(front_door door) {
+static void assert_refused_at_once(api_kind api) {
     small_disk_protect();
     double began_at = stw_now();
-    assert_error(run_whole((launch){.door = door, .last_step = 9}), STW_PERMISSION_DENIED,
+    assert_error(run_whole((launch){.api = api, .last_step = 9}), STW_PERMISSION_DENIED,
                  "Read-only file system");
     assert_true(stw_now() == began_at);
     assert_int_equal(chdir(".."), 0);
 }
 
 TEST(an_unfinished_run_is_refused_before_its_first_step) {
-    EACH_DOOR (door) {
+    EACH_API(api) {
         mount_disk();
-        assert_ok(run_whole((launch){.door = door, .last_step = 3}));
-        assert_refused_at_once(door);
+        assert_ok(run_whole((launch){.api = api, .last_step = 3}));
+        assert_refused_at_once(api);
     }
 }
 
 TEST(a_new_run_is_refused_before_its_first_step) {
-    EACH_DOOR (door) {
+    EACH_API(api) {
         mount_disk();
-        assert_refused_at_once(door);
+        assert_refused_at_once(api);
     }
 }
 

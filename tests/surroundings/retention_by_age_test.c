@@ -34,8 +34,8 @@ static void assert_spread(int64_t step) {
         assert_in_range(step - oldest, OLD, 2 * OLD);
 }
 
-static void watch_launch(front_door door, int64_t last_step) {
-    launch run = {.door = door, .last_step = last_step, .step_secs = STEP_SECS};
+static void watch_launch(api_kind api, int64_t last_step) {
+    launch run = {.api = api, .last_step = last_step, .step_secs = STEP_SECS};
     start(&run);
     while (run.step < last_step - 1) {
         train_to(&run, run.step + 1);
@@ -48,17 +48,17 @@ static void watch_launch(front_door door, int64_t last_step) {
 
 TEST(the_oldest_of_five_is_the_first_or_40_minutes_old) {
     set_the_scene();
-    EACH_DOOR (door) {
-        watch_launch(door, LAST_STEP);
+    EACH_API(api) {
+        watch_launch(api, LAST_STEP);
         assert_trained_to(LAST_STEP);
     }
 }
 
 TEST(ages_carry_over_to_the_next_launch_and_a_night_in_the_queue_adds_none) {
     set_the_scene();
-    EACH_DOOR (door) {
+    EACH_API(api) {
         for (int64_t last_step = 15; last_step <= LAST_STEP; last_step += 15) {
-            watch_launch(door, last_step);
+            watch_launch(api, last_step);
             test_clock_advance(8 * 3600);
         }
         assert_trained_to(LAST_STEP);
@@ -67,8 +67,8 @@ TEST(ages_carry_over_to_the_next_launch_and_a_night_in_the_queue_adds_none) {
 
 TEST(with_an_explicit_interval_the_newest_five_stay) {
     set_the_scene();
-    EACH_DOOR (door) {
-        assert_ok(run_whole((launch){.door = door, .last_step = 12, .save_secs = 1}));
+    EACH_API(api) {
+        assert_ok(run_whole((launch){.api = api, .last_step = 12, .save_secs = 1}));
         assert_string_equal(saved_steps(), "8, 9, 10, 11, 12");
         assert_trained_to(12);
     }

@@ -36,13 +36,13 @@ TEST(the_oldest_checkpoint_makes_room_for_the_next) {
 /* Whole pages make a small checkpoint take far more than its size, as a quota does unseen. */
 TEST(room_is_made_when_the_disk_refuses_a_save_that_seemed_to_fit) {
     mount_disk(8);
-    EACH_DOOR (door) {
-        launch run = {.door = door, .last_step = 8};
+    EACH_API(api) {
+        launch run = {.api = api, .last_step = 8};
         start(&run);
         train_to(&run, 3);
         leave_room(4 * (size_t)sysconf(_SC_PAGESIZE));
         assert_ok(finish(&run));
-        assert_int_equal(logged(notice), door + 1);
+        assert_int_equal(logged(notice), api + 1);
         assert_int_equal(logged("trying again"), 0);
         assert_string_equal(saved_steps(), "5, 6, 7, 8");
         assert_trained_to(8);
@@ -106,10 +106,10 @@ TEST(nothing_is_deleted_where_that_would_not_help) {
 
 TEST(a_lower_keep_takes_effect_before_the_first_save) {
     mount_disk(8);
-    EACH_DOOR (door) {
-        assert_ok(run_whole((launch){.door = door, .last_step = 4}));
+    EACH_API(api) {
+        assert_ok(run_whole((launch){.api = api, .last_step = 4}));
         assert_string_equal(saved_steps(), "0, 1, 2, 3, 4");
-        launch run = {.door = door, .last_step = 6, .keep = 2};
+        launch run = {.api = api, .last_step = 6, .keep = 2};
         start(&run);
         assert_string_equal(saved_steps(), "3, 4");
         assert_false(is_on_disk(0) || is_on_disk(1) || is_on_disk(2));

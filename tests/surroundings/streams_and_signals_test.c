@@ -7,10 +7,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "apis.h"
 #include "base/log.h"
-#include "front_doors.h"
 
-static front_door door;
+static api_kind api;
 static int signal_number;
 
 /* Runs `body` in a process whose log goes to standard error, and gives its status as from wait().
@@ -47,11 +47,11 @@ static void talk(int64_t step) {
 
 static void train_unread(void) {
     lose_the_reader();
-    assert_ok(train((small_run){door, 5, talk, NULL}));
+    assert_ok(train((small_run){api, 5, talk, NULL}));
 }
 
 TEST(training_goes_on_without_a_reader_of_the_log) {
-    for (door = 0; door < FRONT_DOORS; door++) {
+    for (api = 0; api < API_COUNT; api++) {
         assert_int_equal(in_a_child(train_unread), 0);
         assert_int_equal(put_run_aside(), 5);
     }
@@ -110,11 +110,11 @@ static void expect_no_file_on_them(int64_t step) {
 
 static void train_without_descriptors(void) {
     assert_int_equal(close(STDIN_FILENO) | close(STDOUT_FILENO) | close(STDERR_FILENO), 0);
-    assert_ok(train((small_run){door, 5, expect_no_file_on_them, NULL}));
+    assert_ok(train((small_run){api, 5, expect_no_file_on_them, NULL}));
 }
 
 TEST(no_file_takes_the_place_of_a_closed_standard_descriptor) {
-    for (door = 0; door < FRONT_DOORS; door++) {
+    for (api = 0; api < API_COUNT; api++) {
         assert_int_equal(in_a_child(train_without_descriptors), 0);
         assert_int_equal(put_run_aside(), 5);
     }
@@ -141,8 +141,8 @@ static void signal_in_the_third(int64_t step) {
 
 static void check_signal(int number, const char *name) {
     signal_number = number;
-    for (door = 0; door < FRONT_DOORS; door++) {
-        const small_run run = {door, 5, signal_in_the_third, NULL};
+    for (api = 0; api < API_COUNT; api++) {
+        const small_run run = {api, 5, signal_in_the_third, NULL};
         assert_true(signal(number, SIG_IGN) != SIG_ERR);
         assert_ok(train(run));
         assert_int_equal(put_run_aside(), 5);

@@ -5,9 +5,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "apis.h"
 #include "base/fs.h"
 #include "base/process_age.h"
-#include "front_doors.h"
 #include "lifecycle/saving.h"
 #include "support/test_clock.h"
 
@@ -39,15 +39,15 @@ static void even_step(int64_t step) {
     spend(100);
 }
 
-static int64_t steps_until_the_limit(front_door door, void (*in_step)(int64_t step)) {
-    assert_error(train((small_run){door, MANY, in_step, &safety}), STW_PREEMPTED, "the time limit");
+static int64_t steps_until_the_limit(api_kind api, void (*in_step)(int64_t step)) {
+    assert_error(train((small_run){api, MANY, in_step, &safety}), STW_PREEMPTED, "the time limit");
     return put_run_aside();
 }
 
 TEST(a_run_uses_its_time_and_saves_before_the_end) {
-    for (front_door door = 0; door < FRONT_DOORS; door++) {
+    for (api_kind api = 0; api < API_COUNT; api++) {
         allow(LIMIT);
-        assert_int_equal(steps_until_the_limit(door, even_step), 99);
+        assert_int_equal(steps_until_the_limit(api, even_step), 99);
         assert_false(stw_is_preempted());
     }
 }
@@ -57,9 +57,9 @@ static void one_long_step(int64_t step) {
 }
 
 TEST(the_margin_follows_the_longest_step) {
-    for (front_door door = 0; door < FRONT_DOORS; door++) {
+    for (api_kind api = 0; api < API_COUNT; api++) {
         allow(LIMIT + 50);
-        steps_until_the_limit(door, one_long_step);
+        steps_until_the_limit(api, one_long_step);
         assert_in_range(stw_now(), LIMIT - 3000, LIMIT - 2000);
     }
 }
@@ -74,9 +74,9 @@ TEST(the_margin_follows_the_cost_of_a_save) {
     slow = stw_system_fs;
     slow.rename = rename_slowly;
     stw_fs_replace(&slow);
-    for (front_door door = 0; door < FRONT_DOORS; door++) {
+    for (api_kind api = 0; api < API_COUNT; api++) {
         allow(LIMIT);
-        steps_until_the_limit(door, even_step);
+        steps_until_the_limit(api, even_step);
         assert_in_range(stw_now(), LIMIT / 2, LIMIT - 100);
     }
 }
@@ -105,20 +105,20 @@ static void slow_step(int64_t step) {
 }
 
 TEST(a_launch_that_is_out_of_time_takes_one_step_however_long) {
-    for (front_door door = 0; door < FRONT_DOORS; door++) {
+    for (api_kind api = 0; api < API_COUNT; api++) {
         allow(0);
         safety.time_limit_secs = 1e-9;
-        assert_int_equal(steps_until_the_limit(door, slow_step), 1);
+        assert_int_equal(steps_until_the_limit(api, slow_step), 1);
     }
     assert_int_equal(logged("did not end"), 0);
 }
 
 TEST(a_step_may_outlast_the_grace_while_there_is_time) {
-    for (front_door door = 0; door < FRONT_DOORS; door++) {
+    for (api_kind api = 0; api < API_COUNT; api++) {
         allow(LIMIT);
-        assert_int_equal(steps_until_the_limit(door, slow_step), 1);
+        assert_int_equal(steps_until_the_limit(api, slow_step), 1);
         allow(LIMIT + 2000);
-        assert_int_equal(steps_until_the_limit(door, slow_step), 2);
+        assert_int_equal(steps_until_the_limit(api, slow_step), 2);
     }
     assert_int_equal(logged("did not end"), 0);
 }
@@ -162,9 +162,9 @@ static void takes_every_step(void) {
 }
 
 TEST(the_default_is_the_end_of_the_slurm_job) {
-    for (front_door door = 0; door < FRONT_DOORS; door++) {
+    for (api_kind api = 0; api < API_COUNT; api++) {
         end_slurm_job_in(1000);
-        assert_int_equal(steps_until_the_limit(door, even_step), 9);
+        assert_int_equal(steps_until_the_limit(api, even_step), 9);
     }
     end_slurm_job_in(1000);
     safety.time_limit_secs = 0;

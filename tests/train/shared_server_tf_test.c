@@ -115,16 +115,16 @@ static void share_and_add_one(const char *name, double start) {
 }
 
 TEST(local_init_waits_for_the_shared_globals) {
-    share_and_add_one("S21", 1);
+    share_and_add_one("shared", 1);
 }
 
 TEST(local_init_sees_the_restored_globals) {
     supervised earlier;
-    set_up_task(&earlier, "S22", true);
+    set_up_task(&earlier, "restarted", true);
     earlier.config.target = NULL;
     run_times(prepare(&earlier), "set_ten", 1);
     tear_down(&earlier);
-    share_and_add_one("S22", 10);
+    share_and_add_one("restarted", 10);
 }
 
 TEST(a_wait_initialises_the_locals_from_globals_that_were_set_elsewhere) {
@@ -147,8 +147,8 @@ static void prepare_at_the_third_pause(void *chief) {
 
 TEST(a_worker_finds_a_late_chief_within_a_limit_below_the_poll) {
     supervised chief, worker;
-    set_up_task(&chief, "F22", true);
-    set_up_task(&worker, "F22", false);
+    set_up_task(&chief, "waiting", true);
+    set_up_task(&worker, "waiting", false);
     worker.manager.recovery_wait_secs = 30;
     worker.manager.max_wait_secs = 20;
     test_clock_start();
@@ -159,7 +159,6 @@ TEST(a_worker_finds_a_late_chief_within_a_limit_below_the_poll) {
     tear_down(&chief);
 }
 
-RUN_TESTS(CASE(local_init_waits_for_the_shared_globals),
-          CASE(local_init_sees_the_restored_globals),
+RUN_TESTS(CASE(local_init_waits_for_the_shared_globals), CASE(local_init_sees_the_restored_globals),
           CASE(a_wait_initialises_the_locals_from_globals_that_were_set_elsewhere),
           CASE(a_worker_finds_a_late_chief_within_a_limit_below_the_poll))

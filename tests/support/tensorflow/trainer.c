@@ -168,7 +168,7 @@ static stw_status *train(void *user, stw_session *session) {
     return NULL;
 }
 
-/* ---- The doors. The process ends after one, so they free only what closing frees. ---- */
+/* ---- The APIs. The process ends after one, so they free only what closing frees. ---- */
 
 static stw_hook *failing_hook(void) {
     stw_hook_vtable vtable = STW_HOOK_VTABLE_INIT;
@@ -222,7 +222,7 @@ static stw_status *through_supervisor(stw_engine *engine, stw_session_manager ma
     options.safety = &safety;
     stw_supervisor *supervisor;
     STW_TRY(stw_supervisor_create(engine, &options, &supervisor));
-    stw_status *status = work.door == SUPERVISOR
+    stw_status *status = work.api == SUPERVISOR
                              ? stw_supervisor_manage(supervisor, train, NULL)
                              : stw_basic_train_loop(supervisor, train_step, NULL);
     stw_supervisor_destroy(supervisor);
@@ -248,8 +248,8 @@ static stw_status *through_loop(void) {
     return stw_loop_finish(loop);
 }
 
-static stw_status *through_door(void) {
-    if (work.door == HAND_WRITTEN_LOOP) return through_loop();
+static stw_status *through_api(void) {
+    if (work.api == HAND_WRITTEN_LOOP) return through_loop();
     stw_engine *engine = open_model(text("durability/%s.meta", work.model));
     if (!work.tracks_nothing) STW_TRY(stw_engine_track(engine, "data", &data, sizeof data, false));
     stw_saver_options retention = STW_SAVER_OPTIONS_INIT;
@@ -265,8 +265,8 @@ static stw_status *through_door(void) {
     if (work.is_unprivileged)
         assert_true(syscall(SYS_capset, &header, (struct __user_cap_data_struct[2]){{0}}) == 0);
 
-    if (work.door == TRAINING_SESSION) return through_training_session(engine);
-    if (work.door == MONITORED_SESSION) return through_monitored_session(engine, manager);
+    if (work.api == TRAINING_SESSION) return through_training_session(engine);
+    if (work.api == MONITORED_SESSION) return through_monitored_session(engine, manager);
     return through_supervisor(engine, manager);
 }
 
@@ -299,7 +299,7 @@ static int run_program(void) {
     safety.on_rollback = on_rollback;
     safety.on_hang = on_hang;
 
-    stw_status *status = through_door();
+    stw_status *status = through_api();
     shared->sleeps = test_clock_sleeps();
     assert_true(handler_of(SIGTERM) == own && handler_of(SIGINT) == SIG_DFL &&
                 handler_of(SIGUSR1) == SIG_DFL);

@@ -12,17 +12,17 @@
 
 #include "support/test.h"
 
-typedef enum door {
+typedef enum api_kind {
     TRAINING_SESSION,
     MONITORED_SESSION, /* with a checkpoint hook */
     SUPERVISOR,
     BASIC_TRAIN_LOOP,
     HAND_WRITTEN_LOOP, /* the only one without TensorFlow. Its one fault is PAUSE. */
-} door;
+} api_kind;
 
-/* Runs the next statement for each of TensorFlow's doors, in a new directory. */
-#define EACH_DOOR(name) for (door name = TRAINING_SESSION; enter_door(name); (name)++)
-bool enter_door(door which);
+/* Runs the next statement for each of TensorFlow's APIs, in a new directory. */
+#define EACH_API(name) for (api_kind name = TRAINING_SESSION; enter_api(name); (name)++)
+bool enter_api(api_kind which);
 
 typedef enum fault {
     NO_FAULT,
@@ -42,7 +42,7 @@ typedef enum fault {
 
 /* Zeros leave Steward's defaults. */
 typedef struct job {
-    door door;
+    api_kind api;
     const char *logdir; /* "run" */
     const char *model;  /* in the fixtures; "model". The loop has "large" too. */
     int64_t last_step;
@@ -103,6 +103,6 @@ uint32_t checksum_at(const char *prefix, const char *name);
 uint32_t weights_in(const char *logdir);
 
 /* That of an uninterrupted run. */
-uint32_t weights_after(door which, int64_t steps);
+uint32_t weights_after(api_kind which, int64_t steps);
 
 #endif

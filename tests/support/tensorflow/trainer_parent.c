@@ -12,8 +12,8 @@
 #include "format/crc32c.h"
 #include "support/tensorflow/trainer.h"
 
-bool enter_door(door which) {
-    const char *directory = text("door-%d", which);
+bool enter_api(api_kind which) {
+    const char *directory = text("api-%d", which);
     if (which > TRAINING_SESSION) assert_int_equal(chdir(".."), 0);
     if (which == HAND_WRITTEN_LOOP) return false;
     assert_ok(stw_fs_make_directory(directory));
@@ -45,7 +45,7 @@ report *preempt_job(report *running, int signal) {
 report *run_job(int exit_status, job work) {
     report *ended = wait_for(start_job(work));
     if (ended->exit_status != exit_status)
-        fail_msg("door %d gave exit status %d:\n%s", work.door, ended->exit_status, ended->log);
+        fail_msg("api %d gave exit status %d:\n%s", work.api, ended->exit_status, ended->log);
     return ended;
 }
 
@@ -101,12 +101,12 @@ uint32_t weights_in(const char *logdir) {
     return checksum;
 }
 
-uint32_t weights_after(door which, int64_t steps) {
+uint32_t weights_after(api_kind which, int64_t steps) {
     enum { REMEMBERED = 64 };
     static uint32_t known[REMEMBERED];
     bool is_usual = which != HAND_WRITTEN_LOOP && steps < REMEMBERED;
     if (is_usual && known[steps]) return known[steps];
-    RUN(0, .door = which, .logdir = "uninterrupted", .last_step = steps);
+    RUN(0, .api = which, .logdir = "uninterrupted", .last_step = steps);
     uint32_t checksum = weights_in("uninterrupted");
     assert_ok(stw_fs_remove_tree("uninterrupted"));
     if (is_usual) known[steps] = checksum;

@@ -1,17 +1,17 @@
 /* One small run in the directory "run", through the loop, a training session or a supervisor. */
-#ifndef STW_TEST_FRONT_DOORS_H
-#define STW_TEST_FRONT_DOORS_H
+#ifndef STW_TEST_APIS_H
+#define STW_TEST_APIS_H
 
 #include <stdio.h>
 
 #include "support/toy_engine.h"
 #include "train/supervised.h"
 
-typedef enum front_door { BY_LOOP, BY_SESSION, BY_SUPERVISOR, FRONT_DOORS } front_door;
+typedef enum api_kind { BY_LOOP, BY_SESSION, BY_SUPERVISOR, API_COUNT } api_kind;
 
 /* It saves before its first step and after its last, and training waits for both. */
 typedef struct small_run {
-    front_door door;
+    api_kind api;
     int64_t last_step;
     void (*in_step)(int64_t step);
     const stw_safety *safety;
@@ -69,8 +69,8 @@ static inline stw_status *run_supervisor(const small_run *run) {
 }
 
 static inline stw_status *train(small_run run) {
-    if (run.door == BY_LOOP) return run_loop(&run);
-    return run.door == BY_SESSION ? run_session(&run) : run_supervisor(&run);
+    if (run.api == BY_LOOP) return run_loop(&run);
+    return run.api == BY_SESSION ? run_session(&run) : run_supervisor(&run);
 }
 
 /* Gives the step of the newest checkpoint, and clears the way for a new run. */
