@@ -1,5 +1,8 @@
-/* A START drops the earlier points at and after its step, so which points stay is known only at the
- * end of the last file. Those that were not kept in memory are then read again. */
+/* Reads the scalar curves of a directory of event files.
+ *
+ * A START event drops the earlier points at and after its step, so which points survive is known
+ * only at the end of the last file. If the points were not kept in memory, the files are then read
+ * again. */
 #include <steward/event_reader.h>
 
 #include <jansson.h>
@@ -20,21 +23,21 @@ typedef struct series {
 
 typedef struct event_file {
     char *path;
-    uint64_t events; /* that were read, since a live run adds more */
+    uint64_t events; /* how many the first pass read; a live run adds more */
 } event_file;
 
 struct stw_curves {
     bool keeps_points;
     STW_ARRAY(series) all;
     STW_ARRAY(event_file) files;
-    STW_ARRAY(int64_t) starts; /* their steps; once all are read, the lowest from each one on */
+    STW_ARRAY(int64_t) starts; /* their steps; finally, the lowest step from each one on */
     stw_status *damage;
 
-    /* For the first reading. */
-    json_t *places; /* in `all` by tag */
+    /* Used only in the first pass. */
+    json_t *index_by_tag; /* into `all` */
     uint64_t values;
     int64_t max_step;
-    bool has_overtaken; /* some START drops a point */
+    bool has_superseded_points; /* some START drops a point */
 };
 
 static stw_curve empty_curve(const char *tag) {
@@ -60,16 +63,17 @@ static bool is_point(const stw_summary_value *value, bool has_curve) {
     return value->kind == STW_VALUE_SCALAR || (has_curve && value->kind == STW_VALUE_TENSOR);
 }
 
-static bool stays(const stw_curves *curves, int64_t step, size_t starts_before) {
+static bool survives_restarts(const stw_curves *curves, int64_t step, size_t starts_before) {
     return starts_before >= curves->starts.count || step < curves->starts.items[starts_before];
 }
 
-/* ---- The first reading ---- */
+/* ---- The first pass ---- */
 
 static stw_status *add_series(stw_curves *curves, const char *tag) {
     STW_TRY(STW_RESERVE(&curves->all, 1));
-    json_t *place = json_integer((json_int_t)curves->all.count);
-    if (json_object_set_new_nocheck(curves->places, tag, place) != 0) return stw_out_of_memory();
+    json_t *known_index = json_integer((json_int_t)curves->all.count);
+    if (json_object_set_new_nocheck(curves->index_by_tag, tag, known_index) != 0)
+        return stw_out_of_memory();
     char *copy;
     STW_TRY(stw_copy_text(tag, &copy));
     curves->all.items[curves->all.count++] =
@@ -79,9 +83,9 @@ static stw_status *add_series(stw_curves *curves, const char *tag) {
 
 static stw_status *add_point(stw_curves *curves, const stw_event *event,
                              const stw_summary_value *value) {
-    const json_t *place = json_object_get(curves->places, value->tag);
-    if (!is_point(value, place != NULL)) return NULL;
-    size_t index = place ? (size_t)json_integer_value(place) : curves->all.count;
+    const json_t *known_index = json_object_get(curves->index_by_tag, value->tag);
+    if (!is_point(value, known_index != NULL)) return NULL;
+    size_t index = known_index ? (size_t)json_integer_value(known_index) : curves->all.count;
     if (index >= curves->all.count) STW_TRY(add_series(curves, value->tag));
 
     series *line = &curves->all.items[index];
@@ -110,7 +114,7 @@ static stw_status *read_events(stw_curves *curves, const char *path, stw_event_r
         if (event->session_log != STW_SESSION_START) continue;
         STW_TRY(STW_RESERVE(&curves->starts, 1));
         curves->starts.items[curves->starts.count++] = event->step;
-        curves->has_overtaken |= event->step <= curves->max_step;
+        curves->has_superseded_points |= event->step <= curves->max_step;
     }
 }
 
@@ -149,11 +153,11 @@ static stw_status *read_path(stw_curves *curves, const char *path) {
     return status;
 }
 
-/* ---- Reading again ---- */
+/* ---- Later passes ---- */
 
 typedef struct replay {
     const stw_curves *curves;
-    const stw_curve *only; /* NULL for every curve, each of which is then its own `user` */
+    const stw_curve *only; /* NULL visits every curve, with that curve as `user` */
     stw_point_fn *visit;
     void *user;
     uint64_t values;
@@ -165,7 +169,8 @@ static void replay_value(const replay *self, const stw_event *event,
     const stw_curve *curve = stw_curves_find(self->curves, value->tag);
     if (!curve || (self->only && curve != self->only)) return;
     bool has_begun = self->values > ((const series *)curve)->first_value;
-    if (!is_point(value, has_begun) || !stays(self->curves, event->step, self->starts)) return;
+    if (!is_point(value, has_begun) || !survives_restarts(self->curves, event->step, self->starts))
+        return;
     self->visit(self->only ? self->user : (void *)curve,
                 &(stw_point){event->step, event->wall_time, value->scalar});
 }
@@ -216,19 +221,19 @@ static void recount_kept_points(const stw_curves *curves, series *line) {
     line->curve = empty_curve(line->curve.tag);
     for (size_t i = 0; i < line->points.count; i++) {
         const stw_point point = line->points.items[i];
-        if (!stays(curves, point.step, line->starts_before.items[i])) continue;
+        if (!survives_restarts(curves, point.step, line->starts_before.items[i])) continue;
         line->points.items[line->curve.count] = point;
         count_point(&line->curve, &point);
     }
 }
 
-/* A point stays if its step is below that of every later START. Deciding that at the end takes one
- * pass, however often the run restarted. */
-static stw_status *drop_overtaken(stw_curves *curves) {
+/* A point survives if its step is below that of every later START. Deciding that at the end takes
+ * one pass, however often the run restarted. */
+static stw_status *drop_superseded(stw_curves *curves) {
     int64_t *lowest_from = curves->starts.items;
     for (size_t i = curves->starts.count; i-- > 1;)
         lowest_from[i - 1] = MIN(lowest_from[i - 1], lowest_from[i]);
-    if (!curves->has_overtaken) return NULL;
+    if (!curves->has_superseded_points) return NULL;
     for (size_t i = 0; i < curves->all.count; i++)
         recount_kept_points(curves, &curves->all.items[i]);
     return curves->keeps_points ? NULL : replay_files((replay){curves, .visit = count_point});
@@ -252,11 +257,11 @@ static int by_tag(const void *a, const void *b) {
 }
 
 static stw_status *fill(stw_curves *curves, const char *logdir) {
-    curves->places = json_object();
-    if (!curves->places) return stw_out_of_memory();
+    curves->index_by_tag = json_object();
+    if (!curves->index_by_tag) return stw_out_of_memory();
     STW_TRY(read_path(curves, logdir));
     if (curves->all.count > 0) qsort(curves->all.items, curves->all.count, sizeof(series), by_tag);
-    STW_TRY(drop_overtaken(curves));
+    STW_TRY(drop_superseded(curves));
     drop_empty(curves);
     return NULL;
 }
@@ -290,7 +295,7 @@ void stw_curves_destroy(stw_curves *curves) {
     for (size_t i = 0; i < curves->files.count; i++) free(curves->files.items[i].path);
     free(curves->files.items);
     free(curves->starts.items);
-    json_decref(curves->places);
+    json_decref(curves->index_by_tag);
     stw_status_free(curves->damage);
     free(curves);
 }

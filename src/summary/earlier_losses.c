@@ -18,8 +18,8 @@
 enum {
     MOST_FILES = 16,
     SCAN_BYTES = 8 << 20,    /* for each file */
-    PROBE_BYTES = 256 << 10, /* for each look into its middle */
-    BYTES_BESIDE_PAYLOAD = 32,
+    PROBE_BYTES = 256 << 10, /* for each probe of the bisection */
+    EVENT_OVERHEAD = 32,
 };
 
 /* ---- Reading within a budget ---- */
@@ -27,10 +27,11 @@ enum {
 typedef struct {
     stw_event_reader *reader;
     int64_t budget;
-    bool is_at_end; /* and not at damage, or at the end of the budget */
+    bool is_at_end; /* false if damage or the budget stopped the reading */
 } cursor;
 
-/* NULL if there is no more to read. A graph takes none of the budget: a launch logs only one. */
+/* Returns NULL if there is no more to read. A graph is not charged to the budget, since a launch
+ * logs only one. */
 static const stw_event *next_event(cursor *self) {
     if (self->budget <= 0) return NULL;
     const stw_event *event;
@@ -38,7 +39,7 @@ static const stw_event *next_event(cursor *self) {
     self->is_at_end = status ? stw_event_reader_torn(self->reader) : !event;
     stw_status_free(status);
     if (event && event->kind != STW_EVENT_GRAPH && event->kind != STW_EVENT_META_GRAPH)
-        self->budget -= (int64_t)event->payload.size + BYTES_BESIDE_PAYLOAD;
+        self->budget -= (int64_t)event->payload.size + EVENT_OVERHEAD;
     return event;
 }
 
@@ -85,7 +86,7 @@ typedef struct {
     stw_earlier_losses losses;
     bool has_started;
     bool has_loss;
-    bool is_closed;        /* later losses do not follow on from the checkpoint */
+    bool has_diverged;     /* later losses do not follow on from the checkpoint */
     bool is_excluded;      /* by stw_earlier_losses_exclude() */
     bool wrote_checkpoint; /* as far as its events tell */
 } launch_file;
@@ -95,7 +96,7 @@ static void add_loss(launch_file *self, stw_logged_loss loss, int64_t checkpoint
     bool is_before = loss.step <= checkpoint_step;
     self->has_loss = true;
     self->wrote_checkpoint |= is_before;
-    if (self->is_closed || losses->count - losses->before == STW_MOST_LOSSES_AFTER) return;
+    if (self->has_diverged || losses->count - losses->before == STW_MOST_LOSSES_AFTER) return;
     if (losses->count > 0 && loss.step <= losses->items[losses->count - 1].step) return;
     if (is_before && losses->before == STW_MOST_LOSSES_BEFORE) {
         losses->count = --losses->before;
@@ -105,13 +106,14 @@ static void add_loss(launch_file *self, stw_logged_loss loss, int64_t checkpoint
     losses->before += is_before;
 }
 
-/* Takes a START event. A second one in a file is a rollback. After a rollback to the checkpoint, no
- * losses count: the first attempt went wrong, and `on_rollback` may have changed the second. */
+/* Handles a START event. A second START in a file is a rollback. After a rollback to the
+ * checkpoint, no losses count: the first attempt went wrong, and `on_rollback` may have changed the
+ * second. */
 static void restart(launch_file *self, int64_t restored_step, int64_t checkpoint_step) {
     bool is_rollback = self->has_started;
     self->has_started = true;
     self->wrote_checkpoint |= restored_step < checkpoint_step;
-    self->is_closed =
+    self->has_diverged =
         restored_step > checkpoint_step || (restored_step == checkpoint_step && is_rollback);
     if (restored_step > checkpoint_step) return;
     self->losses.count = self->losses.before = 0;
@@ -135,17 +137,17 @@ static void search_launch(search *self, stw_event_reader *reader, uint64_t size,
     cursor at = cursor_at(reader, offset, SCAN_BYTES);
     for (const stw_event *event; (event = next_event(&at));) take_event(&file, event, self->step);
 
-    bool is_in_doubt = self->may_roll_back && !at.is_at_end;
+    bool is_ambiguous = self->may_roll_back && !at.is_at_end;
     bool may_be_rewind = !file.has_loss && start <= self->step + 1;
     bool has_later_losses = file.losses.count > file.losses.before;
-    if (has_later_losses && !is_in_doubt && !file.is_excluded) *self->found = file.losses;
-    self->is_over = file.wrote_checkpoint || may_be_rewind || is_in_doubt || self->step == 0;
+    if (has_later_losses && !is_ambiguous && !file.is_excluded) *self->found = file.losses;
+    self->is_over = file.wrote_checkpoint || may_be_rewind || is_ambiguous || self->step == 0;
 }
 
-/* A file without a START event is passed over, unless it may be that of the launch that is sought:
- * if it is damaged, or if it is empty and the checkpoint is of step 0. A new run that is killed
- * early leaves such an empty file, and older files are then from another run in the same directory.
- */
+/* Skips a file without a START event. But such a file ends the search if it may belong to the
+ * launch that wrote the checkpoint: if it is damaged, or if it is empty and the checkpoint is of
+ * step 0. A new run that is killed early leaves an empty file, and older files are then from
+ * another run in the same directory. */
 static void search_file(search *self, stw_event_reader *reader, uint64_t size) {
     cursor at = {reader, .budget = SCAN_BYTES};
     bool has_values = false;
@@ -160,7 +162,7 @@ static void search_file(search *self, stw_event_reader *reader, uint64_t size) {
 
 /* ---- The directory ---- */
 
-/* NULL if it cannot be read. */
+/* Returns NULL if the file cannot be read. */
 static stw_event_reader *open_file(const char *directory, const char *name, uint64_t *out_size) {
     stw_path path;
     struct stat about = {0};

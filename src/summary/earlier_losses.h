@@ -13,20 +13,21 @@ typedef struct stw_logged_loss {
 
 typedef struct stw_earlier_losses {
     size_t count;  /* 0 if none came after the checkpoint */
-    size_t before; /* how many of them lead up to it */
+    size_t before; /* how many are at or before the checkpoint's step */
     stw_logged_loss items[STW_MOST_LOSSES_BEFORE + STW_MOST_LOSSES_AFTER]; /* by rising step */
-    bool is_of_resume; /* that launch had restored the checkpoint too */
+    bool is_of_resume; /* the earlier launch had restored this checkpoint too */
     double initial;    /* the first loss in the directory, or NaN */
 } stw_earlier_losses;
 
-/* Looks in the directory of `writer`, which has yet to log its START event. It finds none where
- * events are unreadable or ambiguous. With `may_roll_back`, a file that is too long to read to its
- * end is ambiguous, since a rollback in the rest would have replaced the losses. */
+/* Searches the directory of `writer`, which must not have logged its START event yet. Finds no
+ * losses where events are unreadable or ambiguous. With `may_roll_back`, a file that is too long to
+ * read to its end is ambiguous, since a rollback in the unread part would have replaced the
+ * losses. */
 void stw_earlier_losses_read(stw_event_writer *writer, int64_t checkpoint_step, bool may_roll_back,
                              stw_earlier_losses *out);
 
-/* Logs that this launch goes on from the checkpoint in a changed way, so that a later one does not
- * find its losses. The event is a STOP at the step after the checkpoint. */
+/* Records that this launch changes the training after the checkpoint, so that a later launch
+ * ignores its losses. The event is a STOP at the step after the checkpoint. */
 void stw_earlier_losses_exclude(stw_event_writer *writer, int64_t checkpoint_step);
 
 #endif

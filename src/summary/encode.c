@@ -39,9 +39,10 @@ enum {
     SUMMARY_VALUE = 1 << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED,
     VALUE_TAG = 1 << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED,
     VALUE_SIMPLE = 2 << 3 | PROTOBUF_C_WIRE_TYPE_32BIT,
-    MOST_BESIDE_THE_TAG = 64,
+    MAX_SCALAR_OVERHEAD = 64,
 };
 
+/* The encoded size of a length-prefixed field with `size` bytes of content. */
 static size_t nested_size(size_t size) {
     size_t total = size + 2;
     for (; size >= 0x80; size >>= 7) total++;
@@ -71,7 +72,7 @@ stw_status *stw_encode_scalar(const char *tag, float value, int64_t step, stw_bu
     size_t tag_size = strlen(tag);
     size_t value_size = nested_size(tag_size) + 1 + sizeof value;
     uint8_t *payload;
-    STW_TRY(stw_record_begin(out, tag_size + MOST_BESIDE_THE_TAG, &payload));
+    STW_TRY(stw_record_begin(out, tag_size + MAX_SCALAR_OVERHEAD, &payload));
 
     uint8_t *next = put_double(payload, EVENT_WALL_TIME, stw_wall_time());
     next = put_varint(next, EVENT_STEP, (uint64_t)step);

@@ -11,7 +11,7 @@ STW_MUST_USE stw_status *stw_encode_event(Stw__Event *event, int64_t step, stw_b
 STW_MUST_USE stw_status *stw_encode_scalar(const char *tag, float value, int64_t step,
                                            stw_buffer *out);
 
-/* The bytes of those `records` that lie wholly within the first `size`. */
+/* Returns the total size of the whole records in the first `size` bytes of `records`. */
 size_t stw_records_within(const stw_buffer *records, uint64_t size);
 
 #endif

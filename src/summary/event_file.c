@@ -23,7 +23,8 @@ bool stw_is_event_file(const char *path) {
     return strstr(name, "tfevents") && fnmatch("*.profile-empty", name, 0) != 0;
 }
 
-/* The seconds in a name, by how they sort as text: 99 comes after 1700000000. */
+/* Returns the timestamp in a file's name, padded with zeros on the right, so that it compares as
+ * the names sort: 99 comes after 1700000000. */
 static int64_t seconds_in(const char *name) {
     if (strncmp(name, PREFIX, strlen(PREFIX)) != 0) return 0;
     const char *next = name + strlen(PREFIX);

@@ -11,7 +11,7 @@ STW_MUST_USE stw_status *stw_event_file_create(const char *directory, const char
 /* Takes `file` and `outcome`, and removes the file. Returns the first error. */
 STW_MUST_USE stw_status *stw_event_file_discard(stw_file *file, stw_status *outcome);
 
-/* Replaces a file with a synced one, of its first `kept` bytes and then `tail`, or leaves it. */
+/* Atomically replaces a file with a synced copy of its first `kept` bytes, followed by `tail`. */
 STW_MUST_USE stw_status *stw_event_file_rewrite(const char *path, uint64_t kept,
                                                 const stw_buffer *tail);
 

@@ -7,7 +7,8 @@
 #include "base/fs.h"
 #include "summary/writer.h"
 
-/* Writers are only added, so each can be used without the mutex, which a sync would hold long. */
+/* Writers are only ever added, so the caller can use one without the mutex. Holding the mutex
+ * through a sync would block other threads for long. */
 bool stw_event_logs_at(stw_event_logs *logs, size_t index, stw_event_log *out) {
     pthread_mutex_lock(&logs->mutex);
     bool exists = index < logs->logs.count;
@@ -16,7 +17,7 @@ bool stw_event_logs_at(stw_event_logs *logs, size_t index, stw_event_log *out) {
     return exists;
 }
 
-/* One that could not be made yet is known only by its path. */
+/* A directory that could not be created yet is compared by its path alone. */
 static bool is_same_directory(const char *a, const char *b) {
     if (strcmp(a, b) == 0) return true;
     struct stat about_a, about_b;
@@ -92,7 +93,7 @@ stw_status *stw_event_logs_require(stw_event_logs *logs, const char *path) {
     logs->marker = marker;
     for (size_t i = 0; i < logs->logs.count; i++)
         if (logs->logs.items[i].is_ours)
-            stw_event_writer_require(logs->logs.items[i].writer, &marker);
+            stw_event_writer_set_marker(logs->logs.items[i].writer, &marker);
     pthread_mutex_unlock(&logs->mutex);
     return NULL;
 }
@@ -119,7 +120,7 @@ stw_status *stw_event_logs_sync(stw_event_logs *logs) {
     return NULL;
 }
 
-static stw_status *let_go(stw_event_log log) {
+static stw_status *release_writer(stw_event_log log) {
     if (log.is_handed_over) return stw_event_writer_flush(log.writer);
     if (log.is_ours) return stw_event_writer_finish(log.writer);
     stw_event_writer_release(log.writer);
@@ -130,7 +131,7 @@ stw_status *stw_event_logs_close(stw_event_logs *logs) {
     stw_status *status = NULL;
     stw_event_log log;
     for (size_t i = 0; stw_event_logs_at(logs, i, &log); i++)
-        status = stw_status_first(status, let_go(log));
+        status = stw_status_first(status, release_writer(log));
     free(logs->logs.items);
     *logs = (stw_event_logs)STW_EVENT_LOGS_INIT;
     return status;

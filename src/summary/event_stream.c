@@ -1,9 +1,9 @@
-/* A write that fails may leave a torn record, and no reader gets past one. So the file is given
- * up. Its whole records stay in it, and the others are left for the next file.
+/* A failed write may leave a torn record, and no reader gets past one. So the stream abandons that
+ * file. The whole records stay in it, and the unwritten ones go to the next file.
  *
- * After a sync that fails, the kernel may forget the data and let the next sync succeed. Readers
- * may still see that data, so adding it to the next file could show its points twice. A stream
- * that recovers writes the whole file again instead, and renames the copy over it. */
+ * After a failed sync, the kernel may forget the data and let the next sync succeed. Readers may
+ * still see that data, so adding it to the next file could show its points twice. A stream with
+ * `recovers` copies the whole file instead, and renames the copy over it. */
 #include "summary/event_stream.h"
 
 #include <string.h>
@@ -23,24 +23,25 @@ enum {
 static stw_status *sync_file(stw_event_stream *self) {
     stw_status *status = stw_file_sync(self->file);
     if (!status && !self->entry_is_durable) status = stw_fs_sync(self->directory.text);
-    *(status ? &self->is_doubtful : &self->entry_is_durable) = true;
+    *(status ? &self->needs_rewrite : &self->entry_is_durable) = true;
     return status;
 }
 
 static stw_status *close_file(stw_event_stream *self, stw_status *outcome) {
-    pthread_rwlock_wrlock(&self->syncs);
+    pthread_rwlock_wrlock(&self->file_lock);
     stw_file *file = self->file;
     self->file = NULL;
     self->files_closed += file != NULL;
-    pthread_rwlock_unlock(&self->syncs);
+    pthread_rwlock_unlock(&self->file_lock);
     return stw_file_close(file, outcome);
 }
 
-/* Each retry in a long outage would otherwise leave a file without events. */
+/* Closes the file. A stream with `recovers` removes a file that has no events, since each retry in
+ * a long outage would otherwise leave one. */
 static stw_status *end_file(stw_event_stream *self, stw_status *outcome) {
     outcome = close_file(self, outcome);
     if (!self->recovers || self->has_events || (!outcome && self->suffix[0])) return outcome;
-    self->is_doubtful = false;
+    self->needs_rewrite = false;
     return stw_status_first(outcome, stw_fs_remove(self->path.text));
 }
 
@@ -50,15 +51,15 @@ stw_status *stw_event_stream_close(stw_event_stream *self) {
 
 void stw_event_stream_abandon(stw_event_stream *self) {
     stw_status_free(close_file(self, NULL));
-    self->is_doubtful = false;
+    self->needs_rewrite = false;
     stw_buffer_free(&self->tail);
 }
 
 stw_status *stw_event_stream_check(stw_event_stream *self, bool *out_may_write) {
     *out_may_write = true;
     bool exists = true;
-    /* The file comes first, so that one deleted along with the marker is not warned of. */
-    if (self->file || self->is_doubtful) STW_TRY(stw_fs_exists(self->path.text, &exists));
+    /* Check the file before the marker, to avoid a warning when both were deleted together. */
+    if (self->file || self->needs_rewrite) STW_TRY(stw_fs_exists(self->path.text, &exists));
     if (self->marker.text[0]) STW_TRY(stw_fs_exists(self->marker.text, out_may_write));
     if (*out_may_write && exists) return NULL;
     if (*out_may_write)
@@ -70,8 +71,8 @@ stw_status *stw_event_stream_check(stw_event_stream *self, bool *out_may_write) 
 
 /* ---- Opening ---- */
 
-/* A failed attempt may have made any of them, and not synced it. Errors are ignored, since those
- * that were there before may be closed to us. */
+/* A failed attempt may have created any ancestor without syncing it. Errors are ignored, since this
+ * process may have no access to the ancestors that existed before. */
 static void sync_ancestors(const char *directory) {
     for (const char *end = directory; (end = strchr(end, '/')); end++) {
         stw_path ancestor;
@@ -80,7 +81,8 @@ static void sync_ancestors(const char *directory) {
     }
 }
 
-/* Only a marker tells a deleted folder of a run from a deleted run, which must stay deleted. */
+/* Recreates a deleted directory only if there is a marker. Without one, the whole run may have been
+ * deleted, and it must stay deleted. */
 stw_status *stw_event_stream_make_directory(stw_event_stream *self) {
     if (self->has_made_directory && !self->marker.text[0]) return NULL;
     stw_status *status = stw_fs_make_directories(self->directory.text);
@@ -102,7 +104,7 @@ static void use_file(stw_event_stream *self, stw_file *file, uint64_t size) {
     self->size = self->synced = size;
     self->tail.count = 0;
     self->failed_rewrites = 0;
-    self->entry_is_durable = self->is_doubtful = self->has_events = false;
+    self->entry_is_durable = self->needs_rewrite = self->has_events = false;
 }
 
 stw_status *stw_event_stream_open(stw_event_stream *self) {
@@ -113,9 +115,10 @@ stw_status *stw_event_stream_open(stw_event_stream *self) {
     return NULL;
 }
 
-/* The disk may have room for new events but never for the copy, so this stops trying. */
+/* Gives up after a few failures, since the disk may have room for new events but never for the
+ * copy. */
 static stw_status *rewrite_last_file(stw_event_stream *self) {
-    if (!self->is_doubtful) return NULL;
+    if (!self->needs_rewrite) return NULL;
     stw_status *status =
         stw_event_file_rewrite(self->path.text, self->size - self->tail.count, &self->tail);
     if (!status || ++self->failed_rewrites < MOST_REWRITES) return status;
@@ -151,7 +154,7 @@ static void extend_tail(stw_event_stream *self, const uint8_t *bytes, size_t cou
     stw_status_free(status);
 }
 
-static void take_written(stw_event_stream *self, stw_buffer *records, size_t count) {
+static void record_written(stw_event_stream *self, stw_buffer *records, size_t count) {
     if (count == 0) return;
     extend_tail(self, records->items, count);
     self->size += count;
@@ -160,39 +163,39 @@ static void take_written(stw_event_stream *self, stw_buffer *records, size_t cou
 }
 
 /* If the file's size cannot be trusted, a rewrite cuts off whatever the failed write left. */
-static void take_partly_written(stw_event_stream *self, stw_buffer *records) {
+static void record_partly_written(stw_event_stream *self, stw_buffer *records) {
     struct stat about;
     stw_status *status = stw_file_stat(self->file, &about);
     if (status || (uint64_t)about.st_size < self->size)
-        self->is_doubtful = true;
+        self->needs_rewrite = true;
     else
-        take_written(self, records,
-                     stw_records_within(records, (uint64_t)about.st_size - self->size));
+        record_written(self, records,
+                       stw_records_within(records, (uint64_t)about.st_size - self->size));
     stw_status_free(status);
 }
 
 stw_status *stw_event_stream_write(stw_event_stream *self, stw_buffer *records) {
     stw_status *status = stw_file_write(self->file, records->items, records->count);
     if (!status) {
-        take_written(self, records, records->count);
+        record_written(self, records, records->count);
         return NULL;
     }
-    if (self->recovers) take_partly_written(self, records);
+    if (self->recovers) record_partly_written(self, records);
     return end_file(self, stw_status_first(status, sync_file(self)));
 }
 
 stw_status *stw_event_stream_sync(stw_event_stream *self, pthread_mutex_t *lock) {
     if (!self->file) return NULL;
     uint64_t files_closed = self->files_closed, size = self->size;
-    pthread_rwlock_rdlock(&self->syncs);
+    pthread_rwlock_rdlock(&self->file_lock);
     pthread_mutex_unlock(lock);
     stw_status *status = sync_file(self);
-    pthread_rwlock_unlock(&self->syncs);
+    pthread_rwlock_unlock(&self->file_lock);
     pthread_mutex_lock(lock);
 
     if (self->files_closed != files_closed) return status;
     if (status) return end_file(self, status);
-    if (self->is_doubtful || size <= self->synced) return NULL; /* another sync came first */
+    if (self->needs_rewrite || size <= self->synced) return NULL; /* another sync came first */
     self->synced = size;
     uint64_t unsynced = self->size - size;
     if (self->tail.count > unsynced) drop_front(&self->tail, self->tail.count - unsynced);

@@ -32,7 +32,7 @@ stw_status *stw_event_writer_summary(stw_event_writer *writer, const void *summa
     return status;
 }
 
-/* protobuf-c gives memcpy() the pointer even of an empty field. */
+/* Avoids NULL, since protobuf-c passes even an empty field's pointer to memcpy(). */
 static ProtobufCBinaryData payload(const void *data, size_t size) {
     return stw_proto_bytes(size ? data : "", size);
 }

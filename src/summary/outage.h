@@ -1,10 +1,11 @@
-/* A time in which a run's events cannot be written: when to try again, and what the log says. */
+/* An outage is a period in which a run's events cannot be written. This schedules the retries and
+ * logs the warnings. */
 #ifndef STW_SUMMARY_OUTAGE_H
 #define STW_SUMMARY_OUTAGE_H
 
 #include "base/status.h"
 
-enum { STW_OUTAGE_BYTES = 16 << 20 }; /* of events that are kept meanwhile */
+enum { STW_OUTAGE_BYTES = 16 << 20 }; /* the most bytes of events that are kept meanwhile */
 
 typedef struct stw_outage {
     bool is_on;
@@ -12,10 +13,10 @@ typedef struct stw_outage {
     double next_retry;
 } stw_outage;
 
-/* Takes `failure`. Warns if it begins the outage, and puts the next retry off. */
+/* Takes `failure`, and schedules the next retry. Warns if this begins an outage. */
 void stw_outage_fail(stw_outage *self, stw_status *failure);
 
-/* Says that writing works again, if it had failed. */
+/* Ends an outage, if there is one, and logs that writing works again. */
 void stw_outage_end(stw_outage *self, const char *directory);
 
 void stw_outage_warn_of_dropping(const char *directory);

@@ -1,3 +1,4 @@
+/* Reads events from a file, and decodes their summaries. */
 #include "summary/reader.h"
 
 #include <inttypes.h>
@@ -81,7 +82,8 @@ static stw_status *find_tensor_kind(stw_event_reader *reader, const Stw__Summary
     return NULL;
 }
 
-/* A tensor holds its elements either as raw bytes or in the list for their type. */
+/* Returns the value of a tensor of one element, or else NaN. A tensor holds its elements either as
+ * raw bytes or in the list for their type. */
 static double only_number(const Stw__SummaryTensor *tensor) {
     const Stw__TensorShape *shape = tensor->tensor_shape;
     for (size_t i = 0; shape && i < shape->n_dim; i++)

@@ -1,4 +1,4 @@
-/* What the library itself asks of an event reader. */
+/* The event reader's internal interface, beyond <steward/event_reader.h>. */
 #ifndef STW_SUMMARY_READER_H
 #define STW_SUMMARY_READER_H
 

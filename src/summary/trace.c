@@ -78,7 +78,7 @@ static stw_status *name_process(trace *t, int pid, const char *name, const char 
 
 /* ---- Collecting ops and tensors ---- */
 
-/* So that two can be added, whatever the message claims. */
+/* Clamps an untrusted number, so that the sum of two cannot overflow. */
 static json_int_t bounded(int64_t number) {
     return MIN(MAX(number, 0), INT64_MAX / 2);
 }
@@ -157,8 +157,8 @@ static stw_status *use_input(trace *t, const op *consumer, const char *input) {
     return emit(t, "t", "DataFlow", used->name, to, json_pack("{sI}", "id", t->arrows));
 }
 
-/* Cuts up a label of the form "name = Type(input, input)". A GPU's kernel has none, and is called
- * "name:Type" instead. */
+/* Splits a label of the form "name = Type(input, input)", and returns the type. A GPU kernel has no
+ * label, and is named "name:Type" instead. */
 static const char *split_label(Stw__NodeExecStats *stats, char **out_inputs) {
     char *type = strstr(stats->timeline_label, " = ");
     char *inputs = type ? strchr(type, '(') : NULL;
@@ -246,7 +246,7 @@ static stw_status *show_step(trace *t, const Stw__StepStats *step, bool show_mem
     STW_TRY(append_text(t->out, "{\"traceEvents\":["));
     for (size_t i = 0; step && i < step->n_dev_stats; i++) {
         Stw__DeviceStepStats *device = step->dev_stats[i];
-        int pid = 2 * (int)i + 1; /* the next is for its tensors */
+        int pid = 2 * (int)i + 1; /* pid + 1 is for the device's tensors */
         stw_utf8_repair(device->device);
         STW_TRY(name_process(t, pid, device->device, " Compute"));
         if (show_memory) STW_TRY(name_process(t, pid + 1, device->device, " Tensors"));

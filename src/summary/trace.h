@@ -1,3 +1,4 @@
+/* Converts TensorFlow's step statistics to the Chrome trace format. */
 #ifndef STW_SUMMARY_TRACE_H
 #define STW_SUMMARY_TRACE_H
 

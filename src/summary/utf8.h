@@ -7,7 +7,7 @@
 /* Refuses `text` unless it is UTF-8 or NULL. `what` names it in the error, as in "a tag". */
 STW_MUST_USE stw_status *stw_utf8_check(const char *what, const char *text);
 
-/* Also refuses an empty or missing one. */
+/* Also refuses a name that is empty or NULL. */
 STW_MUST_USE stw_status *stw_utf8_check_name(const char *what, const char *name);
 
 /* Puts a question mark over each byte that is not UTF-8. */

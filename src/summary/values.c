@@ -35,7 +35,7 @@ static stw_status *add_for_plugin(stw_event_writer *writer, const char *tag,
     return add_value(writer, tag, &value, step);
 }
 
-static stw_status *unsuitable(const char *tag, const stw_tensor *tensor, const char *need) {
+static stw_status *wrong_tensor_error(const char *tag, const stw_tensor *tensor, const char *need) {
     stw_description found = "NULL";
     if (tensor) {
         stw_tensor_info info = stw_tensor_get_info(tensor);
@@ -71,14 +71,15 @@ static bool is_real(stw_dtype dtype) {
     return dtype != STW_STRING && dtype != STW_COMPLEX64 && dtype != STW_COMPLEX128;
 }
 
-/* TensorBoard holds a bucket's edges as float32. */
+/* Returns whether the element is finite. Clamps it, since TensorBoard holds bucket edges as
+ * float32. */
 static inline bool finite_element(numbers values, size_t index, double *out) {
     double number = number_at(values, index);
     *out = MIN(MAX(number, -FLT_MAX), FLT_MAX);
     return isfinite(number);
 }
 
-static void add_up(numbers values, Stw__SummaryHistogram *histogram) {
+static void compute_statistics(numbers values, Stw__SummaryHistogram *histogram) {
     for (size_t i = 0; i < values.count; i++) {
         double number;
         if (!finite_element(values, i, &number)) continue;
@@ -112,11 +113,11 @@ stw_status *stw_event_writer_histogram(stw_event_writer *writer, const char *tag
                                        const stw_tensor *values, int64_t step) {
     STW_TRY(stw_utf8_check_name("a tag", tag));
     if (!values || !is_real(stw_tensor_dtype(values)))
-        return unsuitable(tag, values, "a histogram needs real numbers");
+        return wrong_tensor_error(tag, values, "a histogram needs real numbers");
     Stw__SummaryHistogram histogram = STW__SUMMARY_HISTOGRAM__INIT;
     histogram.bucket_limit = (double[BUCKETS]){0};
     histogram.bucket = (double[BUCKETS]){0};
-    add_up(numbers_of(values), &histogram);
+    compute_statistics(numbers_of(values), &histogram);
     fill_buckets(numbers_of(values), &histogram);
     Stw__SummaryValue value = STW__SUMMARY_VALUE__INIT;
     value.histo = &histogram;
@@ -131,15 +132,17 @@ static stw_status *measure_image(const char *tag, const stw_tensor *tensor,
                                  Stw__SummaryImage *image) {
     stw_dtype dtype = tensor ? stw_tensor_dtype(tensor) : STW_NO_DTYPE;
     if (dtype != STW_UINT8 && !(stw_dtype_is_floating(dtype) && is_real(dtype)))
-        return unsuitable(tag, tensor, "an image is uint8, or floating-point from 0 to 1");
+        return wrong_tensor_error(tag, tensor, "an image is uint8, or floating-point from 0 to 1");
     int rank = stw_tensor_rank(tensor);
     const int64_t *dims = stw_tensor_dims(tensor);
     int64_t channels = rank == 2 ? 1 : rank == 3 ? dims[2] : 0;
     if (channels != 1 && channels != 3 && channels != 4)
-        return unsuitable(tag, tensor, "an image is [height,width] or [height,width,1, 3 or 4]");
+        return wrong_tensor_error(tag, tensor,
+                                  "an image is [height,width] or [height,width,1, 3 or 4]");
     if (MIN(dims[0], dims[1]) < 1 || MAX(dims[0], dims[1]) > LONGEST_SIDE ||
         dims[0] * dims[1] > MOST_PIXELS)
-        return unsuitable(tag, tensor, "an image has 1 to 65535 pixels a side, and 64 Mi at most");
+        return wrong_tensor_error(tag, tensor,
+                                  "an image has 1 to 65535 pixels a side, and 64 Mi at most");
     image->has_height = image->has_width = image->has_colorspace = true;
     image->height = (int32_t)dims[0];
     image->width = (int32_t)dims[1];
@@ -242,7 +245,7 @@ static stw_status *convert_hparam(const stw_hparam *hparam, Stw__SummaryHparamVa
     return NULL;
 }
 
-/* Appends a session of one hyperparameter. Those that are joined merge. */
+/* Appends a session message with one hyperparameter. Concatenated messages merge into one. */
 static stw_status *pack_hparam(const stw_hparam *hparam, stw_buffer *out) {
     STW_TRY(stw_utf8_check_name("a hyperparameter's name", hparam->name));
     Stw__SummaryHparamValue value = STW__SUMMARY_HPARAM_VALUE__INIT;
@@ -272,7 +275,8 @@ static stw_status *pack_hparams(const stw_hparam *hparams, size_t count, stw_buf
     return status;
 }
 
-/* TensorBoard wants a tensor all the same. One without a shape would be a scalar with no value. */
+/* TensorBoard needs a tensor even where there is no data. The shape is [0], since a tensor without
+ * a shape would be a scalar with no value. */
 static stw_status *add_without_data(stw_event_writer *writer, const char *tag,
                                     Stw__SummaryPluginData *plugin) {
     Stw__TensorShape__Dim none = STW__TENSOR_SHAPE__DIM__INIT;
@@ -290,7 +294,7 @@ stw_status *stw_event_writer_hparams(stw_event_writer *writer, const stw_hparam 
                                      size_t count) {
     if (!hparams && count > 0)
         return stw_status_format(STW_INVALID_ARGUMENT, "the list of hyperparameters is NULL");
-    if (stw_event_writer_describes(writer, HPARAMS_TAG))
+    if (stw_event_writer_has_metadata(writer, HPARAMS_TAG))
         stw_log(STW_LOG_WARNING, "TensorBoard keeps only a run's first hyperparameters: "
                                  "give all of them in one call");
     stw_buffer content = {0};
