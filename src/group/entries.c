@@ -8,12 +8,13 @@
 #include "format/crc32c.h"
 #include "state/sharing.h"
 
-/* Each rank gives a number for each entry, and each entry's numbers are then judged together. */
+/* A check across ranks: each rank computes one number for each entry, and all ranks then examine
+ * the gathered numbers. `column` is an entry's position in the latest exchange. */
 typedef struct {
     uint64_t (*number)(const stw_state_entry *entry);
-    /* Returns whether they are wrong, and then adds why to `faults`. */
-    bool (*judge)(const stw_state_entry *entry, const stw_peers *peers, size_t column,
-                  stw_line *faults);
+    /* Returns true if the entry's numbers are wrong, and then appends the reason to `faults`. */
+    bool (*find_fault)(const stw_state_entry *entry, const stw_peers *peers, size_t column,
+                       stw_line *faults);
 } check;
 
 enum { BATCH = STW_GROUP_MESSAGE_SIZE / sizeof(uint64_t), MOST_NAMED = 8 };
@@ -22,7 +23,8 @@ static uint64_t number_of(const stw_peers *peers, int rank, size_t column) {
     return ((const uint64_t *)stw_peers_part(peers, rank))[column];
 }
 
-static int first_dissenter(const stw_peers *peers, size_t column) {
+/* Returns the first rank whose number differs from rank 0's, or 0 if all agree. */
+static int first_differing_rank(const stw_peers *peers, size_t column) {
     for (int rank = 1; rank < peers->group.size; rank++)
         if (number_of(peers, rank, column) != number_of(peers, 0, column)) return rank;
     return 0;
@@ -36,7 +38,7 @@ static stw_status *run_check(stw_peers *peers, const stw_entries *entries, check
         for (size_t i = 0; i < count; i++) mine[i] = how.number(&entries->items[first + i]);
         STW_TRY(stw_peers_exchange_large(peers, mine, count * sizeof *mine));
         for (size_t i = 0; i < count && wrong < MOST_NAMED; i++)
-            wrong += how.judge(&entries->items[first + i], peers, i, faults);
+            wrong += how.find_fault(&entries->items[first + i], peers, i, faults);
     }
     return NULL;
 }
@@ -50,7 +52,8 @@ static uint64_t describe(const stw_state_entry *entry) {
     return stw_crc32c(crc, whole.dims, (size_t)whole.rank * sizeof *whole.dims);
 }
 
-/* A rank knows only its own names, so each rank that may have the odd one out names its first. */
+/* Only hashes are exchanged, so a rank can name only its own entries. At the first mismatch, each
+ * of the two ranks that differ reports its entry at that position. */
 static stw_status *compare_descriptions(stw_peers *peers, const stw_entries *entries) {
     size_t most = entries->count;
     STW_TRY(stw_peers_exchange(peers, STW_ABOUT_ENTRIES, &(uint64_t){most}, sizeof(uint64_t)));
@@ -62,7 +65,7 @@ static stw_status *compare_descriptions(stw_peers *peers, const stw_entries *ent
             mine[i] = describe(&entries->items[first + i]) + 1;
         STW_TRY(stw_peers_exchange_large(peers, mine, sizeof mine));
         for (size_t i = 0; i < BATCH; i++) {
-            int other = first_dissenter(peers, i);
+            int other = first_differing_rank(peers, i);
             if (!other) continue;
             bool is_mine = mine[i] && (peers->group.rank == 0 || peers->group.rank == other);
             return !is_mine
@@ -87,8 +90,8 @@ static uint64_t whole_signature(const stw_state_entry *entry) {
     return stw_box_signature(entry->info.rank, NULL, stw_state_entry_whole(entry).dims);
 }
 
-static bool judge_cover(const stw_state_entry *entry, const stw_peers *peers, size_t column,
-                        stw_line *faults) {
+static bool find_cover_fault(const stw_state_entry *entry, const stw_peers *peers, size_t column,
+                             stw_line *faults) {
     if (entry->sharing != STW_SHARD) return false;
     uint64_t sum = 0;
     for (int rank = 0; rank < peers->group.size; rank++)
@@ -100,7 +103,8 @@ static bool judge_cover(const stw_state_entry *entry, const stw_peers *peers, si
 
 static stw_status *check_cover(stw_peers *peers, const stw_entries *entries) {
     stw_line faults = {""};
-    if (peers) STW_TRY(run_check(peers, entries, (check){box_signature, judge_cover}, &faults));
+    if (peers)
+        STW_TRY(run_check(peers, entries, (check){box_signature, find_cover_fault}, &faults));
     for (size_t i = 0; !peers && !*faults.text && i < entries->count; i++)
         if (box_signature(&entries->items[i]) != whole_signature(&entries->items[i]))
             stw_line_append(&faults, "'%s'", entries->items[i].info.name);
@@ -142,9 +146,9 @@ static stw_status *take_checksums(stw_entries *shared) {
     return NULL;
 }
 
-static bool judge_replica(const stw_state_entry *entry, const stw_peers *peers, size_t column,
-                          stw_line *faults) {
-    int other = first_dissenter(peers, column);
+static bool find_replica_fault(const stw_state_entry *entry, const stw_peers *peers, size_t column,
+                               stw_line *faults) {
+    int other = first_differing_rank(peers, column);
     if (other)
         stw_line_append(faults, "%s'%s' on ranks 0 and %d", *faults->text ? ", " : "",
                         entry->info.name, other);
@@ -153,7 +157,8 @@ static bool judge_replica(const stw_state_entry *entry, const stw_peers *peers, 
 
 static stw_status *check_replicas(stw_peers *peers, const stw_entries *shared) {
     stw_line faults = {""};
-    if (peers) STW_TRY(run_check(peers, shared, (check){replica_checksum, judge_replica}, &faults));
+    if (peers)
+        STW_TRY(run_check(peers, shared, (check){replica_checksum, find_replica_fault}, &faults));
     if (!*faults.text) return NULL;
     return stw_status_format(STW_FAILED_PRECONDITION,
                              "replicas differ: %s. Give them the same start and the same updates, "

@@ -9,8 +9,8 @@
  * tensor once. This is for the buffers that stay in one place, before the first restore. */
 STW_MUST_USE stw_status *stw_group_check_layout(stw_peers *peers, const stw_state *state);
 
-/* The same for `all` that this rank has for a save, if some may have changed their layout. It also
- * compares the checksums of the replicas. */
+/* Checks `all`, this rank's entries for a save. Repeats the check of the layout if any entry may
+ * have changed shape, and compares the checksums of the replicas. */
 STW_MUST_USE stw_status *stw_group_check_save(stw_peers *peers, const stw_entries *all);
 
 #endif

@@ -1,3 +1,4 @@
+/* Detects a multi-process launcher, such as mpirun or torchrun, from the environment. */
 #ifndef STW_GROUP_LAUNCHER_H
 #define STW_GROUP_LAUNCHER_H
 

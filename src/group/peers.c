@@ -45,7 +45,7 @@ stw_status *stw_peers_exchange_large(stw_peers *self, const void *mine, size_t s
     if (self->waits) ++*self->waits;
     stw_status *failure = self->group.all_gather(self->group.user, mine, self->all, size);
     if (self->waits) ++*self->waits;
-    /* With a code that nothing tries again. */
+    /* STW_INTERNAL, because nothing retries that code. */
     if (failure)
         self->broken = stw_status_format(STW_INTERNAL, "rank %d has lost its group: %s",
                                          self->group.rank, stw_status_message(failure));
@@ -98,7 +98,8 @@ typedef struct {
     stw_refused_save refused_save;
 } status_summary;
 
-/* An error that ends the run wins over one that going back may cure, and that over a clean stop. */
+/* Ranks the statuses: a fatal error outranks one that a restore or a rollback may cure, which
+ * outranks a clean stop. */
 static int severity(const stw_status *status) {
     stw_code code = stw_status_code(status);
     if (code == STW_OK) return 0;

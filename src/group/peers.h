@@ -1,12 +1,12 @@
 /* How the ranks of a group agree.
  *
  * Failure model. Any call may fail on one rank alone, and the ranks' clocks and signals differ. A
- * rank that acts on such a difference by itself leaves the others waiting for ever. So each one is
- * first put to the whole group here, and the ranks act only on what comes back, which is the same
- * on all. A rank that dies ends the job through its launcher.
+ * rank that acts on such a difference by itself leaves the others waiting for ever. So every local
+ * result is first exchanged with the whole group, and the ranks act only on the combined result,
+ * which is the same on all. A rank that dies ends the job through its launcher.
  *
- * Every call is collective, and for the training thread. `self` is NULL for a process that trains
- * alone, which agrees with itself. */
+ * Every call is collective, and only for the training thread. `self` is NULL for a process that
+ * trains alone, and the calls then keep its own result. */
 #ifndef STW_GROUP_PEERS_H
 #define STW_GROUP_PEERS_H
 
@@ -19,14 +19,14 @@
 typedef struct stw_peers {
     stw_group group;
     int on_this_host; /* how many ranks share this one's memory, itself included */
-    _Atomic int64_t
-        *waits; /* optional; counts the starts and the ends of exchanges, for the watchdog */
-    stw_status *broken; /* no further exchange is possible */
+    /* Optional. Counts the starts and the ends of exchanges, for the watchdog. */
+    _Atomic int64_t *waits;
+    stw_status *broken; /* once set, every exchange fails with this error */
     size_t part_size;
-    uint64_t all[]; /* what the latest exchange gave */
+    uint64_t all[]; /* every rank's part of the latest exchange */
 } stw_peers;
 
-/* Not collective. Gives NULL for no `group`, or for one of a single rank. */
+/* Not collective. Gives NULL if `group` is NULL or has a single rank. */
 STW_MUST_USE stw_status *stw_peers_create(const stw_group *group, stw_peers **out);
 void stw_peers_destroy(stw_peers *self);
 
@@ -51,8 +51,9 @@ typedef enum stw_topic {
 
 enum { STW_SMALL_MESSAGE = 56 };
 
-/* These two need a `self`. The first sends up to STW_SMALL_MESSAGE bytes. The second sends up to
- * STW_GROUP_MESSAGE_SIZE, and may only follow an exchange that has told all ranks so. */
+/* All-gathers `mine`; `self` must not be NULL. The first function sends up to STW_SMALL_MESSAGE
+ * bytes. The second sends up to STW_GROUP_MESSAGE_SIZE and checks no topic, so an earlier exchange
+ * must have established that all ranks will call it. */
 STW_MUST_USE stw_status *stw_peers_exchange(stw_peers *self, stw_topic topic, const void *mine,
                                             size_t size);
 STW_MUST_USE stw_status *stw_peers_exchange_large(stw_peers *self, const void *mine, size_t size);
@@ -60,14 +61,14 @@ STW_MUST_USE stw_status *stw_peers_exchange_large(stw_peers *self, const void *m
 /* Lends what `rank` sent in the latest exchange. */
 const void *stw_peers_part(const stw_peers *self, int rank);
 
-/* Takes this rank's `status`, and returns the most severe of all, which names its rank unless
- * that is 0. */
+/* Takes this rank's `status`, and returns the most severe status of all ranks. Its message names
+ * the rank that it came from, unless that is rank 0. */
 STW_MUST_USE stw_status *stw_peers_agree(stw_peers *self, stw_status *status);
 
-/* Sets `flag` if any rank has. */
+/* Sets `flag` on all ranks if it is set on any. */
 STW_MUST_USE stw_status *stw_peers_any(stw_peers *self, bool *flag);
 
-/* Gives all ranks the text of rank 0, which has room for STW_GROUP_MESSAGE_SIZE bytes. */
+/* Copies rank 0's `text` to all ranks. `text` has room for STW_GROUP_MESSAGE_SIZE bytes. */
 STW_MUST_USE stw_status *stw_peers_broadcast(stw_peers *self, char *text);
 
 #endif
