@@ -37,7 +37,8 @@ static uint64_t read_size(const char *directory, const char *name, const char *k
     return size.bytes;
 }
 
-/* Version 1 gives "no limit" as nearly 2^63. It also tells of ancestors that are out of sight. */
+/* Version 1 gives "no limit" as nearly 2^63. Its memory.stat also has the limit of ancestors that
+ * this process cannot see. */
 static uint64_t v1_limit(const char *directory, bool is_own) {
     uint64_t limit = read_size(directory, "memory.limit_in_bytes", "", STW_UNLIMITED);
     if (is_own) limit = read_size(directory, "memory.stat", "hierarchical_memory_limit", limit);
@@ -51,7 +52,8 @@ static uint64_t v2_limit(const char *directory) {
     return MIN(max, high);
 }
 
-/* Not the keys "cache" and "file", which include tmpfs and shared memory. */
+/* The page cache that the kernel can drop. The keys "cache" and "file" would not do, since they
+ * include tmpfs and shared memory. */
 static uint64_t droppable_cache(const char *directory, int version) {
     stw_kernel_size cache[CACHE_KEYS];
     for (int i = 0; i < CACHE_KEYS; i++) cache[i] = (stw_kernel_size){names[version].cache[i], 0};
@@ -82,7 +84,7 @@ static void visit_ancestors(search *self, int version, const char *mount, const 
     }
 }
 
-/* ---- Finding it ---- */
+/* ---- Finding the process's cgroups ---- */
 
 static bool lists_memory(char *list) {
     for (const char *item; (item = strsep(&list, ","));)
@@ -91,7 +93,7 @@ static bool lists_memory(char *list) {
 }
 
 /* "4:memory:/path", or in version 2 "0::/path". */
-static void note_membership(void *user, char *line) {
+static void parse_membership(void *user, char *line) {
     search *self = user;
     (void)strsep(&line, ":");
     char *controllers = strsep(&line, ":");
@@ -120,7 +122,7 @@ static const char *path_below(const char *path, const char *top) {
     return *below == '/' && !leads_up ? below : NULL;
 }
 
-/* Takes "TYPE SOURCE OPTIONS". Gives VERSIONS for a mount with no memory controller. */
+/* Parses "TYPE SOURCE OPTIONS". Returns VERSIONS for a mount with no memory controller. */
 static int version_of(char *description) {
     const char *type = strsep(&description, " ");
     if (strcmp(type, "cgroup2") == 0) return V2;
@@ -144,7 +146,7 @@ static void visit_mount(void *user, char *line) {
 
 uint64_t stw_cgroup_room(const char *root) {
     search self = {.root = root, .room = STW_UNLIMITED};
-    stw_kernel_file_lines(root, "proc/self/cgroup", note_membership, &self);
+    stw_kernel_file_lines(root, "proc/self/cgroup", parse_membership, &self);
     stw_kernel_file_lines(root, "proc/self/mountinfo", visit_mount, &self);
     return self.room;
 }

@@ -14,8 +14,9 @@ static inline uint64_t stw_bytes_left(uint64_t limit, uint64_t used) {
     return limit > used ? limit - used : 0;
 }
 
-/* The fewest bytes that are left in this process's cgroup or in an ancestor, or STW_UNLIMITED. Page
- * cache that the kernel can drop counts as free. `root` goes before every path: "" but in tests. */
+/* Returns the least free memory, in bytes, of this process's cgroup and its ancestors, or
+ * STW_UNLIMITED. Page cache that the kernel can drop counts as free. `root` is a prefix for every
+ * path, and is "" except in tests. */
 STW_SHARED uint64_t stw_cgroup_room(const char *root);
 
 #endif

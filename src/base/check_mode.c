@@ -20,7 +20,7 @@ bool stw_is_in_check_mode(void) {
 
 /* ---- Reports ---- */
 
-/* The directory goes by a descriptor, since a socket's address has room for only a short path. */
+/* Names the directory by a descriptor, since a socket's address has room for only a short path. */
 static bool connect_to_command(int connection) {
     int directory = open(scratch.text, O_PATH | O_CLOEXEC);
     if (directory < 0) return false;
@@ -76,7 +76,7 @@ static bool is_in_scratch(const char *path) {
 }
 
 /* Resolves "." and ".." by the text alone, so that no path leads out of the scratch directory. */
-static stw_status *mirror(const char *path, stw_path *out) {
+static stw_status *map_into_scratch(const char *path, stw_path *out) {
     STW_TRY(stw_path_check_given(path));
     stw_path absolute, plain = {""};
     STW_TRY(stw_path_absolute(path, &absolute));
@@ -91,7 +91,7 @@ static stw_status *mirror(const char *path, stw_path *out) {
 
 stw_status *stw_check_mode_redirect(const char **path, stw_path *storage) {
     if (!stw_is_in_check_mode()) return NULL;
-    STW_TRY(mirror(*path, storage));
+    STW_TRY(map_into_scratch(*path, storage));
     *path = storage->text;
     stw_path parent;
     STW_TRY(stw_path_parent(*path, &parent));
@@ -102,7 +102,7 @@ stw_status *stw_check_mode_find(const char **path, const char *suffix, stw_path 
     if (!stw_is_in_check_mode()) return NULL;
     stw_path file;
     bool exists = false;
-    STW_TRY(mirror(*path, storage));
+    STW_TRY(map_into_scratch(*path, storage));
     STW_TRY(stw_path_format(&file, "%s%s", storage->text, suffix));
     STW_TRY(stw_fs_exists(file.text, &exists));
     if (exists) *path = storage->text;

@@ -1,6 +1,6 @@
 /* The library's side of `steward check`, which names a scratch directory in the environment of the
- * program that it runs. The library then writes only there, and reports to the command. Any other
- * process is left as it is. Thread-safe. */
+ * program that it runs. The library then writes only there, and reports to the command. Outside a
+ * check, nothing is redirected or reported. Thread-safe. */
 #ifndef STW_BASE_CHECK_MODE_H
 #define STW_BASE_CHECK_MODE_H
 
@@ -12,7 +12,8 @@
 #define STW_CHECK_SOCKET "socket"
 #define STW_CHECK_FILES "files"
 
-/* A program's library may be of another release than the command. Raise it with any change here. */
+/* Raise this with any change to the protocol, since the program's library and the command may be of
+ * different releases. */
 enum { STW_CHECK_VERSION = 1 };
 
 typedef enum stw_check_event {
@@ -37,19 +38,20 @@ typedef struct stw_check_report {
 
 bool stw_is_in_check_mode(void);
 
-/* For a path that is about to be written: points `path` at its place in the scratch directory,
- * which `storage` holds, and makes its parent there. A write to any other path is refused. */
+/* For a path that is about to be written: points `path` at the matching path in the scratch
+ * directory, held in `storage`, and creates its parent. A write to any other path is refused. */
 STW_SHARED STW_MUST_USE stw_status *stw_check_mode_redirect(const char **path, stw_path *storage);
 
-/* The same for a path that is only read, if the scratch directory has it with `suffix` added. */
+/* Redirects a path that is only read, if the scratch directory has that path with `suffix`
+ * added. */
 STW_MUST_USE stw_status *stw_check_mode_find(const char **path, const char *suffix,
                                              stw_path *storage);
 
 /* stw_path_absolute() after a redirect. */
 STW_MUST_USE stw_status *stw_output_path(const char *path, stw_path *out);
 
-/* The same, and for a URL inside a run that this process writes, its place in the cache. It refuses
- * any other URL. */
+/* Like stw_output_path(), but maps a URL inside a run that this process writes to its path in the
+ * cache. Refuses any other URL. */
 STW_MUST_USE stw_status *stw_local_output_path(const char *path, stw_path *out);
 
 /* These three wait for the command's answer, and fail if the command is gone. */
@@ -58,7 +60,8 @@ STW_MUST_USE stw_status *stw_check_mode_report(const void *run, stw_check_event 
 STW_MUST_USE stw_status *stw_check_mode_report_value(const void *run, const char *name,
                                                      double value);
 
-/* For what a scratch directory cannot stand in for. `action` goes on from "the program would". */
+/* Reports an action that cannot be confined to the scratch directory. `action` completes the
+ * sentence "the program would ...". */
 STW_SHARED STW_MUST_USE stw_status *stw_check_mode_refuse(const char *action, const char *object);
 
 #endif

@@ -17,7 +17,7 @@ typedef struct stw_clock {
 
 extern const stw_clock stw_system_clock;
 
-/* Replaces the process's clock, for tests. `table` is borrowed for good. */
+/* Replaces the process's clock, for tests. `table` must outlive every use. */
 void stw_clock_replace(const stw_clock *table);
 
 STW_SHARED double stw_now(void);

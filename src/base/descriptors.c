@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-/* Child processes need it too, so it stays open across an exec. Where there is no /dev/null, a
- * directory holds the number as well. */
+/* The placeholder stays open across an exec, since child processes need it too. Where there is no
+ * /dev/null, a directory serves to occupy the number. */
 static int open_placeholder(void) {
     int descriptor = open("/dev/null", O_RDWR);
     return descriptor >= 0 ? descriptor : open("/", O_PATH);

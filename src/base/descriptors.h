@@ -1,5 +1,5 @@
-/* In a process that has closed descriptor 1 or 2, the next file to be opened gets that number, and
- * with it whatever anyone prints. */
+/* Keeps descriptors 0 to 2 occupied. If a process has closed 1 or 2, the next file to be opened
+ * gets that number, and then receives whatever anyone prints. */
 #ifndef STW_BASE_DESCRIPTORS_H
 #define STW_BASE_DESCRIPTORS_H
 

@@ -62,7 +62,8 @@ bool stw_dtype_is_floating(stw_dtype dtype) {
     return traits_of(dtype)->kind == FLOATING;
 }
 
-/* As a float16 it is only off by the difference of the two biases. It has no infinity. */
+/* Read as a float16, the value is off only by the difference of the two exponent biases. This type
+ * has no infinity. */
 static double from_float8_e4m3fn(uint8_t bits) {
     if ((bits & 0x7f) == 0x7f) return NAN;
     return stw_from_float16((uint16_t)((bits & 0x80) << 8 | (bits & 0x7f) << 7)) * 0x1p8;

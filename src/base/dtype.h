@@ -1,3 +1,4 @@
+/* Converts elements of any dtype to numbers, and finds NaN among them. */
 #ifndef STW_BASE_DTYPE_H
 #define STW_BASE_DTYPE_H
 
@@ -17,7 +18,7 @@ static inline float stw_from_bfloat16(uint16_t bits) {
     return stw_from_float32((uint32_t)bits << 16);
 }
 
-/* It never computes with a subnormal float, which a program may have set to count as zero. */
+/* Avoids arithmetic on subnormal floats, which a program may have set the CPU to flush to zero. */
 static inline float stw_from_float16(uint16_t bits) {
     const uint32_t one = 1 << 23, bias = (127 - 15) * one; /* in a float's exponent */
     uint32_t moved = (uint32_t)(bits & 0x7fff) << 13;

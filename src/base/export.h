@@ -1,3 +1,4 @@
+/* The mark for internal functions that Steward's other libraries call. */
 #ifndef STW_BASE_EXPORT_H
 #define STW_BASE_EXPORT_H
 

@@ -150,7 +150,7 @@ stw_status *stw_file_sync(stw_file *file) {
     return check((int)TEMP_FAILURE_RETRY(fs()->fsync(file->fd)), "sync", file->path);
 }
 
-/* Only advice. The sync does the work if this does not, and reports any error. */
+/* Only a hint. If it fails, the later sync does the work and reports any error. */
 void stw_file_start_writeback(stw_file *file) {
     (void)sync_file_range(file->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
 }
@@ -197,7 +197,7 @@ stw_status *stw_fs_write(const char *path, const void *data, size_t size) {
 
 stw_status *stw_fs_replace_file(const char *path, const void *data, size_t size) {
     stw_path directory;
-    stw_path temporary; /* a fixed name, so that kills leave one at most */
+    stw_path temporary; /* a fixed name, so that kills leave at most one such file */
     STW_TRY(stw_path_parent(path, &directory));
     STW_TRY(stw_path_format(&temporary, "%s/.%s.partial", directory.text, stw_path_base(path)));
     STW_TRY(stw_fs_remove(temporary.text));

@@ -26,12 +26,12 @@ typedef struct stw_fs {
     int (*rmdir)(const char *path);
     int (*scandir)(const char *path, struct dirent ***out);
     int (*statvfs)(const char *path, struct statvfs *out);
-    int (*getentropy)(void *out, size_t size); /* for names that nobody else has */
+    int (*getentropy)(void *out, size_t size); /* for unique file names */
 } stw_fs;
 
 extern const stw_fs stw_system_fs;
 
-/* Replaces the process's file system, for tests. `table` is borrowed for good. */
+/* Replaces the process's file system, for tests. `table` must outlive every use. */
 void stw_fs_replace(const stw_fs *table);
 
 /* ---- Open files ---- */
@@ -44,7 +44,8 @@ STW_SHARED STW_MUST_USE stw_status *stw_file_open(const char *path, int flags, s
 /* Opens a new file for writing; STW_ALREADY_EXISTS if there is one. */
 STW_SHARED STW_MUST_USE stw_status *stw_file_create(const char *path, stw_file **out);
 
-/* Takes `file`, which may be NULL, and `outcome`. Returns that, or else an error from closing. */
+/* Takes `file`, which may be NULL, and `outcome`. Returns `outcome` if that is an error, and
+ * otherwise any error from closing. */
 STW_SHARED STW_MUST_USE stw_status *stw_file_close(stw_file *file, stw_status *outcome);
 
 STW_SHARED const char *stw_file_path(const stw_file *file);
@@ -60,19 +61,20 @@ STW_SHARED STW_MUST_USE stw_status *stw_file_read(const stw_file *file, uint64_t
 STW_SHARED STW_MUST_USE stw_status *stw_file_write(stw_file *file, const void *data, size_t size);
 STW_SHARED STW_MUST_USE stw_status *stw_file_sync(stw_file *file);
 
-/* Makes the file that long, without taking room on the disk. */
+/* Extends the file to `size` bytes, without allocating disk space. */
 STW_MUST_USE stw_status *stw_file_extend(stw_file *file, uint64_t size);
 
 /* Appends `size` bytes of `from`, which start at `offset`. */
 STW_MUST_USE stw_status *stw_file_append_range(stw_file *file, const stw_file *from,
                                                uint64_t offset, uint64_t size);
 
-/* Writes past the page cache from now on, or through it again. That takes far less CPU and memory,
- * and needs aligned memory, sizes and offsets. A file system that refuses it gets plain writes. */
+/* Turns direct I/O (O_DIRECT) on or off for later writes. Bypassing the page cache takes far less
+ * CPU and memory, but needs aligned memory, sizes and offsets. If the file system refuses it,
+ * writes fall back to the page cache. */
 enum { STW_DIRECT_ALIGNMENT = 4096 };
 void stw_file_set_direct(stw_file *file, bool is_direct);
 
-/* Has the disk start on what was written so far, so that a later sync finds little left to do. */
+/* Starts writing dirty pages to the disk, so that a later sync has little left to do. */
 void stw_file_start_writeback(stw_file *file);
 
 /* Takes an exclusive lock that lasts until the file is closed, unless someone else has it.
@@ -88,17 +90,17 @@ STW_SHARED STW_MUST_USE stw_status *stw_fs_read(const char *path, size_t limit, 
 /* Writes a new file, and does not sync it. */
 STW_SHARED STW_MUST_USE stw_status *stw_fs_write(const char *path, const void *data, size_t size);
 
-/* Puts a synced file in place with one rename, or leaves the old one. */
+/* Replaces the file atomically: writes and syncs a temporary file, and renames it to `path`. */
 STW_SHARED STW_MUST_USE stw_status *stw_fs_replace_file(const char *path, const void *data,
                                                         size_t size);
 
-/* Syncs a file, or a directory's entries. A file system that has no such thing for a directory, as
- * CIFS has not, keeps them on its server, so that is no error. */
+/* Syncs a file, or a directory's entries. It is no error if the file system cannot sync a
+ * directory: such a file system (CIFS, for one) keeps the entries on its server. */
 STW_SHARED STW_MUST_USE stw_status *stw_fs_sync(const char *path);
 
 STW_SHARED STW_MUST_USE stw_status *stw_fs_stat(const char *path, struct stat *out);
 
-/* Fails if it cannot tell. */
+/* Fails if it cannot tell whether `path` exists. */
 STW_SHARED STW_MUST_USE stw_status *stw_fs_exists(const char *path, bool *out_exists);
 
 STW_SHARED STW_MUST_USE stw_status *stw_fs_rename(const char *from, const char *to);
@@ -111,7 +113,7 @@ STW_MUST_USE stw_status *stw_fs_link(const char *from, const char *to);
 /* Gives a file a second name: a hard link, or a synced copy on a file system that has none. */
 STW_MUST_USE stw_status *stw_fs_duplicate(const char *from, const char *to);
 
-/* Removes what a kill during such a copy into `directory` has left. */
+/* Removes the temporary file that a kill during stw_fs_duplicate() has left in `directory`. */
 STW_MUST_USE stw_status *stw_fs_remove_partial_copy(const char *directory);
 
 /* Removes a file, if it is there. */
@@ -137,8 +139,8 @@ STW_SHARED STW_MUST_USE stw_status *stw_fs_make_directories(const char *path);
 /* Appends the directory's entries to `out`, sorted by their bytes. */
 STW_SHARED STW_MUST_USE stw_status *stw_fs_list(const char *path, stw_names *out);
 
-/* The same for the files at any depth, by their paths in the directory. It leaves out what is
- * hidden, and what is deleted meanwhile. */
+/* Appends the files at any depth, as paths relative to `path`. Skips hidden names, and whatever is
+ * deleted during the walk. */
 STW_MUST_USE stw_status *stw_fs_list_tree(const char *path, stw_names *out);
 
 #endif

@@ -26,25 +26,26 @@ struct stw_lock {
 static LIST_HEAD(, stw_lock) locks;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
-static void freeze_locks(void) {
+static void enter_lock_list(void) {
     pthread_mutex_lock(&mutex);
 }
 
-static void thaw_locks(void) {
+static void leave_lock_list(void) {
     pthread_mutex_unlock(&mutex);
 }
 
-static void disown_locks(void) {
+static void close_locks_in_child(void) {
     for (stw_lock *lock = LIST_FIRST(&locks); lock; lock = LIST_NEXT(lock, link)) {
         stw_status_free(stw_file_close(lock->file, NULL));
         lock->file = NULL;
     }
-    thaw_locks();
+    leave_lock_list();
 }
 
 static stw_status *watch_forks(void) {
     static bool is_watching;
-    if (!is_watching) is_watching = pthread_atfork(freeze_locks, thaw_locks, disown_locks) == 0;
+    if (!is_watching)
+        is_watching = pthread_atfork(enter_lock_list, leave_lock_list, close_locks_in_child) == 0;
     return is_watching ? NULL : stw_out_of_memory();
 }
 
@@ -56,7 +57,8 @@ static bool is_same_file(const struct stat *a, const struct stat *b) {
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
-/* A holder removes the file before it lets go, so a lock won on a removed file is worth nothing. */
+/* A holder removes the file before it unlocks, so a lock on a file that has been removed excludes
+ * nobody. That case is GONE. */
 static stw_status *try_lock(stw_lock *lock, const char *path, lock_result *out) {
     STW_TRY(stw_file_stat(lock->file, &lock->about));
     bool is_locked;
@@ -72,9 +74,10 @@ static stw_status *try_lock(stw_lock *lock, const char *path, lock_result *out) 
     return NULL;
 }
 
-/* A file rather than the directory itself, because NFS locks only what is open for writing. */
+/* Locks a file rather than the directory itself, because NFS locks only what is open for
+ * writing. */
 static stw_status *open_and_lock(stw_lock *lock, const char *path, lock_result *out) {
-    freeze_locks();
+    enter_lock_list();
     stw_status *status = watch_forks();
     if (!status) status = stw_file_open(path, O_RDWR | O_CREAT, &lock->file);
     if (!status) status = try_lock(lock, path, out);
@@ -84,32 +87,32 @@ static stw_status *open_and_lock(stw_lock *lock, const char *path, lock_result *
         status = stw_file_close(lock->file, status);
         lock->file = NULL;
     }
-    thaw_locks();
+    leave_lock_list();
     return status;
 }
 
 static stw_status *wait_for_lock(stw_lock *lock, const char *directory, double wait_secs,
-                                 bool tells, lock_result *out) {
+                                 bool logs_wait, lock_result *out) {
     stw_path path;
     STW_TRY(stw_path_format(&path, "%s/" STW_LOCK_FILE, directory));
-    for (double deadline = stw_now() + wait_secs;; tells = false) {
+    for (double deadline = stw_now() + wait_secs;; logs_wait = false) {
         STW_TRY(open_and_lock(lock, path.text, out));
         if (*out == GONE) continue;
         if (*out != BUSY || stw_now() >= deadline) return NULL;
-        if (tells)
+        if (logs_wait)
             stw_log(STW_LOG_INFO, "waiting up to %g s for another process to leave '%s'", wait_secs,
                     directory);
         stw_sleep(0.02);
     }
 }
 
-static stw_status *take(const char *directory, double wait_secs, bool tells, stw_lock **out,
-                        bool *out_excludes) {
+static stw_status *acquire(const char *directory, double wait_secs, bool logs_wait, stw_lock **out,
+                           bool *out_excludes) {
     *out = NULL;
     stw_lock *lock = calloc(1, sizeof *lock);
     if (!lock) return stw_out_of_memory();
     lock_result result = GONE;
-    stw_status *status = wait_for_lock(lock, directory, wait_secs, tells, &result);
+    stw_status *status = wait_for_lock(lock, directory, wait_secs, logs_wait, &result);
     *out_excludes = result == HELD;
     if (lock->file)
         *out = lock;
@@ -120,11 +123,11 @@ static stw_status *take(const char *directory, double wait_secs, bool tells, stw
 
 stw_status *stw_lock_try(const char *directory, double wait_secs, stw_lock **out,
                          bool *out_excludes) {
-    return take(directory, wait_secs, false, out, out_excludes);
+    return acquire(directory, wait_secs, false, out, out_excludes);
 }
 
 stw_status *stw_lock_acquire(const char *directory, stw_lock **out, bool *out_excludes) {
-    STW_TRY(take(directory, holder_wait_secs, true, out, out_excludes));
+    STW_TRY(acquire(directory, holder_wait_secs, true, out, out_excludes));
     if (*out) return NULL;
     return stw_status_format(STW_FAILED_PRECONDITION,
                              "the run directory '%s' is locked by another run: stop that one, or "
@@ -134,10 +137,10 @@ stw_status *stw_lock_acquire(const char *directory, stw_lock **out, bool *out_ex
 
 void stw_lock_release(stw_lock *lock) {
     if (!lock) return;
-    freeze_locks();
+    enter_lock_list();
     LIST_REMOVE(lock, link);
     stw_status *status = stw_file_close(lock->file, NULL);
-    thaw_locks();
+    leave_lock_list();
     stw_status_warn(status);
     free(lock);
 }

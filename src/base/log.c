@@ -55,7 +55,8 @@ __attribute__((format(printf, 1, 2))) static void print(const char *format, ...)
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
 }
 
-/* A name from a file must not give commands to a terminal, nor to one that shows the log later. */
+/* Replaces control characters, so that a name read from a file cannot send escape sequences to a
+ * terminal, now or when the log is shown later. */
 static void mask_controls(char *message) {
     for (unsigned char *at = (unsigned char *)message; *at; at++) {
         if (at[0] == 0xC2 && at[1] >= 0x80 && at[1] < 0xA0) at[0] = at[1] = '?'; /* C1, in UTF-8 */

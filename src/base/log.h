@@ -1,9 +1,10 @@
+/* The log's internal interface, beyond <steward/log.h>. */
 #ifndef STW_BASE_LOG_H
 #define STW_BASE_LOG_H
 
 #include <steward/log.h>
 
-/* While it is set, the calling thread logs only errors. Returns the setting before. */
+/* A muted thread logs only errors. Returns the calling thread's previous setting. */
 bool stw_log_mute(bool is_muted);
 
 /* Whether messages go to a terminal, where a line can be redrawn. */

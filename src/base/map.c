@@ -6,15 +6,18 @@
 #include <string.h>
 
 typedef struct {
-    stw_bytes key; /* a stored pair's follows it in memory */
+    stw_bytes key; /* in a stored pair, the bytes follow the struct */
     void *value;
 } pair;
 
-static int compare_pairs(const void *left, const void *right) {
-    const stw_bytes a = ((const pair *)left)->key, b = ((const pair *)right)->key;
+int stw_key_compare(stw_bytes a, stw_bytes b) {
     size_t common = a.size < b.size ? a.size : b.size;
     int order = common > 0 ? memcmp(a.data, b.data, common) : 0;
     return order != 0 ? order : (a.size > b.size) - (a.size < b.size);
+}
+
+static int compare_pairs(const void *a, const void *b) {
+    return stw_key_compare(((const pair *)a)->key, ((const pair *)b)->key);
 }
 
 stw_status *stw_map_put(stw_map *map, const void *key, size_t size, void *value) {
@@ -57,7 +60,7 @@ typedef struct {
 static void visit_node(const void *node, VISIT when, void *user) {
     walk *self = user;
     const pair *entry = *(const pair *const *)node;
-    bool is_in_order = when == postorder || when == leaf; /* as <search.h> calls it */
+    bool is_in_order = when == postorder || when == leaf; /* <search.h>'s word for in-order */
     if (is_in_order && !self->status)
         self->status = self->visit(self->user, entry->key, entry->value);
 }

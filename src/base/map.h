@@ -1,5 +1,5 @@
 /* An ordered map from bytes, which it copies, to pointers, which it does not own. It starts as {0}.
- * Any number of threads may read one; a thread that changes it must be alone. */
+ * Any number of threads may read a map at once, but a change needs exclusive access. */
 #ifndef STW_BASE_MAP_H
 #define STW_BASE_MAP_H
 
@@ -10,6 +10,9 @@
 typedef struct stw_map {
     void *root;
 } stw_map;
+
+/* The order of keys: by memcmp(), with a prefix before the longer key. */
+int stw_key_compare(stw_bytes a, stw_bytes b);
 
 /* A key that is already there keeps its value. */
 STW_SHARED STW_MUST_USE stw_status *stw_map_put(stw_map *map, const void *key, size_t size,

@@ -17,7 +17,8 @@ STW_SHARED STW_MUST_USE stw_status *stw_copy_text(const char *text, char **out);
 
 enum { STW_HUGE_PAGE_SIZE = 2 << 20 };
 
-/* Only advice, for memory that is yet to be touched: it then takes far fewer page faults. */
+/* Asks for huge pages for memory that has not been touched yet, to save page faults. Only a
+ * hint. */
 STW_SHARED void stw_prefer_huge_pages(void *memory, size_t size);
 
 #define STW_ARRAY(type)                                                                            \

@@ -16,7 +16,7 @@ static uint64_t available_memory(const char *root) {
     return sysinfo(&machine) == 0 ? (uint64_t)machine.freeram * machine.mem_unit : 0;
 }
 
-/* `used` is 0 if it is not known, and then no room can be promised. */
+/* `used` is 0 if it is unknown, and then a limit leaves no room. */
 static uint64_t room_under(int resource, uint64_t used) {
     struct rlimit limit;
     if (getrlimit((unsigned)resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
@@ -24,7 +24,8 @@ static uint64_t room_under(int resource, uint64_t used) {
     return used > 0 ? stw_bytes_left(limit.rlim_cur, used) : 0;
 }
 
-/* The kernel keeps no peak of the data, so all that was unmapped since the peak counts as data. */
+/* The kernel records no peak for the data segment, so all memory that was unmapped since the
+ * address space's peak is assumed to be data. */
 static uint64_t room_to_map(const stw_kernel_size *own) {
     uint64_t unmapped = stw_bytes_left(own[MAPPED_PEAK].bytes, own[MAPPED].bytes);
     uint64_t addresses = room_under(RLIMIT_AS, own[MAPPED].bytes + unmapped);

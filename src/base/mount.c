@@ -72,7 +72,8 @@ stw_status *stw_mount_fetch(const stw_names *paths) {
     return mount ? mount->fetch(mount->user, paths) : NULL;
 }
 
-/* A hidden file, such as that of a save under way, is in the cache alone. So its path stays. */
+/* A hidden file, such as that of a save in progress, exists only in the cache, so its path is left
+ * as it is. */
 static char *show_url(const stw_mount *mount, const char *text, char *shown) {
     size_t length = strlen(mount->directory);
     for (const char *at = text; (at = strstr(at, mount->directory));) {

@@ -12,7 +12,7 @@
 typedef struct stw_mount {
     const char *url;
     const char *directory;
-    bool is_uploaded; /* whatever is written there */
+    bool is_uploaded; /* files written to `directory` are uploaded to `url` */
     bool (*is_placeholder)(void *user, const char *path);
     stw_status *(*fetch)(void *user, const stw_names *paths);
     void *user;
@@ -23,8 +23,8 @@ typedef struct stw_mount {
 void stw_mount_add(stw_mount *mount);
 void stw_mount_remove(stw_mount *mount);
 
-/* For a path that is about to be written. If it is a URL inside a mount that is uploaded, points
- * `path` at its place in the cache, which `storage` holds. */
+/* For a path that is about to be written. If `path` is a URL inside a mount with `is_uploaded`,
+ * points it at the matching path in the cache, held in `storage`. */
 STW_MUST_USE stw_status *stw_mount_resolve(const char **path, stw_path *storage);
 
 bool stw_mount_is_placeholder(const char *path);
@@ -32,8 +32,8 @@ bool stw_mount_is_placeholder(const char *path);
 /* Puts the real files in place of any placeholders among `paths`, which are in one mount. */
 STW_MUST_USE stw_status *stw_mount_fetch(const stw_names *paths);
 
-/* Gives the text, from malloc(), with URLs in place of the paths that stand for them. Gives NULL if
- * it has none, or there is no memory. */
+/* Returns a copy of `text`, from malloc(), with each cache path replaced by its URL. Returns NULL
+ * if the text has no such path, or there is no memory. */
 STW_SHARED char *stw_mount_show_urls(const char *text);
 
 #endif

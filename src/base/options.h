@@ -4,7 +4,7 @@
 
 #include "base/status.h"
 
-/* Lays `given`, which may be NULL, over the defaults that `options` holds. */
+/* Copies `given`, which may be NULL, over the defaults that `options` holds. */
 #define STW_READ_OPTIONS(options, given) stw_read_options((options), (given), sizeof *(options))
 
 STW_SHARED STW_MUST_USE stw_status *stw_read_options(void *options, const void *given, size_t size);

@@ -1,3 +1,4 @@
+/* Packs and unpacks protobuf-c messages. */
 #ifndef STW_BASE_PROTO_H
 #define STW_BASE_PROTO_H
 
@@ -9,8 +10,8 @@
 STW_SHARED STW_MUST_USE stw_status *stw_proto_pack(const ProtobufCMessage *message,
                                                    stw_buffer *out);
 
-/* Gives NULL for bytes that are no such message. A lack of memory is an error instead, so that it
- * is not taken for damage. */
+/* Gives NULL, and no error, if the bytes are not a valid message. Running out of memory is an
+ * error, so that it is not mistaken for damage. */
 STW_MUST_USE stw_status *stw_proto_unpack(const ProtobufCMessageDescriptor *type, stw_bytes bytes,
                                           ProtobufCMessage **out);
 

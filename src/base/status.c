@@ -36,7 +36,8 @@ bool stw_query_has_secret(const char *query, size_t length) {
     return false;
 }
 
-/* A URL that is refused for its secret must not bring that into a log, even with one slash. */
+/* Masks the credentials and secret queries of URLs, so that an error which refuses such a URL does
+ * not leak them into a log. It also matches a URL mistyped with one slash. */
 static void hide_secrets(char *message) {
     for (char *url = message; (url = strstr(url, ":/"));) {
         url += strspn(url, ":/");

@@ -1,3 +1,4 @@
+/* The internal interface of statuses, beyond <steward/status.h>. */
 #ifndef STW_BASE_STATUS_H
 #define STW_BASE_STATUS_H
 
@@ -5,35 +6,37 @@
 
 #include "base/export.h"
 
-/* Needs no memory. */
+/* Returns a static status, so it allocates nothing. */
 STW_SHARED STW_MUST_USE stw_status *stw_out_of_memory(void) __attribute__((returns_nonnull));
 
-/* "<what was tried>: <strerror>", with the code that suits `error`. None is one that a session
- * retries or takes for the end of the input. */
+/* "<what was tried>: <strerror>", with the code that suits `error`. That is never a code that a
+ * session retries, or treats as the end of the input. */
 STW_SHARED STW_MUST_USE stw_status *stw_status_from_errno(int error, const char *format, ...)
     __attribute__((format(printf, 2, 3), returns_nonnull));
 
 /* Whether the message names this system error, as ours and TensorFlow's do. */
 bool stw_status_has_errno(const stw_status *status, int error);
 
-/* From now on `fn` may give a text from malloc() in place of each new message, or NULL. */
+/* Passes each later message through `fn`, which returns a replacement from malloc(), or NULL to
+ * keep the message. */
 typedef char *stw_rewrite_fn(const char *message);
 void stw_status_rewrite_with(stw_rewrite_fn *fn);
 
-/* For what follows the '?' of a URL. Messages show stars in place of such a query. */
+/* Whether a URL's query, the part after '?', seems to hold a secret. Messages mask such a query. */
 bool stw_query_has_secret(const char *query, size_t length);
 
-/* Takes each `text` out of the message. */
+/* Removes every occurrence of `text` from the message. */
 void stw_status_omit(stw_status *status, const char *text);
 
-/* An error about NaN, which a rollback may cure. Its message ends with STW_NAN_ADVICE. Clones and
- * annotations keep what it is. */
+/* An error about NaN, which a rollback may cure. Its message ends with STW_NAN_ADVICE. It stays a
+ * NaN error when it is cloned or annotated. */
 #define STW_NAN_ADVICE ": lower the learning rate, check the data, or turn rollback on"
 STW_SHARED STW_MUST_USE stw_status *stw_nan_error(const char *format, ...)
     __attribute__((format(printf, 1, 2), returns_nonnull));
 STW_SHARED bool stw_status_is_nan(const stw_status *status);
 
-/* For NaN that a save has found, which may be long after the step that made it. */
+/* Describes a save that was refused for NaN, which may be long after the step that produced the
+ * NaN. */
 typedef struct stw_refused_save {
     int64_t step;      /* of that save; -1 if the error is of another kind, or there is no step */
     int64_t good_step; /* of the checkpoint before it */
@@ -48,7 +51,7 @@ STW_SHARED bool stw_status_in(const stw_status *status, uint32_t codes);
 /* Takes `status`, and returns NULL in its place if it has one of these codes. */
 STW_SHARED STW_MUST_USE stw_status *stw_status_ignore(stw_status *status, uint32_t codes);
 
-/* Takes an error that nobody can be handed, and logs it. */
+/* Logs `status` as a warning and frees it, for an error that cannot be returned. */
 STW_SHARED void stw_status_warn(stw_status *status);
 
 #endif

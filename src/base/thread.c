@@ -35,7 +35,7 @@ int stw_core_count(void) {
     return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 0;
 }
 
-/* Gives the cores that this thread may use, less the one that it is on, and counts them. */
+/* Gives the cores that this thread may use, except its current one, and returns their count. */
 static size_t find_other_cores(cpu_set_t *out) {
     int own = sched_getcpu();
     if (own < 0 || sched_getaffinity(0, sizeof *out, out) != 0) return 0;
@@ -48,7 +48,7 @@ stw_status *stw_thread_spawn_aside(void *(*fn)(void *), void *argument, pthread_
     pthread_attr_t attributes;
     if (find_other_cores(&cores) == 0 || pthread_attr_init(&attributes) != 0)
         return spawn(fn, argument, NULL, out);
-    (void)pthread_attr_setaffinity_np(&attributes, sizeof cores, &cores); /* only a wish */
+    (void)pthread_attr_setaffinity_np(&attributes, sizeof cores, &cores); /* best effort */
     stw_status *status = spawn(fn, argument, &attributes, out);
     pthread_attr_destroy(&attributes);
     if (!status) return NULL;
@@ -57,7 +57,7 @@ stw_status *stw_thread_spawn_aside(void *(*fn)(void *), void *argument, pthread_
 }
 
 void stw_run_on_cores(void *(*fn)(void *), void *argument, size_t size) {
-    enum { MOST_HELPERS = 7, BYTES_PER_HELPER = 4 << 20 }; /* more would only wait for memory */
+    enum { MOST_HELPERS = 7, BYTES_PER_HELPER = 4 << 20 }; /* more are limited by bandwidth */
     size_t other_cores = find_other_cores(&(cpu_set_t){0});
 
     pthread_t helpers[MOST_HELPERS];
@@ -80,7 +80,7 @@ typedef struct {
     stw_status *_Atomic error;
 } shared_work;
 
-static void *take_turns(void *argument) {
+static void *process_indexes(void *argument) {
     shared_work *work = argument;
     for (size_t i; !work->error && (i = work->next++) < work->count;) {
         stw_status *status = work->fn(work->user, i);
@@ -93,6 +93,6 @@ static void *take_turns(void *argument) {
 stw_status *stw_for_each_on_cores(size_t count, size_t size,
                                   stw_status *(*fn)(void *user, size_t index), void *user) {
     shared_work work = {.count = count, .fn = fn, .user = user};
-    stw_run_on_cores(take_turns, &work, size);
+    stw_run_on_cores(process_indexes, &work, size);
     return work.error;
 }

@@ -1,3 +1,4 @@
+/* Starts threads, and spreads work over several cores. */
 #ifndef STW_BASE_THREAD_H
 #define STW_BASE_THREAD_H
 
@@ -11,16 +12,16 @@
 STW_SHARED STW_MUST_USE stw_status *stw_thread_spawn(void *(*fn)(void *), void *argument,
                                                      pthread_t *out);
 
-/* The same, kept off the core that the caller is on now. Left to itself, a scheduler may have the
- * two share that core while another is idle. */
+/* The same, but the thread stays off the caller's current core. Otherwise the scheduler may have
+ * the two share that core while another is idle. */
 STW_MUST_USE stw_status *stw_thread_spawn_aside(void *(*fn)(void *), void *argument,
                                                 pthread_t *out);
 
-/* How many this thread may use, or 0 if that is not known. */
+/* The number of cores that this thread may use, or 0 if that is not known. */
 STW_SHARED int stw_core_count(void);
 
-/* Calls `fn` here, and at the same time on as many other cores as pay for moving `size` bytes. The
- * calls share the work out among themselves. */
+/* Calls `fn` on this thread, and in parallel on as many other cores as are worthwhile for moving
+ * `size` bytes. The calls must divide the work among themselves. Returns when all have ended. */
 void stw_run_on_cores(void *(*fn)(void *), void *argument, size_t size);
 
 /* Calls `fn` for each index below `count`, on those same cores, until one call fails. */
@@ -28,7 +29,7 @@ STW_SHARED STW_MUST_USE stw_status *
 stw_for_each_on_cores(size_t count, size_t size, stw_status *(*fn)(void *user, size_t index),
                       void *user);
 
-/* For a counter that others only read. It avoids the cost of a locked instruction. */
+/* Increments a counter that only this thread writes, without the cost of a locked instruction. */
 static inline void stw_increment_alone(_Atomic int64_t *counter) {
     atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + 1,
                           memory_order_relaxed);

@@ -1,3 +1,4 @@
+/* Timers that fall due every so many steps or seconds, beyond <steward/hook.h>. */
 #ifndef STW_BASE_TIMER_H
 #define STW_BASE_TIMER_H
 
@@ -11,11 +12,12 @@ struct stw_timer {
     double marked_at;
 };
 
-/* `owner` is for the error, such as "the checkpoint hook". */
+/* `owner` names the timer's user in an error, as in "the checkpoint hook". */
 STW_MUST_USE stw_status *stw_timer_init(stw_timer *timer, int64_t every_steps, double every_secs,
                                         const char *owner);
 
-/* For a `NAME_steps` and `NAME_secs` pair of options, of which 0 turns something off. */
+/* Checks a pair of options `NAME_steps` and `NAME_secs`: at most one may be set, and 0 means
+ * off. */
 STW_MUST_USE stw_status *stw_check_interval(int64_t steps, double secs, const char *name);
 
 bool stw_timer_is_marked_at(const stw_timer *timer, int64_t step);

@@ -1,12 +1,13 @@
-/* The one test of what is UTF-8. glibc's decoders accept numbers above U+10FFFF, and Jansson's
- * allocates, so it is slower and fails in the same way without memory. */
+/* Validates UTF-8. glibc's decoders accept code points above U+10FFFF. Jansson's allocates, so it
+ * is slower, and a lack of memory looks like invalid text. */
 #ifndef STW_BASE_UTF8_H
 #define STW_BASE_UTF8_H
 
 #include <stddef.h>
 #include <stdint.h>
 
-/* Reads the first character of `size` bytes, at least one. Returns its size, or 0 if malformed. */
+/* Decodes the first character of `text`, whose `size` is at least 1. Returns the character's length
+ * in bytes, or 0 if it is malformed. */
 static inline size_t stw_utf8_decode(const char *text, size_t size, uint32_t *out_code) {
     static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
     uint32_t code = *out_code = (unsigned char)text[0];
@@ -23,11 +24,11 @@ static inline size_t stw_utf8_decode(const char *text, size_t size, uint32_t *ou
     return code >= least[length] && code <= 0x10ffff ? length : 0;
 }
 
-/* How many bytes of `text` come before its end, or before the first that is not UTF-8. */
+/* Returns the length in bytes of the longest prefix of `text` that is valid UTF-8. */
 static inline size_t stw_utf8_span(const char *text) {
     size_t span = 0, length;
     uint32_t code;
-    /* No character runs past the final zero, which is malformed within one. */
+    /* SIZE_MAX is safe: the final NUL is no continuation byte, so decoding stops there. */
     while (text[span] && (length = stw_utf8_decode(text + span, SIZE_MAX, &code))) span += length;
     return span;
 }

@@ -19,31 +19,31 @@ STW_SHARED stw_bytes stw_bundle_note(const stw_bundle *bundle);
 STW_MUST_USE stw_status *stw_bundle_write_index(const stw_bundle *bundle, stw_bytes note,
                                                 const char *path);
 
-/* Borrows some bytes of a tensor, which start at `at`. */
+/* Receives a chunk of a tensor's bytes, which starts at the offset `at`. `data` is borrowed. */
 typedef stw_status *stw_chunk_visitor(void *user, uint64_t at, const char *data, size_t size);
 
 /* A visitor that puts each chunk into its place in the memory `whole`. It does not fail. */
 stw_chunk_visitor stw_copy_chunk;
 
-/* Shows all bytes of a tensor to `visit`, in whole elements. */
+/* Passes all of a tensor's bytes to `visit`, in chunks of whole elements. */
 typedef stw_status *stw_chunk_scanner(void *user, stw_chunk_visitor *visit, void *visitor);
 
 /* A numeric tensor, or a box of one, for a checkpoint. Its bytes need not be aligned. */
 typedef struct stw_bulk {
     stw_tensor_info info;
     const int64_t *whole_dims, *starts; /* NULL unless it is a box */
-    stw_chunk_scanner *scan;            /* in order */
+    stw_chunk_scanner *scan;            /* must visit the chunks in order */
     void *user;
-    bool is_lent; /* its chunks last until the finish, which may spare a copy */
+    bool is_lent; /* the chunks stay valid until the finish, which may save a copy */
 } stw_bulk;
 
-/* A checkpoint will not be read soon, so it goes past the page cache. That is why this looks for
- * NaN on the way. */
+/* Adds a tensor, bypassing the page cache, since a checkpoint will not be read soon. Reading it
+ * back would be slow, so this looks for NaN as it writes. */
 STW_MUST_USE stw_status *stw_bundle_writer_add_bulk(stw_bundle_writer *writer, const stw_bulk *bulk,
                                                     bool *out_has_nan);
 
-/* Shows a numeric tensor's bytes, in little memory and in any order. It fails afterwards if they
- * were damaged. */
+/* Passes a numeric tensor's bytes to `visit`, in any order and using little memory. Damage is
+ * reported only after the damaged bytes have been visited. */
 STW_MUST_USE stw_status *stw_bundle_scan(const stw_bundle *bundle, const char *name,
                                          stw_chunk_visitor *visit, void *user);
 
@@ -52,9 +52,9 @@ bool stw_bundle_reads_on_cores(const stw_bundle *bundle, const char *name);
 
 /* ---- Bundles that several processes write and read ---- */
 
-/* Makes the bundle `prefix` of the bundles "0", "1" and so on in `directory`, whose data it moves.
- * Unless `frozen` is NULL, that is the prefix of one more, with only frozen entries. Does not sync.
- */
+/* Merges the bundles "0", "1" and so on in `directory` into the bundle `prefix`, moving their data
+ * files. `frozen`, unless NULL, is the prefix of one more bundle, which has only frozen entries.
+ * Does not sync. */
 STW_MUST_USE stw_status *stw_bundle_merge(const char *directory, int count, const char *frozen,
                                           const char *prefix);
 
@@ -63,21 +63,22 @@ STW_MUST_USE stw_status *stw_bundle_read_box(const stw_bundle *bundle, const cha
                                              const int64_t *starts, const int64_t *lengths,
                                              void *data);
 
-/* Gives each entry the end of its name that `rename` returns, or hides it for NULL. The files stay
- * as they are. No other thread may be using the bundle. */
+/* Renames each entry to what `rename` returns, which must be a suffix of the old name, or hides the
+ * entry if that is NULL. The files do not change. No other thread may be using the bundle. */
 void stw_bundle_rename(stw_bundle *bundle, const char *(*rename)(void *user, const char *name),
                        void *user);
 
 /* ---- Frozen entries, which are in a last shard that several bundles may share ---- */
 
-/* Each error about damage to that shard says this. */
+/* Every error about damage to the frozen shard contains this text. */
 #define STW_FROZEN_DAMAGE "the file of frozen tensors, which checkpoints share"
 
-/* In a bundle that one writer has made. */
+/* The frozen shard's suffix, in a bundle from a single writer. */
 #define STW_FROZEN_SUFFIX ".data-00001-of-00002"
 
-/* Either may come once. The first puts what is added after it into that shard. The second takes the
- * one of `source`, by a link or else a copy, and only the finish may follow it. */
+/* Call at most one of these, once. After begin_frozen, added tensors go into the frozen shard.
+ * share_frozen reuses the frozen shard of `source`, by a hard link or else a copy, and only
+ * stw_bundle_writer_finish() may follow it. */
 STW_MUST_USE stw_status *stw_bundle_writer_begin_frozen(stw_bundle_writer *writer);
 STW_MUST_USE stw_status *stw_bundle_writer_share_frozen(stw_bundle_writer *writer,
                                                         const stw_bundle *source);
@@ -86,31 +87,31 @@ STW_MUST_USE stw_status *stw_bundle_writer_share_frozen(stw_bundle_writer *write
  * and a shard in object storage is downloaded only when it is read. */
 STW_MUST_USE stw_status *stw_bundle_open_leniently(const char *prefix, stw_bundle **out);
 
-/* Lends that failure, or NULL. */
+/* Lends the error for a frozen shard that is missing or short, or returns NULL. */
 const stw_status *stw_bundle_frozen_damage(const stw_bundle *bundle);
 
 size_t stw_bundle_shard_count(const stw_bundle *bundle);
 size_t stw_bundle_frozen_count(const stw_bundle *bundle);
 
-/* `stored` is what a bundle has lent, or NULL. */
+/* `stored` must come from stw_bundle_find() or stw_bundle_entry(), or be NULL. */
 bool stw_bundle_is_frozen(const stw_tensor_info *stored);
 
-/* Whether it has a frozen entry of this name, type, shape and unmasked checksum. */
+/* Whether the bundle has a frozen entry of this name, type, shape and unmasked checksum. */
 bool stw_bundle_has_frozen(const stw_bundle *bundle, const stw_tensor_info *info,
                            uint32_t checksum);
 
 /* ---- Shards in object storage ---- */
 
-/* Downloads all that are not here yet, which is faster than one by one. */
+/* Downloads all missing shards together, which is faster than one by one. */
 STW_MUST_USE stw_status *stw_bundle_fetch(const stw_bundle *bundle);
 
-/* Verifies the file `copy` as if it were in the place of the placeholder `shard`. */
+/* Verifies the file `copy` against the index, as if it had replaced the placeholder `shard`. */
 STW_MUST_USE stw_status *stw_bundle_verify_copy(const char *shard, const char *copy);
 
 /* ---- Contents ---- */
 
-/* Tells most bundles apart without reading them: by their checksums, or for safetensors by the
- * start of each tensor. */
+/* A hash that tells most bundles apart without reading all their data. It covers the entries'
+ * checksums, or for safetensors the first bytes of each tensor. */
 STW_MUST_USE stw_status *stw_bundle_fingerprint(const stw_bundle *bundle, uint32_t *out);
 
 /* Whether a floating-point entry holds a NaN; false for other types. Verifies what it reads, in

@@ -1,4 +1,4 @@
-/* Reads a box of a tensor, from only those of its slices that the box meets. */
+/* Reads a box of a tensor, from only those of its slices that overlap the box. */
 #include <string.h>
 #include <sys/param.h>
 
@@ -13,18 +13,19 @@ typedef struct {
 } box_reader;
 
 /* Along an axis, where the part starts in the box. */
-static int64_t shift(const box_reader *self, int axis) {
+static int64_t offset_in_box(const box_reader *self, int axis) {
     const Stw__BundleSlice *place = self->part->place;
     return (place ? place->extent[axis]->start : 0) - self->starts[axis];
 }
 
-/* Gives where a row of the part starts in the box, in elements, or false if it is outside. */
+/* Gives the offset in the box of a row of the part, in elements. Returns false if the row is
+ * outside the box. */
 static bool locate_row(const box_reader *self, uint64_t row, int64_t *out) {
     int64_t stride = self->lengths[self->rank - 1];
     *out = 0;
     for (int axis = self->rank - 2; axis >= 0; axis--) {
         uint64_t length = (uint64_t)self->part->dims[axis];
-        int64_t position = (int64_t)(row % length) + shift(self, axis);
+        int64_t position = (int64_t)(row % length) + offset_in_box(self, axis);
         if (position < 0 || position >= self->lengths[axis]) return false;
         *out += position * stride;
         stride *= self->lengths[axis];
@@ -41,7 +42,7 @@ static stw_status *copy_chunk(void *user, uint64_t at, const char *data, size_t 
     int64_t index = (int64_t)at / width, end = index + (int64_t)size / width;
     for (int64_t count; index < end; index += count, data += count * width) {
         count = MIN(row_length - index % row_length, end - index);
-        int64_t column = index % row_length + shift(self, last), row_start;
+        int64_t column = index % row_length + offset_in_box(self, last), row_start;
         int64_t from = MAX(column, 0), to = MIN(column + count, self->lengths[last]);
         if (from < to && locate_row(self, (uint64_t)(index / row_length), &row_start))
             memcpy(self->data + (row_start + from) * width, data + (from - column) * width,
@@ -53,7 +54,7 @@ static stw_status *copy_chunk(void *user, uint64_t at, const char *data, size_t 
 static stw_status *read_part(box_reader *self) {
     bool is_same = true;
     for (int axis = 0; axis < self->rank; axis++) {
-        int64_t start = shift(self, axis), length = self->part->dims[axis];
+        int64_t start = offset_in_box(self, axis), length = self->part->dims[axis];
         if (MAX(start, 0) >= MIN(start + length, self->lengths[axis])) return NULL;
         is_same &= start == 0 && length == self->lengths[axis];
     }

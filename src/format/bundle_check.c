@@ -1,4 +1,4 @@
-/* Questions about a bundle's contents that need no more memory than a chunk or two. */
+/* Verifies, compares and fingerprints bundles, using no more memory than a chunk or two. */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -107,14 +107,14 @@ typedef struct {
     bool equal;
 } comparison;
 
-/* Types that Steward lacks have one number, and are told apart by their names in safetensors. */
-static bool have_one_type(const stw_entry *a, const stw_entry *b) {
+/* All types that Steward lacks are STW_NO_DTYPE, so safetensors' names tell them apart. */
+static bool have_same_type(const stw_entry *a, const stw_entry *b) {
     if (!a->safetensors_type || !b->safetensors_type) return a->info.dtype == b->info.dtype;
     return strcmp(a->safetensors_type, b->safetensors_type) == 0;
 }
 
-static bool look_alike(const stw_entry *a, const stw_entry *b) {
-    return stw_key_compare(a->key, b->key) == 0 && have_one_type(a, b) &&
+static bool have_same_metadata(const stw_entry *a, const stw_entry *b) {
+    return stw_key_compare(a->key, b->key) == 0 && have_same_type(a, b) &&
            a->info.rank == b->info.rank &&
            memcmp(a->dims, b->dims, (size_t)a->info.rank * sizeof *a->dims) == 0 &&
            a->proto->n_slices == b->proto->n_slices && a->proto->size == b->proto->size &&
@@ -133,7 +133,7 @@ static stw_status *compare_bytes(const stw_bundle *a, const stw_bundle *b, compa
         if (a->entries.items[i]->slices) continue;
         with->other = b->entries.items[i];
         STW_TRY(stw_entry_scan(a->entries.items[i], compare_chunk, with));
-        /* Other bytes under the same checksum are most likely damage. */
+        /* Different bytes with the same checksum most likely mean damage. */
         if (!with->equal) return stw_entry_scan(with->other, NULL, NULL);
     }
     return NULL;
@@ -144,7 +144,7 @@ stw_status *stw_bundle_equal(const stw_bundle *a, const stw_bundle *b, bool *out
     STW_TRY(stw_status_clone(b->frozen_damage));
     if (a->entries.count != b->entries.count) return NULL;
     for (size_t i = 0; i < a->entries.count; i++)
-        if (!look_alike(a->entries.items[i], b->entries.items[i])) return NULL;
+        if (!have_same_metadata(a->entries.items[i], b->entries.items[i])) return NULL;
 
     comparison with = {.chunk = malloc(STW_CHUNK_SIZE), .equal = true};
     if (!with.chunk) return stw_out_of_memory();
@@ -163,7 +163,7 @@ stw_status *stw_bundle_entry_equal(const stw_bundle *a, const stw_bundle *b, con
     if (entry->slices || other->slices)
         return stw_status_format(STW_UNIMPLEMENTED, "cannot compare the slices of '%s'", name);
     STW_TRY(stw_entry_scan(other, NULL, NULL));
-    if (!look_alike(entry, other)) return stw_entry_scan(entry, NULL, NULL);
+    if (!have_same_metadata(entry, other)) return stw_entry_scan(entry, NULL, NULL);
 
     comparison with = {other, malloc(STW_CHUNK_SIZE), .equal = true};
     if (!with.chunk) return stw_out_of_memory();

@@ -62,7 +62,13 @@ static int compare_entries(const void *a, const void *b) {
     return compare_to_entry(&(*(stw_entry *const *)a)->key, b);
 }
 
-/* A hidden variable's slices stay, and nothing leads to them. */
+void stw_bundle_sort_entries(stw_bundle *bundle) {
+    size_t count = bundle->entries.count;
+    if (count > 1)
+        qsort((void *)bundle->entries.items, count, sizeof(stw_entry *), compare_entries);
+}
+
+/* The slices of a hidden variable stay in the list, but can no longer be reached. */
 void stw_bundle_rename(stw_bundle *bundle, const char *(*rename)(void *user, const char *name),
                        void *user) {
     stw_entry **entries = bundle->entries.items;
@@ -79,12 +85,12 @@ void stw_bundle_rename(stw_bundle *bundle, const char *(*rename)(void *user, con
         entries[kept++] = entry;
     }
     bundle->entries.count = kept;
-    if (kept > 1) qsort((void *)entries, kept, sizeof(stw_entry *), compare_entries);
+    stw_bundle_sort_entries(bundle);
 }
 
 /* ---- Decoding rows ---- */
 
-/* protobuf-c lets a padded field number 0 through, and then writes what it cannot read.
+/* protobuf-c accepts the field number 0 in a padded varint, and then packs bytes it cannot unpack.
  * NOLINTNEXTLINE(misc-no-recursion): no deeper than the messages of bundle.proto nest */
 static bool has_field_zero(const ProtobufCMessage *message) {
     if (!message) return false;
@@ -133,7 +139,7 @@ static stw_status *load_header(const loader *from, stw_bytes value) {
     return NULL;
 }
 
-/* Takes `proto`, unless it returns NULL. */
+/* The entry takes ownership of `proto`. Returns NULL if there is no memory. */
 static stw_entry *create_entry(stw_bytes key, Stw__BundleEntry *proto) {
     size_t rank = proto->shape ? proto->shape->n_dim : 0;
     stw_entry *entry = calloc(1, sizeof *entry + rank * sizeof(int64_t) + key.size + 1);
@@ -157,8 +163,8 @@ static bool count_elements(stw_entry *entry) {
     return true;
 }
 
-/* Ties the shape to the size, which is later tied to the shard's. So no shape can ask for memory
- * out of proportion to the files. */
+/* Checks the shape against the entry's size, which is later checked against the shard's. So no
+ * shape can ask for memory out of proportion to the files. */
 static bool size_suits_shape(const stw_entry *entry) {
     uint64_t size = (uint64_t)entry->proto->size;
     size_t element_size = stw_dtype_size(entry->info.dtype);

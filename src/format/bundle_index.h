@@ -18,12 +18,12 @@ typedef struct stw_entry {
     uint64_t count; /* of elements */
     Stw__BundleEntry *proto;
     const stw_file *shard;  /* NULL for a partitioned variable */
-    const char *shard_path; /* in its place, if the bundle has too many to hold open */
+    const char *shard_path; /* instead of `shard`, if the file is not held open */
     bool is_frozen;
     const stw_status *damage;        /* of a frozen shard, in place of `shard` */
     const struct stw_entry **slices; /* [proto->n_slices] */
     const Stw__BundleSlice *place;   /* of a slice, in its variable */
-    const char *safetensors_type;    /* as "F32", if it is from that format and has no checksum */
+    const char *safetensors_type;    /* such as "F32"; if set, there is no checksum */
     int64_t dims[];                  /* and after them the key, with a NUL */
 } stw_entry;
 
@@ -34,7 +34,7 @@ struct stw_bundle {
     size_t slice_count;
     STW_ARRAY(stw_file *) shards;  /* NULL where no entry needs one */
     STW_ARRAY(char *) shard_paths; /* of those that are not held open */
-    stw_names placeholders;        /* the paths of those that were yet to be downloaded */
+    stw_names placeholders;        /* paths of shards not downloaded at the open */
     size_t frozen_count;
     stw_status *frozen_damage;
     bool is_safetensors;
@@ -58,6 +58,9 @@ STW_MUST_USE stw_status *stw_bundle_load_index(stw_bundle *bundle, const stw_fil
 STW_MUST_USE stw_status *stw_bundle_require(const stw_bundle *bundle, const char *name,
                                             const stw_entry **out);
 
+/* Sorts the entries by key, as look-ups need. */
+void stw_bundle_sort_entries(stw_bundle *bundle);
+
 void stw_entry_free(stw_entry *entry);
 
 /* ---- bundle_read.c ---- */
@@ -77,8 +80,8 @@ STW_MUST_USE stw_status *stw_bundle_write_header(stw_table_writer *table, int sh
 STW_MUST_USE stw_status *stw_entry_read(const stw_entry *entry, uint64_t at, void *data,
                                         size_t size);
 
-/* Visits the bytes of an entry that has a shard; `visit` may be NULL. They are only known to be
- * good once this succeeds. */
+/* Visits the bytes of an entry that has a shard; `visit` may be NULL. The checksum is checked at
+ * the end, so the bytes are good only if this succeeds. */
 STW_MUST_USE stw_status *stw_entry_scan(const stw_entry *entry, stw_chunk_visitor *visit,
                                         void *user);
 
@@ -101,8 +104,8 @@ bool stw_slice_fits(const stw_entry *variable, const Stw__BundleSlice *place,
 /* Whether the slices hold each of the variable's elements once. */
 bool stw_slices_cover(const stw_entry *variable);
 
-/* Where element `index` of a part is in the whole. Also gives how many elements, from that one on,
- * follow each other in both. */
+/* Returns the position in `whole` of the element `index` of `part`. `out_run` gets the number of
+ * elements, from that one on, that are contiguous in both. */
 uint64_t stw_slice_locate(const stw_entry *whole, const stw_entry *part, uint64_t index,
                           uint64_t *out_run);
 

@@ -21,7 +21,7 @@ static stw_status *add_new_row(stw_map *rows, stw_bytes key, const Stw__BundleEn
     return status;
 }
 
-/* Encoded messages merge when they are joined, so a variable's row gains slices at its end. */
+/* Concatenated protobuf messages merge, so appending to a variable's row adds slices to it. */
 static stw_status *add_row(stw_map *rows, const stw_entry *entry, int shard) {
     Stw__BundleEntry proto = *entry->proto;
     proto.shard_id = shard;

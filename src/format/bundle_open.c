@@ -37,7 +37,7 @@ static stw_status *refuse_v1(const char *prefix) {
                              prefix);
 }
 
-/* Takes the error, and returns it or a better one. */
+/* Takes `missing`, and returns it or a more helpful error. */
 static stw_status *explain_missing_index(const char *prefix, stw_status *missing) {
     const char *suffix = strrchr(prefix, '.');
     if (suffix && (strcmp(suffix, ".index") == 0 || strncmp(suffix, ".data-", 6) == 0))
@@ -47,14 +47,14 @@ static stw_status *explain_missing_index(const char *prefix, stw_status *missing
 
 /* ---- Shards ---- */
 
-/* What the entries ask of one shard. */
+/* The bytes of one shard that the entries refer to. */
 typedef struct {
     uint64_t end;
     uint64_t total;
     bool needed;
-} claim;
+} shard_usage;
 
-static void add_claim(claim *to, const Stw__BundleEntry *proto) {
+static void add_usage(shard_usage *to, const Stw__BundleEntry *proto) {
     uint64_t end = (uint64_t)proto->offset + (uint64_t)proto->size;
     if (end > to->end) to->end = end;
     if (__builtin_add_overflow(to->total, (uint64_t)proto->size, &to->total))
@@ -62,8 +62,8 @@ static void add_claim(claim *to, const Stw__BundleEntry *proto) {
     to->needed = true;
 }
 
-/* A process may have only so many files open, and a large group writes more. A
- * placeholder is yet to be replaced. */
+/* Opens a shard, or only records its path if the file is a placeholder, which will be replaced, or
+ * if the bundle has so many shards that they could exceed the limit on open files. */
 static stw_status *hold_shard(stw_bundle *bundle, size_t id, const char *path, struct stat *out) {
     enum { MOST_OPEN = 128 };
     bool is_placeholder = stw_mount_is_placeholder(path);
@@ -76,12 +76,13 @@ static stw_status *hold_shard(stw_bundle *bundle, size_t id, const char *path, s
     return stw_file_stat(bundle->shards.items[id], out);
 }
 
-static stw_status *open_shard(stw_bundle *bundle, const char *prefix, size_t id, claim wanted) {
+static stw_status *open_shard(stw_bundle *bundle, const char *prefix, size_t id,
+                              shard_usage wanted) {
     stw_path path;
     struct stat about;
     STW_TRY(stw_path_format(&path, "%s.data-%05zu-of-%05zu", prefix, id, bundle->shards.count));
     STW_TRY(hold_shard(bundle, id, path.text, &about));
-    /* Entries never share bytes. If they could, a small file could stand for any amount. */
+    /* Entries must not share bytes, or a small file could claim any amount of data. */
     uint64_t needed = wanted.end > wanted.total ? wanted.end : wanted.total;
     if (needed <= (uint64_t)about.st_size) return NULL;
     return stw_status_format(STW_DATA_LOSS,
@@ -93,7 +94,8 @@ static bool is_frozen_shard(const stw_bundle *bundle, size_t id) {
     return bundle->header->is_split && id == bundle->shards.count - 1;
 }
 
-/* Takes the failure to open the frozen shard, and returns it unless it is damage. */
+/* Takes the error from opening the frozen shard. Stores it if it is damage, and otherwise returns
+ * it. */
 static stw_status *keep_frozen_damage(stw_bundle *bundle, stw_status *failure) {
     if (!stw_status_in(failure, STW_CODE_BIT(STW_DATA_LOSS) | STW_CODE_BIT(STW_NOT_FOUND)))
         return failure;
@@ -103,7 +105,7 @@ static stw_status *keep_frozen_damage(stw_bundle *bundle, stw_status *failure) {
     return NULL;
 }
 
-static void give_shard(stw_bundle *bundle, stw_entry *entry) {
+static void attach_shard(stw_bundle *bundle, stw_entry *entry) {
     entry->shard = bundle->shards.items[entry->proto->shard_id];
     entry->shard_path = bundle->shard_paths.items[entry->proto->shard_id];
     entry->is_frozen = is_frozen_shard(bundle, (size_t)entry->proto->shard_id);
@@ -111,17 +113,17 @@ static void give_shard(stw_bundle *bundle, stw_entry *entry) {
     bundle->frozen_count += entry->is_frozen;
 }
 
-static stw_status *open_claimed_shards(stw_bundle *bundle, const char *prefix, claim *claims) {
+static stw_status *open_used_shards(stw_bundle *bundle, const char *prefix, shard_usage *usages) {
     for (size_t i = 0; i < bundle->entries.count; i++) {
         const stw_entry *entry = bundle->entries.items[i];
-        if (!entry->slices) add_claim(&claims[entry->proto->shard_id], entry->proto);
+        if (!entry->slices) add_usage(&usages[entry->proto->shard_id], entry->proto);
     }
     for (size_t id = 0; id < bundle->shards.count; id++) {
-        stw_status *status = claims[id].needed ? open_shard(bundle, prefix, id, claims[id]) : NULL;
+        stw_status *status = usages[id].needed ? open_shard(bundle, prefix, id, usages[id]) : NULL;
         STW_TRY(is_frozen_shard(bundle, id) ? keep_frozen_damage(bundle, status) : status);
     }
     for (size_t i = 0; i < bundle->entries.count; i++)
-        if (!bundle->entries.items[i]->slices) give_shard(bundle, bundle->entries.items[i]);
+        if (!bundle->entries.items[i]->slices) attach_shard(bundle, bundle->entries.items[i]);
     return NULL;
 }
 
@@ -135,10 +137,10 @@ static stw_status *open_shards(stw_bundle *bundle, const char *prefix, const stw
     STW_TRY(STW_RESERVE(&bundle->shard_paths, (size_t)count));
     bundle->shards.count = bundle->shard_paths.count = (size_t)count;
 
-    claim *claims = calloc((size_t)count + 1, sizeof *claims);
-    if (!claims) return stw_out_of_memory();
-    stw_status *status = open_claimed_shards(bundle, prefix, claims);
-    free(claims);
+    shard_usage *usages = calloc((size_t)count + 1, sizeof *usages);
+    if (!usages) return stw_out_of_memory();
+    stw_status *status = open_used_shards(bundle, prefix, usages);
+    free(usages);
     return status;
 }
 

@@ -21,7 +21,7 @@ typedef struct {
     uint64_t lengths_left;
     uint64_t length; /* the one being decoded */
     int length_bits;
-    uint64_t announced; /* bytes that lengths have promised, and that have not begun */
+    uint64_t declared; /* the sum of the lengths whose bytes have not begun */
     bool malformed;
 } checker;
 
@@ -40,12 +40,12 @@ static void check_length(checker *check, uint64_t length) {
     bool is_string = check->entry->info.dtype == STW_STRING;
     check->crc = is_string ? stw_checksum_string_length(check->crc, length)
                            : stw_crc32c(check->crc, &length, sizeof length);
-    if (length > (uint64_t)check->entry->proto->size - check->announced) check->malformed = true;
-    check->announced += length;
+    if (length > (uint64_t)check->entry->proto->size - check->declared) check->malformed = true;
+    check->declared += length;
     check->lengths_left--;
     if (is_string && check->lengths_left > 0) return;
-    check->plain = check->announced + sizeof(uint32_t);
-    check->announced = 0;
+    check->plain = check->declared + sizeof(uint32_t);
+    check->declared = 0;
 }
 
 static void check_length_byte(checker *check, uint8_t byte) {
@@ -84,7 +84,8 @@ static stw_status *fails_checksum(const stw_file *shard, const stw_entry *entry)
     return entry->is_frozen ? stw_status_annotate(status, STW_FROZEN_DAMAGE) : status;
 }
 
-/* `memory` holds the whole entry, or one chunk at a time if it is `scratch`. */
+/* `memory` holds the whole entry, or with `scratch` one chunk at a time. The file is read and not
+ * mapped: a mapping is at most 4% quicker, and turns a disk error into a signal. */
 static stw_status *read_from(const stw_file *shard, const stw_entry *entry, char *memory,
                              bool scratch, stw_chunk_visitor *visit, void *user) {
     checker check = start_checking(entry);
@@ -130,7 +131,7 @@ static stw_status *read_piece(void *user, size_t index) {
         STW_TRY(stw_file_read(self->shard, (uint64_t)proto->offset + at, self->memory + at, count));
         if (!self->entry->safetensors_type) crc = stw_crc32c(crc, self->memory + at, count);
     }
-    self->crc ^= stw_crc32c_share(crc, size - end);
+    self->crc ^= stw_crc32c_shift(crc, size - end);
     return NULL;
 }
 
@@ -144,7 +145,7 @@ static stw_status *read_on_cores(const stw_file *shard, const stw_entry *entry, 
 
 /* ---- Any entry ---- */
 
-/* Gives NULL if the bundle holds the shard open. */
+/* Gives NULL if the bundle already holds the shard open. */
 static stw_status *open_shard(const stw_entry *entry, stw_file **out) {
     *out = NULL;
     STW_TRY(stw_status_clone(entry->damage));

@@ -42,7 +42,7 @@ typedef struct {
     bool *has_nan; /* or NULL */
 } number_sink;
 
-/* A chunk at a time, so that the checksum finds it in the cache. */
+/* Works a chunk at a time, so that the data is still in the CPU's cache for the checksum. */
 static stw_status *put_numbers(void *user, uint64_t start, const char *data, size_t size) {
     (void)start;
     number_sink *sink = user;
@@ -204,13 +204,9 @@ static stw_status *add_bulk(stw_bundle_writer *writer, const stw_bulk *bulk, boo
     return status;
 }
 
-static stw_status *put_chunk(void *data_writer, uint64_t at, const char *data, size_t size) {
-    (void)at;
-    return stw_data_writer_put(data_writer, data, size, NULL);
-}
-
 /* An entry of safetensors has no row or checksum to pass through. */
-static stw_status *add_anew(stw_bundle_writer *writer, const stw_bundle *source, const char *name) {
+static stw_status *add_from_safetensors(stw_bundle_writer *writer, const stw_bundle *source,
+                                        const char *name) {
     stw_tensor *tensor;
     STW_TRY(stw_bundle_read(source, name, &tensor));
     stw_status *status = add_tensor(writer, name, tensor);
@@ -220,14 +216,14 @@ static stw_status *add_anew(stw_bundle_writer *writer, const stw_bundle *source,
 
 static stw_status *copy_entry(stw_bundle_writer *writer, const stw_bundle *source,
                               const char *name) {
-    if (source->is_safetensors) return add_anew(writer, source, name);
+    if (source->is_safetensors) return add_from_safetensors(writer, source, name);
     STW_TRY(check_name(writer, name));
     const stw_entry *entry;
     STW_TRY(stw_bundle_require(source, name, &entry));
     for (size_t i = 0; i < stw_entry_part_count(entry); i++) {
         const stw_entry *part = stw_entry_part(entry, i);
         uint64_t offset = writer->data.size;
-        STW_TRY(stw_entry_scan(part, put_chunk, &writer->data));
+        STW_TRY(stw_entry_scan(part, stw_data_writer_put_chunk, &writer->data));
         STW_TRY(add_stored_row(writer, part->key, *part->proto, offset));
     }
     return entry->slices ? add_stored_row(writer, entry->key, *entry->proto, writer->data.size)
@@ -256,7 +252,7 @@ stw_status *stw_bundle_writer_copy(stw_bundle_writer *writer, const stw_bundle *
 
 /* ---- The frozen shard ---- */
 
-/* A shard's name has the count of all, so the first gets a new one. */
+/* A shard's name includes the number of shards, so the first shard must be renamed. */
 static stw_status *end_first_shard(stw_bundle_writer *writer) {
     STW_TRY(stw_status_clone(writer->failure));
     stw_status *status = stw_data_writer_close(&writer->data, NULL);
@@ -281,7 +277,7 @@ stw_status *stw_bundle_writer_share_frozen(stw_bundle_writer *writer, const stw_
     for (size_t i = 0; i < source->entries.count; i++) {
         const stw_entry *entry = source->entries.items[i];
         Stw__BundleEntry proto = *entry->proto;
-        proto.shard_id = FROZEN_SHARD; /* a group's has a higher number */
+        proto.shard_id = FROZEN_SHARD; /* in a group's bundle it has a higher number */
         if (entry->is_frozen) STW_TRY(add_row(writer, entry->key, &proto));
     }
     stw_file *held = source->shards.items[source->shards.count - 1];

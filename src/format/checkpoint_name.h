@@ -9,7 +9,8 @@
 
 #define STW_STATE_FILE "checkpoint"
 
-/* The length of the checkpoint's name in an index, data or meta file's; 0 for any other file. */
+/* Returns the length of the checkpoint's name at the start of the name of an index, data or meta
+ * file, or 0 for any other file. */
 size_t stw_checkpoint_name_length(const char *file);
 
 bool stw_is_index_file(const char *file);

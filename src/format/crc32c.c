@@ -17,7 +17,7 @@ uint32_t stw_crc32c(uint32_t crc, const void *data, size_t size) {
     return ~state;
 }
 
-/* Of two polynomials, modulo the checksum's. The top bit is the term of x^0. */
+/* Multiplies two polynomials, modulo the CRC's polynomial. The top bit is the term of x^0. */
 static uint32_t multiply(uint32_t a, uint32_t b) {
     const uint32_t polynomial = 0x82f63b78;
     uint32_t product = 0;
@@ -26,8 +26,8 @@ static uint32_t multiply(uint32_t a, uint32_t b) {
     return product;
 }
 
-/* Each byte that follows multiplies it by x^8. */
-uint32_t stw_crc32c_share(uint32_t crc, uint64_t bytes_after) {
+/* Each byte that follows the piece multiplies its checksum by x^8. */
+uint32_t stw_crc32c_shift(uint32_t crc, uint64_t bytes_after) {
     for (uint32_t power = 1U << (31 - 8); bytes_after; bytes_after >>= 1) {
         if (bytes_after & 1) crc = multiply(crc, power);
         power = multiply(power, power);

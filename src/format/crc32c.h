@@ -10,9 +10,9 @@
 /* Extends `crc`, which is 0 at the start, over `size` more bytes. */
 STW_SHARED uint32_t stw_crc32c(uint32_t crc, const void *data, size_t size);
 
-/* What a piece with the checksum `crc` adds to that of the whole, by exclusive or, if so many bytes
- * follow it. */
-uint32_t stw_crc32c_share(uint32_t crc, uint64_t bytes_after);
+/* Shifts the checksum of a piece past the `bytes_after` bytes that follow it. The checksum of the
+ * whole is the XOR of its pieces' shifted checksums. */
+uint32_t stw_crc32c_shift(uint32_t crc, uint64_t bytes_after);
 
 /* The form in which files store a checksum, so that bytes that embed one still checksum well. */
 STW_SHARED uint32_t stw_crc32c_mask(uint32_t crc);

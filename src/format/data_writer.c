@@ -11,7 +11,7 @@ stw_status *stw_data_writer_open(stw_data_writer *writer, const char *path) {
     writer->pending = writer->buffer = aligned_alloc(STW_HUGE_PAGE_SIZE, WRITE_SIZE);
     if (!writer->buffer) return stw_out_of_memory();
     /* A direct write from huge pages has few segments, which a disk may take twice as fast. The
-     * first stays small, so that a small bundle takes little memory. */
+     * buffer's first 2 MiB keep small pages, so that a small bundle takes little memory. */
     stw_prefer_huge_pages(writer->buffer + STW_HUGE_PAGE_SIZE, WRITE_SIZE - STW_HUGE_PAGE_SIZE);
     stw_status *status = stw_file_create(path, &writer->file);
     if (status) free(writer->buffer);
@@ -59,6 +59,11 @@ stw_status *stw_data_writer_put(stw_data_writer *writer, const void *data, size_
 stw_status *stw_data_writer_lend(stw_data_writer *writer, const void *data, size_t size,
                                  uint32_t *crc) {
     return append(writer, data, size, true, crc);
+}
+
+stw_status *stw_data_writer_put_chunk(void *writer, uint64_t at, const char *data, size_t size) {
+    (void)at;
+    return stw_data_writer_put(writer, data, size, NULL);
 }
 
 stw_status *stw_data_writer_close(stw_data_writer *writer, stw_status *outcome) {

@@ -7,7 +7,7 @@
 /* Starts as {0}. */
 typedef struct stw_data_writer {
     stw_file *file;
-    uint64_t size;       /* with what is pending */
+    uint64_t size;       /* including the pending bytes */
     bool bypasses_cache; /* the caller's choice, for data that will not be read soon */
     char *buffer;
     const char *pending; /* the buffer, or memory that was lent */
@@ -22,10 +22,14 @@ STW_MUST_USE stw_status *stw_data_writer_open(stw_data_writer *writer, const cha
 STW_MUST_USE stw_status *stw_data_writer_put(stw_data_writer *writer, const void *data, size_t size,
                                              uint32_t *crc);
 
-/* The same, but `data` is borrowed until the close. Memory that is laid out like the file, from
- * the start of a page, is written from where it is. */
+/* The same, but borrows `data` until the close. Page-aligned memory that is laid out like the file
+ * is written in place, without a copy. */
 STW_MUST_USE stw_status *stw_data_writer_lend(stw_data_writer *writer, const void *data,
                                               size_t size, uint32_t *crc);
+
+/* stw_data_writer_put() as a stw_chunk_visitor, for chunks that come in order. */
+STW_MUST_USE stw_status *stw_data_writer_put_chunk(void *writer, uint64_t at, const char *data,
+                                                   size_t size);
 
 /* Takes `outcome`. Unless that is an error, writes what is pending. Does not sync. */
 STW_MUST_USE stw_status *stw_data_writer_close(stw_data_writer *writer, stw_status *outcome);

@@ -1,12 +1,13 @@
-/* The entries that the Python packages store beside the program's tensors, whichever rank's they
- * are. docs/run-directory.md describes them. */
+/* Recognises the entries that the Python packages and the command store beside the program's
+ * tensors, on any rank. docs/run-directory.md describes them. */
 #ifndef STW_FORMAT_PYTHON_NAMES_H
 #define STW_FORMAT_PYTHON_NAMES_H
 
 #include <stdbool.h>
 #include <string.h>
 
-/* These are saved whether the program seeds and uses them or not, so equal runs differ in them. */
+/* The global random generators are saved whether or not the program seeds and uses them, so they
+ * may differ between runs that are otherwise equal. */
 static inline bool stw_is_global_generator(const char *name) {
     return strstr(name, "steward/generators/") != NULL;
 }
@@ -14,7 +15,7 @@ static inline bool stw_is_global_generator(const char *name) {
 /* The variable in which the command keeps the state of an exported dataset's iterator. */
 #define STW_ITERATOR_KEY "steward/iterator/.ATTRIBUTES/VARIABLE_VALUE"
 
-/* How much that iterator has prefetched depends on timing. */
+/* The iterator's state may differ too, since how much it has prefetched depends on timing. */
 static inline bool stw_differs_in_equal_runs(const char *name) {
     return stw_is_global_generator(name) || strcmp(name, STW_ITERATOR_KEY) == 0;
 }

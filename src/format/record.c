@@ -67,7 +67,7 @@ struct stw_record_reader {
     bool torn;
 };
 
-static stw_status *measure(stw_record_reader *reader) {
+static stw_status *update_file_size(stw_record_reader *reader) {
     struct stat about;
     STW_TRY(stw_file_stat(reader->file, &about));
     if (!S_ISREG(about.st_mode))
@@ -84,7 +84,7 @@ stw_status *stw_record_reader_open(const char *path, stw_record_reader **out) {
     if (!reader) return stw_out_of_memory();
     /* Without O_NONBLOCK, opening a pipe would hang before it could be refused. */
     stw_status *status = stw_file_open(path, O_RDONLY | O_NONBLOCK, &reader->file);
-    if (!status) status = measure(reader);
+    if (!status) status = update_file_size(reader);
     if (status)
         stw_record_reader_destroy(reader);
     else
@@ -103,14 +103,15 @@ static bool spans(uint64_t total, uint64_t offset, size_t size) {
     return offset <= total && size <= total - offset;
 }
 
-/* Lends `size` bytes of the file, or gives NULL, and allocates nothing, if it ends before them. */
+/* Lends `size` bytes of the file. If the file ends before them, gives NULL and allocates
+ * nothing. */
 static stw_status *view(stw_record_reader *reader, uint64_t offset, size_t size,
                         const uint8_t **out) {
     *out = NULL;
     stw_buffer *window = &reader->window;
     if (offset < reader->window_start ||
         !spans(window->count, offset - reader->window_start, size)) {
-        if (!spans(reader->file_size, offset, size)) STW_TRY(measure(reader));
+        if (!spans(reader->file_size, offset, size)) STW_TRY(update_file_size(reader));
         if (!spans(reader->file_size, offset, size)) return NULL;
         size_t count = MIN(MAX(size, reader->read_ahead), reader->file_size - offset);
         window->count = 0;
@@ -123,29 +124,32 @@ static stw_status *view(stw_record_reader *reader, uint64_t offset, size_t size,
     return NULL;
 }
 
-static stw_status *lost(const stw_record_reader *reader, uint64_t offset, const char *cause) {
+static stw_status *data_loss(const stw_record_reader *reader, uint64_t offset, const char *cause) {
     return stw_status_format(STW_DATA_LOSS, "the record at byte %" PRIu64 " of '%s' %s", offset,
                              stw_file_path(reader->file), cause);
 }
 
 static stw_status *cut_short(stw_record_reader *reader, uint64_t offset) {
     reader->torn = true;
-    return lost(reader, offset, "is cut short");
+    return data_loss(reader, offset, "is cut short");
 }
 
-/* A power cut can leave a file its new size without its last blocks, which then read as zeros. */
-static stw_status *mismatch(stw_record_reader *reader, uint64_t offset, size_t bytes_checked) {
+/* A power cut can leave a file with its new size but without its last blocks, which then read as
+ * zeros. So a record that ends in zeros up to the end of the file is torn, and not corrupt. */
+static stw_status *explain_bad_checksum(stw_record_reader *reader, uint64_t offset,
+                                        size_t bytes_checked) {
     const uint8_t *byte;
-    /* From the checksum's last byte, and enough of them to rule out chance. */
+    /* Start at the checksum's last byte, or earlier, so that at least four zeros are needed. */
     uint64_t next = MIN(offset + bytes_checked - 1, reader->file_size - CHECKSUM_SIZE);
     do {
         STW_TRY(view(reader, next++, 1, &byte));
     } while (byte && *byte == 0);
     if (!byte) return cut_short(reader, offset);
-    return lost(reader, offset,
-                offset == 0 && bytes_checked == HEADER_SIZE
-                    ? "fails its checksum: is this a TFRecord or event file, and not compressed?"
-                    : "is corrupt: it fails its checksum");
+    return data_loss(
+        reader, offset,
+        offset == 0 && bytes_checked == HEADER_SIZE
+            ? "fails its checksum: is this a TFRecord or event file, and not compressed?"
+            : "is corrupt: it fails its checksum");
 }
 
 static stw_status *read_record(stw_record_reader *reader, uint64_t offset, const stw_record **out) {
@@ -154,16 +158,18 @@ static stw_status *read_record(stw_record_reader *reader, uint64_t offset, const
     reader->torn = false;
     STW_TRY(view(reader, offset, HEADER_SIZE, &frame));
     if (!frame) return offset == reader->file_size ? NULL : cut_short(reader, offset);
-    if (!has_checksum_after(frame, LENGTH_SIZE)) return mismatch(reader, offset, HEADER_SIZE);
+    if (!has_checksum_after(frame, LENGTH_SIZE))
+        return explain_bad_checksum(reader, offset, HEADER_SIZE);
 
     uint64_t size;
     memcpy(&size, frame, LENGTH_SIZE);
     size = le64toh(size);
-    if (size > STW_RECORD_LIMIT) return lost(reader, offset, "claims more than the 2 GiB limit");
+    if (size > STW_RECORD_LIMIT)
+        return data_loss(reader, offset, "claims more than the 2 GiB limit");
     STW_TRY(view(reader, offset, size + FRAME_SIZE, &frame));
     if (!frame) return cut_short(reader, offset);
     if (!has_checksum_after(frame + HEADER_SIZE, size))
-        return mismatch(reader, offset, size + FRAME_SIZE);
+        return explain_bad_checksum(reader, offset, size + FRAME_SIZE);
 
     reader->record = (stw_record){frame + HEADER_SIZE, size, offset};
     reader->next_offset = offset + size + FRAME_SIZE;

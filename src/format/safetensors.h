@@ -14,10 +14,10 @@
 #include "format/selection.h"
 
 #define STW_SAFETENSORS_SUFFIX ".safetensors"
-#define STW_SAFETENSORS_INDEX_SUFFIX ".index.json" /* after the other */
+#define STW_SAFETENSORS_INDEX_SUFFIX ".index.json" /* follows STW_SAFETENSORS_SUFFIX */
 #define STW_SAFETENSORS_METADATA "__metadata__"
 
-/* The format's own, for a header. Steward holds an index to it too. */
+/* The format's limit on a header's size. Steward applies it to an index too. */
 enum { STW_SAFETENSORS_JSON_LIMIT = 100000000 };
 
 /* ---- safetensors_types.c ---- */
@@ -33,16 +33,16 @@ const char *stw_safetensors_type(stw_dtype dtype);
 /* Whether the name is that of a file of tensors, and not of an index. */
 STW_SHARED bool stw_is_safetensors_name(const char *path);
 
-/* Gives the file or the index that `path` stands for, or "" if it is anything else. A checkpoint, a
- * run directory or a SavedModel stays one when weights are exported into it. */
+/* Gives the safetensors file or index that `path` stands for, or "" if there is none. A checkpoint,
+ * a run directory or a SavedModel gives "" even if weights have been exported into it. */
 STW_SHARED STW_MUST_USE stw_status *stw_safetensors_find(const char *path, stw_path *out);
 
 /* ---- safetensors_read.c ---- */
 
-/* Fills a zeroed bundle from such a file or index. Close it whether this fails or not. */
+/* Fills a zeroed bundle from a safetensors file or index. Close the bundle even after a failure. */
 STW_MUST_USE stw_status *stw_safetensors_load(stw_bundle *bundle, const char *path);
 
-/* The file's own word for an entry's type if Steward lacks that type, and otherwise NULL. */
+/* Returns safetensors' name for an entry's type if Steward lacks that type, and otherwise NULL. */
 STW_SHARED const char *stw_safetensors_foreign_type(const stw_bundle *bundle, const char *name);
 
 /* ---- safetensors_write.c ---- */

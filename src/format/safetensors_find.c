@@ -79,7 +79,7 @@ static stw_status *find_in_cache(const char *folder, stw_path *out) {
 stw_status *stw_safetensors_find(const char *path, stw_path *out) {
     out->text[0] = '\0';
     struct stat about = {0};
-    stw_status_free(stw_fs_stat(path, &about)); /* whoever opens it says what is wrong */
+    stw_status_free(stw_fs_stat(path, &about)); /* opening the file reports any error */
     if (!S_ISDIR(about.st_mode) && !stw_is_safetensors_name(path) && !is_index_name(path))
         return NULL;
 

@@ -19,7 +19,7 @@ typedef struct {
 
 /* ---- Files ---- */
 
-/* What is often found under the name of a model's weights. */
+/* Recognises files that are often mistaken for a model's weights, to give a better error. */
 static stw_status *refuse_other_formats(const stw_file *file, uint64_t size) {
     static const struct {
         const char *start, *what;
@@ -172,7 +172,7 @@ static int by_place(const void *left, const void *right) {
     return (a->size > b->size) - (a->size < b->size);
 }
 
-/* The entries from `first` on are the shard's. */
+/* Checks that the shard's entries, those from `first` on, fill it with no gap or overlap. */
 static stw_status *check_layout(stw_bundle *bundle, size_t first, const shard *in) {
     stw_entry **entries = bundle->entries.items;
     size_t count = bundle->entries.count;
@@ -227,7 +227,8 @@ static stw_status *load_file(stw_bundle *bundle, const char *path) {
 
 /* ---- The index of a sharded model ---- */
 
-/* By its text alone. Links are followed, since a download cache is made of them. */
+/* Checks only the path's text. Symbolic links may lead anywhere, since a download cache is made of
+ * them. */
 static bool stays_in_folder(const char *file) {
     if (*file == '/') return false;
     for (; *file; file += strcspn(file, "/"), file += *file == '/')
@@ -235,7 +236,7 @@ static bool stays_in_folder(const char *file) {
     return true;
 }
 
-/* Loads `file`, and strikes its tensors off `unseen`, a copy of the weight_map. */
+/* Loads `file`, and removes its tensors from `unseen`, a copy of the weight_map. */
 static stw_status *load_listed(stw_bundle *bundle, const stw_file *index, const char *file,
                                json_t *unseen) {
     stw_path folder, path;
@@ -299,18 +300,13 @@ static stw_status *load_index(stw_bundle *bundle, const char *path) {
 
 /* ---- The bundle ---- */
 
-static int by_key(const void *left, const void *right) {
-    return stw_key_compare((*(stw_entry *const *)left)->key, (*(stw_entry *const *)right)->key);
-}
-
 stw_status *stw_safetensors_load(stw_bundle *bundle, const char *path) {
     bundle->is_safetensors = true;
     STW_TRY(stw_copy_text(path, &bundle->index_path));
     if (!(bundle->header = malloc(sizeof *bundle->header))) return stw_out_of_memory();
     stw__bundle_header__init(bundle->header);
     STW_TRY((stw_is_safetensors_name(path) ? load_file : load_index)(bundle, path));
-    if (bundle->entries.count > 0)
-        qsort(bundle->entries.items, bundle->entries.count, sizeof(stw_entry *), by_key);
+    stw_bundle_sort_entries(bundle);
     return NULL;
 }
 

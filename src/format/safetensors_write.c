@@ -97,7 +97,7 @@ static int in_file_order(const void *left, const void *right) {
 }
 
 /* In order of name, which keeps a layer together. A tensor over the limit is a shard by itself. */
-static void deal_into_shards(exporter *self, uint64_t limit) {
+static void assign_shards(exporter *self, uint64_t limit) {
     uint64_t filled = 0;
     self->shard_count = 1;
     for (item *it = self->items.items; it < self->items.items + self->items.count; it++) {
@@ -126,7 +126,7 @@ static stw_status *name_files(exporter *self) {
     return stw_names_add(&self->files, name.text);
 }
 
-static stw_status *check_free(const exporter *self, const char *name, const char *suffix) {
+static stw_status *check_absent(const exporter *self, const char *name, const char *suffix) {
     stw_path path;
     bool exists;
     STW_TRY(stw_path_format(&path, "%s/%s%s", self->folder.text, name, suffix));
@@ -138,44 +138,44 @@ static stw_status *check_free(const exporter *self, const char *name, const char
 }
 
 /* A single file and an index of the same name would be two models in one place. */
-static stw_status *check_all_free(const exporter *self) {
-    STW_TRY(check_free(self, self->name, ""));
-    STW_TRY(check_free(self, self->name, STW_SAFETENSORS_INDEX_SUFFIX));
+static stw_status *check_all_absent(const exporter *self) {
+    STW_TRY(check_absent(self, self->name, ""));
+    STW_TRY(check_absent(self, self->name, STW_SAFETENSORS_INDEX_SUFFIX));
     for (size_t i = 0; i < self->shard_count; i++)
-        STW_TRY(check_free(self, self->files.items[i], ""));
+        STW_TRY(check_absent(self, self->files.items[i], ""));
     return NULL;
 }
 
-/* ---- JSON, which is NULL without memory ---- */
+/* ---- JSON. A lack of memory gives NULL. ---- */
 
-/* Takes `value`. Takes and returns `object`. */
-static json_t *with(json_t *object, const char *key, json_t *value) {
+/* Takes `value` and `object`. Returns `object` with the field set, or NULL. */
+static json_t *set_field(json_t *object, const char *key, json_t *value) {
     if (json_object_set_new(object, key, value) == 0) return object;
     json_decref(object);
     return NULL;
 }
 
 /* The same for an array of numbers. */
-static json_t *with_sizes(json_t *object, const char *key, const int64_t *sizes, int count) {
+static json_t *set_sizes_field(json_t *object, const char *key, const int64_t *sizes, int count) {
     json_t *array = json_array();
     for (int i = 0; array && i < count; i++) {
         if (json_array_append_new(array, json_integer(sizes[i])) == 0) continue;
         json_decref(array);
         array = NULL;
     }
-    return with(object, key, array);
+    return set_field(object, key, array);
 }
 
-/* Hugging Face's loader asks for this format. */
+/* Hugging Face's loader needs the metadata {"format": "pt"}. */
 static json_t *make_header(const item *items, size_t count) {
     json_t *header = json_pack("{s{ss}}", STW_SAFETENSORS_METADATA, "format", "pt");
     int64_t offset = 0;
     for (const item *it = items; it < items + count; offset += (int64_t)it++->size) {
         json_t *fields = json_pack("{ss}", "dtype", it->type);
-        fields = with_sizes(fields, "shape", it->info->dims, it->info->rank);
-        fields =
-            with_sizes(fields, "data_offsets", (int64_t[]){offset, offset + (int64_t)it->size}, 2);
-        header = with(header, it->name, fields);
+        fields = set_sizes_field(fields, "shape", it->info->dims, it->info->rank);
+        fields = set_sizes_field(fields, "data_offsets",
+                                 (int64_t[]){offset, offset + (int64_t)it->size}, 2);
+        header = set_field(header, it->name, fields);
     }
     return header;
 }
@@ -184,13 +184,14 @@ static json_t *make_index(const exporter *self) {
     json_t *map = json_object();
     json_int_t total = 0;
     for (const item *it = self->items.items; it < self->items.items + self->items.count; it++) {
-        map = with(map, it->name, json_string(self->files.items[it->shard]));
+        map = set_field(map, it->name, json_string(self->files.items[it->shard]));
         total += (json_int_t)it->size;
     }
-    return with(json_pack("{s{sI}}", "metadata", "total_size", total), "weight_map", map);
+    return set_field(json_pack("{s{sI}}", "metadata", "total_size", total), "weight_map", map);
 }
 
-/* Takes `json`. Spaces pad it to whole words, which aligns the data after a header. */
+/* Takes `json`. Pads a header with spaces to a multiple of 8 bytes, which aligns the data after
+ * it. */
 static stw_status *put_json(stw_data_writer *file, json_t *json, bool is_header) {
     size_t flags = is_header ? JSON_COMPACT : JSON_INDENT(2);
     size_t length = json ? json_dumpb(json, NULL, 0, flags) : 0;
@@ -213,13 +214,8 @@ static stw_status *put_json(stw_data_writer *file, json_t *json, bool is_header)
 
 /* ---- Data ---- */
 
-static stw_status *put_chunk(void *file, uint64_t at, const char *data, size_t size) {
-    (void)at;
-    return stw_data_writer_put(file, data, size, NULL);
-}
-
-/* The slice that starts at element `position` of its variable and lies there in one run, or NULL.
- */
+/* Returns the slice that starts at element `position` of its variable and is contiguous there, or
+ * NULL. */
 static const stw_entry *slice_at(const stw_entry *variable, uint64_t position) {
     for (size_t i = 0; i < stw_entry_part_count(variable); i++) {
         const stw_entry *slice = stw_entry_part(variable, i);
@@ -248,11 +244,11 @@ static stw_status *put_joined(stw_data_writer *file, const stw_bundle *bundle, c
 
 static stw_status *put_item(stw_data_writer *file, const stw_bundle *bundle, const item *it) {
     if (!it->entry) return stw_data_writer_put(file, it->data, it->size, NULL);
-    if (!it->entry->slices) return stw_entry_scan(it->entry, put_chunk, file);
+    if (!it->entry->slices) return stw_entry_scan(it->entry, stw_data_writer_put_chunk, file);
     if (!is_split_by_rows(it->entry)) return put_joined(file, bundle, it);
     const stw_entry *slice;
     for (uint64_t position = 0; (slice = slice_at(it->entry, position)); position += slice->count)
-        STW_TRY(stw_entry_scan(slice, put_chunk, file));
+        STW_TRY(stw_entry_scan(slice, stw_data_writer_put_chunk, file));
     return NULL;
 }
 
@@ -288,7 +284,7 @@ static stw_status *move_file(const exporter *self, size_t index, const stw_path 
 
 static stw_status *stage_and_publish(const exporter *self, size_t *published) {
     for (size_t i = 0; i < self->files.count; i++) STW_TRY(stage_file(self, i));
-    STW_TRY(check_all_free(self)); /* again, since that may have taken minutes */
+    STW_TRY(check_all_absent(self)); /* again, since staging may have taken minutes */
     for (; *published < self->files.count; ++*published) {
         if (*published == self->shard_count) STW_TRY(stw_fs_sync(self->folder.text));
         STW_TRY(move_file(self, *published, &self->staging, &self->folder));
@@ -325,9 +321,9 @@ static stw_status *plan_and_write(exporter *self, const char *path, stw_selectio
     STW_TRY(stw_path_parent(path, &self->folder));
     STW_TRY(stw_selection_filter(selection, STW_NAME_FILTER(&options)));
     STW_TRY(list_items(self, selection));
-    deal_into_shards(self, options.max_shard_size);
+    assign_shards(self, options.max_shard_size);
     STW_TRY(name_files(self));
-    STW_TRY(check_all_free(self));
+    STW_TRY(check_all_absent(self));
     return write_files(self);
 }
 

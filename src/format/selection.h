@@ -1,4 +1,4 @@
-/* Chooses tensors by name, and gives each the name that it is to go by. */
+/* Chooses tensors by patterns of their names, and renames them. */
 #ifndef STW_FORMAT_SELECTION_H
 #define STW_FORMAT_SELECTION_H
 
@@ -29,7 +29,7 @@ typedef struct stw_name_filter {
     ((stw_name_filter){(options)->include, (options)->include_count, (options)->exclude,           \
                        (options)->exclude_count, (options)->strip_prefix})
 
-/* Whether it asks for anything. */
+/* Whether the filter has any pattern or prefix. */
 STW_SHARED bool stw_name_filter_is_given(stw_name_filter filter);
 
 STW_SHARED STW_MUST_USE stw_status *stw_selection_add(stw_selection *selection, const char *name,
@@ -44,7 +44,7 @@ STW_SHARED STW_MUST_USE stw_status *stw_selection_add_bundle(stw_selection *sele
 STW_SHARED STW_MUST_USE stw_status *stw_selection_filter(stw_selection *selection,
                                                          stw_name_filter filter);
 
-/* Once it is filtered. NULL if no tensor goes by that name. */
+/* Only for a filtered selection. Returns NULL if no tensor has that name. */
 const stw_tensor_info *stw_selection_find(const stw_selection *selection, const char *name);
 
 #endif

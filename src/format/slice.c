@@ -15,7 +15,7 @@ static int64_t start_of(const stw_entry *slice, int axis) {
 
 /* ---- Keys ---- */
 
-/* A count of bytes, then those bytes; a rank needs one at most. */
+/* Encodes a count of bytes, and then those bytes. A rank needs one byte at most. */
 static stw_status *append_small_number(stw_buffer *key, uint8_t value) {
     return stw_buffer_append(key, (uint8_t[]){value > 0, value}, value > 0 ? 2 : 1);
 }
@@ -26,7 +26,8 @@ static stw_status *append_name(stw_buffer *key, const char *name) {
     return stw_buffer_append(key, "\0\1", 2);
 }
 
-/* Big-endian in the fewest bytes that hold it at seven bits each, with as many top bits flipped. */
+/* Encodes `value` big-endian in n bytes, the fewest that hold it at seven bits each. The top n bits
+ * are flipped, to mark the length. */
 static stw_status *append_signed(stw_buffer *key, int64_t value) {
     uint64_t magnitude = (uint64_t)(value < 0 ? ~value : value);
     int size = 1;

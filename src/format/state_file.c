@@ -164,7 +164,7 @@ static stw_status *take_field(parser *in) {
 
 /* ---- The file ---- */
 
-/* A path that is listed twice counts where it is newest. */
+/* A path that is listed twice keeps its last position, which is the newest. */
 static stw_status *append_each_once(const stw_names *paths, stw_names *out) {
     stw_map newest = {0};
     stw_status *status = NULL;

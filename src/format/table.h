@@ -14,14 +14,12 @@
 #include <steward/tensor.h>
 
 #include "base/fs.h"
+#include "base/map.h"
 
 #define STW_TABLE_MAGIC UINT64_C(0xdb4775248b80fb57)
 #define STW_TABLE_FOOTER_SIZE 48
 #define STW_TABLE_TRAILER_SIZE 5
 #define STW_TABLE_BLOCK_LIMIT ((size_t)128 << 20)
-
-/* The order of keys, as memcmp() gives it. */
-int stw_key_compare(stw_bytes a, stw_bytes b);
 
 /* Whether the file ends as a table does. */
 STW_MUST_USE stw_status *stw_table_recognise(const stw_file *file, bool *out);
@@ -37,7 +35,7 @@ typedef struct stw_table_writer stw_table_writer;
 /* Starts a table in a new file. */
 STW_MUST_USE stw_status *stw_table_writer_create(const char *path, stw_table_writer **out);
 
-/* Keys must come in rising order. */
+/* Keys must come in rising order, by stw_key_compare(). */
 STW_MUST_USE stw_status *stw_table_writer_add(stw_table_writer *writer, stw_bytes key,
                                               stw_bytes value);
 

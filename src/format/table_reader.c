@@ -1,3 +1,4 @@
+/* Reads and verifies the table that table.h describes. */
 #include <inttypes.h>
 #include <snappy-c.h>
 #include <stdlib.h>
@@ -10,7 +11,7 @@
 enum { UNCOMPRESSED, SNAPPY };
 
 /* Snappy expands at most 22 times, and keys, of which every 16th is whole, at most 16 times. So a
- * block that claims more than this is lying. */
+ * block that claims more than this is damaged. */
 #define MOST_EXPANSION 32
 
 typedef struct {
@@ -27,12 +28,6 @@ typedef struct {
     uint64_t offset;
     uint64_t size;
 } handle;
-
-int stw_key_compare(stw_bytes a, stw_bytes b) {
-    size_t common = a.size < b.size ? a.size : b.size;
-    int order = common > 0 ? memcmp(a.data, b.data, common) : 0;
-    return order != 0 ? order : (a.size > b.size) - (a.size < b.size);
-}
 
 /* ---- Blocks ---- */
 

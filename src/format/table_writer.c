@@ -1,3 +1,4 @@
+/* Writes the table that table.h describes. */
 #include <stdlib.h>
 #include <string.h>
 
