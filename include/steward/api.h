@@ -7,6 +7,16 @@
  * - Options and vtables start with their size, so that they can grow. Start from the _INIT macro,
  *   or from a binding call the _init function with the size of your own declaration. NULL options
  *   mean the defaults.
+ *
+ * The comments use four words for ownership:
+ * - A call that "takes" an object becomes its owner. The caller must not use or free it afterwards.
+ * - A call that "borrows" an object keeps a pointer to it for the time that is stated. The caller
+ *   keeps the object alive until then, and still owns it.
+ * - A call that "lends" an object returns a pointer that the caller must not free.
+ * - A call that "gives" a value returns it through an output parameter.
+ *
+ * A call is "thread-safe" if any number of threads may make it at once. Where a function states no
+ * thread rule, the rule of its type, section or header applies.
  */
 #ifndef STEWARD_API_H
 #define STEWARD_API_H
@@ -28,7 +38,8 @@
 #define STW_END_DECLS
 #endif
 
-/* What the _INIT macros are made of. C++17 cannot name fields, so it calls the _init function. */
+/* The _INIT macros expand to this. C++17 has no designated initializers, so there it calls the
+ * _init function. */
 #ifdef __cplusplus
 #define STW_INIT(type, ...)                                                                        \
     ([] {                                                                                          \

@@ -9,7 +9,8 @@
 
 STW_BEGIN_DECLS
 
-/* Any number of threads may read one bundle. What it lends lasts until it is closed. */
+/* Any number of threads may read one bundle at once. Pointers that it lends are valid until it is
+ * closed. */
 typedef struct stw_bundle stw_bundle;
 
 /* Reads the index, and checks that every shard is there and long enough. The caller owns the
@@ -20,7 +21,8 @@ typedef struct stw_bundle stw_bundle;
  * model.safetensors or its index. A tensor there of a type that Steward lacks has STW_NO_DTYPE. */
 STW_API STW_MUST_USE stw_status *stw_bundle_open(const char *prefix, stw_bundle **out);
 
-/* If so it has no checksums, and the calls that verify a tensor only read it. Thread-safe. */
+/* Returns whether the bundle was opened from safetensors. That format has no checksums, so the
+ * calls that verify a tensor only read it. Thread-safe. */
 STW_API bool stw_bundle_is_safetensors(const stw_bundle *bundle);
 
 /* Takes and frees the bundle, once no other thread uses it. */
@@ -38,8 +40,8 @@ STW_API const stw_tensor_info *stw_bundle_find(const stw_bundle *bundle, const c
 STW_API STW_MUST_USE stw_status *stw_bundle_read(const stw_bundle *bundle, const char *name,
                                                  stw_tensor **out);
 
-/* Reads and verifies a numeric tensor straight into the caller's `size` bytes, which must be its
- * size. After a failure they hold anything. */
+/* Reads and verifies a numeric tensor straight into the caller's `size` bytes, which must be the
+ * tensor's size. After a failure their contents are undefined. */
 STW_API STW_MUST_USE stw_status *stw_bundle_read_into(const stw_bundle *bundle, const char *name,
                                                       void *data, size_t size);
 
@@ -58,11 +60,11 @@ STW_API STW_MUST_USE stw_status *stw_bundle_writer_create(const char *prefix,
 STW_API STW_MUST_USE stw_status *stw_bundle_writer_add(stw_bundle_writer *writer, const char *name,
                                                        const stw_tensor *tensor);
 
-/* Passes an entry of `source` through as it is, whatever its type, and verifies it. */
+/* Copies the entry `name` of `source` byte for byte, whatever its type, and verifies it. */
 STW_API STW_MUST_USE stw_status *stw_bundle_writer_copy(stw_bundle_writer *writer,
                                                         const stw_bundle *source, const char *name);
 
-/* Takes the writer and `outcome`. Writes the index if that is NULL and no earlier call failed;
+/* Takes the writer and `outcome`. Writes the index if `outcome` is NULL and no earlier call failed;
  * otherwise removes what was written, and returns the error. */
 STW_API STW_MUST_USE stw_status *stw_bundle_writer_finish(stw_bundle_writer *writer,
                                                           stw_status *outcome);

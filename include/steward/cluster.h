@@ -15,17 +15,17 @@
 
 STW_BEGIN_DECLS
 
-/* It never changes, so any thread may use it. */
+/* A cluster is immutable, so any thread may use it. */
 typedef struct stw_cluster stw_cluster;
 
 typedef struct stw_cluster_options {
     size_t struct_size;
     const char *config;  /* JSON; NULL for the environment's TF_CONFIG */
-    bool trust_network;  /* allows addresses other than loopback, which anyone there can abuse */
+    bool trust_network;  /* allows non-loopback addresses, which anyone on the network can abuse */
     double timeout_secs; /* a task that is silent for this long is lost, however short the step */
-    double wait_secs;    /* for a task to start or come back, and for the chief's word */
-    /* A finished run stays so until its goal changes. By default that is its `last_step`. Give
-     * every task the same text here if something else decides when training ends. */
+    double wait_secs;    /* for a task to start or return, or for the chief to announce the end */
+    /* A finished run stays finished until its goal changes. By default the goal is its `last_step`.
+     * If something else decides when training ends, give every task the same text here. */
     const char *goal;
 } stw_cluster_options;
 
@@ -43,7 +43,7 @@ typedef struct stw_task {
     stw_task_role role;
     const char *name;    /* such as "worker:1" */
     const char *address; /* "host:port"; NULL for an evaluator, which has no server */
-    int64_t part;        /* of the data, for a chief or a worker; the chief's is 0 */
+    int64_t part;        /* which part of the data a chief or worker reads; 0 for the chief */
     int64_t parts;       /* how many tasks train */
 } stw_task;
 
@@ -51,7 +51,7 @@ typedef struct stw_task {
 STW_API void stw_cluster_options_init(stw_cluster_options *options, size_t size);
 
 /* Gives a cluster that the caller owns, or NULL if the configuration is unset, empty or lists no
- * task. It contacts nobody. Thread-safe, unless the environment is being changed. */
+ * task. It makes no network connection. Thread-safe, unless the environment is being changed. */
 STW_API STW_MUST_USE stw_status *stw_cluster_create(const stw_cluster_options *options,
                                                     stw_cluster **out);
 
@@ -61,39 +61,40 @@ STW_API void stw_cluster_destroy(stw_cluster *cluster);
 /* Lends this process's task for the cluster's life. */
 STW_API const stw_task *stw_cluster_task(const stw_cluster *cluster);
 
-/* Whether the configuration lists an evaluator, or is one's. */
+/* Returns whether the configuration lists an evaluator, or this task is an evaluator. */
 STW_API bool stw_cluster_has_evaluator(const stw_cluster *cluster);
 
 /* ---- The chief and the workers ---- */
 
 /* stw_training_session_create() for the role of this task, with an engine that was opened on a
- * cluster. It needs a `logdir`, and ignores `is_chief` and `max_wait_secs`.
+ * cluster. It needs a `logdir`, and ignores `is_chief` and `max_wait_secs`. The caller owns the
+ * session. The rules for borrowing and threads are those of that function.
  *
  * A worker's last step returns once the chief has finished, and may return STW_OUT_OF_RANGE, which
- * is a clean end. The chief's clean close ends the run, and with it every task. In a run that is
- * already finished the session should stop at once, and has no raw session. */
+ * is a clean end. The chief's clean close ends the run, and with it every task. If the run is
+ * already finished, stw_session_should_stop() is true at once, and there is no raw session. */
 STW_API STW_MUST_USE stw_status *stw_cluster_session_create(stw_engine *engine,
                                                             const stw_training_options *options,
                                                             stw_session **out);
 
-/* How many steps this task has taken, which says where it is in its part of the data. It is saved
- * and restored with the model. For another kind of session, the global step. Call it on the thread
- * that drives the session. */
+/* Returns how many steps this task has taken, which is its position in its part of the data. The
+ * count is saved and restored with the model. For another kind of session, the global step. Call it
+ * on the thread that drives the session. */
 STW_API int64_t stw_cluster_position(stw_session *session);
 
-/* For the chief: has the workers finish their steps and rest until its own next one, so that it can
- * evaluate a model that stands still. Does nothing to any other session. Call it on the thread that
- * drives the session. */
+/* For the chief: makes the workers finish their steps and pause until the chief's next step, so
+ * that the chief can evaluate a model that is not changing. Does nothing to any other session. Call
+ * it on the thread that drives the session. */
 STW_API STW_MUST_USE stw_status *stw_cluster_hold(stw_session *session);
 
 /* ---- An evaluator ---- */
 
-/* Takes a checkpoint's prefix, which is lent for the call, and its step. */
+/* Receives a checkpoint's prefix, which is lent for the call, and its step. */
 typedef stw_status *stw_checkpoint_fn(void *user, const char *prefix, int64_t step);
 
-/* Calls `fn` with the newest checkpoint of `run->logdir` whenever there is another, and returns
- * after the last of a finished run. It passes over an error about a checkpoint that has vanished
- * meanwhile, and gives up once the chief has been silent for `wait_secs`. Thread-safe. */
+/* Calls `fn` with the newest checkpoint of `run->logdir` whenever a new one appears, and returns
+ * after the last checkpoint of a finished run. Ignores an error about a checkpoint that was deleted
+ * meanwhile. Gives up once the chief has been silent for `wait_secs`. Thread-safe. */
 STW_API STW_MUST_USE stw_status *stw_cluster_follow(const stw_cluster *cluster,
                                                     const stw_training_options *run,
                                                     stw_checkpoint_fn *fn, void *user);

@@ -10,7 +10,7 @@
 
 STW_BEGIN_DECLS
 
-/* ---- The callbacks of a device. A program needs only the last three functions. ---- */
+/* ---- The CUDA callbacks of a stw_device. A program needs only the last three functions. ---- */
 
 typedef struct stw_cuda_copier {
     int index;
@@ -25,17 +25,19 @@ typedef struct stw_cuda_fence {
 
 static inline stw_status *stw_cuda_check(cudaError_t error) {
     if (error == cudaSuccess) return NULL;
-    (void)cudaGetLastError(); /* or the program's next check would find it */
+    (void)cudaGetLastError(); /* clear it, or the program's next check would see it */
     return stw_status_format(STW_INTERNAL, "CUDA: %s", cudaGetErrorString(error));
 }
 
-/* A stream of 0, a new stream and a new event are those of the thread's current device. */
+/* Makes the copier's GPU current, and gives the one that was current before. Stream 0, new streams
+ * and new events all belong to the thread's current GPU. */
 static inline cudaError_t stw_cuda_enter(const stw_cuda_copier *self, int *out_before) {
     *out_before = self->index;
     cudaError_t error = cudaGetDevice(out_before);
     return error ? error : cudaSetDevice(self->index);
 }
 
+/* Makes the GPU `before` current again, and returns the first error. */
 static inline stw_status *stw_cuda_leave(int before, cudaError_t error) {
     cudaError_t later = cudaSetDevice(before);
     return stw_cuda_check(error ? error : later);
@@ -66,7 +68,7 @@ static inline stw_status *stw_cuda_open(const stw_device *device, void **out_cop
     return status;
 }
 
-/* Several streams share the memory, and the first pins it for all. */
+/* Several copiers may share the host memory. The first to pin it does so for all. */
 static inline stw_status *stw_cuda_pin(void *copier, void *host, size_t size) {
     int before;
     cudaError_t error = stw_cuda_enter((const stw_cuda_copier *)copier, &before);
@@ -101,6 +103,7 @@ static inline stw_status *stw_cuda_copy_in(void *copier, void *buffer, size_t of
     return stw_cuda_copy(copier, (char *)buffer + offset, host, size);
 }
 
+/* Makes later work on `second` wait for the work that is queued on `first`. */
 static inline stw_status *stw_cuda_order(const stw_cuda_copier *self, cudaStream_t first,
                                          cudaStream_t second) {
     int before;
@@ -137,8 +140,9 @@ static inline stw_status *stw_cuda_record_fence(void *copier, void **out_fence) 
     return status;
 }
 
-/* The writing thread stays with this GPU, since going back to GPU 0 would make a context there. Its
- * wait must not spoil a graph that the program is capturing meanwhile. */
+/* Steward's writer thread keeps this GPU current afterwards, since switching back to GPU 0 would
+ * create a context there. It uses relaxed capture mode, so that its wait does not invalidate a CUDA
+ * graph that the program is capturing. */
 static inline stw_status *stw_cuda_await_fence(void *copier, void *handle) {
     const stw_cuda_copier *self = (const stw_cuda_copier *)copier;
     stw_cuda_fence fence = *(stw_cuda_fence *)handle;
@@ -153,10 +157,11 @@ static inline stw_status *stw_cuda_await_fence(void *copier, void *handle) {
     return stw_cuda_leave(is_writer ? self->index : before, error ? error : later);
 }
 
-/* ---- For the program. The thread rules are the loop's. ---- */
+/* ---- For the program. The thread rules are those of <steward/loop.h>. ---- */
 
 /* Fills the caller's `device` for the GPU that has `data`, and for the program's `stream` on it.
- * Give that to stw_loop_set_device() for a replica or a shard, or to stw_listing_set_device(). */
+ * Pass `device` to stw_loop_set_device() for a replica or a shard, or to
+ * stw_listing_set_device(). */
 static inline stw_status *stw_cuda_device_init(stw_device *device, const void *data,
                                                cudaStream_t stream) {
     stw_device_init(device, sizeof *device);
@@ -180,8 +185,8 @@ static inline stw_status *stw_cuda_device_init(stw_device *device, const void *d
     return NULL;
 }
 
-/* As stw_loop_track(), for memory from cudaMalloc() that only work on `stream` changes. Both are
- * borrowed until the finish. */
+/* As stw_loop_track(), for memory from cudaMalloc() that only work on `stream` changes. `data` and
+ * `stream` are borrowed until stw_loop_finish(). */
 static inline void stw_cuda_track(stw_loop *loop, const char *name, stw_dtype dtype, void *data,
                                   int rank, const int64_t *dims, cudaStream_t stream) {
     stw_device device;

@@ -1,4 +1,5 @@
-/* Memory that is copied through a queue, as a GPU's is. <steward/cuda.h> fills this in for CUDA. */
+/* The interface to memory that is copied through a queue, such as a GPU's. <steward/cuda.h>
+ * implements it for CUDA. */
 #ifndef STEWARD_DEVICE_H
 #define STEWARD_DEVICE_H
 
@@ -6,35 +7,40 @@
 
 STW_BEGIN_DECLS
 
-/* Steward opens a second queue beside the program's, for its copies, and makes each wait for the
- * other. Its own must run in order. Only `await_fence` should wait for the device. That call may
- * come on any thread, beside any other. The rest come on the thread that calls the loop. */
+/* Steward opens a queue of its own for copies, beside the program's queue, and makes each queue
+ * wait for the other. The copy queue must execute in order.
+ *
+ * Only `await_fence` should block on the device. It may be called on any thread, concurrently with
+ * any other callback. The other callbacks run on the thread that calls the loop. */
 typedef struct stw_device {
     size_t struct_size;
 
-    /* Two of these with equal `index`, `queue` and `open` are one device. */
+    /* Two structs with equal `index`, `queue` and `open` describe the same device. */
     int index;
-    void *queue; /* the program's, which is borrowed until the loop is finished */
+    void *queue; /* the program's queue, borrowed until the loop is finished */
 
-    /* Makes a queue for copies, and gives what the other calls get as `copier`. */
+    /* `open` creates the copy queue, and gives the handle that the other callbacks receive as
+     * `copier`. `close` frees it. */
     stw_status *(*open)(const struct stw_device *device, void **out_copier);
     void (*close)(void *copier);
 
-    /* Optional. Readies whole pages of host memory for many fast copies. */
+    /* Optional. Pins whole pages of host memory, so that repeated copies are fast. */
     stw_status *(*pin)(void *copier, void *host, size_t size);
     void (*unpin)(void *copier, void *host);
 
-    /* Each queues a copy of `size` bytes, from `offset` on in one of the program's buffers. */
+    /* Each queues a copy of `size` bytes between `host` and one of the program's buffers, starting
+     * at `offset` in the buffer. `copy_out` copies to the host, and `copy_in` from it. */
     stw_status *(*copy_out)(void *copier, void *buffer, size_t offset, void *host, size_t size);
     stw_status *(*copy_in)(void *copier, void *buffer, size_t offset, const void *host,
                            size_t size);
 
-    /* Later copies wait for the work that the program has queued so far, and the reverse. */
+    /* `wait_for_program` makes later copies wait for the work that the program has queued so far.
+     * `make_program_wait` makes the program's later work wait for the copies queued so far. */
     stw_status *(*wait_for_program)(void *copier);
     stw_status *(*make_program_wait)(void *copier);
 
-    /* A fence stands for the copies that are queued so far. The second call waits for those, and
-     * frees the fence even if it fails. It comes once for each. */
+    /* `record_fence` gives a fence for the copies queued so far. `await_fence` is called once for
+     * each fence. It waits for those copies, and frees the fence even if it fails. */
     stw_status *(*record_fence)(void *copier, void **out_fence);
     stw_status *(*await_fence)(void *copier, void *fence);
 } stw_device;

@@ -1,7 +1,8 @@
 /* An engine is a model and the runtime that computes it. <steward/tensorflow.h> opens one.
  *
- * Set an engine up on one thread. Once a session exists, the calls that take a const engine are
- * thread-safe. What an engine lends stays valid for as long as it lives. */
+ * One thread sets an engine up, with the calls that take a non-const engine. Once a session exists,
+ * the calls that take a const engine are thread-safe. What an engine lends stays valid for as long
+ * as it lives. */
 #ifndef STEWARD_ENGINE_H
 #define STEWARD_ENGINE_H
 
@@ -11,7 +12,8 @@ STW_BEGIN_DECLS
 
 typedef struct stw_engine stw_engine;
 
-/* Collections are named lists of ops and tensors. These have a meaning, as in TensorFlow. */
+/* Collections are named lists of ops and tensors. These names have a special meaning, as in
+ * TensorFlow. */
 #define STW_GLOBAL_STEP "global_step"
 #define STW_INIT_OP "init_op"
 #define STW_LOCAL_INIT_OP "local_init_op"
@@ -53,15 +55,16 @@ stw_engine_add_to_collection(stw_engine *engine, const char *collection, const c
  * "global_step". NULL if there is none. */
 STW_API const char *stw_engine_global_step(const stw_engine *engine);
 
-/* Lends the name of the tensor that is evidently the loss: the one entry of STW_LOSSES, or else a
- * tensor called "loss", if it is floating-point. Otherwise NULL. */
+/* Lends the name of the model's default loss: the one entry of STW_LOSSES, or else a tensor called
+ * "loss", if it is floating-point. Otherwise NULL. */
 STW_API const char *stw_engine_default_loss(const stw_engine *engine);
 
-/* For a model with no step variable: has Steward count a monitored session's runs as the global
+/* For a model with no step variable: makes Steward count a monitored session's runs as the global
  * step, and resume the count from the checkpoint. Call it before a session is created. */
 STW_API void stw_engine_count_steps(stw_engine *engine);
 
-/* Whether a scaffold or a supervisor has closed the graph to changes. */
+/* Returns whether a scaffold or a supervisor has finalized the graph, which closes it to
+ * changes. */
 STW_API bool stw_engine_is_finalized(const stw_engine *engine);
 
 /* Makes `size` bytes at `data`, such as a data position or a generator's state, part of every
@@ -73,12 +76,12 @@ STW_API bool stw_engine_is_finalized(const stw_engine *engine);
 STW_API STW_MUST_USE stw_status *stw_engine_track(stw_engine *engine, const char *name, void *data,
                                                   size_t size, bool optional);
 
-/* Stops borrowing the bytes tracked as `name`. Not while a session is open. */
+/* Stops borrowing the bytes tracked as `name`. Must not be called while a session is open. */
 STW_API void stw_engine_untrack(stw_engine *engine, const char *name);
 
-/* A run that saves refuses to resume from a checkpoint with a variable or tracked bytes that it
- * would no longer save. This lets go of the one with that key or name, or of all that start so if
- * `name` ends in a star. It copies `name`. Call it before a session is created. */
+/* Allows a resume to discard the stored variable or tracked bytes with the key or name `name`. A
+ * final star matches any ending. Without this, a run that saves refuses to resume from a checkpoint
+ * with state that it would no longer save. Copies `name`. Call it before a session is created. */
 STW_API STW_MUST_USE stw_status *stw_engine_drop(stw_engine *engine, const char *name);
 
 STW_END_DECLS

@@ -51,22 +51,24 @@ typedef struct stw_event {
 
 typedef struct stw_event_reader stw_event_reader;
 
-/* Whether TensorBoard takes the file at `path` for events, which its name decides. Thread-safe. */
+/* Returns whether TensorBoard treats `path` as an event file, which depends only on its name.
+ * Thread-safe. */
 STW_API bool stw_is_event_file(const char *path);
 
-/* The caller owns the reader. */
+/* Opens the event file at `path`. The caller owns the reader. Thread-safe. */
 STW_API STW_MUST_USE stw_status *stw_event_reader_open(const char *path, stw_event_reader **out);
 
 /* Takes and frees the reader. */
 STW_API void stw_event_reader_destroy(stw_event_reader *reader);
 
-/* Lends the next event until the next call, or gives NULL at the end of the file. A cut or corrupt
- * record is STW_DATA_LOSS. At the end or a torn tail, a later call sees what was added since. */
+/* Lends the next event until the next call, or gives NULL at the end of the file. A truncated or
+ * corrupt record is STW_DATA_LOSS. After the end or an incomplete last record, a later call sees
+ * what was appended since. */
 STW_API STW_MUST_USE stw_status *stw_event_reader_next(stw_event_reader *reader,
                                                        const stw_event **out);
 
-/* Whether the last call failed at a torn tail, as a kill, a power cut or a writer at work leaves
- * it, and not at damage that hides later events. */
+/* Returns true if the last call failed at an incomplete last record, such as a kill, a power cut or
+ * an active writer leaves. Returns false for damage that hides later events. */
 STW_API bool stw_event_reader_torn(const stw_event_reader *reader);
 
 /* ---- The scalar curves of a directory. They never change, so any thread may read them. ---- */
@@ -89,18 +91,21 @@ typedef struct stw_curve {
 typedef struct stw_curves stw_curves;
 
 /* Reads the event files of `logdir`, but not of its subdirectories, as TensorBoard does: in the
- * order of their names, each as far as it is whole, and without the points that a later START
- * dropped. `logdir` may also be one event file. The caller owns the result. Thread-safe. */
+ * order of their names, each up to its first bad record, and without the points that a later
+ * STW_SESSION_START discards. `logdir` may also be one event file. The caller owns the result.
+ * Thread-safe. */
 STW_API STW_MUST_USE stw_status *stw_curves_read(const char *logdir, stw_curves **out);
 
-/* The same, but it keeps no points, so its memory does not grow with their number. Thread-safe. */
+/* As stw_curves_read(), but keeps no points, so its memory does not grow with their number.
+ * Thread-safe. */
 STW_API STW_MUST_USE stw_status *stw_curves_summarize(const char *logdir, stw_curves **out);
 
-/* Borrows `point` for the call. */
+/* `point` is lent for the call. */
 typedef void stw_point_fn(void *user, const stw_point *point);
 
 /* Calls `visit` with each of the `count` points of one of the curves, in the order written. Points
- * that were not kept are read again, and it fails if their files have lost any. Thread-safe. */
+ * that were not kept are read again, and the call fails if their files have lost any.
+ * Thread-safe. */
 STW_API STW_MUST_USE stw_status *stw_curves_visit(const stw_curves *curves, const stw_curve *curve,
                                                   stw_point_fn *visit, void *user);
 
@@ -113,7 +118,8 @@ STW_API size_t stw_curves_count(const stw_curves *curves);
 STW_API const stw_curve *stw_curves_get(const stw_curves *curves, size_t index);
 STW_API const stw_curve *stw_curves_find(const stw_curves *curves, const char *tag);
 
-/* Lends the first damage that hid the rest of a file, or gives NULL. A torn tail is not damage. */
+/* Lends the first damage that hid the rest of a file, or gives NULL. An incomplete last record does
+ * not count as damage. */
 STW_API const stw_status *stw_curves_damage(const stw_curves *curves);
 
 STW_END_DECLS

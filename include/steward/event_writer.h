@@ -1,12 +1,13 @@
 /* Writes event files for TensorBoard.
  *
- * Every call but finish is thread-safe, and copies what it is given. Events keep their order and
- * get the current time. Tags are UTF-8, and not empty. Events wait in a buffer of 1 MiB, and a call
- * that finds it full waits for the disk.
+ * Every call except stw_event_writer_finish() is thread-safe, and copies what it is given. Events
+ * keep their order and get the current time. Tags are UTF-8, and not empty. Events wait in a buffer
+ * of 1 MiB, and a call that finds it full waits for the disk.
  *
  * A write that fails is reported once, by the next call, which adds nothing. The events that were
- * waiting are lost, and later ones go to a new file. But a writer that a run opens, or is given,
- * returns no file errors while that run lasts: it warns, keeps the events and tries again. */
+ * waiting are lost, and later ones go to a new file. A writer that a supervised run opens, or is
+ * given, behaves differently while that run lasts: it returns no file errors, but logs a warning,
+ * keeps the events and retries. */
 #ifndef STEWARD_EVENT_WRITER_H
 #define STEWARD_EVENT_WRITER_H
 
@@ -25,7 +26,7 @@ typedef enum stw_session_log {
 typedef struct stw_event_writer_options {
     size_t struct_size;
     double flush_secs;           /* no event waits longer than this to reach the file */
-    const char *filename_suffix; /* with one, the file appears before the first event */
+    const char *filename_suffix; /* if set, the file is created before the first event */
 } stw_event_writer_options;
 
 typedef enum stw_hparam_kind {
@@ -43,7 +44,7 @@ typedef struct stw_hparam {
 
 #define STW_EVENT_WRITER_OPTIONS_INIT STW_INIT(stw_event_writer_options, .flush_secs = 2)
 
-/* Fills the caller's `options`, of `size` bytes, with the defaults. */
+/* Fills the caller's `options`, of `size` bytes, with the defaults. Thread-safe. */
 STW_API void stw_event_writer_options_init(stw_event_writer_options *options, size_t size);
 
 /* Creates `logdir` if need be. The caller owns the writer. Its file appears with the first event,
@@ -100,13 +101,15 @@ STW_API STW_MUST_USE stw_status *stw_event_writer_run_metadata(stw_event_writer 
                                                                const void *metadata, size_t size,
                                                                int64_t step);
 
-/* `checkpoint_path` may be NULL. */
+/* Adds a SessionLog event, which marks a start, a stop or a checkpoint. `checkpoint_path` may be
+ * NULL. */
 STW_API STW_MUST_USE stw_status *stw_event_writer_session_log(stw_event_writer *writer,
                                                               stw_session_log status,
                                                               const char *checkpoint_path,
                                                               int64_t step);
 
-/* Hands every event so far to the operating system, where readers see it and a kill spares it. */
+/* Hands every event so far to the operating system, so that readers see it and it survives a
+ * kill. */
 STW_API STW_MUST_USE stw_status *stw_event_writer_flush(stw_event_writer *writer);
 
 /* Flushes, and waits until the events would survive a power cut. Other threads go on adding
@@ -116,7 +119,7 @@ STW_API STW_MUST_USE stw_status *stw_event_writer_sync(stw_event_writer *writer)
 /* Syncs and closes the file. Later events are dropped with a warning, until a reopen. */
 STW_API STW_MUST_USE stw_status *stw_event_writer_close(stw_event_writer *writer);
 
-/* Goes on in a new file after a close. Does nothing to an open writer. */
+/* Continues in a new file after a close. Does nothing to an open writer. */
 STW_API STW_MUST_USE stw_status *stw_event_writer_reopen(stw_event_writer *writer);
 
 STW_END_DECLS

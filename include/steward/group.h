@@ -13,9 +13,9 @@ typedef struct stw_group {
     int rank; /* from 0 */
     int size;
 
-    /* Every rank gives the same number of bytes, at most STW_GROUP_MESSAGE_SIZE, and gets those of
-     * all ranks in their order. It is called only on the thread that calls the loop, between steps.
-     * An error ends the loop, with no further call. */
+    /* Every rank contributes `size` bytes at `mine`, at most STW_GROUP_MESSAGE_SIZE, and receives
+     * in `all` the bytes of all ranks, in rank order. Called only on the thread that calls the
+     * loop, between steps. An error ends the loop, and no further call is made. */
     stw_status *(*all_gather)(void *user, const void *mine, void *all, size_t size);
 
     /* Optional. Ends the whole job after a hang of `watchdog_secs`, unless `on_hang` is set in the

@@ -1,8 +1,8 @@
 /* A hook adds behaviour around a monitored session's runs. <steward/hooks.h> has the stock ones.
  *
- * The program owns its hooks, and a session borrows them until it is closed. A hook may then serve
- * another. Every callback comes on the thread that drives the session, in the order of the list of
- * hooks; an error skips the rest. */
+ * The program owns its hooks, and a session borrows them until it is closed. A hook may then be
+ * used in another session. Every callback runs on the thread that drives the session, in the order
+ * of the list of hooks; an error skips the rest. */
 #ifndef STEWARD_HOOK_H
 #define STEWARD_HOOK_H
 
@@ -14,7 +14,8 @@ STW_BEGIN_DECLS
 
 typedef struct stw_hook stw_hook;
 
-/* A hook's view of the session, lent for the length of a callback and to its thread alone. */
+/* A hook's view of the session. It is lent for the length of a callback, and only the callback's
+ * thread may use it. */
 typedef struct stw_context stw_context;
 
 /* Every callback is optional. */
@@ -26,7 +27,8 @@ typedef struct stw_hook_vtable {
     /* When the model is ready, and again after each recovery. */
     stw_status *(*after_create_session)(void *user, stw_context *context);
 
-    /* May add feeds, fetches, targets and options to the empty `request`, which joins the run. */
+    /* May add feeds, fetches, targets and options to the empty `request`, which is merged into the
+     * program's run. */
     stw_status *(*before_run)(void *user, stw_context *context, stw_run *request);
     /* `request` now holds this hook's results. */
     stw_status *(*after_run)(void *user, stw_context *context, const stw_run *request);
@@ -36,8 +38,8 @@ typedef struct stw_hook_vtable {
     stw_status *(*on_report)(void *user, stw_context *context, const char *name, double value,
                              int64_t step);
 
-    /* Whenever the state is sound and every hook has had its say, which is when checkpoints are
-     * cut: after a creation, after a step, and before the close. It must change no state. */
+    /* Whenever the state is consistent and every hook has run, which is when checkpoints are taken:
+     * after a session is created, after a step, and before the close. It must change no state. */
     stw_status *(*at_rest)(void *user, stw_context *context);
 
     /* At a clean stop, with the session still open. */
@@ -45,7 +47,7 @@ typedef struct stw_hook_vtable {
     /* Last, however the session ended, if this hook's `begin` succeeded. */
     stw_status *(*after_close)(void *user, stw_context *context);
 
-    /* From stw_hook_destroy(). */
+    /* Called by stw_hook_destroy(). */
     void (*destroy)(void *user);
 } stw_hook_vtable;
 
@@ -54,16 +56,17 @@ typedef struct stw_hook_vtable {
 /* Fills the caller's `vtable`, of `size` bytes, with the defaults. Thread-safe. */
 STW_API void stw_hook_vtable_init(stw_hook_vtable *vtable, size_t size);
 
-/* Makes a hook that the caller owns. It copies `vtable`. Given a `destroy`, it takes `user`, even
+/* Makes a hook that the caller owns. It copies `vtable`. If `destroy` is set, it takes `user`, even
  * on failure. Thread-safe. */
 STW_API STW_MUST_USE stw_status *stw_hook_create(const stw_hook_vtable *vtable, void *user,
                                                  stw_hook **out);
 
-/* Takes and frees a hook that no open session has. */
+/* Takes and frees a hook that no open session uses. */
 STW_API void stw_hook_destroy(stw_hook *hook);
 
 /* ---- For callbacks. What these return is lent for as long as the context. ---- */
 
+/* The engine that the session runs. */
 STW_API stw_engine *stw_context_engine(const stw_context *context);
 
 /* The raw session, whose runs call no hooks, and the coordinator of its threads. Threads started on
@@ -71,23 +74,24 @@ STW_API stw_engine *stw_context_engine(const stw_context *context);
 STW_API stw_session *stw_context_session(const stw_context *context);
 STW_API stw_coordinator *stw_context_coordinator(const stw_context *context);
 
-/* The global step as the latest run left it; -1 if the model has none. */
+/* Returns the global step after the latest run; -1 if the model has none. */
 STW_API int64_t stw_context_step(const stw_context *context);
 
 /* The program's own run, in `before_run` and `after_run`; otherwise NULL. */
 STW_API const stw_run *stw_context_run(const stw_context *context);
 
-/* In `after_run`, the options that the run really had. The metadata is in the program's run. */
+/* In `after_run`, the options that the run was executed with. The metadata is in the program's
+ * run. */
 STW_API const stw_run_options *stw_context_run_options(const stw_context *context);
 
 /* Finishes the run once the current step is complete. A later launch that saves in the same
  * directory takes no step, unless it has a higher last step. To pause a run, call stw_preempt(). */
 STW_API void stw_context_request_stop(stw_context *context);
 
-/* Whether a stop was requested or the session is closing. */
+/* Returns whether a stop was requested or the session is closing. */
 STW_API bool stw_context_is_stopping(const stw_context *context);
 
-/* Calls every hook's `on_report`. */
+/* Reports a value at the current step, by calling every hook's `on_report`. */
 STW_API STW_MUST_USE stw_status *stw_context_report(stw_context *context, const char *name,
                                                     double value);
 
@@ -101,19 +105,19 @@ stw_context_event_writer(stw_context *context, const char *directory, stw_event_
 
 typedef struct stw_timer stw_timer;
 
-/* Give one interval, and STW_DEFAULT for the other. The caller owns the timer. */
+/* Makes a timer that the caller owns. Set one interval, and pass STW_DEFAULT for the other. */
 STW_API STW_MUST_USE stw_status *stw_timer_create(int64_t every_steps, double every_secs,
                                                   stw_timer **out);
 
 /* Takes and frees the timer. */
 STW_API void stw_timer_destroy(stw_timer *timer);
 
-/* True before the first mark, and then once the interval has passed, but never at the marked
- * step. */
+/* Returns true before the first stw_timer_mark(), and then once the interval since the last mark
+ * has passed, but never at the step of that mark. */
 STW_API bool stw_timer_is_due(const stw_timer *timer, int64_t step);
 
 /* Starts the next interval. Unless this is the first mark, returns true and gives the length of the
- * last one through the outputs, which may be NULL. */
+ * interval that ended through the outputs, which may be NULL. */
 STW_API bool stw_timer_mark(stw_timer *timer, int64_t step, int64_t *out_steps, double *out_secs);
 
 /* Forgets the mark, as a hook should when a recovery may have taken the step back. */

@@ -20,7 +20,7 @@ typedef void stw_log_fn(void *user, stw_log_level level, const char *message);
  * `user` is borrowed until the handler is replaced. Thread-safe. */
 STW_API void stw_log_set_handler(stw_log_fn *handler, void *user);
 
-/* Logs a line, without tearing a progress line on the terminal. Thread-safe. */
+/* Logs a line, without garbling a progress line on the terminal. Thread-safe. */
 STW_API void stw_log(stw_log_level level, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 

@@ -36,13 +36,13 @@ typedef struct stw_monitor {
 STW_API void stw_monitor_init(stw_monitor *monitor, size_t size);
 
 /* Makes the adapter, which the caller owns. It copies the monitors, and borrows their `user`
- * pointers for its life. A step past `max_steps` is an error, and that step itself is always an
- * active one; STW_DEFAULT for no limit. Thread-safe. */
+ * pointers for its life. A step past `max_steps` is an error, and the step callbacks always run for
+ * step `max_steps` itself; pass STW_DEFAULT for no limit. Thread-safe. */
 STW_API STW_MUST_USE stw_status *stw_monitor_hook(const stw_monitor *const *monitors, size_t count,
                                                   int64_t max_steps, stw_hook **out);
 
-/* Tell an adapter's monitors of an epoch, since only the program knows of those. Call them on the
- * thread that drives the session, in matching pairs. */
+/* These tell an adapter's monitors that an epoch begins or ends, which only the program knows. Call
+ * them on the thread that drives the session, in matching pairs. */
 STW_API STW_MUST_USE stw_status *stw_monitor_hook_epoch_begin(stw_hook *hook, int64_t epoch);
 STW_API STW_MUST_USE stw_status *stw_monitor_hook_epoch_end(stw_hook *hook, int64_t epoch);
 

@@ -19,7 +19,7 @@ typedef struct stw_monitored_options {
      * checkpoint_dir prevents that. */
     bool is_chief;
     const stw_session_manager *manager;
-    /* Optional. Gives a ready session, which Steward takes, in the manager's place. */
+    /* Optional. Replaces the manager: gives a ready session, which Steward takes. */
     stw_status *(*create_session)(void *user, stw_engine *engine, stw_session **out);
     void *user;
 

@@ -37,9 +37,10 @@ STW_API stw_queue_runner *stw_engine_queue_runner(const stw_engine *engine, size
 /* Lends the runner's settings, with the defaults filled in. Thread-safe. */
 STW_API const stw_queue_runner_options *stw_queue_runner_settings(const stw_queue_runner *runner);
 
-/* Starts a thread for each enqueue op and, given a coordinator, one that cancels the queue at its
- * stop. Starts none while the runner is still active on this session. The threads keep the raw
- * session alive. `coordinator` and `out_thread_count` may be NULL. Thread-safe. */
+/* Starts a thread for each enqueue op and, given a coordinator, a thread that cancels the queue
+ * when the coordinator stops. Starts none while the runner is still active on this session. The
+ * threads keep the raw session alive. `coordinator` and `out_thread_count` may be NULL.
+ * Thread-safe. */
 STW_API STW_MUST_USE stw_status *stw_queue_runner_start(stw_queue_runner *runner,
                                                         stw_session *session,
                                                         stw_coordinator *coordinator,
@@ -54,8 +55,8 @@ STW_API STW_MUST_USE stw_status *stw_queue_runners_start(stw_session *session,
  * Thread-safe. */
 STW_API bool stw_queue_runner_wait(stw_queue_runner *runner, double timeout_secs);
 
-/* Returns a copy, which the caller owns, of error `index` of the threads that had no coordinator
- * to tell; NULL past the last. Thread-safe. */
+/* Returns a copy, which the caller owns, of error `index` of the threads that had no coordinator to
+ * report to; NULL past the last. Thread-safe. */
 STW_API STW_MUST_USE stw_status *stw_queue_runner_error(stw_queue_runner *runner, size_t index);
 
 STW_END_DECLS

@@ -3,8 +3,9 @@
  * Build it once and run it many times: its names are looked up once. A name is a tensor ("loss:0",
  * or "loss" for an op with one output), a variable, or a SavedModel's "signature/key".
  *
- * The calls that build a run cannot fail: an error sticks, and stw_session_run() returns it. They
- * copy names, and accept the NULL of a failed stw_run_create(). One thread at a time uses a run. */
+ * The calls that build a run cannot fail: the run remembers its first error, and stw_session_run()
+ * returns it. They copy names, and accept the NULL of a failed stw_run_create(). One thread at a
+ * time uses a run. */
 #ifndef STEWARD_RUN_H
 #define STEWARD_RUN_H
 
@@ -46,8 +47,8 @@ STW_API void stw_run_destroy(stw_run *run);
 /* Empties the run. Adding the same names in the same order again costs no lookup. */
 STW_API void stw_run_clear(stw_run *run);
 
-/* Feeds `value`, replacing an earlier feed of that name. The tensor is borrowed until then, and
- * its contents may change between runs. */
+/* Feeds `value`, replacing an earlier feed of that name. The tensor is borrowed until it is
+ * replaced or the run is cleared or destroyed, and its contents may change between runs. */
 STW_API void stw_run_feed(stw_run *run, const char *name, const stw_tensor *value);
 
 /* Sets a variable to `value`, which is borrowed like a feed. */
@@ -59,8 +60,8 @@ STW_API void stw_run_target(stw_run *run, const char *name);
 /* Asks for a tensor's value. */
 STW_API void stw_run_fetch(stw_run *run, const char *name);
 
-/* Asks for a variable's value once the rest of the run is done. A plain fetch beside an update
- * may see either value. */
+/* Asks for a variable's value once the rest of the run is done. A plain fetch in the same run as an
+ * update may see the value from before or after it. */
 STW_API void stw_run_fetch_last(stw_run *run, const char *variable);
 
 /* Asks for a tensor only if the run feeds every placeholder that it needs. */
@@ -85,8 +86,8 @@ STW_API const void *stw_run_metadata(const stw_run *run, size_t *out_size);
 /* Lends the feeds, targets and fetches in the order that they were added; NULL past the end. */
 STW_API const char *stw_run_name(const stw_run *run, size_t index);
 
-/* Whether a recovery took the global step back before the last run, which therefore applied its
- * feeds to an earlier state. stw_session_step() avoids that. */
+/* Returns whether a recovery took the global step back before the last run, which therefore applied
+ * its feeds to an earlier state. stw_session_step() avoids that problem. */
 STW_API bool stw_run_rewound(const stw_run *run);
 
 STW_END_DECLS

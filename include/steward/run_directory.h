@@ -1,4 +1,4 @@
-/* Looks at the checkpoints of a run directory, and takes a run back to one. A list takes no lock
+/* Lists the checkpoints of a run directory, and rewinds a run to one of them. Listing takes no lock
  * and changes nothing, so it works on a live run, whose older checkpoints may vanish at any time.
  * Every call is thread-safe. */
 #ifndef STEWARD_RUN_DIRECTORY_H
@@ -8,7 +8,8 @@
 
 STW_BEGIN_DECLS
 
-/* Why training did not go on after a checkpoint. With all but the first two the run is finished. */
+/* Why training did not go on after a checkpoint. Every value but the first two means that the run
+ * is finished. */
 typedef enum stw_run_end {
     STW_RUN_NOT_ENDED = 0, /* or the checkpoint does not say */
     STW_RUN_PREEMPTED = 1,
@@ -60,16 +61,17 @@ STW_API const stw_status *stw_checkpoint_list_state_error(const stw_checkpoint_l
 STW_API const char *stw_checkpoint_list_tracked(const stw_checkpoint_list *list, size_t index,
                                                 stw_bytes *out_bytes);
 
-/* Whether a run had the directory, or had been killed while it did. Only trying the lock could tell
- * which, and that might turn a run away. */
+/* Returns whether a run was using the directory, or was killed while using it. Only trying the lock
+ * could tell which, and that might make a starting run fail. */
 STW_API bool stw_checkpoint_list_is_claimed(const stw_checkpoint_list *list);
 
+/* For stw_run_rewind(): the step of the best checkpoint. */
 #define STW_BEST_STEP (-2)
 
 /* Makes the checkpoint of `step`, or the best for STW_BEST_STEP, the one that the run goes on from,
  * even if the run was finished. The later ones move into a new folder `abandoned-N`, and the curves
- * end at that step. A kill leaves the checkpoints as before or as after. It refuses a live run, or
- * in object storage stops it. `out_step` may be NULL. */
+ * end at that step. The change to the checkpoints is atomic, even across a kill. The call fails if
+ * the run is live, except in object storage, where it stops that run. `out_step` may be NULL. */
 STW_API STW_MUST_USE stw_status *stw_run_rewind(const char *directory, int64_t step,
                                                 int64_t *out_step);
 

@@ -1,7 +1,7 @@
 /* Writes safetensors, to exchange weights with other programs. stw_bundle_open() reads them.
  *
- * A write is synced, appears whole or not at all, and replaces nothing: STW_ALREADY_EXISTS. Tensors
- * of a type that the format lacks are left out, each with a warning. */
+ * A write is synced, appears whole or not at all, and never replaces a file, but fails with
+ * STW_ALREADY_EXISTS. Tensors of a type that the format lacks are left out, each with a warning. */
 #ifndef STEWARD_SAFETENSORS_H
 #define STEWARD_SAFETENSORS_H
 
@@ -17,7 +17,7 @@ typedef struct stw_safetensors_options {
     size_t include_count;
     const char *const *exclude; /* [exclude_count] */
     size_t exclude_count;
-    const char *strip_prefix; /* then taken off the names that start with it */
+    const char *strip_prefix; /* removed from the selected names that start with it */
     /* With more bytes of tensors than this, "m.safetensors" becomes "m-00001-of-0000N.safetensors"
      * and so on, and "m.safetensors.index.json". 0 for no limit. */
     uint64_t max_shard_size;
@@ -25,7 +25,7 @@ typedef struct stw_safetensors_options {
 
 #define STW_SAFETENSORS_OPTIONS_INIT STW_INIT_EMPTY(stw_safetensors_options)
 
-/* Fills the caller's `options`, of `size` bytes, with the defaults. */
+/* Fills the caller's `options`, of `size` bytes, with the defaults. Thread-safe. */
 STW_API void stw_safetensors_options_init(stw_safetensors_options *options, size_t size);
 
 /* Writes `count` tensors to `path`, which ends in ".safetensors". `data[i]` holds the elements of
@@ -35,7 +35,7 @@ STW_API STW_MUST_USE stw_status *stw_safetensors_write(const char *path,
                                                        const void *const *data, size_t count,
                                                        const stw_safetensors_options *options);
 
-/* The same for the entries of `source`, which it borrows, and verifies as it streams them.
+/* As stw_safetensors_write(), for the entries of `source`, which are verified as they are streamed.
  * Thread-safe. */
 STW_API STW_MUST_USE stw_status *stw_safetensors_export(const char *path, const stw_bundle *source,
                                                         const stw_safetensors_options *options);

@@ -1,6 +1,6 @@
 /* A saver writes a session's state to checkpoints and reads it back. Supervised sessions use one by
- * themselves. Saves are durable, checked and all-or-nothing. Every call but destroy is thread-safe.
- */
+ * themselves. Saves are durable, checked and all-or-nothing. Every call except stw_saver_destroy()
+ * and stw_engine_add_saver() is thread-safe. */
 #ifndef STEWARD_SAVER_H
 #define STEWARD_SAVER_H
 
@@ -15,8 +15,8 @@ typedef struct stw_saver_options {
     const char *const *variables; /* [variable_count]; NULL for the model's whole state */
     const char *const *keys;      /* [variable_count] names in the checkpoint; NULL for the usual */
     size_t variable_count;
-    int keep;                /* how many checkpoints; 0 for all */
-    double keep_every_hours; /* besides those, one for each such interval; 0 for none */
+    int keep;                /* how many checkpoints to keep; 0 for all */
+    double keep_every_hours; /* also keep one checkpoint per such interval; 0 for none */
     bool reshape;            /* accept another shape with as many elements */
     bool sharded;            /* a data file for each device */
     bool restore_sequentially;
@@ -26,7 +26,7 @@ typedef struct stw_saver_options {
 
 #define STW_SAVER_OPTIONS_INIT STW_INIT(stw_saver_options, .keep = 5)
 
-/* Fills the caller's `options`, of `size` bytes, with the defaults. */
+/* Fills the caller's `options`, of `size` bytes, with the defaults. Thread-safe. */
 STW_API void stw_saver_options_init(stw_saver_options *options, size_t size);
 
 /* Makes a saver that the caller owns, and that keeps the engine alive. */
@@ -53,7 +53,7 @@ typedef struct stw_save_options {
     STW_INIT(stw_save_options, .state_file = "checkpoint", .write_meta_graph = true,               \
              .write_state = true)
 
-/* Fills the caller's `options`, of `size` bytes, with the defaults. */
+/* Fills the caller's `options`, of `size` bytes, with the defaults. Thread-safe. */
 STW_API void stw_save_options_init(stw_save_options *options, size_t size);
 
 /* Saves as `path`, or as `path-step` unless `step` is negative. The directory must exist, and must
@@ -64,7 +64,8 @@ STW_API STW_MUST_USE stw_status *stw_saver_save(stw_saver *saver, stw_session *s
                                                 const stw_save_options *options, char **out_prefix);
 
 /* Checks names, types and shapes, and then loads the checkpoint `prefix`. A saver of the whole
- * state also loads what stw_engine_track() added. After STW_DATA_LOSS, variables hold anything. */
+ * state also loads what stw_engine_track() added. After STW_DATA_LOSS, the variables' values are
+ * undefined. */
 STW_API STW_MUST_USE stw_status *stw_saver_restore(stw_saver *saver, stw_session *session,
                                                    const char *prefix);
 
@@ -85,24 +86,24 @@ typedef struct stw_warm_start {
 
     /* For a Keras model: the command's --warm-optimizer, --warm-skip and --warm-rename. */
     bool with_optimizer;
-    const char *const *skip; /* [skip_count] layers that start cold */
+    const char *const *skip; /* [skip_count] layers that keep their initial values */
     size_t skip_count;
     const char *const *rename; /* [rename_count] each as "LAYER=ITS NAME IN THE SOURCE" */
     size_t rename_count;
 
-    /* Which of the source's tensors are on offer, and a prefix to take off their names, as in
+    /* Which of the source's tensors may be used, and a prefix to remove from their names, as in
      * stw_safetensors_options. A Keras model takes these only with safetensors. */
     const char *const *include; /* [include_count] */
     size_t include_count;
     const char *const *exclude; /* [exclude_count] */
     size_t exclude_count;
     const char *strip_prefix;
-    const char *add_prefix; /* then put before their names, which are matched as they are */
+    const char *add_prefix; /* then prepended; the resulting names must match exactly */
 } stw_warm_start;
 
 #define STW_WARM_START_INIT STW_INIT_EMPTY(stw_warm_start)
 
-/* Fills the caller's `options`, of `size` bytes, with the defaults. */
+/* Fills the caller's `options`, of `size` bytes, with the defaults. Thread-safe. */
 STW_API void stw_warm_start_init(stw_warm_start *options, size_t size);
 
 /* Loads the values now. A scaffold's warm start does so only when there is nothing to resume. */

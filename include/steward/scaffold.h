@@ -1,8 +1,8 @@
-/* A scaffold names the pieces that bring a model to life. Leave a piece NULL for its default, or
- * set it to STW_NONE to go without.
+/* A scaffold names the ops and objects that initialise, check and save a model. Leave a piece NULL
+ * for its default, or set it to STW_NONE to go without.
  *
- * Whoever is given a scaffold copies the struct, but borrows what it points to until the session is
- * closed, since a recovery needs the pieces again. */
+ * A call that is given a scaffold copies the struct, but borrows what it points to until the
+ * session is closed, since a recovery needs the pieces again. */
 #ifndef STEWARD_SCAFFOLD_H
 #define STEWARD_SCAFFOLD_H
 
@@ -13,14 +13,14 @@ STW_BEGIN_DECLS
 typedef struct stw_scaffold {
     size_t struct_size;
 
-    /* When there is no checkpoint to restore, in this order. */
+    /* Run in this order, when there is no checkpoint to restore. */
     const char *init_op;
     const stw_run *init_feeds; /* only its feeds and options are used */
     const stw_warm_start *warm_start;
     stw_status *(*init_fn)(void *user, stw_session *session);
     void *user;
 
-    /* In every session. A ready op gives the names of what is not initialised. */
+    /* Run for every new session. A ready op returns the names of the uninitialised variables. */
     const char *ready_for_local_init_op;
     const char *local_init_op;
     const stw_run *local_init_feeds;

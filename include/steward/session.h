@@ -55,8 +55,8 @@ STW_API STW_MUST_USE stw_status *stw_session_fetch(stw_session *session, const c
 /* One step of training, after `step` earlier ones; -1 if the model has no global step. */
 typedef stw_status *stw_step_fn(void *user, stw_session *session, int64_t step);
 
-/* Calls `fn` on this thread as one step: no checkpoint is cut until it returns. After a recovery a
- * monitored session calls it again with the restored step, so that it can feed the right batch.
+/* Calls `fn` on this thread as one step: no checkpoint is taken until it returns. After a recovery
+ * a monitored session calls it again with the restored step, so that it can feed the right batch.
  * `fn` returns STW_OUT_OF_RANGE to end training cleanly. */
 STW_API STW_MUST_USE stw_status *stw_session_step(stw_session *session, stw_step_fn *fn,
                                                   void *user);
@@ -66,10 +66,11 @@ STW_API STW_MUST_USE stw_status *stw_session_step(stw_session *session, stw_step
 STW_API STW_MUST_USE stw_status *stw_session_report(stw_session *session, const char *name,
                                                     double value);
 
-/* Tells the watchdog that a long step is alive, as one must that evaluates on the raw session. */
+/* Tells the watchdog that a long step is still making progress. A step that evaluates on the raw
+ * session must call this. */
 STW_API void stw_session_heartbeat(stw_session *session);
 
-/* Whether to leave the training loop. If an error is the reason, closing returns it. */
+/* Returns whether to leave the training loop. If an error is the reason, closing returns it. */
 STW_API bool stw_session_should_stop(stw_session *session);
 
 /* As stw_session_should_stop(), but returns the error that a thread reported, unless the session
@@ -84,7 +85,7 @@ STW_API STW_MUST_USE stw_status *stw_session_global_step(stw_session *session, i
  * again each time. NULL after a recovery that failed. */
 STW_API stw_session *stw_session_raw(stw_session *session);
 
-/* Lend what the session was made with, for as long as it lives. Thread-safe. */
+/* These lend the session's engine and target, for as long as it lives. Thread-safe. */
 STW_API stw_engine *stw_session_engine(const stw_session *session);
 STW_API const char *stw_session_target(const stw_session *session);
 

@@ -18,13 +18,13 @@ typedef struct stw_session_manager {
     bool wait_for_checkpoint; /* in the directory; if none comes in time, go on without */
 
     double max_wait_secs;      /* by default 7200 for a checkpoint, and forever for a chief */
-    double recovery_wait_secs; /* the longest pause between two looks */
+    double recovery_wait_secs; /* the longest pause between two polls */
 } stw_session_manager;
 
 #define STW_SESSION_MANAGER_INIT                                                                   \
     STW_INIT(stw_session_manager, .max_wait_secs = STW_DEFAULT, .recovery_wait_secs = 30)
 
-/* Fills the caller's `manager`, of `size` bytes, with the defaults. */
+/* Fills the caller's `manager`, of `size` bytes, with the defaults. Thread-safe. */
 STW_API void stw_session_manager_init(stw_session_manager *manager, size_t size);
 
 /* For a chief: restores or else initialises, runs the local initialisation, and fails unless the

@@ -28,11 +28,11 @@ typedef struct stw_supervisor_options {
 
     stw_event_writer *writer; /* by default one on `logdir` */
     bool no_writer;
-    bool keep_writer_open; /* at a stop */
+    bool keep_writer_open; /* do not close the writer at a stop */
 
-    bool start_services; /* and the queue runners, when a session is prepared */
+    bool start_services; /* start the services and queue runners when a session is prepared */
     double stop_grace_secs;
-    bool ignore_live_threads; /* warn of those that outlast the grace, rather than fail */
+    bool ignore_live_threads; /* only warn of threads that outlast the grace period */
     const stw_safety *safety; /* recoveries and rollbacks are for stw_basic_train_loop() */
 } stw_supervisor_options;
 
@@ -41,7 +41,7 @@ typedef struct stw_supervisor_options {
              .save_secs = STW_DEFAULT, .summary_secs = 120, .start_services = true,                \
              .stop_grace_secs = 120)
 
-/* Fills the caller's `options`, of `size` bytes, with the defaults. */
+/* Fills the caller's `options`, of `size` bytes, with the defaults. Thread-safe. */
 STW_API void stw_supervisor_options_init(stw_supervisor_options *options, size_t size);
 
 /* Finalizes the graph, and makes a supervisor that the caller owns. The structs are copied; what
@@ -54,9 +54,9 @@ STW_API STW_MUST_USE stw_status *stw_supervisor_create(stw_engine *engine,
 STW_API void stw_supervisor_destroy(stw_supervisor *supervisor);
 
 /* Locks the run directory until the stop, and gives a ready session that the caller owns. No
- * checkpoint is cut during one of its runs, or during stw_session_step(). Runs in which another
- * thread only fills a queue are not waited for. Threads of the coordinator keep the session alive,
- * but not the supervisor. */
+ * checkpoint is taken during one of its runs, or during stw_session_step(). A save does not wait
+ * for runs in which another thread only fills a queue. Threads of the coordinator keep the session
+ * alive, but not the supervisor. */
 STW_API STW_MUST_USE stw_status *stw_supervisor_prepare(stw_supervisor *supervisor,
                                                         stw_session **out);
 
@@ -84,7 +84,7 @@ STW_API STW_MUST_USE stw_status *stw_supervisor_summary_computed(stw_supervisor 
                                                                  const void *summary, size_t size,
                                                                  int64_t step);
 
-/* Whether a thread, the program or a signal has asked for a stop. */
+/* Returns whether a thread, the program or a signal has asked for a stop. */
 STW_API bool stw_supervisor_should_stop(stw_supervisor *supervisor);
 
 /* These lend for the supervisor's life. Use the coordinator to request a stop, wait for one, or

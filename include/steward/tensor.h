@@ -1,5 +1,5 @@
-/* Dense row-major arrays in host memory.
- * Any number of threads may read a tensor; one that writes to it must be alone. */
+/* Dense row-major arrays in host memory. Any number of threads may read a tensor; a thread that
+ * writes to it needs exclusive access. */
 #ifndef STEWARD_TENSOR_H
 #define STEWARD_TENSOR_H
 

@@ -29,8 +29,8 @@ typedef struct stw_tensorflow_options {
 
 #define STW_TENSORFLOW_OPTIONS_INIT STW_INIT_EMPTY(stw_tensorflow_options)
 
-/* The signature that clears a model's metrics. The variables that it writes are taken for counters.
- */
+/* The signature that clears a model's metrics. The variables that it writes are treated as metric
+ * counters. */
 #define STW_RESET_METRICS "reset_metrics"
 
 /* Inputs and outputs are named by their keys, and sorted. Sparse and ragged ones are left out. */
@@ -42,7 +42,8 @@ typedef struct stw_signature {
     size_t output_count;
 } stw_signature;
 
-/* What running some ops involves. Each is named as a run would feed or assign it. */
+/* The inputs that some ops need, and the variables that they change. Each is named as a run would
+ * feed or assign it. */
 typedef struct stw_footprint {
     const stw_tensor_info *inputs; /* the placeholders that must be fed */
     size_t input_count;
@@ -88,10 +89,10 @@ STW_API STW_MUST_USE stw_status *stw_tensorflow_placeholders(const stw_engine *e
                                                              const stw_tensor_info **out,
                                                              size_t *out_count);
 
-/* Gives a number for what the signature, op or tensor `name` computes: its ops with their
- * attributes, constants and connections, the functions that they call, the contents of its tables
- * and assets, and the learning rates that a SavedModel starts with. It does not cover the names of
- * ops, devices, or the values of other variables. Thread-safe. */
+/* Gives a hash of what the signature, op or tensor `name` computes: its ops with their attributes,
+ * constants and connections, the functions that they call, the contents of its tables and assets,
+ * and the learning rates that a SavedModel starts with. It does not cover the names of ops,
+ * devices, or the values of other variables. Thread-safe. */
 STW_API STW_MUST_USE stw_status *stw_tensorflow_fingerprint(const stw_engine *engine,
                                                             const char *name, uint64_t *out);
 
@@ -103,8 +104,8 @@ typedef struct stw_resume_check {
     /* [setting_count] each as "NAME=VALUE": what else must stay the same, such as a fed rate. */
     const char *const *settings;
     size_t setting_count;
-    /* The fingerprint that a refusal gave, as the command's --accept-model takes it. The run then
-     * resumes with this model, whatever it was trained with. */
+    /* The fingerprint that a refused resume printed, as the command's --accept-model takes it. The
+     * run then resumes with this model, whatever it was trained with. */
     const char *accept_model;
 } stw_resume_check;
 
@@ -113,7 +114,7 @@ typedef struct stw_resume_check {
 /* Fills the caller's `check`, of `size` bytes, with the defaults. Thread-safe. */
 STW_API void stw_resume_check_init(stw_resume_check *check, size_t size);
 
-/* Takes the fingerprint, and copies what it needs of `check`. Part of setting the engine up. */
+/* Computes the fingerprint, and copies what it needs of `check`. Part of setting the engine up. */
 STW_API STW_MUST_USE stw_status *stw_tensorflow_check_resumes(stw_engine *engine,
                                                               const stw_resume_check *check);
 
@@ -122,8 +123,8 @@ STW_API STW_MUST_USE stw_status *stw_tensorflow_check_resumes(stw_engine *engine
 STW_API STW_MUST_USE stw_status *stw_tensorflow_check_trained(const stw_engine *engine,
                                                               const char *prefix);
 
-/* Lends, for the engine's life, what the variable with the checkpoint key `key` is to a Keras
- * model, such as "momentum of dense/kernel". NULL if that is not known. Thread-safe. */
+/* Lends, for the engine's life, the role in a Keras model of the variable with the checkpoint key
+ * `key`, such as "momentum of dense/kernel". NULL if that is not known. Thread-safe. */
 STW_API STW_MUST_USE stw_status *stw_tensorflow_variable_role(const stw_engine *engine,
                                                               const char *key, const char **out);
 
@@ -133,15 +134,15 @@ STW_API STW_MUST_USE stw_status *stw_tensorflow_variable_role(const stw_engine *
 STW_API STW_MUST_USE stw_status *stw_tensorflow_export(const stw_engine *engine, const char *prefix,
                                                        const char *directory);
 
-/* The same for the end of a run: a Keras optimizer's moving averages take the place of their
- * weights, as at the end of fit. */
+/* As stw_tensorflow_export(), for the end of a run: a Keras optimizer's moving averages take the
+ * place of their weights, as at the end of fit. */
 STW_API STW_MUST_USE stw_status *
 stw_tensorflow_export_final(const stw_engine *engine, const char *prefix, const char *directory);
 
-/* Lends sentence `index` of what prevents an exact resume, for the engine's life: an iterator, a
- * queue or a random op whose state no checkpoint holds, and the cure. Gives NULL past the last.
- * The first restore logs the same as warnings. The graph is examined once, so call this when it is
- * complete. Thread-safe. */
+/* Lends, for the engine's life, message `index` about what prevents an exact resume. Each names an
+ * iterator, a queue or a random op whose state no checkpoint holds, and says how to fix that. Gives
+ * NULL past the last. The first restore logs the same as warnings. The graph is examined once, so
+ * call this when it is complete. Thread-safe. */
 STW_API STW_MUST_USE stw_status *stw_tensorflow_resume_obstacle(const stw_engine *engine,
                                                                 size_t index, const char **out);
 

@@ -19,12 +19,13 @@ typedef struct stw_training_options {
     int64_t save_steps;
     double save_secs;        /* by default 5 to 600, as the cost of a save allows */
     int keep;                /* how many checkpoints, by default the saver's 5; 0 for all */
-    double keep_every_hours; /* besides those, one for each such interval */
+    double keep_every_hours; /* also keep one checkpoint per such interval */
     bool save_graph;
     int64_t snapshot_limit; /* for background saves, as in stw_checkpoint_options */
 
-    /* A value given to stw_session_report(). Each report cuts a checkpoint, the `keep_best` best of
-     * which stay. With `patience`, that many reports in a row without a new best end training. */
+    /* A value given to stw_session_report(). Each report causes a checkpoint, and the `keep_best`
+     * best of those are kept. With `patience`, that many reports in a row without a new best end
+     * training. */
     const char *best_metric;
     bool higher_is_better;
     int keep_best;
@@ -36,8 +37,8 @@ typedef struct stw_training_options {
     int64_t step_rate_steps; /* how often to write the steps a second */
     double progress_secs;    /* between progress lines in a log; a terminal's line is live */
 
-    /* The tensor to check for NaN, and to show and log as "loss". By default the model's evident
-     * loss, in the runs that compute it. */
+    /* The tensor to check for NaN, and to show and log as "loss". By default that of
+     * stw_engine_default_loss(), in the runs that compute it. */
     const char *loss;
 
     stw_hook *const *hooks;
@@ -51,7 +52,7 @@ typedef struct stw_training_options {
     double stop_grace_secs;
 
     bool is_chief;        /* a worker waits for the chief's model, and writes nothing */
-    double max_wait_secs; /* for that model */
+    double max_wait_secs; /* how long a worker waits for the chief's model */
 } stw_training_options;
 
 #define STW_TRAINING_OPTIONS_INIT                                                                  \

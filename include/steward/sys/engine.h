@@ -9,8 +9,9 @@ STW_BEGIN_DECLS
 
 /* ---- Running ---- */
 
-/* What a name stands for. The engine owns it for life, and gives the same pointer for every
- * spelling of one tensor. An engine may put it at the start of a larger struct. */
+/* What a name stands for. The engine owns it for as long as the engine lives, and gives the same
+ * pointer for every spelling of one tensor. An engine may put it at the start of a larger
+ * struct. */
 typedef stw_tensor_info stw_endpoint;
 
 /* One for each call of <steward/run.h> that adds a name. */
@@ -53,7 +54,7 @@ typedef struct stw_raw_session_vtable {
 } stw_raw_session_vtable;
 
 /* Wraps an engine's session, for the caller to own. It takes `self`, even on failure, and borrows
- * `vtable` for good. Thread-safe. */
+ * `vtable` forever, so make it static. Thread-safe. */
 STW_API STW_MUST_USE stw_status *stw_raw_session_create(stw_engine *engine, const char *target,
                                                         const stw_raw_session_vtable *vtable,
                                                         void *self, stw_session **out);
@@ -90,8 +91,8 @@ typedef struct stw_store_vtable {
      * it must for a state of more than `limit` bytes. */
     stw_status *(*snapshot)(void *self, stw_session *session, size_t limit,
                             const stw_tensor *const **out);
-    /* Optional. Says that a snapshot will be asked for some time, so that its memory can be made
-     * ready meanwhile. */
+    /* Optional. Announces that a snapshot will be requested later, so that the store can prepare
+     * its memory meanwhile. */
     stw_status *(*expect_snapshot)(void *self, stw_session *session, size_t limit);
     /* Optional, for a snapshot that returns before its copy is done. Waits for that, on the thread
      * that will write it. */
@@ -124,7 +125,7 @@ typedef struct stw_restore {
     /* Checks the checkpoint against the store's entries, and loads each from its own key. */
     stw_status *(*by_keys)(const struct stw_restore *restore);
     const stw_bundle *bundle; /* the checkpoint, open */
-    bool *may_drop;           /* the engine sets it if the user lets go of what the model lacks */
+    bool *may_drop; /* set by the engine if the user allows dropping what the model lacks */
 } stw_restore;
 
 /* Every method but `destroy` is thread-safe, and works on a finalized graph too. */
@@ -154,8 +155,8 @@ typedef struct stw_engine_vtable {
                               const stw_warm_start *options, bool *out_is_done);
 } stw_engine_vtable;
 
-/* Makes an engine that the caller owns. It takes `self`, even on failure, and borrows `vtable` for
- * good. Thread-safe. */
+/* Makes an engine that the caller owns. It takes `self`, even on failure, and borrows `vtable`
+ * forever, so make it static. Thread-safe. */
 STW_API STW_MUST_USE stw_status *stw_engine_create(const stw_engine_vtable *vtable, void *self,
                                                    stw_engine **out);
 

@@ -17,20 +17,21 @@
 
 STW_BEGIN_DECLS
 
-/* bind(), but from the server's start on, "every interface" means its address. Thread-safe. */
+/* As bind(), but once the server starts, the wildcard address is replaced by the task's own
+ * address. Thread-safe. */
 STW_API int stw_server_bind(int socket, const struct sockaddr *address, socklen_t size);
 
 /* Starts the process's one server, which lasts until the process ends. `threads` is 0 for one a
  * core. The process must listen on no other address. Call it before there is any session.
  *
- * If the task's host is a name, it first waits until that stands for an address of this machine,
- * for `wait_secs` at most. A signal ends the wait with STW_PREEMPTED. */
+ * If the task's host is a name, it first waits until the name resolves to an address of this
+ * machine, for `wait_secs` at most. A signal ends the wait with STW_PREEMPTED. */
 STW_API STW_MUST_USE stw_status *stw_server_start(const stw_cluster *cluster, int threads);
 
-/* Returns once the chief says that training has ended, or the directory of `run`, which may be
- * NULL, does. Gives up once the chief has been silent for `wait_secs`; docs/cluster.md says what
- * counts as that. After a signal it serves on while the chief saves, for `timeout_secs` at most,
- * and returns STW_PREEMPTED. */
+/* Blocks until training has ended, as announced by the chief or recorded in the directory of `run`,
+ * which may be NULL. Gives up once the chief has been silent for `wait_secs`; docs/cluster.md says
+ * what counts as that. After a signal it keeps serving while the chief saves, for `timeout_secs` at
+ * most, and returns STW_PREEMPTED. Call it from one thread, after stw_server_start(). */
 STW_API STW_MUST_USE stw_status *stw_server_wait(const stw_cluster *cluster,
                                                  const stw_training_options *run);
 
