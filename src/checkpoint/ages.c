@@ -3,9 +3,10 @@
 /* What five checkpoints at the longest default interval cover. */
 static const double oldest_age_secs = 2400;
 
-/* The oldest stays until the second is old enough to take its place, so the second has to stay too,
- * and so do the newest two. Of the others, the one goes whose neighbours' ages are nearest in
- * ratio. With three to keep there is no room for the second, and the oldest goes by its own age. */
+/* The oldest checkpoint stays until the second oldest is old enough to take its place, so the
+ * second has to stay too, and so do the newest two. Of the others, this deletes the one whose two
+ * neighbours have the ratio of ages closest to 1. When only three are kept there is no room for the
+ * second, and the oldest is deleted by its own age. */
 size_t stw_choose_by_age(const double *secs, size_t count) {
     if (count < 4) return 0;
     double now = secs[count - 1];

@@ -5,7 +5,8 @@
 
 #include <stddef.h>
 
-/* Gives the index of the checkpoint to let go. `secs` has when each was saved, from the oldest. */
+/* Returns the index of the checkpoint to delete. `secs` has the time at which each was saved,
+ * oldest first. */
 size_t stw_choose_by_age(const double *secs, size_t count);
 
 #endif

@@ -16,7 +16,7 @@ Stw__Note__Best *stw_best_list_find(const stw_best_list *self, const char *name)
     return NULL;
 }
 
-/* ---- In the place of one that is gone ---- */
+/* ---- Replacing a best checkpoint that is gone ---- */
 
 /* Gives NaN for a checkpoint that is damaged, or has no value of the metric. */
 static stw_status *read_value(const char *directory, const char *name, const char *metric,
@@ -30,8 +30,8 @@ static stw_status *read_value(const char *directory, const char *name, const cha
     return stw_status_ignore(status, STW_DAMAGE_CODES);
 }
 
-/* A note does not say whether higher is better. But none of the others is better than the one that
- * is gone, so the nearest value is the best of them. */
+/* A note does not say whether higher is better. But no remaining checkpoint is better than the lost
+ * one, so the one with the nearest value is the best of them. */
 static bool is_nearer(const Stw__Note__Best *a, const Stw__Note__Best *b, double lost) {
     if (a->value != b->value) return fabs(a->value - lost) < fabs(b->value - lost);
     return stw_checkpoint_name_step(a->checkpoint) < stw_checkpoint_name_step(b->checkpoint);
@@ -55,7 +55,7 @@ static stw_status *find_next_best(const stw_best_list *self, const char *directo
     return NULL;
 }
 
-/* It goes behind those that are still the best, and before the displaced ones. */
+/* Inserts `next` after the entries that are still among the best, and before the displaced ones. */
 static void promote(stw_best_list *self, Stw__Note__Best next, const stw_names *listed) {
     Stw__Note__Best *place = stw_best_list_find(self, next.checkpoint);
     next.is_permanent = place ? place->is_permanent : !stw_names_contain(listed, next.checkpoint);
@@ -82,7 +82,7 @@ static stw_status *replace(stw_best_list *self, const char *directory, const Stw
 
 /* ---- The list ---- */
 
-/* A lost frozen shard does not count, since a launch mends that. */
+/* A missing frozen shard does not count as a loss, since the next launch rewrites it. */
 static stw_status *has_index_and_data(const char *directory, const char *name, bool *out) {
     STW_TRY(stw_checkpoint_exists(directory, name, out));
     if (!*out) return NULL;

@@ -11,8 +11,9 @@ typedef struct stw_best_list {
     stw_catalog catalog;
 } stw_best_list;
 
-/* Takes the list from `note`. A checkpoint that is gone is warned of, and the best of the others up
- * to the note's step takes its place. `listed` are those that retention will still decide on. */
+/* Copies the list from `note`. If one of its checkpoints is gone, this warns, and promotes the best
+ * of the remaining checkpoints up to the note's step. `listed` names those in the state file, which
+ * retention may still delete. */
 STW_MUST_USE stw_status *stw_best_list_inherit(stw_best_list *self, const char *directory,
                                                const Stw__Note *note, const stw_names *listed);
 
@@ -20,7 +21,7 @@ STW_MUST_USE stw_status *stw_best_list_inherit(stw_best_list *self, const char *
 STW_MUST_USE stw_status *stw_best_list_pack(const stw_best_list *self, Stw__Note note,
                                             stw_buffer *out);
 
-/* NULL if it has no such entry. */
+/* Returns the entry with this name, or NULL. */
 Stw__Note__Best *stw_best_list_find(const stw_best_list *self, const char *name);
 
 void stw_best_list_free(stw_best_list *self);

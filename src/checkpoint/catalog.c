@@ -32,13 +32,13 @@ typedef struct {
     const char *name;
     int64_t step;
     struct timespec modified;
-} find;
+} candidate;
 
-typedef STW_ARRAY(find) finds;
+typedef STW_ARRAY(candidate) candidates;
 
 static int newest_first(const void *left, const void *right) {
-    const find *a = left;
-    const find *b = right;
+    const candidate *a = left;
+    const candidate *b = right;
     if (a->step != b->step) return a->step > b->step ? -1 : 1;
     if (a->modified.tv_sec != b->modified.tv_sec)
         return a->modified.tv_sec > b->modified.tv_sec ? -1 : 1;
@@ -46,12 +46,14 @@ static int newest_first(const void *left, const void *right) {
            (a->modified.tv_nsec > b->modified.tv_nsec);
 }
 
-/* If `file` shows a checkpoint, cuts it down to that checkpoint's name and adds it to `found`. */
-static stw_status *consider(const char *directory, char *file, bool with_fragments, finds *found) {
+/* If `file` is a checkpoint's index (or its data, `with_fragments`), truncates `file` to the
+ * checkpoint's name and adds that to `found`. */
+static stw_status *add_if_checkpoint(const char *directory, char *file, bool with_fragments,
+                                     candidates *found) {
     size_t length = stw_checkpoint_name_length(file);
-    bool is_sign = strcmp(file + length, ".index") == 0 ||
-                   (with_fragments && strncmp(file + length, ".data", 5) == 0);
-    if (length == 0 || !is_sign) return NULL;
+    bool is_evidence = strcmp(file + length, ".index") == 0 ||
+                       (with_fragments && strncmp(file + length, ".data", 5) == 0);
+    if (length == 0 || !is_evidence) return NULL;
 
     stw_path path;
     struct stat about = {0};
@@ -62,7 +64,7 @@ static stw_status *consider(const char *directory, char *file, bool with_fragmen
     char *last_dot = strrchr(file, '.');
     if (last_dot && strcmp(last_dot, STW_PREVIOUS) == 0) *last_dot = '\0';
     STW_TRY(STW_RESERVE(found, 1));
-    found->items[found->count++] = (find){file, stw_checkpoint_name_step(file), about.st_mtim};
+    found->items[found->count++] = (candidate){file, stw_checkpoint_name_step(file), about.st_mtim};
     return NULL;
 }
 
@@ -79,10 +81,10 @@ static stw_status *list_files(const char *directory, const stw_download *downloa
 static stw_status *add_unlisted(const char *directory, const stw_download *download,
                                 bool with_fragments, stw_names *names) {
     stw_names files = {0};
-    finds found = {0};
+    candidates found = {0};
     stw_status *status = list_files(directory, download, &files);
     for (size_t i = 0; !status && i < files.count; i++)
-        status = consider(directory, files.items[i], with_fragments, &found);
+        status = add_if_checkpoint(directory, files.items[i], with_fragments, &found);
     if (found.count > 0) qsort(found.items, found.count, sizeof *found.items, newest_first);
     for (size_t i = 0; !status && i < found.count; i++)
         if (!stw_names_contain(names, found.items[i].name))
@@ -92,7 +94,7 @@ static stw_status *add_unlisted(const char *directory, const stw_download *downl
     return status;
 }
 
-/* The state file of a download may be behind its manifest. */
+/* In a download the manifest takes precedence, since the state file may be out of date. */
 static stw_status *read_listed(const char *directory, const stw_download *download,
                                stw_names *out) {
     const stw_names *listed = &download->manifest.listed;
@@ -138,5 +140,5 @@ stw_status *stw_open_newest_listed(const char *directory, const char *state_file
     if (!status && listed.count > 0)
         status = stw_checkpoint_open_in(directory, listed.items[listed.count - 1], out);
     stw_names_free(&listed);
-    return stw_status_ignore(status, STW_BAD_STATE_CODES); /* which include those of damage */
+    return stw_status_ignore(status, STW_BAD_STATE_CODES); /* these include STW_DAMAGE_CODES */
 }

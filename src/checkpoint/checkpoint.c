@@ -11,7 +11,7 @@ static stw_status *read_note(stw_checkpoint *checkpoint) {
     ProtobufCMessage *note;
     STW_TRY(stw_proto_unpack(&stw__note__descriptor, stw_bundle_note(checkpoint->bundle), &note));
     checkpoint->note = (Stw__Note *)note;
-    /* It passed its checksum, so this is no damage to fall back from. */
+    /* The note passed its checksum, so this is not corruption, and must not cause a fallback. */
     if (!checkpoint->note)
         return stw_status_format(STW_INTERNAL, "cannot decode Steward's note in '%s.index'",
                                  checkpoint->prefix.text);

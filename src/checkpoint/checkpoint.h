@@ -1,4 +1,5 @@
-/* One open checkpoint: a bundle, and Steward's note in it. */
+/* One open checkpoint: a tensor bundle, and the note (proto/note.proto) that Steward keeps in its
+ * index. */
 #ifndef STW_CHECKPOINT_CHECKPOINT_H
 #define STW_CHECKPOINT_CHECKPOINT_H
 
@@ -14,12 +15,13 @@ enum { STW_NOTE_VERSION = 1 };
 /* What opening gives for a checkpoint that is damaged or gone, as opposed to unreadable for now. */
 #define STW_DAMAGE_CODES (STW_CODE_BIT(STW_DATA_LOSS) | STW_CODE_BIT(STW_NOT_FOUND))
 
-/* Why a run ended, and what it was to reach, so that a launch which asks for more can tell. */
+/* Why a run ended, and the target that it had. A later launch with a further target reopens the
+ * run. */
 typedef struct stw_ending {
     stw_run_end reason;
     int64_t last_step; /* or STW_DEFAULT */
-    uint32_t goal;     /* a checksum of whatever else decides, or 0 */
-    bool is_lasting;   /* later launches go by it; not stored */
+    uint32_t goal;     /* a checksum of any other stop conditions, or 0 */
+    bool is_lasting;   /* later launches stay finished too; not stored */
 } stw_ending;
 
 typedef struct stw_checkpoint {
@@ -34,7 +36,8 @@ typedef struct stw_checkpoint {
 /* Close `out` whether this fails or not. */
 STW_SHARED STW_MUST_USE stw_status *stw_checkpoint_open(const char *prefix, stw_checkpoint *out);
 
-/* The same, but `path` may also be safetensors, which have an empty note, no step and no time. */
+/* As stw_checkpoint_open(), but `path` may also be safetensors, which have an empty note, no step
+ * and no time. */
 STW_MUST_USE stw_status *stw_checkpoint_open_weights(const char *path, stw_checkpoint *out);
 
 /* stw_checkpoint_open() by name. While a checkpoint is being replaced, this opens its previous

@@ -55,8 +55,8 @@ static void drop_capture(stw_checkpointer *self) {
     self->holds_copy = false;
 }
 
-/* The run's last events may come after it has let the directory go, but not after it has lost it.
- */
+/* The run may still write its last events after it has released the directory, but not if another
+ * launch has taken the directory over. */
 static stw_status *release_events(const stw_checkpointer *self) {
     bool is_owner = false;
     if (self->locked) stw_status_free(stw_event_logs_may_write(self->client.events, &is_owner));
@@ -80,21 +80,23 @@ double stw_checkpointer_upload_secs(const stw_checkpointer *self) {
     return uploader ? stw_uploader_secs(uploader) : 0;
 }
 
-/* The next save then fails, and so ends the run. */
-static bool has_lost_store(const stw_checkpointer *self) {
+/* Whether uploads have failed for good. The next save then fails, and so ends the run. */
+static bool has_upload_failed(const stw_checkpointer *self) {
     stw_uploader *uploader = stw_run_directory_uploader(self->locked);
     return uploader && stw_uploader_has_failed(uploader);
 }
 
-/* A group's save includes its upload, which a step waits for only if each checkpoint counts. */
-static bool puts_off_save(const stw_checkpointer *self) {
+/* A group's save includes its upload. While that is under way the next save is postponed, so that
+ * no step waits for it, unless every checkpoint matters: with a `keep` of 0, or with rollbacks. */
+static bool postpones_save(const stw_checkpointer *self) {
     const stw_retention *retention = &self->policy.retention;
     return self->parts.mirror && self->is_in_background && retention->keep > 0 &&
            !retention->may_go_back;
 }
 
-/* As often as the cost of a save, as last measured, stays within the budgets. Where launches get
- * killed, one may never live to see the interval that spares the disk. */
+/* Sets the shortest interval at which a save's cost, as last measured, stays within the budgets
+ * below. After a kill, the budget of bytes per second is capped by this launch's age: a launch that
+ * is soon killed again might otherwise never save. */
 static void adapt_interval(stw_checkpointer *self) {
     if (!self->policy.is_adaptive || self->policy.every_secs <= 0) return;
     const double shortest_secs = 5;
@@ -129,7 +131,7 @@ void stw_checkpointer_start(stw_checkpointer *self, stw_moment moment, size_t si
     bool is_scored = self->is_scored;
     begin_interval(self, moment);
     self->owes_save = self->is_initial = !is_saved;
-    self->owes_warm_up = true;
+    self->needs_warm_up = true;
     self->started_changes = moment.changes;
     self->is_scored = is_scored && !is_saved; /* a hook may have measured the initial state */
 }
@@ -160,8 +162,8 @@ bool stw_checkpointer_has_failed_part(const stw_checkpointer *self) {
 }
 
 bool stw_checkpointer_is_due_by_own_clock(const stw_checkpointer *self, stw_moment moment) {
-    if (self->is_scored || has_lost_store(self)) return true;
-    if (puts_off_save(self)) return false;
+    if (self->is_scored || has_upload_failed(self)) return true;
+    if (postpones_save(self)) return false;
     if (self->outage.is_on) return !self->is_in_background && stw_now() >= self->outage.retry_at;
     if (self->owes_save) return true;
     /* If the global step stands still, the count of changes stands in for it. */
@@ -171,19 +173,20 @@ bool stw_checkpointer_is_due_by_own_clock(const stw_checkpointer *self, stw_mome
 }
 
 static stw_due next_save(const stw_checkpointer *self) {
-    if (self->is_in_background || self->is_scored || self->owes_warm_up) return STW_DUE_NOW;
+    if (self->is_in_background || self->is_scored || self->needs_warm_up) return STW_DUE_NOW;
     if (self->outage.is_on) return (stw_due){INT64_MAX, self->outage.retry_at};
     return self->owes_save ? STW_DUE_NOW : stw_timer_next_due(&self->timer);
 }
 
 stw_due stw_checkpointer_next_due(const stw_checkpointer *self) {
-    const double look_secs = 1; /* for has_lost_store() */
+    const double poll_secs = 1; /* for has_upload_failed() */
     if (!stw_run_directory_uploader(self->locked)) return next_save(self);
-    return stw_due_sooner(next_save(self), (stw_due){INT64_MAX, stw_now() + look_secs});
+    return stw_due_sooner(next_save(self), (stw_due){INT64_MAX, stw_now() + poll_secs});
 }
 
 size_t stw_checkpointer_copy_limit(const stw_checkpointer *self) {
-    /* A save that is owed from the start of a launch may come before any step. */
+    /* The first save of a launch may come before any step has shown how much memory training needs.
+     * A job that fits must not be killed for a copy, so the limit is much lower then. */
     bool has_stepped = !self->owes_save || self->latest.changes > 0;
     const stw_peers *peers = self->client.peers;
     return stw_snapshot_limit(self->policy.snapshot_limit, self->size, has_stepped,
@@ -219,15 +222,16 @@ static stw_status *announce(const stw_checkpointer *self) {
     return client->on_commit ? client->on_commit(client->user, &self->save) : NULL;
 }
 
-/* Errors of the disk may pass, unlike those of a task, a device or the state itself. In a run that
- * has never saved, a lack of memory, a path or a right is most likely a mistake in its set-up. */
+/* Commits the save, and notes whether a failure may be temporary. Errors of the disk may be, unlike
+ * those of a task, a device or the state itself. In a run that has never saved, a lack of memory, a
+ * missing path or a denied permission is most likely a mistake in the set-up. */
 static stw_status *write_in_turn(stw_checkpointer *self) {
-    uint32_t passing = STW_CODE_BIT(STW_UNKNOWN);
+    uint32_t transient_codes = STW_CODE_BIT(STW_UNKNOWN);
     if (self->committed_step >= 0)
-        passing |= STW_CODE_BIT(STW_RESOURCE_EXHAUSTED) | STW_CODE_BIT(STW_PERMISSION_DENIED) |
-                   STW_CODE_BIT(STW_NOT_FOUND);
+        transient_codes |= STW_CODE_BIT(STW_RESOURCE_EXHAUSTED) |
+                           STW_CODE_BIT(STW_PERMISSION_DENIED) | STW_CODE_BIT(STW_NOT_FOUND);
     stw_status *status = stw_run_directory_save_in_turn(self->locked, &self->save);
-    self->may_pass = stw_status_in(status, passing) || stw_is_disk_full(status);
+    self->is_transient = stw_status_in(status, transient_codes) || stw_is_disk_full(status);
     return status;
 }
 
@@ -237,18 +241,20 @@ static void end_outage(stw_checkpointer *self) {
     self->outage.is_on = false;
 }
 
-/* Takes this rank's `result`, and returns the group's. Only rank 0 knows whether it may pass. */
+/* Takes this rank's `result`, and returns the group's. It also shares `is_transient`, which only
+ * rank 0 knows. */
 static stw_status *agree(stw_checkpointer *self, stw_status *result) {
     result = stw_peers_agree(self->client.peers, result);
-    stw_status *lost = result ? stw_peers_any(self->client.peers, &self->may_pass) : NULL;
-    if (lost) self->may_pass = false;
+    stw_status *lost = result ? stw_peers_any(self->client.peers, &self->is_transient) : NULL;
+    if (lost) self->is_transient = false;
     return stw_status_first(lost, result);
 }
 
-/* Takes and returns the result of the latest save. */
+/* Records how the latest save ended. Takes its `result`, and returns the group's. */
 static stw_status *conclude(stw_checkpointer *self, stw_status *result) {
     result = agree(self, result);
-    self->holds_copy = self->may_pass && self->capture.is_copy && !isnan(self->save.metric_value);
+    self->holds_copy =
+        self->is_transient && self->capture.is_copy && !isnan(self->save.metric_value);
     if (!self->holds_copy) drop_capture(self);
     stw_status_set_refused_save(result, (stw_refused_save){self->save.step, self->committed_step});
     self->owes_save |= result && !self->holds_copy;
@@ -268,7 +274,8 @@ static void *write_in_background(void *argument) {
     return NULL;
 }
 
-/* The turn is taken here, so that a restore which follows finds this save done. */
+/* The calling thread takes the directory's turn, so that a restore which follows waits for this
+ * save. */
 static void start_commit(stw_checkpointer *self, bool in_background) {
     stw_run_directory_take_turn(self->locked);
     self->is_written = false;
@@ -280,7 +287,7 @@ static void start_commit(stw_checkpointer *self, bool in_background) {
     stw_status_free(failure);
 }
 
-/* Without a thread, the commit is made now. */
+/* Waits for the thread's commit. If there is no thread, this makes the commit. */
 static stw_status *end_commit(stw_checkpointer *self) {
     if (!self->has_thread) return write_in_turn(self);
     pthread_join(self->thread, NULL);
@@ -306,7 +313,7 @@ stw_status *stw_checkpointer_collect(stw_checkpointer *self, bool wait) {
     return conclude(self, result);
 }
 
-static stw_status *start_writing_parts(stw_checkpointer *self, bool may_go_on) {
+static stw_status *start_writing_parts(stw_checkpointer *self, bool allow_background) {
     if (self->locked) stw_run_directory_make_room(self->locked, &self->save);
     bool lacks_copy = !self->capture.is_copy;
     STW_TRY(stw_peers_any(self->client.peers, &lacks_copy));
@@ -314,52 +321,55 @@ static stw_status *start_writing_parts(stw_checkpointer *self, bool may_go_on) {
     self->save.merge = stw_parts_merge;
     self->save.merge_user = &self->parts;
     self->may_collect = false;
-    /* An upload needs no copy, unless it is of a ranked state, which a retry must still have. */
+    /* A part can be uploaded in the background even without a copy, since it is on the disk by
+     * then. A scored state does need a copy, for a retry. */
     bool may_lack_copy = self->parts.mirror && isnan(self->save.metric_value);
-    self->is_in_background = may_go_on && (!lacks_copy || may_lack_copy);
+    self->is_in_background = allow_background && (!lacks_copy || may_lack_copy);
     stw_parts_write(&self->parts, &self->save, self->is_in_background);
     if (self->locked) start_commit(self, self->is_in_background);
     return self->is_in_background ? NULL : end_writing(self);
 }
 
-static stw_status *start_writing(stw_checkpointer *self, bool may_go_on) {
-    if (self->client.peers) return start_writing_parts(self, may_go_on);
-    start_commit(self, may_go_on && self->capture.is_copy &&
+static stw_status *start_writing(stw_checkpointer *self, bool allow_background) {
+    if (self->client.peers) return start_writing_parts(self, allow_background);
+    start_commit(self, allow_background && self->capture.is_copy &&
                            !stw_frozen_needs_training_thread(&self->capture.frozen));
     self->is_in_background = self->has_thread;
     return self->is_in_background ? NULL : end_writing(self);
 }
 
-stw_status *stw_checkpointer_save(stw_checkpointer *self, stw_moment moment, bool may_go_on) {
+stw_status *stw_checkpointer_save(stw_checkpointer *self, stw_moment moment,
+                                  bool allow_background) {
     double start = stw_now();
-    size_t copy_limit = may_go_on ? stw_checkpointer_copy_limit(self) : 0;
-    self->may_pass = false;
+    size_t copy_limit = allow_background ? stw_checkpointer_copy_limit(self) : 0;
+    self->is_transient = false;
     stw_status *status = describe_save(self, moment, &self->capture);
     if (!status)
         status = self->client.capture(self->client.user, moment.step, copy_limit, &self->capture);
     status = stw_peers_agree(self->client.peers, status);
-    if (!status && !stw_capture_is_empty(&self->capture)) status = start_writing(self, may_go_on);
+    if (!status && !stw_capture_is_empty(&self->capture))
+        status = start_writing(self, allow_background);
     self->stall_secs = stw_now() - start;
     if (!self->is_in_background) status = conclude(self, status ? status : announce(self));
-    /* Afterwards, so that a slow save leaves time to train. */
+    /* The interval starts after the save, so that a slow save leaves time to train. */
     if (!status || self->holds_copy) begin_interval(self, moment);
     return status;
 }
 
-stw_status *stw_checkpointer_write_again(stw_checkpointer *self, bool may_go_on) {
-    self->may_pass = false;
-    stw_status *status = start_writing(self, may_go_on);
+stw_status *stw_checkpointer_write_again(stw_checkpointer *self, bool allow_background) {
+    self->is_transient = false;
+    stw_status *status = start_writing(self, allow_background);
     return self->is_in_background ? NULL : conclude(self, status ? status : announce(self));
 }
 
 stw_status *stw_checkpointer_amend(stw_checkpointer *self, stw_moment moment) {
-    self->may_pass = false;
+    self->is_transient = false;
     STW_TRY(describe_save(self, moment, NULL));
     if (self->locked) stw_run_directory_take_turn(self->locked);
     stw_status *status = self->locked ? write_in_turn(self) : NULL;
     /* A run with no state has no state file. */
     STW_TRY(agree(self, stw_status_ignore(status, STW_CODE_BIT(STW_NOT_FOUND))));
-    self->may_pass = self->is_scored = false;
+    self->is_transient = self->is_scored = false;
     self->latest = moment;
     end_outage(self);
     return announce(self);
@@ -370,7 +380,7 @@ stw_status *stw_checkpointer_amend(stw_checkpointer *self, stw_moment moment) {
 stw_status *stw_checkpointer_tolerate(stw_checkpointer *self, stw_status *failure,
                                       double limit_secs, double left_secs) {
     const double first_pause_secs = 0.25, longest_pause_secs = 30;
-    if (!failure || !self->may_pass || limit_secs == 0) return failure;
+    if (!failure || !self->is_transient || limit_secs == 0) return failure;
     stw_outage *outage = &self->outage;
     double now = stw_now();
     if (!outage->is_on)

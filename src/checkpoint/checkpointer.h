@@ -1,9 +1,9 @@
-/* Saves one run again and again: how often, in the background or not, and what to keep. Whether a
- * state is fit to be saved is for its caller to say. One thread at a time uses it, and it must stay
- * where it is.
+/* Saves one run periodically: decides when to save, whether in the background, and what to keep.
+ * The caller decides whether the state is fit to be saved. One thread at a time uses a
+ * checkpointer, and it must not be moved in memory.
  *
- * In a group each rank has one, and only that of rank 0 has the directory. The calls that return a
- * status about a save are then collective, and return the same on all. */
+ * In a group each rank has a checkpointer, and only rank 0 opens the directory. The calls that
+ * return the status of a save are then collective, and return the same on all ranks. */
 #ifndef STW_CHECKPOINT_CHECKPOINTER_H
 #define STW_CHECKPOINT_CHECKPOINTER_H
 
@@ -26,27 +26,27 @@ typedef struct stw_save_policy {
     bool allows_nan;
 } stw_save_policy;
 
-/* Where the state comes from, and who hears of each commit. `on_commit` and `writer` may be NULL.
- */
+/* Supplies the state, and is told of each commit. `on_commit` and `writer` may be NULL. */
 typedef struct stw_save_client {
-    /* Copies a state of up to `copy_limit` bytes if it can. `out` is freed either way. */
+    /* Captures the state, as a copy if it has at most `copy_limit` bytes and can be copied. The
+     * checkpointer frees `out` even after a failure. */
     stw_status *(*capture)(void *user, int64_t step, size_t copy_limit, stw_capture *out);
     /* Called once `save` is durable, on the thread that wrote it. */
     stw_status *(*on_commit)(void *user, const stw_save *save);
     void *user;
     stw_event_logs *events;   /* synced before each commit */
-    stw_event_writer *writer; /* gets a CHECKPOINT event after each */
+    stw_event_writer *writer; /* gets a CHECKPOINT event after each commit */
     stw_peers *peers;
 } stw_save_client;
 
-/* Tells one state of a run from another. */
+/* Identifies one state of a run, to tell whether it has been saved. */
 typedef struct stw_moment {
     int64_t step;     /* -1 for none */
-    uint64_t changes; /* also moves when the step stands still */
+    uint64_t changes; /* a counter that also advances when `step` does not */
     stw_ending ending;
 } stw_moment;
 
-/* A stretch of time in which every write fails, for a cause that may pass. */
+/* A period in which every write fails, for a cause that may be temporary. */
 typedef struct stw_outage {
     bool is_on;
     double since;
@@ -66,17 +66,17 @@ typedef struct stw_checkpointer {
     stw_run_directory *locked; /* from attach to detach */
 
     stw_timer timer;
-    stw_moment latest; /* of the latest save, ended or not, or of the start */
-    bool owes_save;    /* that moment has no checkpoint after all */
-    bool is_initial;   /* it is a new run's first, so whatever NaN it has is meant */
+    stw_moment latest; /* of the latest save, even one under way, or of the start */
+    bool owes_save;    /* `latest` has no checkpoint yet, or its save failed */
+    bool is_initial;   /* `latest` is a new run's initial state, so a NaN in it is intended */
     double score;      /* a metric value that is yet to be ranked, if `is_scored` */
     bool is_scored;
-    bool owes_warm_up;
-    uint64_t started_changes;
-    double resumed_at;      /* NaN unless the launch before was killed, or failed */
-    int64_t committed_step; /* of the newest checkpoint */
+    bool needs_warm_up;       /* the memory for a copy is yet to be prepared */
+    uint64_t started_changes; /* `changes` at stw_checkpointer_start() */
+    double resumed_at;        /* NaN unless the launch before was killed, or failed */
+    int64_t committed_step;   /* of the newest checkpoint */
 
-    /* The latest save. A thread of its own has it while `is_in_background`. */
+    /* The latest save. The background thread owns these while `is_in_background`. */
     stw_path name;
     stw_capture capture;
     stw_save save;
@@ -86,12 +86,13 @@ typedef struct stw_checkpointer {
     atomic_bool is_written;
     stw_status *result;
     double thread_secs;
-    bool may_pass;   /* it failed in writing, as on a full disk */
-    bool holds_copy; /* of a ranked state, which no later save can stand in for */
+    bool is_transient; /* it failed for a cause that may be temporary, such as a full disk */
+    /* The copy of a scored state is kept for a retry; no later save can replace it. */
+    bool holds_copy;
     stw_outage outage;
 
     stw_parts parts;
-    bool may_collect; /* the group has found that its save will not keep it waiting */
+    bool may_collect; /* all ranks have written, so collecting the save will not block */
 
     double stall_secs; /* what saving costs, as last measured */
     double write_secs;
@@ -110,9 +111,11 @@ STW_MUST_USE stw_status *stw_checkpointer_attach(stw_checkpointer *self, stw_cla
 /* Waits for a background save, and unlocks. */
 STW_MUST_USE stw_status *stw_checkpointer_detach(stw_checkpointer *self);
 
-/* Begins anew with a state of `size` bytes, which `is_saved` if it came from this directory. */
+/* Starts the interval anew, with a state of `size` bytes. `is_saved` says that the state was
+ * restored from this directory. */
 void stw_checkpointer_start(stw_checkpointer *self, stw_moment moment, size_t size, bool is_saved);
 
+/* The size in bytes of the largest state that may be copied for a background save. */
 size_t stw_checkpointer_copy_limit(const stw_checkpointer *self);
 
 /* How long the latest upload took; 0 for a local directory. */
@@ -121,32 +124,39 @@ double stw_checkpointer_upload_secs(const stw_checkpointer *self);
 /* If `name` is the metric, keeps `value` for the next save or amendment, and returns true. */
 bool stw_checkpointer_score(stw_checkpointer *self, const char *name, double value);
 
+/* Whether the state at `moment` is saved, or is being saved. */
 bool stw_checkpointer_has(const stw_checkpointer *self, stw_moment moment);
 bool stw_checkpointer_is_due(const stw_checkpointer *self, stw_moment moment);
-/* In a group, stw_checkpointer_is_due() looks at no clock, since the ranks' clocks differ. The
- * ranks send each other the answers to these questions instead. */
+/* In a group, stw_checkpointer_is_due() looks at no clock, since the ranks' clocks differ. Instead
+ * the ranks exchange the results of these three functions. */
 bool stw_checkpointer_is_due_by_own_clock(const stw_checkpointer *self, stw_moment moment);
 bool stw_checkpointer_is_writing(const stw_checkpointer *self);
 bool stw_checkpointer_has_failed_part(const stw_checkpointer *self);
 
 stw_due stw_checkpointer_next_due(const stw_checkpointer *self);
 
-/* Returns the result of a background save that has ended, or with `wait` of one that is going. */
+/* Returns the result of a background save that has ended. With `wait`, it waits for one that is
+ * under way. */
 STW_MUST_USE stw_status *stw_checkpointer_collect(stw_checkpointer *self, bool wait);
 
-/* Takes the `failure` of the latest call. Warns of it and plans another try, unless it is there to
- * stay or the time is up. Then it is returned. The time is up once writing has failed for
- * `limit_secs`, or `left_secs` after this call or any earlier one in the same outage. */
+/* Takes the `failure` of the latest call. If the cause may be temporary and there is time left,
+ * this warns, schedules a retry and returns NULL. Otherwise it returns the failure. The time is up
+ * once writing has failed for `limit_secs`, or `left_secs` after this call or any earlier one in
+ * the same outage. */
 STW_MUST_USE stw_status *stw_checkpointer_tolerate(stw_checkpointer *self, stw_status *failure,
                                                    double limit_secs, double left_secs);
 
-/* While it `holds_copy`, this takes the place of the two below. */
-STW_MUST_USE stw_status *stw_checkpointer_write_again(stw_checkpointer *self, bool may_go_on);
+/* Retries the failed save from its copy. While `holds_copy` is set, call this instead of
+ * stw_checkpointer_save() or stw_checkpointer_amend(). */
+STW_MUST_USE stw_status *stw_checkpointer_write_again(stw_checkpointer *self,
+                                                      bool allow_background);
 
-/* For these two, the save before must have been collected. The second records a score or an ending
- * in the checkpoint that has `moment` already. */
+/* Saves the state at `moment`. With `allow_background` it may return while a thread still writes.
+ * The previous save must have been collected. */
 STW_MUST_USE stw_status *stw_checkpointer_save(stw_checkpointer *self, stw_moment moment,
-                                               bool may_go_on);
+                                               bool allow_background);
+/* Adds a score or an ending to the existing checkpoint of `moment`. The previous save must have
+ * been collected. */
 STW_MUST_USE stw_status *stw_checkpointer_amend(stw_checkpointer *self, stw_moment moment);
 
 #endif

@@ -11,7 +11,7 @@ typedef struct stw_held_directory {
     ino_t inode;
     stw_run_directory *directory;
     size_t holders;
-    size_t claims[STW_CLAIM_CHIEF + 1]; /* how many of those have each kind */
+    size_t claims[STW_CLAIM_CHIEF + 1]; /* how many of the holders have each kind of claim */
 } held_directory;
 
 /* A directory as it was asked for: a URL, or else a local one. */

@@ -18,9 +18,9 @@ typedef struct stw_claims {
 
 typedef enum stw_claim {
     STW_CLAIM_IF_HELD, /* gives NULL unless the lock is held already */
-    STW_CLAIM_SHARE,   /* takes it if need be */
-    STW_CLAIM_SAVING,  /* also creates the directory, for saves by an interval */
-    STW_CLAIM_CHIEF,   /* also creates it, and refuses a second chief */
+    STW_CLAIM_SHARE,   /* takes the lock unless it is held already */
+    STW_CLAIM_SAVING,  /* also creates the directory; for periodic saves */
+    STW_CLAIM_CHIEF,   /* also creates the directory, and refuses a second chief */
 } stw_claim;
 
 STW_MUST_USE stw_status *stw_claim_directory(stw_claims *claims, const char *path, stw_claim claim,
@@ -29,7 +29,8 @@ STW_MUST_USE stw_status *stw_claim_directory(stw_claims *claims, const char *pat
 /* `directory` may be NULL. */
 void stw_unclaim_directory(stw_claims *claims, stw_run_directory *directory, stw_claim claim);
 
-/* Whether it has a claim for saving, so that today's checkpoints will be deleted in time. */
+/* Whether `directory` is claimed for periodic saves, so that retention will eventually delete its
+ * current checkpoints. */
 bool stw_is_claimed_for_saving(stw_claims *claims, const stw_run_directory *directory);
 
 #endif

@@ -37,17 +37,20 @@
 #include "checkpoint/files.h"
 #include "checkpoint/recovery.h"
 #include "checkpoint/retention.h"
+#include "checkpoint/rewind_plan.h"
 #include "format/state_file.h"
 
 #define STAGED_NAME "new"
 
 typedef struct {
     const stw_owner *owner;
-    const char *directory; /* guarded, as all of these are but `prefix` */
+    const char *directory; /* this and the paths below lead through the owner's marker */
     stw_path staging;
     stw_path plan;
-    stw_path prefix; /* of the staged bundle; TensorFlow's save op would make a lost marker anew */
-    stw_path index;  /* its index with the note, which is the one to publish */
+    /* Of the staged bundle. It alone bypasses the marker, since TensorFlow's save op creates
+     * missing directories, and would recreate a marker that another launch has removed. */
+    stw_path prefix;
+    stw_path index; /* the staged index with the note added; this is the one to publish */
     stw_path meta_graph;
     stw_path state;
 } layout;
@@ -55,9 +58,10 @@ typedef struct {
 struct stw_commit {
     layout paths;
     stw_save save;
-    stw_names nan_entries; /* known unless an engine's save op wrote the shard */
+    /* Entries with a NaN; not filled if an engine's save op wrote the shard. */
+    stw_names nan_entries;
     stw_bundle *staged;
-    stw_names listed; /* the state file, which gives an amendment its name */
+    stw_names listed; /* the state file's names; the last is the checkpoint to amend */
     stw_retention_plan retention;
 };
 
@@ -89,7 +93,8 @@ static stw_status *write_bundle(stw_commit *commit, const stw_bundle *shared) {
     return stw_status_clone(stw_bundle_frozen_damage(commit->staged));
 }
 
-/* A shard that is shared for long is read now and then, while memory can still replace it. */
+/* Shares the frozen shard of `newest` if it still matches. A shared shard is verified every few
+ * saves, so that damage is found while the values are still in memory to replace it. */
 static stw_status *write_with_frozen(stw_commit *commit, const stw_bundle *newest) {
     enum { SAVES_PER_READ = 10 };
     const stw_frozen *frozen = &commit->save.capture->frozen;
@@ -108,7 +113,8 @@ static stw_status *write_with_frozen(stw_commit *commit, const stw_bundle *newes
                   : stw_frozen_check_written(frozen, commit->staged);
 }
 
-/* Without reading a tensor that has not changed, whose shard may be damaged. */
+/* Whether `before` also has a NaN in the tensor `name`. Equal checksums answer that without reading
+ * the tensor, whose shard may be damaged. */
 static stw_status *has_nan_too(const stw_bundle *before, const stw_bundle *staged, const char *name,
                                bool *out) {
     uint32_t checksums[2];
@@ -118,7 +124,7 @@ static stw_status *has_nan_too(const stw_bundle *before, const stw_bundle *stage
     return *out ? NULL : stw_bundle_has_nan(before, name, out);
 }
 
-/* A NaN that the checkpoint before had too goes back to the initial values, so it is meant. */
+/* A NaN that the previous checkpoint had too goes back to the initial values, so it is intended. */
 static stw_status *refuse_new_nan(const stw_commit *commit) {
     const stw_bundle *before = commit->retention.newest.bundle;
     const stw_tensor_info *entry;
@@ -145,8 +151,9 @@ static bool note_starts_with(const stw_checkpoint *checkpoint, const stw_buffer 
            (fields->count == 0 || memcmp(note.data, fields->items, fields->count) == 0);
 }
 
-/* A finished run's checkpoint is not written again just because another program, such as a
- * supervisor after a session, has another reason to take no step. */
+/* Whether `now` should replace the `stored` ending. A finished run's checkpoint is not written
+ * again just because another program, such as a supervisor after a session, has a different reason
+ * to take no step. */
 static bool adds_ending(stw_ending stored, stw_ending now) {
     if (!now.is_lasting) return now.reason != stored.reason && stored.reason <= STW_RUN_PREEMPTED;
     return now.reason != stored.reason || now.last_step != stored.last_step ||
@@ -229,8 +236,8 @@ static stw_status *set_previous_aside(const char *directory, const char *name) {
 
 /* ---- 4. Publish ---- */
 
-/* Whoever made the directory, a script or a run that was then killed, may not have synced the way
- * to it. An ancestor that we cannot read or sync is not one that was just made. */
+/* Whoever made the directory, a script or a run that was then killed, may not have synced its
+ * ancestors. An ancestor that we cannot read or sync cannot be one that was just made. */
 static stw_status *sync_ancestors(const char *directory) {
     const uint32_t not_ours = STW_CODE_BIT(STW_PERMISSION_DENIED) |
                               STW_CODE_BIT(STW_INVALID_ARGUMENT) | STW_CODE_BIT(STW_UNIMPLEMENTED);
@@ -253,9 +260,10 @@ static stw_status *rename_durably(const layout *paths, const stw_path *staged, c
 static stw_status *publish_data(const layout *paths, const stw_save *save, bool replaces) {
     stw_path prefix;
     STW_TRY(stw_path_format(&prefix, "%s/%s", paths->directory, save->name));
-    bool has_remains = replaces;
-    if (!replaces) STW_TRY(stw_checkpoint_has_remains(paths->directory, save->name, &has_remains));
-    if (has_remains) STW_TRY(stw_checkpoint_remove(paths->directory, save->name));
+    bool has_leftovers = replaces;
+    if (!replaces)
+        STW_TRY(stw_checkpoint_has_leftovers(paths->directory, save->name, &has_leftovers));
+    if (has_leftovers) STW_TRY(stw_checkpoint_remove(paths->directory, save->name));
     STW_TRY(stw_checkpoint_transfer(paths->staging.text, STAGED_NAME, STW_PART_REST, prefix.text,
                                     stw_fs_rename));
     return stw_fs_sync(paths->directory);
@@ -308,7 +316,8 @@ static stw_status *publish_new(stw_commit *commit) {
 
     bool replaces = false;
     STW_TRY(stw_checkpoint_exists(paths->directory, save->name, &replaces));
-    /* Were it published but never listed, retention would not know of it. */
+    /* If a kill left the new checkpoint published but not listed, retention would never delete it.
+     * So the plan names it as garbage too. */
     if (!replaces && save->state_file) STW_TRY(stw_names_add(&retention->evicted, save->name));
     STW_TRY(record_plan(commit));
     if (!retention->newest.bundle) STW_TRY(sync_ancestors(paths->owner->directory.text));
@@ -347,11 +356,12 @@ stw_status *stw_commit_publish(stw_commit *commit) {
     return NULL;
 }
 
-/* The index goes first, since a plan counts at once if the state file already ends so. */
+/* The index is replaced before the plan is recorded. If the state file already ends with this
+ * checkpoint, recovery would follow the plan at once. */
 stw_status *stw_commit_rewind(stw_commit *commit) {
     const layout *paths = &commit->paths;
     const stw_save *save = &commit->save;
-    STW_TRY(stw_retention_plan_rewind(paths->directory, save->name, &commit->retention));
+    STW_TRY(stw_rewind_plan_make(paths->directory, save->name, &commit->retention));
     STW_TRY(stage_the_rest(commit, commit->retention.newest.bundle));
     STW_TRY(rename_durably(paths, &paths->index, save->name, ".index"));
     STW_TRY(record_plan(commit));
@@ -368,7 +378,7 @@ stw_status *stw_commit_end(stw_commit *commit, stw_status *outcome) {
     stw_bundle_close(commit->staged);
     stw_names_free(&commit->nan_entries);
     stw_names_free(&commit->listed);
-    /* The next save or start does it again, so this failure loses nothing. */
+    /* The next save or launch cleans up again, so a failure here loses nothing. */
     stw_status *untidy = recover(&commit->paths, !outcome);
     if (untidy && !outcome)
         stw_status_warn(stw_status_annotate(stw_owner_confirm(commit->paths.owner, untidy),

@@ -12,20 +12,21 @@ typedef struct stw_commit stw_commit;
 STW_MUST_USE stw_status *stw_commit_begin(const stw_owner *owner, const stw_save *save,
                                           stw_commit **out);
 
-/* Lends the path of a directory whose contents go with the commit's end. */
+/* Lends the path of the staging directory, which stw_commit_end() deletes. */
 const char *stw_commit_staging(const stw_commit *commit);
 
-/* Writes the save's capture where no reader looks. An amendment has none. */
+/* Writes the save's capture into the staging directory. For an amendment it does nothing. */
 STW_MUST_USE stw_status *stw_commit_write_shard(stw_commit *commit);
 
-/* Success means that the checkpoint is durable. After a failure the earlier ones are whole. */
+/* Success means that the checkpoint is durable. After a failure the earlier checkpoints are
+ * intact. */
 STW_MUST_USE stw_status *stw_commit_publish(stw_commit *commit);
 
-/* In place of those two: makes the checkpoint that the save names the newest, takes its ending
- * away, and sets the later ones aside. */
+/* Call this instead of writing a shard and publishing. It makes the checkpoint that the save names
+ * the newest, removes its ending, and moves the later checkpoints aside. */
 STW_MUST_USE stw_status *stw_commit_rewind(stw_commit *commit);
 
-/* Takes the commit, and cleans up after it. Takes and returns its `outcome`. */
+/* Cleans up after the commit, and frees it. Takes and returns its `outcome`. */
 STW_MUST_USE stw_status *stw_commit_end(stw_commit *commit, stw_status *outcome);
 
 #endif

@@ -150,7 +150,7 @@ static stw_status *visit_checksums(const stw_checkpoint *checkpoint, stw_checksu
                                    void *user) {
     const stw_tensor_info *info;
     for (size_t i = 0; (info = stw_bundle_entry(checkpoint->bundle, i)); i++) {
-        if (info->dtype == STW_VARIANT) continue; /* an iterator has prefetched more, or less */
+        if (info->dtype == STW_VARIANT) continue; /* an iterator's prefetch buffer varies */
         if (stw_differs_in_equal_runs(info->name)) continue;
         uint32_t checksum = 0;
         STW_TRY(stw_bundle_entry_checksum(checkpoint->bundle, info->name, &checksum));

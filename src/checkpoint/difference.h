@@ -11,14 +11,14 @@ typedef struct stw_difference {
     const char *name;
     const stw_tensor_info *infos[2]; /* NULL where a checkpoint lacks it */
 
-    /* The rest is 0 unless both have it in one type and shape. So is `count` for a type that only
-     * TensorFlow can decode. */
+    /* The fields below are 0 unless both checkpoints have the entry with the same type and shape.
+     * `count` is also 0 for a type that only TensorFlow can decode. */
     bool are_alike;
     size_t count;
     size_t differing;
     bool is_numeric;
-    double largest;    /* absolute; NaN if an element is NaN in only one of them */
-    size_t largest_at; /* or the first that differs, if it is not numeric */
+    double largest;    /* the largest absolute difference; NaN if only one side is NaN */
+    size_t largest_at; /* its index; if not numeric, that of the first element that differs */
 } stw_difference;
 
 typedef struct stw_comparison {
@@ -31,15 +31,16 @@ typedef struct stw_comparison {
     size_t differing;
 } stw_comparison;
 
-/* It verifies what it reads, and holds one pair of tensors at a time. Steward's own bookkeeping in
- * the notes is left out, since it records options and not results. */
+/* Calls `on_difference` for each entry that differs. It verifies what it reads, and holds one pair
+ * of tensors at a time. Steward's own bookkeeping in the notes is left out, since it records
+ * options and not results. */
 STW_SHARED STW_MUST_USE stw_status *stw_checkpoints_compare(const char *const prefixes[2],
                                                             stw_comparison *comparison);
 
 typedef stw_status *stw_checksum_fn(void *user, const char *name, uint32_t checksum);
 
-/* Gives a checksum of each entry that the above compares, for a checkpoint that will be gone by the
- * time of the comparison. It reads only the index. */
+/* Visits a checksum of each entry that stw_checkpoints_compare() compares, for a checkpoint that
+ * will be gone by the time of the comparison. It reads only the index. */
 STW_SHARED STW_MUST_USE stw_status *stw_checkpoint_checksums(const char *prefix,
                                                              stw_checksum_fn *visit, void *user);
 

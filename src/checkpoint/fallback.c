@@ -11,8 +11,8 @@
 
 /* ---- Repairing ---- */
 
-/* Moves a file into the first folder "damaged-N" that has none of its name, so that a repair which
- * is cut short and repeated ends as one that was not. */
+/* Moves a file into the first folder "damaged-N" that has no file of that name, so that a repair
+ * which is interrupted and repeated has the same result as one that was not. */
 static stw_status *move_aside(const char *file) {
     stw_path directory;
     stw_path quarantine;
@@ -39,8 +39,9 @@ static stw_status *set_aside(const char *directory, const char *name) {
     return stw_checkpoint_each_file(directory, name, STW_PART_ALL, move_aside);
 }
 
-/* Without a state file to go by, the list is the one in the checkpoint's note. Listing all that is
- * on disk would hand keepers and best checkpoints to retention. */
+/* Lists the checkpoints that are older than the one at index `good`. If the state file does not
+ * list that one, the names come from its note. Listing all that is on disk would let retention
+ * delete the permanent and the best checkpoints. */
 static stw_status *list_older(const char *directory, const stw_catalog *catalog, size_t good,
                               const Stw__Note *note, stw_names *out) {
     for (size_t i = catalog->listed; i > good + 1; i--)
@@ -77,8 +78,9 @@ static stw_status *repair_directory(const char *directory, const stw_catalog *ca
 
 /* ---- Searching ---- */
 
-/* Someone has edited the state file to go back. */
-static void tell_of_later(const char *directory, const stw_catalog *catalog, size_t good) {
+/* Warns if there is a later checkpoint than the one resumed, which means that someone has edited
+ * the state file. */
+static void warn_of_later(const char *directory, const stw_catalog *catalog, size_t good) {
     const char *resumed = catalog->names.items[good];
     for (size_t i = good + 1; i < catalog->names.count; i++) {
         const char *name = catalog->names.items[i];
@@ -100,7 +102,8 @@ typedef struct {
     stw_catalog catalog;
 } searcher;
 
-/* By the writer, under a reader. In a download, a checkpoint's prefix is not its name. */
+/* Whether a live run has deleted the checkpoint while we were reading it. Both the name and the
+ * prefix are checked, since in a download they differ. */
 static bool is_pruned(const searcher *self, const char *name, const stw_checkpoint *checkpoint) {
     bool by_name = true, by_prefix = true;
     const char *within = checkpoint->prefix.text + strlen(self->directory);
@@ -122,7 +125,7 @@ static stw_status *try_checkpoint(const searcher *self, size_t index, bool *out_
                           (status && !self->owner && is_pruned(self, name, &checkpoint));
     }
     if (!status && self->owner) {
-        tell_of_later(self->directory, &self->catalog, index);
+        warn_of_later(self->directory, &self->catalog, index);
         status =
             repair_directory(self->owner->guarded.text, &self->catalog, index, checkpoint.note);
     }
@@ -167,7 +170,7 @@ static stw_status *try_all(const searcher *self, bool *out_found) {
     return status;
 }
 
-/* Returns whether the newest checkpoint is another by now. */
+/* Reads the catalog again, and returns whether the newest checkpoint has changed. */
 static bool read_newer_catalog(searcher *self) {
     stw_catalog old = self->catalog;
     stw_status *status = stw_catalog_read(self->directory, false, &self->catalog);

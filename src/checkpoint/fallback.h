@@ -1,4 +1,4 @@
-/* Restores the newest checkpoint of a directory that is whole. */
+/* Restores the newest intact checkpoint of a directory, falling back past damaged ones. */
 #ifndef STW_CHECKPOINT_FALLBACK_H
 #define STW_CHECKPOINT_FALLBACK_H
 
@@ -11,18 +11,18 @@ typedef stw_status *stw_load_fn(void *user, const stw_checkpoint *checkpoint);
 typedef struct stw_search {
     stw_load_fn *load;
     void *user;
-    /* Unless it is 0, the owner passes over the checkpoints of this step and later, if there is an
-     * older. */
+    /* For a rollback, or else 0. The directory's owner skips the checkpoints of this step and
+     * later, if there is an older one. */
     int64_t before_step;
-    /* Then the older one need not be listed. Otherwise an unlisted one, which is a best or a
-     * permanent checkpoint, may be days old. */
+    /* The run keeps every checkpoint, so a rollback may use one that the state file does not list.
+     * In other runs an unlisted checkpoint is a best or a permanent one, and may be days old. */
     bool keeps_all;
-    bool reads_part; /* of a checkpoint, so it downloads only the shards that it reads */
+    bool reads_part; /* `load` reads only some entries, so shards are downloaded on demand */
 } stw_search;
 
-/* `out_found` is false only if the directory shows no sign of ever having had a checkpoint.
- * With an `owner`, once a checkpoint has loaded, the damaged ones are set aside and the state file
- * is put right. With NULL nothing changes. */
+/* `out_found` is false only if the directory shows no sign of ever having had a checkpoint. With an
+ * `owner`, once a checkpoint has loaded, the damaged ones are moved aside and the state file is
+ * repaired. With NULL, no file changes. */
 STW_MUST_USE stw_status *stw_restore_newest(const char *directory, const stw_owner *owner,
                                             stw_search search, bool *out_found);
 

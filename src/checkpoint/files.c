@@ -61,8 +61,8 @@ stw_status *stw_checkpoint_transfer(const char *directory, const char *name,
     return status;
 }
 
-/* Appends those of its files that have the usual names, with no listing of what may be a large
- * directory. That is all of them if `out_has_data`. */
+/* Appends those of a checkpoint's files that have the usual names, without listing what may be a
+ * large directory. If `out_has_data` is set, the checkpoint has no other files. */
 static stw_status *find_usual_files(const char *directory, const char *name, stw_names *out,
                                     bool *out_has_data) {
     static const char *const suffixes[] = {"index", "meta", "data-00000-of-00001",
@@ -79,7 +79,7 @@ static stw_status *find_usual_files(const char *directory, const char *name, stw
     return NULL;
 }
 
-stw_status *stw_checkpoint_has_remains(const char *directory, const char *name, bool *out) {
+stw_status *stw_checkpoint_has_leftovers(const char *directory, const char *name, bool *out) {
     stw_names files = {0};
     stw_status *status = find_usual_files(directory, name, &files, &(bool){false});
     *out = files.count > 0;

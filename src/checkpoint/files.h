@@ -13,7 +13,7 @@
 /* Added to the name of a checkpoint that is being replaced. */
 #define STW_PREVIOUS ".previous"
 
-/* A checkpoint exists when its index does: that file comes last and goes first. */
+/* A checkpoint exists when its index does: that file is published last and deleted first. */
 STW_MUST_USE stw_status *stw_checkpoint_exists(const char *directory, const char *name, bool *out);
 
 typedef enum stw_checkpoint_part {
@@ -24,7 +24,7 @@ typedef enum stw_checkpoint_part {
     STW_PART_ALL = STW_PART_INDEX | STW_PART_REST,
 } stw_checkpoint_part;
 
-/* Calls `apply` on some of a checkpoint's files, the index first. */
+/* Calls `apply` on each of a checkpoint's files that is in `parts`, the index first. */
 STW_MUST_USE stw_status *stw_checkpoint_each_file(const char *directory, const char *name,
                                                   stw_checkpoint_part parts,
                                                   stw_status *(*apply)(const char *file));
@@ -36,16 +36,16 @@ STW_MUST_USE stw_status *stw_checkpoint_transfer(const char *directory, const ch
 
 typedef STW_ARRAY(struct stat) stw_file_stats;
 
-/* Appends what stat() says of each of its files. */
+/* Appends the result of stat() for each of the checkpoint's files. */
 STW_MUST_USE stw_status *stw_checkpoint_stat(const char *directory, const char *name,
                                              stw_file_stats *out);
 
 /* Removes whichever of a checkpoint's files there are, and nothing else. */
 STW_MUST_USE stw_status *stw_checkpoint_remove(const char *directory, const char *name);
 
-/* Whether it has any file of the names that one or two shards have. Shards of another count do no
- * harm beside a new checkpoint, and are deleted with that. */
-STW_MUST_USE stw_status *stw_checkpoint_has_remains(const char *directory, const char *name,
-                                                    bool *out);
+/* Whether any file is left of a checkpoint of this name with one or two shards. Leftover shards of
+ * another count do no harm beside a new checkpoint, and are deleted with it. */
+STW_MUST_USE stw_status *stw_checkpoint_has_leftovers(const char *directory, const char *name,
+                                                      bool *out);
 
 #endif

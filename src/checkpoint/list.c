@@ -1,4 +1,5 @@
-/* A catalog with what each checkpoint says of itself, for programs that only look. */
+/* The public stw_checkpoint_list: a directory's checkpoints with their steps, times and ranks, for
+ * programs that only read. */
 #include <steward/run_directory.h>
 
 #include <stdlib.h>
@@ -12,7 +13,7 @@
 
 struct stw_checkpoint_list {
     stw_catalog catalog;
-    stw_checkpoint latest; /* its note knows the best ones */
+    stw_checkpoint latest; /* its note lists the best checkpoints */
     stw_names prefixes;
     STW_ARRAY(stw_checkpoint_info) infos;
     bool is_claimed;

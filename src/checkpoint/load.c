@@ -10,7 +10,7 @@
 #include "remote/mirror.h"
 #include "state/restore.h"
 
-/* ---- Finding it ---- */
+/* ---- Finding the checkpoint ---- */
 
 /* Gives "" unless `path` stands for one checkpoint. */
 static stw_status *find_single(const char *path, stw_path *out) {
@@ -72,7 +72,8 @@ static stw_status *call_reader(void *user, const stw_checkpoint *checkpoint) {
     return self->read(self->user, checkpoint->bundle, checkpoint->step);
 }
 
-/* Even if it is damaged: the second best is not what was asked for. */
+/* Loads the best checkpoint, and fails if that is damaged: the second best is not what was asked
+ * for. */
 static stw_status *load_first_ranked(const stw_checkpoint_list *list, loader *self) {
     const stw_checkpoint_info *info;
     for (size_t i = 0; (info = stw_checkpoint_list_at(list, i)); i++)
@@ -82,7 +83,7 @@ static stw_status *load_first_ranked(const stw_checkpoint_list *list, loader *se
                                             "checkpoint has been deleted");
 }
 
-/* A live run deletes its best checkpoint when it has a better one. */
+/* Retries, since a live run deletes its best checkpoint as soon as it has a better one. */
 static stw_status *load_best_of_local(const char *run, loader *self) {
     for (int tries_left = 9;; tries_left--) {
         stw_checkpoint_list *list;

@@ -10,7 +10,7 @@
 typedef struct {
     const stw_owner *owner;
     stw_capture capture; /* of the frozen entries alone */
-    stw_path shard;      /* their new one, which is staged */
+    stw_path shard;      /* their new shard, in the staging directory */
     stw_path link;
     size_t mended;
 } mender;
@@ -67,13 +67,14 @@ static stw_status *mend(mender *self, const stw_state *state, const stw_bundle *
     return NULL;
 }
 
-stw_status *stw_mend_frozen(const stw_owner *owner, stw_state *state, bool reads_first) {
+stw_status *stw_mend_frozen(const stw_owner *owner, stw_state *state, bool verifies_first) {
     stw_frozen_shard *shard = &state->frozen_shard;
     mender self = {.owner = owner};
     stw_checkpoint newest;
     stw_status *status = stw_open_newest_listed(owner->directory.text, STW_STATE_FILE, &newest);
     bool has_frozen = !status && newest.bundle && stw_bundle_frozen_count(newest.bundle) > 0;
-    if (has_frozen && reads_first) status = stw_frozen_look_for_damage(shard, newest.bundle, true);
+    if (has_frozen && verifies_first)
+        status = stw_frozen_look_for_damage(shard, newest.bundle, true);
     bool is_damaged = atomic_exchange(&shard->is_damaged, false);
     if (!status && has_frozen && is_damaged) status = mend(&self, state, newest.bundle);
     stw_capture_free(&self.capture);

@@ -6,9 +6,9 @@
 #include "checkpoint/owner.h"
 #include "state/state.h"
 
-/* For the training thread. It does nothing unless damage has been noted, or is found because it
- * `reads_first`. */
+/* Call it on the training thread. It does nothing unless the shard is known to be damaged. With
+ * `verifies_first`, it first reads the shard to find out. */
 STW_MUST_USE stw_status *stw_mend_frozen(const stw_owner *owner, stw_state *state,
-                                         bool reads_first);
+                                         bool verifies_first);
 
 #endif

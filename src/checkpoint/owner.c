@@ -30,12 +30,12 @@ static stw_status *remove_other_markers(const stw_owner *self) {
     return status;
 }
 
-stw_status *stw_owner_acquire(stw_owner *self, const char *directory, bool is_polite) {
+stw_status *stw_owner_acquire(stw_owner *self, const char *directory, bool refuses_if_live) {
     STW_TRY(stw_path_absolute(directory, &self->directory));
     stw_path lock_file;
     STW_TRY(stw_path_format(&lock_file, "%s/" STW_LOCK_FILE, self->directory.text));
     bool was_claimed = false, excludes;
-    if (is_polite) STW_TRY(stw_fs_exists(lock_file.text, &was_claimed));
+    if (refuses_if_live) STW_TRY(stw_fs_exists(lock_file.text, &was_claimed));
     STW_TRY(stw_lock_acquire(self->directory.text, &self->lock, &excludes));
     if (was_claimed && !excludes)
         return stw_status_format(STW_FAILED_PRECONDITION,
@@ -49,7 +49,8 @@ stw_status *stw_owner_acquire(stw_owner *self, const char *directory, bool is_po
 static stw_status *remove_files(const stw_owner *self) {
     stw_path lock_file;
     STW_TRY(stw_path_format(&lock_file, "%s/" STW_LOCK_FILE, self->guarded.text));
-    stw_status *status = stw_fs_remove(lock_file.text); /* unless it is a successor's by now */
+    /* The path leads through our marker, so this cannot remove a later launch's lock file. */
+    stw_status *status = stw_fs_remove(lock_file.text);
     return stw_status_first(status, stw_fs_remove_directory(self->marker.text));
 }
 

@@ -37,7 +37,7 @@ static stw_status *find_marker(const char *directory, const char *marker) {
 stw_status *stw_parts_init(stw_parts *self, stw_peers *peers, const char *run_directory,
                            const char *marker) {
     char name[STW_GROUP_MESSAGE_SIZE] = "";
-    bool exists = false; /* it does not on a read-only disk */
+    bool exists = false; /* a read-only disk has no marker */
     if (marker) stw_status_free(stw_fs_exists(marker, &exists));
     if (exists) (void)snprintf(name, sizeof name, "%s", stw_path_base(marker));
     STW_TRY(stw_peers_broadcast(peers, name));
@@ -87,7 +87,7 @@ static stw_status *write_part(const stw_parts *self) {
     STW_TRY(stw_path_format(&prefix, "%s/%d", self->directory.text, self->peers->group.rank));
     STW_TRY(stw_status_ignore(stw_fs_make_directory(self->directory.text),
                               STW_CODE_BIT(STW_ALREADY_EXISTS)));
-    /* Those of rank 0 are the commit's to write and check. */
+    /* The frozen entries of rank 0 are written and checked by the commit. */
     if (self->peers->group.rank > 0) STW_TRY(stw_frozen_check_host(&self->save->capture->frozen));
     stw_capture changing = *self->save->capture;
     changing.frozen = (stw_frozen){0};
@@ -114,7 +114,7 @@ static void *run_writer(void *argument) {
     return NULL;
 }
 
-void stw_parts_write(stw_parts *self, const stw_save *save, bool may_go_on) {
+void stw_parts_write(stw_parts *self, const stw_save *save, bool allow_background) {
     self->save = save;
     self->is_staged = false;
     self->is_written = self->has_failed = self->have_all_ended = self->is_merged =
@@ -125,7 +125,7 @@ void stw_parts_write(stw_parts *self, const stw_save *save, bool may_go_on) {
             ? stw_path_format(&self->directory, "%s-%u", self->stem.text, ++self->count)
             : stw_status_format(STW_PERMISSION_DENIED, "the run directory cannot be written");
     if (!save->capture->is_copy) stage(self);
-    if (may_go_on) {
+    if (allow_background) {
         stw_status *failure = stw_thread_spawn_aside(run_writer, self, &self->writer);
         self->has_writer = !failure;
         stw_status_free(failure);
@@ -140,7 +140,7 @@ void stw_parts_join(stw_parts *self) {
     self->have_all_ended = true;
 }
 
-/* ---- All of them, on rank 0 ---- */
+/* ---- Merging the parts, on rank 0 ---- */
 
 static stw_status *count_done(const stw_parts *self, int *out) {
     const stw_group_save upload = as_upload(self);
@@ -186,7 +186,7 @@ static stw_status *read_nan_names(const stw_parts *self, int rank, stw_names *ou
 stw_status *stw_parts_merge(void *user, const char *prefix, const stw_bundle *shared,
                             stw_names *out_nan) {
     stw_parts *self = user;
-    /* The commit is tried again once it has made room, but by then the parts are gone. */
+    /* After a full disk the commit is retried, but the first merge has consumed the parts. */
     if (self->is_merged) return stw_status_format(STW_UNKNOWN, "the disk had too little room");
     STW_TRY(await_parts(self));
     self->is_merged = true;
@@ -203,7 +203,7 @@ stw_status *stw_parts_merge(void *user, const char *prefix, const stw_bundle *sh
                             has_frozen ? part.text : NULL, prefix);
 }
 
-/* What cannot be removed here goes with the next launch's recovery. */
+/* Whatever cannot be removed here is removed by the next launch's recovery. */
 void stw_parts_end(stw_parts *self) {
     if ((self->peers->group.rank == 0 || self->mirror) && *self->directory.text)
         stw_status_free(stw_fs_remove_tree(self->directory.text));

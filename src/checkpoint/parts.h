@@ -1,4 +1,5 @@
-/* A group's save, up to where it is one bundle. Rank 0 then commits that like any other.
+/* A group's save: each rank writes a part, and rank 0 merges the parts into one bundle, which it
+ * then commits like any other.
  *
  * Failure model. Any rank may die or fail at any point, and only the training threads can talk, and
  * only between steps. So the threads that write tell rank 0 through the file system: each rank
@@ -23,7 +24,7 @@
 /* It starts as {0}, and must stay where it is. */
 typedef struct stw_parts {
     stw_peers *peers;
-    stw_path stem;      /* of the staging directories' paths */
+    stw_path stem;      /* the common start of the staging directories' paths */
     stw_mirror *mirror; /* this rank's, or NULL for a local run */
     stw_launch launch;  /* that of rank 0 */
     unsigned count;     /* of the saves so far */
@@ -33,18 +34,18 @@ typedef struct stw_parts {
     bool is_staged; /* this rank's part is on its disk */
     pthread_t writer;
     bool has_writer;
-    atomic_bool is_written; /* this rank's part, or it has failed */
+    atomic_bool is_written; /* writing this rank's part has ended, even by failing */
     atomic_bool has_failed;
     stw_status *result;
 
     /* For the commit on rank 0. */
     atomic_bool have_all_ended;
-    stw_status *failure; /* of any part, once they have */
+    stw_status *failure; /* of any part, once `have_all_ended` */
     bool is_merged;
 } stw_parts;
 
-/* Collective. `marker` is that of rank 0, or NULL on the others, which look for it in their own
- * `run_directory`. */
+/* Collective. Rank 0 passes its `marker`. The others pass NULL, and check that they see that marker
+ * in their own `run_directory`. */
 STW_MUST_USE stw_status *stw_parts_init(stw_parts *self, stw_peers *peers,
                                         const char *run_directory, const char *marker);
 
@@ -52,9 +53,9 @@ STW_MUST_USE stw_status *stw_parts_init(stw_parts *self, stw_peers *peers,
 STW_MUST_USE stw_status *stw_parts_init_remote(stw_parts *self, stw_peers *peers,
                                                stw_mirror *mirror);
 
-/* Writes this rank's part. If it `may_go_on`, another thread does whatever needs no live buffer.
- * Borrows `save` until the end. */
-void stw_parts_write(stw_parts *self, const stw_save *save, bool may_go_on);
+/* Writes this rank's part. With `allow_background`, a background thread does whatever needs no live
+ * buffer. Borrows `save` until stw_parts_end(). */
+void stw_parts_write(stw_parts *self, const stw_save *save, bool allow_background);
 
 /* Collective. Waits for every part, and lets the commit know how they ended. */
 void stw_parts_join(stw_parts *self);
@@ -64,7 +65,7 @@ void stw_parts_join(stw_parts *self);
 STW_MUST_USE stw_status *stw_parts_merge(void *user, const char *prefix, const stw_bundle *shared,
                                          stw_names *out_nan);
 
-/* After the join and the commit. */
+/* Deletes the staged parts. Call it after the join and the commit. */
 void stw_parts_end(stw_parts *self);
 
 #endif

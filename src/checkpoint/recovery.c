@@ -40,7 +40,7 @@ static stw_status *resolve_replacement(const char *directory, const Stw__CommitP
     return arrived && is_new_name(plan) ? NULL : stw_checkpoint_remove(directory, previous.text);
 }
 
-/* If it is not clear what is needed, everything stays. */
+/* If the state file or the newest checkpoint cannot be read, nothing is deleted. */
 static stw_status *delete_garbage(const char *directory, const Stw__CommitPlan *plan) {
     if (plan->n_garbage == 0) return NULL;
     stw_names listed = {0};
@@ -86,12 +86,13 @@ static stw_status *finish_rewind(const char *directory, const Stw__CommitPlan *p
 }
 
 static stw_status *follow_plan(const char *directory, const Stw__CommitPlan *plan, bool is_synced) {
-    if (!is_synced) STW_TRY(stw_fs_sync(directory)); /* what we are about to go by must last */
+    /* The decisions below rest on what the directory holds, so that must be durable first. */
+    if (!is_synced) STW_TRY(stw_fs_sync(directory));
     STW_TRY(resolve_replacement(directory, plan));
     bool has_only_added = is_synced && plan->n_garbage == 1 && is_new_name(plan);
     if (!has_only_added) STW_TRY(delete_garbage(directory, plan));
     STW_TRY(finish_rewind(directory, plan));
-    return stw_fs_sync(directory); /* before the plan that would repeat it goes */
+    return stw_fs_sync(directory); /* durable before the plan is deleted */
 }
 
 stw_status *stw_recover_commit(const stw_owner *owner, const char *staging_name, bool is_synced) {

@@ -1,5 +1,5 @@
-/* The last step of a commit, as commit.c describes it: what its plan still asks for is done, and
- * its staging directory removed. */
+/* The last step of a commit, as commit.c describes it: does what remains of the commit's plan, and
+ * removes its staging directory. */
 #ifndef STW_CHECKPOINT_RECOVERY_H
 #define STW_CHECKPOINT_RECOVERY_H
 

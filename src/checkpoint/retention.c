@@ -1,12 +1,10 @@
 #include "checkpoint/retention.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/fs.h"
 #include "base/proto.h"
 #include "checkpoint/ages.h"
 #include "checkpoint/best.h"
@@ -17,9 +15,9 @@ typedef struct {
     const stw_save *save;
     const stw_retention *policy;
     stw_retention_plan *plan;
-    Stw__Note note; /* the new one; it borrows from the rest */
+    Stw__Note note; /* of the new checkpoint; it borrows from the other fields */
     stw_best_list best;
-    STW_ARRAY(double) secs; /* for each that is listed, how long the run had trained */
+    STW_ARRAY(double) secs; /* how long the run had trained at each listed checkpoint */
 } planner;
 
 /* ---- What is there ---- */
@@ -41,8 +39,8 @@ static stw_status *read_listed(planner *self) {
     for (size_t i = 0; !status && adopted && i < adopted->count; i++)
         if (!stw_names_contain(&state, adopted->items[i]))
             status = list_if_present(self, adopted->items[i]);
-    /* One that was deleted by hand matters once it would count towards `keep`. Until then, a long
-     * list is not worth a look at each file in each save. */
+    /* A checkpoint that was deleted by hand matters only once the list reaches `keep`. Until then,
+     * a long list is trusted, to spare each save a stat() of every index. */
     bool is_trusted = state.count > LONG_LIST && state.count < (size_t)self->policy->keep;
     for (size_t i = 0; !status && i < state.count; i++)
         status = is_trusted ? stw_names_add(&self->plan->listed, state.items[i])
@@ -65,8 +63,9 @@ static stw_status *open_newest(planner *self) {
 
 /* ---- By metric ---- */
 
-/* A save that names no metric carries the best ones on. One that names another starts anew. One
- * that is gone is left for a save to replace, since a plan that only prunes may come to nothing. */
+/* A save that names no metric inherits the list of the best checkpoints, and a save that names a
+ * different metric starts a new list. A plan that only prunes may never be committed, so it leaves
+ * replacing a lost best checkpoint to the next save. */
 static stw_status *inherit_best(planner *self) {
     const Stw__Note *old = self->plan->newest.note;
     const char *metric = self->policy->best_metric;
@@ -88,7 +87,8 @@ static void remove_best(planner *self, const char *name) {
     self->best.entries.count = kept;
 }
 
-/* After its equals, so that a tie keeps the earlier one. */
+/* Inserts the new checkpoint after any of equal value, so that a tie keeps the earlier
+ * checkpoint. */
 static void insert_best(planner *self, double value) {
     double sign = self->policy->higher_is_better ? -1 : 1;
     size_t place = self->best.entries.count++;
@@ -100,7 +100,8 @@ static void insert_best(planner *self, double value) {
     self->best.entries.items[place] = entry;
 }
 
-/* A checkpoint keeps its first value, so that starting a finished run again changes no rank. */
+/* Sets the note's metric value, and returns whether that is new. A checkpoint keeps its first
+ * value, so that starting a finished run again changes no rank. */
 static bool takes_value(planner *self) {
     const Stw__Note *old = self->save->capture ? NULL : self->plan->newest.note;
     const char *metric = self->policy->best_metric;
@@ -125,6 +126,8 @@ static stw_status *rank(planner *self) {
     return NULL;
 }
 
+/* Whether `displaced` was among the best at the step of some listed checkpoint, so that a rollback
+ * to there would need it. */
 static bool is_best_of_a_listed(const planner *self, const Stw__Note__Best *displaced) {
     int64_t since = stw_checkpoint_name_step(displaced->checkpoint);
     for (size_t i = 0; i < self->plan->listed.count; i++) {
@@ -134,7 +137,7 @@ static bool is_best_of_a_listed(const planner *self, const Stw__Note__Best *disp
     return false;
 }
 
-static stw_status *let_displaced_go(planner *self) {
+static stw_status *evict_displaced(planner *self) {
     size_t kept = 0;
     for (size_t i = 0; i < self->best.entries.count; i++) {
         const Stw__Note__Best *best = &self->best.entries.items[i];
@@ -162,7 +165,8 @@ static void inherit_deadline(planner *self) {
         self->note.keeper_deadline = fmin(old->keeper_deadline, stw_wall_time() + interval);
 }
 
-/* The deadline moves past a keeper, so that a long pause does not make a run of keepers. */
+/* Returns whether a checkpoint saved at `saved_at` becomes permanent. If so, the deadline moves
+ * past that time, so that a long pause does not make several permanent in a row. */
 static bool claims_deadline(planner *self, double saved_at) {
     double late = saved_at - self->note.keeper_deadline;
     if (!self->note.has_keeper_deadline || late <= 0) return false;
@@ -190,8 +194,9 @@ static bool is_ours(const planner *self, const char *name) {
            (self->policy->adopted && stw_names_contain(self->policy->adopted, name));
 }
 
-/* Steps are grouped by `reach`, and the first checkpoint of each group stays until the first of a
- * later group is old enough. Keeping only an old enough one would let no newer one grow as old. */
+/* Steps are divided into windows of `reach` steps, and the first checkpoint of each window stays
+ * until the first of a later window is old enough. Keeping only one that is old enough would not
+ * do: each newer one would be deleted before it could take that one's place. */
 static bool is_kept_for_rollback(const planner *self, size_t index) {
     const stw_names *listed = &self->plan->listed;
     int64_t reach = self->policy->reach, earliest = self->policy->earliest;
@@ -220,8 +225,9 @@ static stw_status *unlist(planner *self, const char *name) {
     return NULL;
 }
 
-/* By the time that the run has trained, so that a night in a queue does not age them all at once.
- * The search starts at `place`, where the name is unless the list has changed. */
+/* How long the run had trained when it saved `name`. Ages are measured in this time, so that a
+ * night in a queue does not age all checkpoints at once. The search starts at `place`, where the
+ * name is unless the list has changed. */
 static double training_secs(const planner *self, const char *name, size_t place) {
     const stw_checkpoint *newest = &self->plan->newest;
     const Stw__Note *old = newest->note;
@@ -274,7 +280,8 @@ static stw_status *trim(planner *self) {
 
 /* ---- The plan ---- */
 
-/* The fields that belong to the state come first. An amended checkpoint keeps its own. */
+/* Packs the note's fields that describe the state, which come first. An amended checkpoint keeps
+ * those that it has. */
 static stw_status *pack_state(planner *self) {
     const stw_capture *capture = self->save->capture;
     if (capture)
@@ -326,7 +333,7 @@ static stw_status *make_plan(planner *self) {
         STW_TRY(rank(self));
         STW_TRY(unlist_skipped(self));
         STW_TRY(trim(self));
-        STW_TRY(let_displaced_go(self));
+        STW_TRY(evict_displaced(self));
         self->note.listed = listed->items;
         self->note.listed_secs = self->secs.items;
         self->note.n_listed = self->note.n_listed_secs = listed->count;
@@ -342,56 +349,6 @@ stw_status *stw_retention_plan_make(const char *directory, const stw_save *save,
     stw_best_list_free(&self.best);
     free(self.secs.items);
     return status;
-}
-
-/* ---- A rewind ---- */
-
-static stw_status *sort_out(const stw_catalog *catalog, const char *name,
-                            stw_retention_plan *plan) {
-    /* Backwards, so that the listed ones come from the oldest. */
-    for (size_t i = catalog->names.count; i-- > 0;) {
-        const char *other = catalog->names.items[i];
-        if (stw_checkpoint_names_match(other, name) &&
-            stw_checkpoint_name_step(other) > stw_checkpoint_name_step(name))
-            STW_TRY(stw_names_add(&plan->abandoned, other));
-        else if (i < catalog->listed && strcmp(other, name) != 0)
-            STW_TRY(stw_names_add(&plan->listed, other));
-    }
-    return stw_names_add(&plan->listed, name);
-}
-
-static stw_status *name_new_folder(const char *directory, stw_retention_plan *plan) {
-    bool is_taken = true;
-    for (int number = 1; is_taken; number++) {
-        (void)snprintf(plan->folder, sizeof plan->folder, "abandoned-%d", number);
-        stw_path path;
-        STW_TRY(stw_path_format(&path, "%s/%s", directory, plan->folder));
-        STW_TRY(stw_fs_exists(path.text, &is_taken));
-    }
-    return NULL;
-}
-
-/* What was the best at that step may have been deleted since. */
-static stw_status *pack_reopened(const char *directory, stw_retention_plan *plan) {
-    Stw__Note note = *plan->newest.note;
-    note.end = NULL;
-    stw_best_list best = {0};
-    stw_status *status = stw_best_list_inherit(&best, directory, &note, &plan->listed);
-    if (!status) status = stw_best_list_pack(&best, note, &plan->note);
-    stw_best_list_free(&best);
-    return status;
-}
-
-stw_status *stw_retention_plan_rewind(const char *directory, const char *name,
-                                      stw_retention_plan *out) {
-    *out = (stw_retention_plan){0};
-    STW_TRY(stw_checkpoint_open_in(directory, name, &out->newest));
-    stw_catalog catalog;
-    stw_status *status = stw_catalog_read(directory, true, &catalog);
-    if (!status) status = sort_out(&catalog, name, out);
-    stw_catalog_free(&catalog);
-    if (!status) status = pack_reopened(directory, out);
-    return status ? status : name_new_folder(directory, out);
 }
 
 void stw_retention_plan_free(stw_retention_plan *plan) {

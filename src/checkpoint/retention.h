@@ -7,21 +7,18 @@
 #include "checkpoint/save.h"
 
 typedef struct stw_retention_plan {
-    stw_checkpoint newest; /* the newest listed before this save that opens; else no bundle */
-    stw_names listed;      /* the next state file */
-    stw_names evicted;     /* to delete after the commit */
-    stw_buffer note;       /* for the new checkpoint */
-    stw_names abandoned;   /* by a rewind, to move into `folder` */
+    /* The newest listed checkpoint that opens, before this save; or no bundle. */
+    stw_checkpoint newest;
+    stw_names listed;    /* the next state file */
+    stw_names evicted;   /* to delete after the commit */
+    stw_buffer note;     /* for the new checkpoint */
+    stw_names abandoned; /* the checkpoints that a rewind moves into `folder` */
     char folder[32];
 } stw_retention_plan;
 
 /* Free `out` whether this fails or not. */
 STW_MUST_USE stw_status *stw_retention_plan_make(const char *directory, const stw_save *save,
                                                  stw_retention_plan *out);
-
-/* The same for going back to the checkpoint `name`, which becomes `newest`. It evicts none. */
-STW_MUST_USE stw_status *stw_retention_plan_rewind(const char *directory, const char *name,
-                                                   stw_retention_plan *out);
 
 void stw_retention_plan_free(stw_retention_plan *plan);
 

@@ -1,4 +1,3 @@
-/* Takes a run back to one of its checkpoints. */
 #include "checkpoint/rewind.h"
 
 #include <inttypes.h>
@@ -22,7 +21,8 @@ stw_status *stw_rewind_to(const stw_owner *owner, const char *name) {
 
 /* ---- The checkpoint ---- */
 
-/* A checkpoint that cannot be read for now may be the one that is meant, or know which is best. */
+/* Fails if the checkpoint of `step` is damaged, or if any has an I/O error: that one may be the
+ * target, or may hold the list of the best. */
 static stw_status *check_readable(const stw_checkpoint_list *list, int64_t step) {
     const stw_checkpoint_info *info;
     for (size_t i = 0; (info = stw_checkpoint_list_at(list, i)); i++) {
@@ -33,7 +33,7 @@ static stw_status *check_readable(const stw_checkpoint_list *list, int64_t step)
     return NULL;
 }
 
-/* The whole checkpoint with the lowest step from `step` on, or NULL. */
+/* The intact checkpoint with the lowest step that is at least `step`, or NULL. */
 static const stw_checkpoint_info *first_from(const stw_checkpoint_list *list, int64_t step) {
     const stw_checkpoint_info *first = NULL, *info;
     for (size_t i = 0; (info = stw_checkpoint_list_at(list, i)); i++)
@@ -87,7 +87,8 @@ static stw_status *log_restart(const char *directory, const stw_names *files, in
     return stw_status_first(status, stw_event_writer_finish(writer));
 }
 
-/* Also in the folders of evaluations. A kill before this loses nothing: each start does it too.
+/* Logs a restart, so that TensorBoard hides the events after `step`, also in the evaluations'
+ * folders. A kill before this loses nothing, since each launch logs a restart too.
  * NOLINTNEXTLINE(misc-no-recursion): one level */
 static stw_status *cut_curves(const char *directory, int64_t step, bool with_folders) {
     stw_names files = {0};
@@ -104,7 +105,7 @@ static stw_status *cut_curves(const char *directory, int64_t step, bool with_fol
     return status;
 }
 
-/* ---- The whole ---- */
+/* ---- The rewind ---- */
 
 static stw_status *rewind_to(const stw_owner *owner, const stw_checkpoint_info *target) {
     STW_TRY(verify(target->prefix));
@@ -138,7 +139,8 @@ static stw_status *rewind_local(const char *directory, int64_t step, int64_t *ou
     return status;
 }
 
-/* A mistyped step must not stop a live run. */
+/* Checks the step before the run is taken over, so that a mistyped step does not stop a live
+ * run. */
 static stw_status *check_target(const char *url, int64_t step) {
     stw_checkpoint_list *list;
     STW_TRY(stw_checkpoint_list_read(url, &list));

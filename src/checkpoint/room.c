@@ -13,7 +13,8 @@ bool stw_is_disk_full(const stw_status *status) {
     return stw_status_has_errno(status, ENOSPC) || stw_status_has_errno(status, EDQUOT);
 }
 
-/* What deleting the files would free. One with several links counts once, if it loses them all. */
+/* Returns the bytes that deleting the files would free, and empties `files`. A file with several
+ * hard links counts once, and only if all of its links are among them. */
 static uint64_t take_size(stw_file_stats *files) {
     uint64_t size = 0;
     for (size_t i = 0; i < files->count; i++) {
@@ -39,7 +40,8 @@ static stw_status *count_spare(const char *directory, const stw_save *save, cons
     return NULL;
 }
 
-/* The next checkpoint is taken to be as large as the newest, less what that shares. */
+/* The next checkpoint is assumed to be as large as the newest, without the files that the newest
+ * shares with others. */
 static stw_status *choose(const char *directory, const stw_save *save, const stw_names *listed,
                           bool has_refused, int *out_keep) {
     const char *name = listed->items[listed->count - 1];

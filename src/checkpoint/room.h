@@ -4,9 +4,10 @@
 
 #include "checkpoint/save.h"
 
-/* Gives how many to keep so that the oldest goes, or 0 if none is to. That takes a disk that has no
- * room for `save`, by its own count or because it `has_refused` it, and would have without all but
- * the newest two. */
+/* Gives the `keep` that deletes the oldest checkpoint, or 0 if none should be deleted. It chooses
+ * one only if the disk has no room for `save`, and would have room with just the newest two
+ * checkpoints. `has_refused` says that a write has failed on a full disk, whatever free space the
+ * disk reports. */
 STW_MUST_USE stw_status *stw_choose_fewer(const char *directory, const stw_save *save,
                                           bool has_refused, int *out_keep);
 

@@ -19,11 +19,11 @@
 
 struct stw_run_directory {
     stw_owner owner;
-    stw_uploader *uploader; /* NULL for a local one; otherwise `owner` has its cache */
-    stw_status *unwritable; /* why it could not be taken */
+    stw_uploader *uploader; /* NULL for a local directory; otherwise `owner` owns its cache */
+    stw_status *unwritable; /* why it could not be locked, or NULL */
     atomic_bool keeps_all;
-    bool has_told_of_room;
-    bool has_told_how_to_make_room;
+    bool has_warned_of_room;
+    bool has_logged_room_advice;
     /* A flag rather than a held mutex, since one thread takes a turn and another ends it. */
     bool is_busy;
     pthread_mutex_t mutex;
@@ -107,7 +107,8 @@ void stw_run_directory_take_turn(stw_run_directory *directory) {
     pthread_mutex_unlock(&directory->mutex);
 }
 
-/* Even a change that failed may have done part of its work. */
+/* Submits an upload whatever the `outcome`, since even a change that failed may have done part of
+ * its work. */
 static stw_status *end_turn(stw_run_directory *directory, stw_status *outcome) {
     if (directory->uploader)
         outcome = stw_status_first(outcome, stw_uploader_submit(directory->uploader));
@@ -138,8 +139,8 @@ static stw_status *prune(const stw_run_directory *self, stw_retention retention)
     return commit(self, &save);
 }
 
-/* Returns whether it let a checkpoint go. If that fails, the save's own error is the one to tell.
- */
+/* Returns whether it deleted a checkpoint. Its own errors are dropped, since the save's error is
+ * the one to report. */
 static bool make_room(const stw_run_directory *self, const stw_save *save, bool has_refused,
                       int *keep) {
     if (self->uploader) return false; /* older checkpoints take no room in a cache */
@@ -155,18 +156,18 @@ static bool make_room(const stw_run_directory *self, const stw_save *save, bool 
     return has_pruned;
 }
 
-static void tell_how_to_make_room(stw_run_directory *self) {
-    if (self->has_told_how_to_make_room || self->uploader) return;
-    self->has_told_how_to_make_room = true;
+static void log_room_advice(stw_run_directory *self) {
+    if (self->has_logged_room_advice || self->uploader) return;
+    self->has_logged_room_advice = true;
     stw_log(STW_LOG_INFO,
             "a save needs room beside the newest two checkpoints and the best; to need less, keep "
             "1, and delete any abandoned-N or damaged-N in '%s'",
             self->owner.directory.text);
 }
 
-static void tell_of_fewer(stw_run_directory *self, int keep) {
-    if (keep == INT_MAX || self->has_told_of_room) return;
-    self->has_told_of_room = true;
+static void warn_of_fewer(stw_run_directory *self, int keep) {
+    if (keep == INT_MAX || self->has_warned_of_room) return;
+    self->has_warned_of_room = true;
     stw_log(STW_LOG_WARNING,
             "the disk is too full for all the checkpoints that '%s' is to keep, so the oldest go "
             "sooner",
@@ -177,12 +178,12 @@ void stw_run_directory_make_room(stw_run_directory *directory, const stw_save *s
     int keep = INT_MAX;
     stw_run_directory_take_turn(directory);
     while (make_room(directory, save, false, &keep)) {}
-    tell_of_fewer(directory, keep);
+    warn_of_fewer(directory, keep);
     stw_status_free(end_turn(directory, NULL));
 }
 
-/* A checkpoint that still waits for its upload gives way to this one. Not if a rollback may need
- * it, since the link's speed would then decide the run's result. */
+/* This checkpoint replaces any that still waits for its upload. It does not if a rollback may need
+ * the older one, since the network's speed would then decide the run's result. */
 static stw_status *commit_for_upload(const stw_run_directory *self, stw_save save) {
     STW_TRY(stw_uploader_check(self->uploader));
     if (save.capture && save.name[0] == '.')
@@ -210,8 +211,8 @@ stw_status *stw_run_directory_save_in_turn(stw_run_directory *directory, const s
         stw_status_free(status);
         status = commit(directory, save);
     }
-    tell_of_fewer(directory, keep);
-    if (stw_is_disk_full(status)) tell_how_to_make_room(directory);
+    warn_of_fewer(directory, keep);
+    if (stw_is_disk_full(status)) log_room_advice(directory);
     return stw_status_annotate(end_turn(directory, status), "cannot save '%s/%s'",
                                directory->owner.directory.text, save->name);
 }
@@ -227,14 +228,14 @@ stw_status *stw_run_directory_prune(stw_run_directory *directory, const stw_rete
 }
 
 stw_status *stw_run_directory_mend(stw_run_directory *directory, stw_state *state,
-                                   bool reads_first) {
+                                   bool verifies_first) {
     stw_run_directory_take_turn(directory);
     if (directory->unwritable) state->frozen_shard.is_damaged = false;
     const stw_owner *owner = &directory->owner;
     return end_turn(directory,
                     directory->unwritable
                         ? NULL
-                        : stw_owner_confirm(owner, stw_mend_frozen(owner, state, reads_first)));
+                        : stw_owner_confirm(owner, stw_mend_frozen(owner, state, verifies_first)));
 }
 
 /* ---- Restoring ---- */

@@ -37,24 +37,26 @@ typedef struct {
     stw_names variables, keys;
 } matches;
 
-/* Other programs do not add the ending that TensorFlow gives an object's key. */
-static stw_status *find_offer(const stw_selection *offers, bool is_safetensors, const char *key,
-                              const stw_tensor_info **out) {
+/* Also tries the key without the suffix that TensorFlow gives an object's key, since safetensors
+ * from other programs lack it. */
+static stw_status *find_in_source(const stw_selection *available, bool is_safetensors,
+                                  const char *key, const stw_tensor_info **out) {
     const char *ending = is_safetensors ? strstr(key, "/.ATTRIBUTES/VARIABLE_VALUE") : NULL;
-    if ((*out = stw_selection_find(offers, key)) || !ending) return NULL;
+    if ((*out = stw_selection_find(available, key)) || !ending) return NULL;
     char *plain = strndup(key, (size_t)(ending - key));
     if (!plain) return stw_out_of_memory();
-    *out = stw_selection_find(offers, plain);
+    *out = stw_selection_find(available, plain);
     free(plain);
     return NULL;
 }
 
-/* Names one prefix that would make a variable match, as a whole part of its name. */
-static stw_status *refuse_unmatched(const stw_warm_target *target, const stw_selection *offers) {
+/* Returns the error for a source that matches no variable. If an `add_prefix` that ends at a '/' or
+ * a '.' would make one match, the message suggests it. */
+static stw_status *refuse_unmatched(const stw_warm_target *target, const stw_selection *available) {
     const char *key;
     for (size_t i = 0; target->variable(target->user, i, &key); i++)
         for (const char *end = key; end && (end = strpbrk(end, "/."));)
-            if (stw_selection_find(offers, ++end))
+            if (stw_selection_find(available, ++end))
                 return stw_status_format(STW_NOT_FOUND,
                                          "it has none of the model's variables. Its '%s' would "
                                          "match with '%.*s' as the `add_prefix`",
@@ -65,22 +67,22 @@ static stw_status *refuse_unmatched(const stw_warm_target *target, const stw_sel
 }
 
 static stw_status *match_variables(const warm_start *self, const stw_bundle *source,
-                                   const stw_selection *offers, matches *out) {
+                                   const stw_selection *available, matches *out) {
     const char *prefix = self->options.add_prefix ? self->options.add_prefix : "", *name, *key;
     for (size_t i = 0; (name = self->target.variable(self->target.user, i, &key)); i++) {
         if (!key || stw_is_learning_rate(name)) continue;
-        const stw_tensor_info *offer = NULL;
+        const stw_tensor_info *stored = NULL;
         if (strncmp(key, prefix, strlen(prefix)) == 0)
-            STW_TRY(find_offer(offers, stw_bundle_is_safetensors(source), key + strlen(prefix),
-                               &offer));
-        if (!offer) {
+            STW_TRY(find_in_source(available, stw_bundle_is_safetensors(source),
+                                   key + strlen(prefix), &stored));
+        if (!stored) {
             stw_log(STW_LOG_WARNING, "the warm start has no '%s', so '%s' starts cold", key, name);
             continue;
         }
         STW_TRY(stw_names_add(&out->variables, name));
-        STW_TRY(stw_names_add(&out->keys, offer->name));
+        STW_TRY(stw_names_add(&out->keys, stored->name));
     }
-    return out->variables.count > 0 ? NULL : refuse_unmatched(&self->target, offers);
+    return out->variables.count > 0 ? NULL : refuse_unmatched(&self->target, available);
 }
 
 static bool names_layers(const stw_warm_start *options) {
@@ -91,18 +93,18 @@ static stw_status *load_by_keys(const warm_start *self, const stw_checkpoint *ch
     if (names_layers(&self->options))
         return stw_status_format(STW_INVALID_ARGUMENT,
                                  "only a Keras model has layers to skip or rename");
-    stw_selection offers = {0};
+    stw_selection available = {0};
     matches found = {0};
-    stw_status *status = stw_selection_add_bundle(&offers, checkpoint->bundle);
-    if (!status) status = stw_selection_filter(&offers, STW_NAME_FILTER(&self->options));
-    if (!status) status = match_variables(self, checkpoint->bundle, &offers, &found);
+    stw_status *status = stw_selection_add_bundle(&available, checkpoint->bundle);
+    if (!status) status = stw_selection_filter(&available, STW_NAME_FILTER(&self->options));
+    if (!status) status = match_variables(self, checkpoint->bundle, &available, &found);
     const stw_warm_start all = {.variables = (const char *const *)found.variables.items,
                                 .keys = (const char *const *)found.keys.items,
                                 .variable_count = found.variables.count};
     if (!status) status = load_list(self, &all, checkpoint);
     stw_names_free(&found.variables);
     stw_names_free(&found.keys);
-    free(offers.items);
+    free(available.items);
     return status;
 }
 

@@ -6,10 +6,10 @@
 
 #include "checkpoint/checkpoint.h"
 
-/* What is to be started. */
+/* The model that is to be warm-started. */
 typedef struct stw_warm_target {
-    /* Lends the name and the key of variable `index`, or gives NULL past the last. The key is NULL
-     * for one that is loaded only if it is named. */
+    /* Returns the name of variable `index` and gives its key, or returns NULL past the last. Both
+     * are borrowed. The key is NULL for a variable that is loaded only if the options name it. */
     const char *(*variable)(void *user, size_t index, const char **out_key);
     /* Loads `list->variables`. */
     stw_status *(*load)(void *user, const stw_checkpoint *checkpoint, const stw_warm_start *list);
@@ -22,10 +22,11 @@ typedef struct stw_warm_target {
 STW_MUST_USE stw_status *stw_warm_start_apply(const stw_warm_start *options,
                                               stw_warm_target target);
 
-/* Says so, for a run that resumes instead. */
+/* Logs that the warm start is not used, for a run that resumes instead. */
 void stw_warm_start_skip(void);
 
-/* By its name, as in Keras's "adam/learning_rate". It is a setting, and nothing that was learnt. */
+/* Judges by the name, as in Keras's "adam/learning_rate". A learning rate is a setting and is not
+ * learnt, so a warm start leaves it out. */
 STW_SHARED bool stw_is_learning_rate(const char *name);
 
 #endif
