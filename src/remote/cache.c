@@ -16,7 +16,7 @@
 #define HEX_4 "[0-9a-f][0-9a-f][0-9a-f][0-9a-f]"
 #define RUN_PATTERN "steward-" HEX_4 HEX_4 "-"
 #define UNSENT "unsent"
-#define CURE "set STEWARD_CACHE to a folder of your own on a local disk"
+#define REMEDY "set STEWARD_CACHE to a folder of your own on a local disk"
 enum { RUN_LENGTH = sizeof "steward-01234567-" - 1, OTHER_RUNS_KEPT = 3 };
 
 static stw_status *find_parent(stw_path *out) {
@@ -55,7 +55,7 @@ static stw_status *remove_in(const char *root, const char *name) {
     return stw_fs_remove_tree(path.text);
 }
 
-/* The lock goes last, since from then on another process may move in. */
+/* The lock file is removed last, since from then on another process may take the folder. */
 static stw_status *remove_cache(const char *root) {
     static const char *const contents[] = {"run", "work", "kept", STW_LOCK_FILE};
     for (size_t i = 0; i < STW_COUNT(contents); i++) STW_TRY(remove_in(root, contents[i]));
@@ -67,25 +67,26 @@ static stw_status *remove_cache(const char *root) {
 typedef struct {
     const char *name;
     struct timespec used;
-} neighbour;
+} other_cache;
 
-typedef STW_ARRAY(neighbour) neighbours;
+typedef STW_ARRAY(other_cache) other_caches;
 
 static int latest_first(const void *left, const void *right) {
-    const struct timespec *a = &((const neighbour *)left)->used,
-                          *b = &((const neighbour *)right)->used;
+    const struct timespec *a = &((const other_cache *)left)->used,
+                          *b = &((const other_cache *)right)->used;
     if (a->tv_sec != b->tv_sec) return a->tv_sec > b->tv_sec ? -1 : 1;
     return (a->tv_nsec < b->tv_nsec) - (a->tv_nsec > b->tv_nsec);
 }
 
-static stw_status *find_neighbours(const char *parent, const stw_names *names, neighbours *out) {
+static stw_status *find_other_caches(const char *parent, const stw_names *names,
+                                     other_caches *out) {
     STW_TRY(STW_RESERVE(out, names->count));
     for (size_t i = 0; i < names->count; i++) {
         stw_path path;
         struct stat about;
         STW_TRY(stw_path_format(&path, "%s/%s", parent, names->items[i]));
         if (fnmatch(RUN_PATTERN "*", names->items[i], 0) == 0 && is_private(path.text, &about))
-            out->items[out->count++] = (neighbour){names->items[i], about.st_mtim};
+            out->items[out->count++] = (other_cache){names->items[i], about.st_mtim};
     }
     if (out->count > 0) qsort(out->items, out->count, sizeof *out->items, latest_first);
     return NULL;
@@ -102,7 +103,7 @@ static stw_status *remove_if_idle(const char *parent, const char *name) {
     return status;
 }
 
-static stw_status *remove_old(const char *parent, const char *own, const neighbours *all) {
+static stw_status *remove_old(const char *parent, const char *own, const other_caches *all) {
     const char *kept[1 + OTHER_RUNS_KEPT] = {own};
     for (size_t i = 0; i < all->count; i++) {
         const char *name = all->items[i].name;
@@ -120,9 +121,9 @@ static stw_status *remove_old(const char *parent, const char *own, const neighbo
 
 static stw_status *tidy(const char *parent, const char *own) {
     stw_names names = {0};
-    neighbours all = {0};
+    other_caches all = {0};
     stw_status *status = stw_fs_list(parent, &names);
-    if (!status) status = find_neighbours(parent, &names, &all);
+    if (!status) status = find_other_caches(parent, &names, &all);
     if (!status) status = remove_old(parent, own, &all);
     free(all.items);
     stw_names_free(&names);
@@ -175,7 +176,7 @@ static stw_status *set_up(stw_cache *self, const char *url, int rank, bool is_la
 }
 
 stw_status *stw_cache_open(stw_cache *self, const char *url, int rank, bool is_launch) {
-    return stw_status_annotate(set_up(self, url, rank, is_launch), "it needs a cache (" CURE ")");
+    return stw_status_annotate(set_up(self, url, rank, is_launch), "it needs a cache (" REMEDY ")");
 }
 
 stw_status *stw_cache_clear(const stw_cache *self) {

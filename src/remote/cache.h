@@ -2,7 +2,7 @@
  *
  *   run/     the run directory, which each opening builds anew from the store
  *   work/    transfers under way, and a second name for each file of run/
- *   kept/    the shards of one checkpoint, which may save the next opening their download
+ *   kept/    the shards of one checkpoint, so that the next opening need not download them
  *   unsent/  the run directory of a launch that gave up on its uploads
  *
  * Nothing here has to survive a power cut, since a kept shard is verified before it is used. */
@@ -18,7 +18,7 @@
 typedef struct stw_cache {
     stw_path root, run, work, kept, unsent;
     stw_lock *lock;
-    bool is_temporary; /* since another process has the usual one */
+    bool is_temporary; /* another process has locked the usual folder */
     _Atomic uint64_t names_given;
 } stw_cache;
 
@@ -30,23 +30,23 @@ STW_MUST_USE stw_status *stw_cache_clear(const stw_cache *self);
 
 bool stw_cache_has_unsent(const stw_cache *self);
 
-/* Makes run/ the new unsent/, which keeps the whole cache from being deleted. */
+/* Renames run/ to unsent/. A cache that has an unsent/ is never deleted. */
 STW_MUST_USE stw_status *stw_cache_leave_unsent(const stw_cache *self);
 
 void stw_cache_close(stw_cache *self);
 
-/* Gives a path in work/ that nothing has. */
+/* Gives an unused path in work/. */
 STW_MUST_USE stw_status *stw_cache_new_path(stw_cache *self, stw_path *out);
 
-/* Gives where the shard `object` is, if it was kept. */
+/* Gives the path that the shard `object` has in kept/, if it is there. */
 STW_MUST_USE stw_status *stw_cache_kept_path(const stw_cache *self, const char *object,
                                              stw_path *out);
 
-/* Keeps `file` as a copy of that shard, in place of those of any other checkpoint. */
+/* Links `file` into kept/ as the shard `object`, and deletes the shards of any other checkpoint. */
 STW_MUST_USE stw_status *stw_cache_keep(const stw_cache *self, const char *object,
                                         const char *file);
 
-/* Gives "directory/name", and makes the folders on the way to it. */
+/* Gives "directory/name", and creates the folders that lead to it. */
 STW_MUST_USE stw_status *stw_cache_make_way(const char *directory, const char *name, stw_path *out);
 
 #endif

@@ -65,15 +65,15 @@ stw_status *stw_contents_add_placeholder(stw_contents *self, const char *path, c
     return make_placeholder(self, *out, path);
 }
 
-stw_status *stw_contents_show(stw_contents *self, stw_content *content, const char *path,
-                              bool as_placeholder) {
+stw_status *stw_contents_link_at(stw_contents *self, stw_content *content, const char *path,
+                                 bool as_placeholder) {
     const stw_pinned_file *shown = as_placeholder ? &content->placeholder : &content->copy;
     stw_path link;
     STW_TRY(stw_cache_new_path(self->cache, &link));
     STW_TRY(shown->inode ? stw_fs_link(shown->path, link.text)
                          : make_placeholder(self, content, link.text));
     STW_TRY(stw_fs_rename(link.text, path));
-    return stw_fs_remove(link.text); /* which a rename onto the same inode leaves */
+    return stw_fs_remove(link.text); /* rename() leaves it if both names had one inode */
 }
 
 stw_status *stw_contents_drop_copy(stw_contents *self, stw_content *content) {
@@ -88,7 +88,7 @@ static void forget(stw_contents *self, stw_content *content) {
     free(content);
 }
 
-/* In doubt it has, since a placeholder that is forgotten would pass for a new file. */
+/* Returns true if stat() fails, since a forgotten placeholder would be taken for a new file. */
 static bool has_other_name(const stw_pinned_file *file) {
     struct stat about = {.st_nlink = 2};
     if (file->inode) stw_status_free(stw_fs_stat(file->path, &about));

@@ -1,4 +1,5 @@
-/* What the files of a cached run directory hold, and where the store has the same bytes.
+/* Tracks the content of each file in a cached run directory, and which objects in the store have
+ * the same bytes. A content that is not downloaded has a placeholder: a sparse file of its size.
  *
  * A save renames files, links them and deletes them, but never changes one. So a file is known by
  * its inode, whatever its name. A link in work/ keeps that inode from being used again, and keeps
@@ -22,9 +23,10 @@ typedef struct stw_pinned_file {
 typedef struct stw_content {
     uint64_t size;
     stw_pinned_file copy, placeholder;
-    stw_names objects; /* that have these bytes */
-    bool is_committed; /* so its copy may go */
-    bool awaits_index; /* a rank has sent it to a folder where its checkpoint is yet to be made */
+    stw_names objects; /* the objects in the store that have these bytes */
+    bool is_committed; /* a manifest names it, so its local copy may be deleted */
+    /* A rank has uploaded this shard into a folder whose checkpoint has no index yet. */
+    bool awaits_index;
     int users;
 } stw_content;
 
@@ -33,15 +35,16 @@ typedef struct stw_contents {
     stw_cache *cache;
     STW_ARRAY(stw_content *) all;
     stw_map by_inode;
-    unsigned group_saves; /* the latest whose shards have all been received */
+    unsigned group_saves; /* the number of the latest group save whose shards have all arrived */
 } stw_contents;
 
 /* Gives the content of the file at `path`, or NULL if it is not known. */
 STW_MUST_USE stw_status *stw_contents_find(const stw_contents *self, const char *path,
                                            stw_content **out, bool *out_is_placeholder);
 
-/* Each adds a content with no users, and with `object` unless that is NULL. The first is of the
- * file at `path`, and the second makes a placeholder there. */
+/* Both add a content that has no users, and that the store has as `object` unless that is NULL.
+ * stw_contents_add_copy() takes the file at `path`, and stw_contents_add_placeholder() makes a
+ * placeholder there. */
 STW_MUST_USE stw_status *stw_contents_add_copy(stw_contents *self, const char *path,
                                                const char *object, stw_content **out);
 STW_MUST_USE stw_status *stw_contents_add_placeholder(stw_contents *self, const char *path,
@@ -53,14 +56,15 @@ STW_MUST_USE stw_status *stw_contents_pin_copy(stw_contents *self, stw_content *
                                                const char *path);
 
 /* Replaces the file at `path` with the content's copy, or with its placeholder. */
-STW_MUST_USE stw_status *stw_contents_show(stw_contents *self, stw_content *content,
-                                           const char *path, bool as_placeholder);
+STW_MUST_USE stw_status *stw_contents_link_at(stw_contents *self, stw_content *content,
+                                              const char *path, bool as_placeholder);
 
-/* Frees the room of its copy, once no name in the run directory has that. */
+/* Deletes the content's local copy. No name in the run directory may still refer to that. */
 STW_MUST_USE stw_status *stw_contents_drop_copy(stw_contents *self, stw_content *content);
 
-/* Forgets those that have no users and no other name, or else all. */
+/* Forgets the contents that have no users and no link outside work/. */
 void stw_contents_sweep(stw_contents *self);
+/* Forgets all contents. */
 void stw_contents_clear(stw_contents *self);
 
 #endif

@@ -42,7 +42,8 @@ static stw_status *add_files(const char *directory, const char *folder,
     return status;
 }
 
-/* Gives "" if there is none. A folder of that name may be the program's own, and of any size. */
+/* Gives the current manifest's name, or "" if there is none. It does not list the subfolders, since
+ * a folder named STW_UPLOADS may be the program's own, and of any size. */
 static stw_status *find_manifest(const char *directory, stw_path *out) {
     const uint32_t not_ours = STW_CODE_BIT(STW_NOT_FOUND) | STW_CODE_BIT(STW_FAILED_PRECONDITION) |
                               STW_CODE_BIT(STW_PERMISSION_DENIED);
@@ -61,8 +62,8 @@ static stw_status *find_manifest(const char *directory, stw_path *out) {
     return stw_status_ignore(status, not_ours);
 }
 
-/* A folder that is downloaded into again keeps the older manifests, and those of a run that was
- * deleted may sort last. */
+/* Refuses a folder with the manifests of two runs. Downloading into a folder again keeps its older
+ * manifests, and those of a deleted run may sort after the new run's. */
 static stw_status *check_one_run(stw_store *store, const stw_download *self) {
     stw_launch seen = {""};
     for (size_t i = 0; *self->manifest.run.text && i < self->files.count; i++) {
@@ -94,7 +95,7 @@ static stw_status *read_download(const char *directory, bool with_files, stw_dow
     local_store store = {{.operations = &operations}, directory};
     STW_TRY(stw_manifest_read(&store.base, stw_objects_find(&out->files, manifest.text),
                               &out->files, &out->manifest));
-    stw_status *status = stw_manifest_check_alone(&out->manifest, &out->files, true);
+    stw_status *status = stw_manifest_check_no_strays(&out->manifest, &out->files, true);
     if (!status && with_files) status = check_one_run(&store.base, out);
     return stw_status_annotate(status, "'%s'", directory);
 }
@@ -135,7 +136,7 @@ static stw_status *link_to_top(const char *directory, const stw_download *self, 
         STW_TRY(stw_path_format(&to, "%s/%s", directory, stw_path_base(name)));
         STW_TRY(stw_fs_remove(to.text));
         STW_TRY(stw_fs_duplicate(from.text, to.text));
-        STW_TRY(stw_fs_sync(to.text)); /* whoever downloaded it may not have */
+        STW_TRY(stw_fs_sync(to.text)); /* the tool that downloaded it may not have synced it */
     }
     return stw_fs_sync(directory);
 }
@@ -156,7 +157,7 @@ static stw_status *remove_if_empty(const char *folder) {
                              STW_CODE_BIT(STW_FAILED_PRECONDITION));
 }
 
-/* By name, so an older manifest goes before the one that counts. */
+/* Removes in the order of the names, so an older manifest goes before the current one. */
 static stw_status *remove_files(const char *directory, const stw_objects *files, bool in_folders) {
     stw_path path, folder;
     for (size_t i = 0; i < files->count; i++) {

@@ -21,8 +21,8 @@ void stw_download_free(stw_download *self);
  * download with this checkpoint. */
 STW_MUST_USE stw_status *stw_download_find(const char *directory, const char *name, stw_path *out);
 
-/* Does nothing to an ordinary directory. After a kill it can be repeated, and readers meanwhile see
- * the same checkpoints. */
+/* Turns a download into an ordinary run directory, and does nothing to one that is ordinary
+ * already. After a kill it can be repeated, and readers meanwhile see the same checkpoints. */
 STW_MUST_USE stw_status *stw_download_unpack(const char *directory);
 
 #endif

@@ -1,5 +1,4 @@
-/* rclone passes over a variable that it does not know, so one set serves its old and new releases.
- */
+/* rclone ignores a variable that it does not know, so one set serves all releases from 1.60. */
 #include "remote/environment.h"
 
 #include <fnmatch.h>
@@ -28,7 +27,8 @@ static const char *const unwanted[] = {
 static bool is_inherited(const char *entry) {
     char name[64];
     (void)snprintf(name, sizeof name, "%.*s", (int)strcspn(entry, "="), entry);
-    if (strcmp(name, "AWS_CA_BUNDLE") == 0) return false; /* with it, 1.60 cannot open S3 at all */
+    /* With this variable, rclone 1.60 cannot open S3 at all. */
+    if (strcmp(name, "AWS_CA_BUNDLE") == 0) return false;
     if (strncmp(name, "RCLONE_", strlen("RCLONE_")) != 0) return true;
     for (size_t i = 0; i < STW_COUNT(unwanted); i++)
         if (fnmatch(unwanted[i], name + strlen("RCLONE_"), 0) == 0) return false;
@@ -76,11 +76,10 @@ static stw_status *add_s3(stw_names *out) {
          * its upload, or to read a large file twice. */
         {"RCLONE_S3_NO_HEAD", "true"},
         {"RCLONE_S3_DISABLE_CHECKSUM", "true"},
-        /* 128 MiB are in flight for each large file, where the default of 20 would wait on latency.
-         */
+        /* 128 MiB in flight for each large file. The default of 20 MiB is bound by latency. */
         {"RCLONE_S3_CHUNK_SIZE", "16M"},
         {"RCLONE_S3_UPLOAD_CONCURRENCY", "8"},
-        /* A server may say nothing while it copies, so each piece must fit into the timeout. */
+        /* A server may be silent while it copies, so each part must fit into the timeout. */
         {"RCLONE_S3_COPY_CUTOFF", "256M"},
     };
     for (size_t i = 0; i < STW_COUNT(defaults); i++)
@@ -91,7 +90,7 @@ static stw_status *add_s3(stw_names *out) {
 }
 
 static stw_status *add_google(stw_names *out) {
-    /* 1.60 has no such option, and falls back to the default credentials by itself. */
+    /* rclone 1.60 has no such option, and falls back to the default credentials by itself. */
     STW_TRY(set_default(out, "RCLONE_GCS_ENV_AUTH", "true"));
     /* A bucket with uniform access refuses an object that brings an ACL. */
     return set_default(out, "RCLONE_GCS_BUCKET_POLICY_ONLY", "true");
@@ -103,7 +102,8 @@ typedef struct azure_login {
     const char *account, *key, *token, *endpoint, *suffix;
 } azure_login;
 
-/* 1.60 cannot read one. This cuts `text` up, and the result points into it. */
+/* rclone 1.60 cannot read a connection string. This splits `text` in place, and the result points
+ * into it. */
 static azure_login read_connection_string(char *text) {
     azure_login login = {0};
     char *rest = NULL;
@@ -181,11 +181,12 @@ static stw_status *add_login(const stw_url *url, azure_login login, stw_names *o
                             login.suffix ? login.suffix : "core.windows.net"));
     const char *endpoint = login.endpoint ? login.endpoint : usual.text;
     if (login.token && !login.key) return add_token(url, endpoint, login.token, out);
-    /* 1.60 wants a domain here and later releases a URL, so the usual one is left unsaid. */
+    /* rclone 1.60 wants a domain here and later releases a URL, so the usual endpoint is left
+     * unset. */
     if (!strstr(endpoint, ".blob.core.windows.net"))
         STW_TRY(set_default(out, "RCLONE_AZUREBLOB_ENDPOINT", endpoint));
     if (login.key) return set(out, "RCLONE_AZUREBLOB_KEY", login.key);
-    /* Later releases prefer the first, which includes a managed identity. 1.60 lacks it. */
+    /* Later releases prefer ENV_AUTH, which includes a managed identity. 1.60 has only USE_MSI. */
     STW_TRY(set(out, "RCLONE_AZUREBLOB_ENV_AUTH", "true"));
     STW_TRY(set(out, "RCLONE_AZUREBLOB_USE_MSI", "true"));
     return set_default(out, "RCLONE_AZUREBLOB_MSI_CLIENT_ID", variable("AZURE_CLIENT_ID", NULL));
@@ -199,7 +200,7 @@ static stw_status *add_azure(const stw_url *url, stw_names *out) {
     return status;
 }
 
-/* ---- All of them ---- */
+/* ---- Every cloud ---- */
 
 static stw_status *add_common(stw_names *out) {
     static const char *const defaults[][2] = {
@@ -219,10 +220,10 @@ static stw_status *add_common(stw_names *out) {
 }
 
 static stw_status *add_cloud(const stw_url *url, stw_names *out) {
-    /* A variable would override the remote's own settings. This one only adds certificates. */
+    /* Any other variable would override the remote's own settings. This only adds certificates. */
     if (url->cloud == STW_NAMED_REMOTE)
         return set_default(out, "SSL_CERT_FILE", variable("AWS_CA_BUNDLE", NULL));
-    /* The configuration is of no use here, and it may need a password. */
+    /* rclone's configuration file is of no use here, and it may need a password. */
     STW_TRY(set_default(out, "RCLONE_CONFIG", "/dev/null"));
     if (url->cloud == STW_S3) return add_s3(out);
     return url->cloud == STW_GOOGLE ? add_google(out) : add_azure(url, out);

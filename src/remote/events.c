@@ -11,7 +11,7 @@
 enum {
     SEGMENT_SIZE = 256 << 10, /* a segment ends with the record that reaches this */
     LATEST_FILES = 16,        /* of each folder */
-    LATEST_SEGMENTS = 16,     /* of each of those, beside its first */
+    LATEST_SEGMENTS = 16,     /* of each of those files, besides its first */
     RECORD_HEADER = 12,
     RECORD_FOOTER = 4,
 };
@@ -32,7 +32,7 @@ static bool is_same_folder(const char *a, const char *b) {
     return length == (size_t)(stw_path_base(b) - b) && memcmp(a, b, length) == 0;
 }
 
-/* Deeper ones are those of other runs. */
+/* Lists the segments at the top and one folder down. Deeper ones belong to other runs. */
 static stw_status *list_segments(const stw_objects *objects, stw_names *out) {
     for (size_t i = 0; i < objects->count; i++) {
         const char *name = objects->items[i].name;
@@ -42,7 +42,8 @@ static stw_status *list_segments(const stw_objects *objects, stw_names *out) {
     return NULL;
 }
 
-/* From the end. A folder's very first segment stays too, for the run's initial loss. */
+/* Keeps only the latest files of each folder, and the latest segments of those. A folder's very
+ * first segment stays too, for the run's initial loss. */
 static void keep_latest(stw_names *segments) {
     char **names = segments->items;
     size_t kept = segments->count;
@@ -137,7 +138,7 @@ stw_status *stw_events_start(stw_event_uploads *self, const stw_cache *cache) {
     return add_new_files(self, cache, true);
 }
 
-/* Takes in the whole records that follow, until the segment is full. */
+/* Extends the segment by the complete records that follow, until it is full. */
 static stw_status *extend(const stw_file *file, uint64_t size, progress *at) {
     while (at->end - at->start < SEGMENT_SIZE && at->end + RECORD_HEADER + RECORD_FOOTER <= size) {
         uint64_t length;

@@ -1,6 +1,6 @@
-/* Event files in object storage. An object cannot grow, so a file goes up as segments of whole
- * records, and only the last is ever sent again. Each segment is an event file to TensorBoard,
- * which reads them in order. One thread at a time uses these. */
+/* Event files in object storage. An object cannot grow, so a file is uploaded as segments of whole
+ * records, and only the last segment is ever sent again. TensorBoard takes each segment for an
+ * event file, and reads them in order. One thread at a time may use these functions. */
 #ifndef STW_REMOTE_EVENTS_H
 #define STW_REMOTE_EVENTS_H
 
@@ -23,14 +23,14 @@ typedef struct stw_event_uploads {
     STW_ARRAY(struct stw_event_upload) files;
 } stw_event_uploads;
 
-/* Notes that the files which are there now have come from the store. */
+/* Records that the event files now in the cache were downloaded, and so need no upload. */
 STW_MUST_USE stw_status *stw_events_start(stw_event_uploads *self, const stw_cache *cache);
 
 /* Writes the segments that have changed into the new directory `outbox`, if there are any. */
 STW_MUST_USE stw_status *stw_events_stage(stw_event_uploads *self, const stw_cache *cache,
                                           stw_launch launch, const char *outbox, bool *out_has_any);
 
-/* Notes that those are in the store. */
+/* Records that the staged segments are now in the store. */
 void stw_events_mark_sent(stw_event_uploads *self);
 
 void stw_events_free(stw_event_uploads *self);

@@ -15,7 +15,7 @@ static const char *last_entry(const stw_outcome *outcome) {
     return last;
 }
 
-/* ---- Cures ---- */
+/* ---- Remedies ---- */
 
 static bool mentions(const stw_outcome *outcome, const char *const *words) {
     const char *entry = last_entry(outcome);
@@ -42,7 +42,7 @@ bool stw_rclone_was_denied(const stw_outcome *outcome) {
     return mentions(outcome, words);
 }
 
-static const char *cure(const stw_outcome *outcome, stw_cloud cloud) {
+static const char *remedy(const stw_outcome *outcome, stw_cloud cloud) {
     static const char *const no_bucket[] = {"NoSuchBucket", "ContainerNotFound",
                                             "bucket does not exist", NULL};
     static const char *const no_remote[] = {"didn't find section", NULL};
@@ -57,15 +57,16 @@ static const char *cure(const stw_outcome *outcome, stw_cloud cloud) {
                       "identity, and its rights",
         [STW_NAMED_REMOTE] = ": check the remote's keys with `rclone config`, and their rights",
     };
-    if (mentions(outcome, no_bucket)) return ": " STW_BUCKET_CURE;
+    if (mentions(outcome, no_bucket)) return ": " STW_BUCKET_REMEDY;
     if (mentions(outcome, no_remote)) return ": see `rclone listremotes`";
     if (stw_rclone_was_denied(outcome)) return keys[cloud];
-    return mentions(outcome, no_answer) ? ": " STW_NETWORK_CURE : "";
+    return mentions(outcome, no_answer) ? ": " STW_NETWORK_REMEDY : "";
 }
 
 /* ---- The cause ---- */
 
-/* `with` is no longer than what it replaces. Returns where it ends. */
+/* Replaces `size` bytes at `start` by `with`, which must not be longer. Returns the end of the
+ * replacement. */
 static char *overwrite(char *start, size_t size, const char *with) {
     char *end = mempcpy(start, with, strlen(with));
     memmove(end, start + size, strlen(start + size) + 1);
@@ -131,7 +132,7 @@ stw_status *stw_rclone_failure(const stw_outcome *outcome, stw_cloud cloud,
         status = stw_status_format(STW_UNKNOWN, "rclone exited with code %d", outcome->exit_code);
     if (!status)
         status =
-            stw_status_format(STW_UNKNOWN, "%.*s%s", LONGEST_CAUSE, cause, cure(outcome, cloud));
+            stw_status_format(STW_UNKNOWN, "%.*s%s", LONGEST_CAUSE, cause, remedy(outcome, cloud));
     free(cause);
     return status;
 }

@@ -11,7 +11,7 @@ static stw_status *evict(stw_contents *contents, const char *path) {
     stw_content *content;
     STW_TRY(stw_contents_find(contents, path, &content, &(bool){false}));
     if (!content) return NULL;
-    STW_TRY(stw_contents_show(contents, content, path, true));
+    STW_TRY(stw_contents_link_at(contents, content, path, true));
     return stw_contents_drop_copy(contents, content);
 }
 
@@ -32,10 +32,10 @@ static stw_status *find_object(stw_fetcher *self, const char *path, stw_path *ou
     out->text[0] = '\0';
     STW_TRY(stw_contents_find(self->contents, path, &content, &is_placeholder));
     if (!is_placeholder) return NULL;
-    if (content->copy.inode) return stw_contents_show(self->contents, content, path, false);
+    if (content->copy.inode) return stw_contents_link_at(self->contents, content, path, false);
     if (content->objects.count == 0)
         return stw_status_format(STW_NOT_FOUND, "'%s' is no longer in the store", path);
-    if (self->holds_one) STW_TRY(evict_others(self, path));
+    if (self->keeps_one_checkpoint) STW_TRY(evict_others(self, path));
     return stw_path_format(out, "%s", content->objects.items[content->objects.count - 1]);
 }
 
@@ -44,11 +44,11 @@ static stw_status *put_in_place(stw_contents *contents, const char *path, const 
     stw_content *content;
     STW_TRY(stw_contents_find(contents, path, &content, &(bool){false}));
     if (!content->copy.inode) STW_TRY(stw_contents_pin_copy(contents, content, copy));
-    STW_TRY(stw_contents_show(contents, content, path, false));
+    STW_TRY(stw_contents_link_at(contents, content, path, false));
     return stw_cache_keep(contents->cache, object, content->copy.path);
 }
 
-/* ---- Without it ---- */
+/* ---- Without the mutex ---- */
 
 static stw_status *install(stw_contents *contents, const char *path, const char *object,
                            const char *copy) {
@@ -58,7 +58,8 @@ static stw_status *install(stw_contents *contents, const char *path, const char 
     return status;
 }
 
-/* Damage to the cache must not pass for damage to the store. */
+/* Uses the shard in kept/ if it verifies, and returns whether it did. Damage in the cache must not
+ * be mistaken for damage in the store. */
 static bool take_kept(const stw_fetcher *self, const char *path, const char *object) {
     if (self->ignores_kept) return false;
     stw_path kept;

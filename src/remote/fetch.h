@@ -9,13 +9,14 @@ typedef struct stw_fetcher {
     stw_store *store;
     stw_contents *contents;
     bool ignores_kept;
-    bool holds_one;  /* checkpoint at a time, where nothing else would evict the others */
-    stw_names paths; /* of that one */
+    bool keeps_one_checkpoint; /* keeps one checkpoint at a time; for readers, which evict no other
+                                  way */
+    stw_names paths;           /* the downloaded files of that checkpoint */
 } stw_fetcher;
 
-/* Puts the real files in place of the placeholders among `paths`: from the cache if it has them
- * whole, and otherwise from the store. STW_NOT_FOUND if the store no longer has one. One thread at
- * a time may call this, without the mutex of the contents. */
+/* Replaces the placeholders among `paths` with the real files: from the cache if it has them
+ * intact, and otherwise from the store. Returns STW_NOT_FOUND if the store no longer has one. One
+ * thread at a time may call this, and it must not hold the mutex of the contents. */
 STW_MUST_USE stw_status *stw_fetch(stw_fetcher *self, const stw_names *paths);
 
 #endif

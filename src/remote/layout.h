@@ -1,8 +1,8 @@
 /* The names of a run's objects. Each launch writes under names of its own, which start with its
  * number and a random part, so that later launches sort after earlier ones.
  *
- *   checkpoints/LAUNCH.launch               its claim to the run
- *   checkpoints/LAUNCH.closed               it has ended, and was not killed
+ *   checkpoints/LAUNCH.launch               the launch's claim to own the run
+ *   checkpoints/LAUNCH.closed               the launch has ended, and was not killed
  *   checkpoints/LAUNCH-N-CRC.json           its Nth manifest, and the checksum of that
  *   checkpoints/LAUNCH-N/NAME.index, ...    one checkpoint
  *   checkpoints/LAUNCH-N-ranks/...          the same, from a group's Nth save
@@ -17,7 +17,7 @@
 
 #define STW_UPLOADS "checkpoints"
 
-/* Each takes a launch, and then what the table above shows. */
+/* printf formats. Each takes a launch, and then the fields that the table above shows. */
 #define STW_CLAIM_NAME STW_UPLOADS "/%s.launch"
 #define STW_CLOSED_NAME STW_UPLOADS "/%s.closed"
 #define STW_MANIFEST_NAME STW_UPLOADS "/%s-%08u-%08x.json"
@@ -54,17 +54,17 @@ size_t stw_event_file_length(const char *name);
 /* Whether a name from a listing is a path that stays inside a directory, and is not hidden. */
 bool stw_is_plain_path(const char *name);
 
-/* Gives a launch that sorts after all that have left any of `objects`. */
+/* Gives a new launch name that sorts after every launch that has written any of `objects`. */
 STW_MUST_USE stw_status *stw_launch_after(const stw_objects *objects, stw_launch *out);
 
 /* The latest launch that has a claim among the sorted `objects`; empty if there is none. */
 stw_launch stw_latest_claim(const stw_objects *objects);
 
-/* STW_FAILED_PRECONDITION unless that is `launch`. */
+/* Returns STW_FAILED_PRECONDITION unless `launch` has the latest claim. */
 STW_MUST_USE stw_status *stw_launch_check(stw_launch launch, const stw_objects *objects,
                                           const char *url);
 
-/* `format` is STW_CLAIM_NAME or STW_CLOSED_NAME. */
+/* Whether `objects` has the launch's object of that `format`: STW_CLAIM_NAME or STW_CLOSED_NAME. */
 bool stw_launch_has(stw_launch launch, const char *format, const stw_objects *objects);
 
 #endif

@@ -53,8 +53,9 @@ void stw_manifest_free(stw_manifest *self) {
 
 /* ---- Without a manifest ---- */
 
-/* Of two folders with one checkpoint, the later counts. */
-static stw_status *survey(const stw_objects *objects, bool with_folders, stw_manifest *out) {
+/* Infers a manifest from the objects. If two folders have the same checkpoint, the later counts. */
+static stw_status *infer_from_objects(const stw_objects *objects, bool with_folders,
+                                      stw_manifest *out) {
     for (size_t i = 0; i < objects->count; i++) {
         const char *object = objects->items[i].name;
         place at;
@@ -70,7 +71,7 @@ static stw_status *survey(const stw_objects *objects, bool with_folders, stw_man
     return NULL;
 }
 
-/* One that is garbled lists nothing. */
+/* A garbled state file lists nothing. */
 static stw_status *read_state_file(stw_store *store, stw_names *out) {
     stw_buffer text = {0};
     stw_names paths = {0};
@@ -86,10 +87,11 @@ static stw_status *read_state_file(stw_store *store, stw_names *out) {
     return status;
 }
 
-/* Folders with no state file are what an upload has left after the run was deleted. */
+/* For a URL that has no manifest. Without a state file the folders are ignored: they are what an
+ * upload left behind after the run was deleted. */
 static stw_status *adopt(stw_store *store, const stw_objects *objects, stw_manifest *out) {
     const stw_object *state_file = stw_objects_find(objects, STW_STATE_FILE);
-    STW_TRY(survey(objects, state_file != NULL, out));
+    STW_TRY(infer_from_objects(objects, state_file != NULL, out));
     bool is_readable = state_file && state_file->size <= STW_STATE_FILE_LIMIT;
     return is_readable ? read_state_file(store, &out->listed) : NULL;
 }
@@ -113,7 +115,8 @@ static stw_status *take_names(const json_t *array, stw_names *out) {
     return NULL;
 }
 
-/* It passed its checksum, so what fails here is no damage to fall back from. */
+/* The text passed its checksum, so a failure here is not corruption, and must not cause a
+ * fallback. */
 static stw_status *parse(const char *name, const stw_buffer *text, stw_manifest *out) {
     json_t *document = json_loadb((const char *)text->items, text->count, 0, NULL);
     json_int_t version = json_integer_value(json_object_get(document, "version"));
@@ -143,7 +146,7 @@ static stw_status *take_text(const stw_object *chosen, const stw_buffer *text,
         return parse(chosen->name, text, out);
     stw_log(STW_LOG_WARNING, "'%s' is damaged; going by the checkpoints that are there",
             chosen->name);
-    return survey(objects, true, out);
+    return infer_from_objects(objects, true, out);
 }
 
 stw_status *stw_manifest_read(stw_store *store, const stw_object *chosen,
@@ -157,8 +160,8 @@ stw_status *stw_manifest_read(stw_store *store, const stw_object *chosen,
     return adopt(store, objects, out);
 }
 
-stw_status *stw_manifest_check_alone(const stw_manifest *self, const stw_objects *objects,
-                                     bool may_repeat) {
+stw_status *stw_manifest_check_no_strays(const stw_manifest *self, const stw_objects *objects,
+                                         bool may_repeat) {
     for (size_t i = 0; i < objects->count; i++) {
         const char *object = objects->items[i].name;
         place at;

@@ -14,19 +14,20 @@ typedef struct {
     stw_objects uploads; /* listed first, so `all` has whatever the chosen manifest names */
     stw_objects all;
     stw_manifest manifest;
-} survey;
+} store_state;
 
-static stw_status *take_survey(stw_mirror *self, survey *out) {
+static stw_status *read_store_state(stw_mirror *self, store_state *out) {
     STW_TRY(stw_store_list(self->store, STW_UPLOADS, &out->uploads));
     if (*self->launch.text)
         STW_TRY(stw_launch_check(self->launch, &out->uploads, self->url.text.text));
     STW_TRY(stw_store_list(self->store, "", &out->all));
     STW_TRY(stw_manifest_read(self->store, stw_manifest_choose(&out->uploads), &out->all,
                               &out->manifest));
-    return stw_manifest_check_alone(&out->manifest, &out->all, false);
+    return stw_manifest_check_no_strays(&out->manifest, &out->all, false);
 }
 
-/* The writer must know of these, to number the next such folder. */
+/* Whether the object is in a folder abandoned-N or damaged-N. The writer must see those, to number
+ * the next such folder. */
 static bool is_set_aside(const char *object) {
     return stw_is_plain_path(object) && (fnmatch("abandoned-*/*", object, FNM_PATHNAME) == 0 ||
                                          fnmatch("damaged-*/*", object, FNM_PATHNAME) == 0);
@@ -56,7 +57,7 @@ static stw_status *add_object(stw_mirror *self, const stw_manifest *manifest,
     return add_file(self, stw_path_base(name), object, stw_is_index_file(name) ? copy.text : NULL);
 }
 
-static stw_status *download_indexes(stw_mirror *self, const survey *found, const char *inbox) {
+static stw_status *download_indexes(stw_mirror *self, const store_state *found, const char *inbox) {
     stw_names indexes = {0};
     stw_status *status = NULL;
     for (size_t i = 0; !status && i < found->all.count; i++) {
@@ -70,7 +71,7 @@ static stw_status *download_indexes(stw_mirror *self, const survey *found, const
     return status;
 }
 
-static stw_status *add_checkpoints(stw_mirror *self, const survey *found) {
+static stw_status *add_checkpoints(stw_mirror *self, const store_state *found) {
     stw_path inbox;
     STW_TRY(stw_cache_new_path(&self->cache, &inbox));
     STW_TRY(download_indexes(self, found, inbox.text));
@@ -104,7 +105,7 @@ static stw_status *add_lock_file(const stw_mirror *self, const stw_objects *obje
     return write_file(self, STW_LOCK_FILE, (stw_bytes){0});
 }
 
-static stw_status *note_adopted(stw_mirror *self, survey *found) {
+static stw_status *note_adopted(stw_mirror *self, store_state *found) {
     stw_names_free(&self->adopted);
     stw_names_free(&self->objects_at_top);
     self->adopted = found->manifest.adopted;
@@ -126,7 +127,7 @@ static void forget_contents(stw_mirror *self) {
     stw_names_free(&self->fetcher.paths);
 }
 
-static stw_status *fill_from(stw_mirror *self, survey *found) {
+static stw_status *fill_from(stw_mirror *self, store_state *found) {
     self->is_empty = found->all.count == 0;
     self->run = *found->manifest.run.text ? found->manifest.run : self->launch;
     forget_contents(self);
@@ -138,11 +139,12 @@ static stw_status *fill_from(stw_mirror *self, survey *found) {
     return stw_events_download(self->store, &self->cache, &found->all, self->options.events);
 }
 
-/* A live run deletes its manifest and its oldest checkpoint with each upload. */
+/* Retries, since with each upload a live run deletes its previous manifest and its oldest
+ * checkpoint. */
 stw_status *stw_mirror_fill(stw_mirror *self) {
     for (int tries_left = 19;; tries_left--) {
-        survey found = {0};
-        stw_status *status = take_survey(self, &found);
+        store_state found = {0};
+        stw_status *status = read_store_state(self, &found);
         if (!status) status = fill_from(self, &found);
         stw_objects_free(&found.uploads);
         stw_objects_free(&found.all);
@@ -154,7 +156,7 @@ stw_status *stw_mirror_fill(stw_mirror *self) {
 
 /* ---- The mount ---- */
 
-/* In doubt it is one, since a fetch will tell. */
+/* Returns true if it cannot tell, since the fetch that follows will find out. */
 static bool is_placeholder(void *user, const char *path) {
     stw_mirror *self = user;
     stw_content *content;
@@ -167,7 +169,8 @@ static bool is_placeholder(void *user, const char *path) {
     return result || doubt;
 }
 
-/* An upload may have moved the object meanwhile. If not, someone else has deleted it. */
+/* Tries once more, since an upload may have moved the object meanwhile. If it is still missing,
+ * someone else has deleted it. */
 static stw_status *fetch_again(stw_mirror *self, const stw_names *paths, stw_status *missing) {
     stw_status_free(missing);
     missing = stw_fetch(&self->fetcher, paths);
@@ -175,7 +178,8 @@ static stw_status *fetch_again(stw_mirror *self, const stw_names *paths, stw_sta
     return stw_status_first(stw_status_create(STW_DATA_LOSS, stw_status_message(missing)), missing);
 }
 
-/* A reader that has lost a checkpoint to retention then finds it gone, as on a local disk. */
+/* If retention has deleted the checkpoint, a reader's mirror is rebuilt, so that the reader finds
+ * the checkpoint gone as it would on a local disk. */
 static stw_status *fetch(void *user, const stw_names *paths) {
     stw_mirror *self = user;
     pthread_mutex_lock(&self->fetching);
@@ -197,7 +201,7 @@ static stw_status *set_up(stw_mirror *self, const char *url) {
     STW_TRY(stw_status_annotate(
         stw_cache_open(&self->cache, self->url.text.text, options->rank, is_launch), "'%s'", url));
     self->fetcher = (stw_fetcher){self->store, &self->contents, options->ignores_kept,
-                                  .holds_one = !options->is_uploaded};
+                                  .keeps_one_checkpoint = !options->is_uploaded};
     self->mount = (stw_mount){
         self->url.text.text, self->cache.run.text, options->is_uploaded, is_placeholder, fetch,
         .user = self};
@@ -249,7 +253,8 @@ static stw_status *has_object(stw_store *store, const char *name, const char *su
     return stw_status_ignore(status, STW_CODE_BIT(STW_NOT_FOUND));
 }
 
-/* It asks first, since the folder above a run that does not exist may be a whole bucket. */
+/* Probes for single objects without a listing, since the folder above a run that does not exist may
+ * be a whole bucket. */
 static stw_status *has_checkpoints(const char *folder, const char *name, bool *out) {
     stw_url url;
     stw_store *store;
@@ -266,7 +271,8 @@ static stw_status *open_filled(const char *url, stw_mirror_options options, stw_
     return stw_mirror_fill(*out);
 }
 
-/* Gives the run that has the checkpoint, or the file of one, which `empty` names; or NULL. */
+/* `empty` mirrors a URL that has no objects under it. If that URL names a checkpoint or one of its
+ * files, this gives a mirror of the run above it, and otherwise NULL. */
 static stw_status *open_run_above(const stw_mirror *empty, stw_mirror **out) {
     const char *url = empty->url.text.text, *base = stw_path_base(url);
     size_t length = stw_checkpoint_name_length(base);
@@ -274,7 +280,7 @@ static stw_status *open_run_above(const stw_mirror *empty, stw_mirror **out) {
     bool is_there = false;
     STW_TRY(stw_path_parent(url, &run));
     STW_TRY(stw_path_format(&name, "%.*s", (int)(length ? length : strlen(base)), base));
-    /* A key may be good for the one folder alone. */
+    /* Errors are ignored, since the credentials may cover only the named folder. */
     if (strchr(empty->url.path.text, '/'))
         stw_status_free(has_checkpoints(run.text, name.text, &is_there));
     if (!is_there) return NULL;

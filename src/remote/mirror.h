@@ -25,29 +25,30 @@ typedef struct stw_mirror {
     stw_contents contents;
     stw_mount mount;
     stw_launch launch;        /* of the writer, once it has made its claim */
-    stw_launch run;           /* as in the manifest */
-    stw_names adopted;        /* likewise */
-    stw_names objects_at_top; /* of those checkpoints */
+    stw_launch run;           /* the manifest's `run` */
+    stw_names adopted;        /* the manifest's `adopted` */
+    stw_names objects_at_top; /* the files of the adopted checkpoints */
     bool is_empty;
 
     pthread_mutex_t fetching; /* taken before the mutex of the contents */
     stw_fetcher fetcher;
 } stw_mirror;
 
-/* Gives an empty one. It fails before it creates anything if the store cannot be used. */
+/* Gives an empty mirror. If the store cannot be used, it fails before it creates anything. */
 STW_MUST_USE stw_status *stw_mirror_open(const char *url, stw_mirror_options options,
                                          stw_mirror **out);
 
-/* Makes the directory anew, as the store has the run now. */
+/* Rebuilds the directory from what the store has now. */
 STW_MUST_USE stw_status *stw_mirror_fill(stw_mirror *self);
 
-/* For a reader. If `*path` is the URL of a run or of a checkpoint, gives a filled mirror, and
- * points `path` at its place there, which `storage` holds. Any other path stays, and gives NULL. */
+/* For a reader. If `*path` is the URL of a run or of a checkpoint, this gives a filled mirror,
+ * writes the matching local path into `storage`, and points `*path` at that. For any other path it
+ * changes nothing, and gives NULL. */
 STW_SHARED STW_MUST_USE stw_status *stw_mirror_for_reading(const char **path, stw_path *storage,
                                                            stw_mirror_options options,
                                                            stw_mirror **out);
 
-/* STW_NOT_FOUND if the store has nothing there. */
+/* Returns STW_NOT_FOUND if the store has nothing at the URL. */
 STW_SHARED STW_MUST_USE stw_status *stw_mirror_check_exists(const stw_mirror *self);
 
 /* `self` may be NULL. */

@@ -1,4 +1,4 @@
-/* Picks the kind of store. It is apart from store.c, which every kind builds on. */
+/* Chooses the store's implementation. It is apart from store.c, which every implementation uses. */
 #include "remote/rclone.h"
 
 static stw_store_open_fn *_Atomic replacement;

@@ -3,46 +3,46 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The files of one checkpoint, or a single file of none. */
+/* The files of one checkpoint, or a single file that belongs to no checkpoint. */
 typedef struct {
     const stw_version_file *files;
     size_t count;
-} file_run;
+} file_set;
 
-static file_run files_from(const stw_version *version, size_t first) {
+static file_set files_from(const stw_version *version, size_t first) {
     const stw_version_file *files = &version->files.items[first];
     size_t count = 1, length = files->name_length;
     while (length > 0 && first + count < version->files.count &&
            files[count].name_length == length &&
            strncmp(files[count].path, files->path, length) == 0)
         count++;
-    return (file_run){files, count};
+    return (file_set){files, count};
 }
 
-/* Someone has deleted it from the store, and the cache has only its placeholder. */
+/* Whether someone has deleted the file from the store while the cache has only its placeholder. */
 static bool is_lost(const stw_version_file *file) {
     return !file->content->copy.inode && file->content->objects.count == 0;
 }
 
-static stw_status *has_all(const char *folder, file_run run, bool *out) {
+static stw_status *has_all(const char *folder, file_set set, bool *out) {
     *out = true;
-    for (size_t i = 0; *out && i < run.count; i++) {
+    for (size_t i = 0; *out && i < set.count; i++) {
         stw_path object;
-        STW_TRY(stw_path_format(&object, "%s%s", folder, run.files[i].path));
-        *out = is_lost(&run.files[i]) ||
-               stw_names_contain(&run.files[i].content->objects, object.text);
+        STW_TRY(stw_path_format(&object, "%s%s", folder, set.files[i].path));
+        *out = is_lost(&set.files[i]) ||
+               stw_names_contain(&set.files[i].content->objects, object.text);
     }
     return NULL;
 }
 
-static stw_status *find_own_folder(file_run run, stw_path *out, bool *out_found) {
-    const stw_content *first = run.files->content;
+static stw_status *find_own_folder(file_set set, stw_path *out, bool *out_found) {
+    const stw_content *first = set.files->content;
     *out_found = false;
     for (size_t i = 0; !*out_found && i < first->objects.count; i++) {
         const char *object = first->objects.items[i], *name = stw_path_base(object);
-        if (strcmp(name, run.files->path) != 0) continue;
+        if (strcmp(name, set.files->path) != 0) continue;
         STW_TRY(stw_path_format(out, "%.*s", (int)(name - object), object));
-        STW_TRY(has_all(out->text, run, out_found));
+        STW_TRY(has_all(out->text, set, out_found));
         *out_found |= first->awaits_index;
     }
     return NULL;
@@ -57,16 +57,16 @@ static stw_status *add_target(stw_upload_plan *plan, const char *folder,
     return NULL;
 }
 
-static stw_status *add_checkpoint(stw_upload_plan *plan, file_run run, const char *folder,
+static stw_status *add_checkpoint(stw_upload_plan *plan, file_set set, const char *folder,
                                   const char *newest) {
     stw_path name;
-    STW_TRY(stw_path_format(&name, "%.*s", (int)run.files->name_length, run.files->path));
-    for (size_t i = 0; i < run.count; i++) {
-        if (!is_lost(&run.files[i]))
-            STW_TRY(add_target(plan, folder, &run.files[i]));
+    STW_TRY(stw_path_format(&name, "%.*s", (int)set.files->name_length, set.files->path));
+    for (size_t i = 0; i < set.count; i++) {
+        if (!is_lost(&set.files[i]))
+            STW_TRY(add_target(plan, folder, &set.files[i]));
         else if (strcmp(name.text, newest) == 0)
             return stw_status_format(STW_UNKNOWN, "'%s' has been deleted from the store",
-                                     run.files[i].path);
+                                     set.files[i].path);
     }
     return stw_manifest_set_folder(&plan->manifest, name.text, folder);
 }
@@ -76,18 +76,18 @@ stw_status *stw_upload_plan_make(const stw_version *version, stw_launch launch,
     for (size_t i = 0; i < version->listed.count; i++)
         STW_TRY(stw_names_add(&out->manifest.listed, version->listed.items[i]));
     for (size_t i = 0; i < version->files.count;) {
-        file_run run = files_from(version, i);
-        i += run.count;
-        if (run.files->name_length == 0) {
-            if (!is_lost(run.files)) STW_TRY(add_target(out, "", run.files));
+        file_set set = files_from(version, i);
+        i += set.count;
+        if (set.files->name_length == 0) {
+            if (!is_lost(set.files)) STW_TRY(add_target(out, "", set.files));
             continue;
         }
         stw_path folder;
         bool has_folder;
-        STW_TRY(find_own_folder(run, &folder, &has_folder));
+        STW_TRY(find_own_folder(set, &folder, &has_folder));
         if (!has_folder)
             STW_TRY(stw_path_format(&folder, STW_FOLDER_NAME, launch.text, ++*folders_made));
-        STW_TRY(add_checkpoint(out, run, folder.text, stw_version_newest(version)));
+        STW_TRY(add_checkpoint(out, set, folder.text, stw_version_newest(version)));
     }
     return NULL;
 }

@@ -15,11 +15,11 @@ typedef struct stw_target {
 /* It starts as {0}. */
 typedef struct stw_upload_plan {
     STW_ARRAY(stw_target) targets;
-    stw_manifest manifest; /* but for its `adopted` */
+    stw_manifest manifest; /* `run` and `adopted` are not set */
 } stw_upload_plan;
 
-/* `folders_made` counts those of `launch`. The caller holds the mutex of the contents. Free `out`
- * whether this fails or not. */
+/* `folders_made` counts the folders that `launch` has made. The caller holds the mutex of the
+ * contents. Free `out` whether this fails or not. */
 STW_MUST_USE stw_status *stw_upload_plan_make(const stw_version *version, stw_launch launch,
                                               unsigned *folders_made, stw_upload_plan *out);
 

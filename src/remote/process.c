@@ -1,4 +1,5 @@
-/* A child is real even where a test has replaced the files and the clock, so this uses neither. */
+/* This bypasses base/fs.h and the replaceable clock, since a child process is real even where a
+ * test has replaced those. */
 #include "remote/process.h"
 
 #include <errno.h>
@@ -101,11 +102,11 @@ static void close_inherited(long limit) {
 }
 
 /* This shares the parent's memory, so it makes nothing but system calls. */
-__attribute__((noreturn, noinline)) static void become(const child *self, pid_t parent,
-                                                       long descriptor_limit) {
+__attribute__((noreturn, noinline)) static void exec_child(const child *self, pid_t parent,
+                                                           long descriptor_limit) {
     struct sigaction by_default = {.sa_handler = SIG_DFL};
     for (int number = 1; number < NSIG; number++) (void)sigaction(number, &by_default, NULL);
-    /* The parent may have died before the request. */
+    /* The parent may have died before prctl(). */
     if (setsid() < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent)
         _exit(CANNOT_START);
     for (int i = 0; i < STREAMS; i++)
@@ -125,7 +126,7 @@ __attribute__((noreturn, noinline)) static void become(const child *self, pid_t 
 __attribute__((noinline)) static pid_t spawn(const child *self, pid_t parent, long limit) {
     /* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
     pid_t pid = vfork();
-    if (pid == 0) become(self, parent, limit);
+    if (pid == 0) exec_child(self, parent, limit);
     /* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
     return pid;
 }
@@ -143,7 +144,7 @@ static stw_status *start(child *self) {
 
 /* ---- Waiting ---- */
 
-static stw_status *check_wanted(const stw_command *command) {
+static stw_status *check_not_cancelled(const stw_command *command) {
     if (command->is_cancelled && *command->is_cancelled)
         return stw_status_format(STW_CANCELLED, "the call was cancelled");
     if (command->deadline > 0 && stw_system_clock.now() >= command->deadline)
@@ -163,7 +164,8 @@ static stw_status *reap(child *self, int flags) {
                              self->command->program);
 }
 
-/* Becomes readable as the child ends. On an old kernel it is -1, and poll() just sleeps. */
+/* Returns a descriptor that becomes readable when the child ends. On an old kernel it returns -1,
+ * and poll() just sleeps. */
 static int watch(pid_t pid) {
 #ifdef SYS_pidfd_open
     return (int)syscall(SYS_pidfd_open, pid, 0);
@@ -173,7 +175,7 @@ static int watch(pid_t pid) {
 #endif
 }
 
-/* Returns once the child has ended, or should. */
+/* Returns once the child has ended, or must be killed. */
 static stw_status *await(child *self, int watcher, stw_buffer *errors) {
     const char *fatal_text = self->command->fatal_text;
     for (;;) {
@@ -182,7 +184,7 @@ static stw_status *await(child *self, int watcher, stw_buffer *errors) {
         STW_TRY(read_stream(self, STDERR_FILENO, errors));
         if (self->has_ended) return NULL;
         if (fatal_text && strstr((const char *)errors->items, fatal_text)) return NULL;
-        STW_TRY(check_wanted(self->command));
+        STW_TRY(check_not_cancelled(self->command));
     }
 }
 
@@ -202,7 +204,7 @@ static stw_status *finish(child *self, stw_outcome *out) {
 }
 
 static stw_status *run_once(const stw_command *command, stw_outcome *out) {
-    STW_TRY(check_wanted(command));
+    STW_TRY(check_not_cancelled(command));
     child self = {.command = command, .streams = {-1, -1, -1}};
     out->output.count = out->errors.count = 0;
     stw_status *status = open_streams(&self);

@@ -1,4 +1,5 @@
-/* Runs a program to its end, with no shell. Ctrl-C does not reach it, and it dies with us. */
+/* Runs a child process to its end, with no shell. Ctrl-C does not reach the child, and it dies with
+ * its parent. */
 #ifndef STW_REMOTE_PROCESS_H
 #define STW_REMOTE_PROCESS_H
 
@@ -13,7 +14,7 @@ typedef struct stw_command {
     const char *const *environment; /* with NULL last */
     stw_bytes input;
 
-    /* Each of these ends it early, and may be zero. */
+    /* Each of these can end the child early, and may be zero. */
     const atomic_bool *is_cancelled; /* STW_CANCELLED */
     double deadline;                 /* on stw_system_clock; STW_DEADLINE_EXCEEDED */
     const char *fatal_text;          /* on its standard error; it counts as exit code 1 */
@@ -29,8 +30,8 @@ typedef struct stw_outcome {
 /* Looks on the PATH. */
 bool stw_process_find(const char *name, stw_path *out);
 
-/* An exit code is no error. A program that someone else kills is run again, so it must be safe to
- * repeat. Free `out` whether this fails or not. Thread-safe. */
+/* A nonzero exit code is not an error. A program that someone else kills is run again, so it must
+ * be safe to repeat. Free `out` whether this fails or not. Thread-safe. */
 STW_MUST_USE stw_status *stw_process_run(const stw_command *command, stw_outcome *out);
 
 void stw_outcome_free(stw_outcome *outcome);

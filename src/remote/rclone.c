@@ -1,4 +1,4 @@
-/* Every place that rclone is given starts with a remote or a slash, and names go to its standard
+/* Every path that rclone is given starts with a remote or a slash, and names go to its standard
  * input, so nothing is ever read as an option or a pattern. */
 #include "remote/rclone.h"
 
@@ -90,9 +90,9 @@ static stw_status *check_bucket(const rclone *self, double deadline) {
     stw_status *status = run(self, command, &outcome);
     if (!status && outcome.exit_code == EXIT_NO_FOLDER)
         status =
-            stw_status_format(STW_UNKNOWN, "the bucket '%.*s' does not exist: " STW_BUCKET_CURE,
+            stw_status_format(STW_UNKNOWN, "the bucket '%.*s' does not exist: " STW_BUCKET_REMEDY,
                               size, self->url.path.text);
-    /* A key may be good for the folder alone. */
+    /* The credentials may cover only the folder, and not the bucket. */
     if (!status && !stw_rclone_was_denied(&outcome)) status = check_exit(self, &outcome);
     stw_outcome_free(&outcome);
     return status;
@@ -216,7 +216,7 @@ static stw_status *call_with_names(const rclone *self, stw_command command,
 static stw_status *get(stw_store *store, const stw_names *names, const char *directory) {
     const rclone *self = (rclone *)store;
     STW_TRY(stw_fs_make_directories(directory));
-    /* An object's own time would cost a request. */
+    /* Reading an object's own modification time would cost a request. */
     stw_command command = {.arguments = ARGUMENTS("copy", NAMES_ON_INPUT, "--no-check-dest",
                                                   "--ignore-checksum", "--use-server-modtime",
                                                   self->root.text, directory),
@@ -234,7 +234,7 @@ static stw_status *remove_objects(stw_store *store, const stw_names *names) {
 /* ---- Unfinished uploads ---- */
 
 /* rclone drops a prefix's last slash, so a clean-up of "run/" would also abort the uploads of
- * "run2/". Each object inside the folder gets its own instead. */
+ * "run2/". So each object inside the folder gets a clean-up of its own. */
 static stw_status *drop_uploads(const rclone *self, const char *folder, const json_t *uploads) {
     const char *prefix = folder + strlen(self->remote.text) + bucket_size(&self->url) + 1;
     size_t size = strlen(prefix);
@@ -269,7 +269,7 @@ static stw_status *drop_pieces(stw_store *store, const char *folder) {
     stw_command command = {.arguments = ARGUMENTS("backend", "list-multipart-uploads", place.text)};
     stw_outcome outcome = {0};
     stw_status *status = run(self, command, &outcome);
-    /* A named remote may be of a kind that has none. */
+    /* A named remote may be of a kind that has no multipart uploads. */
     if (!status && !has_logged(&outcome, "command not found") &&
         !has_logged(&outcome, "doesn't support backend commands"))
         status = drop_listed(self, place.text, &outcome);
@@ -321,7 +321,8 @@ static stw_status *probe(const rclone *self) {
     stw_objects_free(&none);
     if (stw_status_code(status) == STW_DEADLINE_EXCEEDED) {
         stw_status_free(status);
-        status = stw_status_format(STW_UNKNOWN, "no answer in %d s: " STW_NETWORK_CURE, OPEN_SECS);
+        status =
+            stw_status_format(STW_UNKNOWN, "no answer in %d s: " STW_NETWORK_REMEDY, OPEN_SECS);
     }
     return explain(self, "open", "", status);
 }
@@ -336,9 +337,9 @@ stw_status *stw_rclone_open(const stw_url *url, stw_store **out) {
     return status;
 }
 
-/* ---- rclone's own spelling ---- */
+/* ---- Paths in rclone's own syntax ---- */
 
-/* `name` has `size` bytes, with its colon. An rclone that cannot tell has no remotes. */
+/* `name` has `size` bytes, including its colon. Returns false if rclone fails. */
 static bool has_remote(const char *name, size_t size) {
     stw_path program;
     if (!stw_process_find("rclone", &program)) return false;

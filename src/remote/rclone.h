@@ -1,4 +1,4 @@
-/* The store that rclone gives, which runs as a child process for each call. */
+/* The store that is implemented by running rclone as a child process for each call. */
 #ifndef STW_REMOTE_RCLONE_H
 #define STW_REMOTE_RCLONE_H
 

@@ -19,14 +19,15 @@ typedef struct stw_group_save {
     int shards; /* one more if there are frozen replicas */
 } stw_group_save;
 
-/* Fails unless the store of `mirror` has the claim of that launch. */
+/* Fails unless `launch` has the latest claim in the store of `mirror`. */
 STW_MUST_USE stw_status *stw_shards_check_launch(stw_mirror *mirror, stw_launch launch);
 
 STW_MUST_USE stw_status *stw_shards_send(const stw_group_save *save, int rank);
 
-/* For rank 0. The first counts the parts that are in the store. Once that is all, the second makes
- * `directory` hold them, with placeholders for the others' data. */
+/* For rank 0. Counts the parts that are in the store. */
 STW_MUST_USE stw_status *stw_shards_count(const stw_group_save *save, int *out);
+/* For rank 0, once all parts are in the store. Puts them into `directory`, with placeholders for
+ * the other ranks' data. */
 STW_MUST_USE stw_status *stw_shards_receive(const stw_group_save *save);
 
 #endif

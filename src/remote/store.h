@@ -5,7 +5,8 @@
  * listing is no snapshot. A call that fails may have done any part of its work, or may yet do it.
  *
  * Objects are named by their path in the folder. Every call is thread-safe. An error is STW_UNKNOWN
- * unless its call says otherwise, since it may pass. Its message names the URL and the cause. */
+ * unless its call says otherwise, since it may be temporary. Its message names the URL and the
+ * cause. */
 #ifndef STW_REMOTE_STORE_H
 #define STW_REMOTE_STORE_H
 
@@ -42,17 +43,18 @@ typedef struct stw_store_operations {
     /* Uploads each file under the absolute path `directory`, by its path there. */
     stw_status *(*put)(stw_store *store, const char *directory);
 
-    /* The reverse, which makes `directory` and the folders in it. It passes over an object that
-     * does not exist, and checks no checksum: that is for the caller, who can fall back. */
+    /* Downloads objects into `directory`, and creates the folders that it needs. It skips an object
+     * that does not exist. It verifies no checksum: the caller does, and can fall back. */
     stw_status *(*get)(stw_store *store, const stw_names *names, const char *directory);
 
     /* Within the store. If `from` does not exist, it does nothing or gives STW_NOT_FOUND. */
     stw_status *(*copy)(stw_store *store, const char *from, const char *to);
 
-    /* Passes over an object that does not exist. */
+    /* Skips an object that does not exist. */
     stw_status *(*remove)(stw_store *store, const stw_names *names);
 
-    /* Drops the pieces that killed uploads have left under `folder`, which no listing shows. */
+    /* Aborts the multipart uploads that killed processes have left under `folder`. No listing shows
+     * those. */
     stw_status *(*drop_pieces)(stw_store *store, const char *folder);
 
     void (*close)(stw_store *store);

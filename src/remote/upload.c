@@ -7,16 +7,17 @@
  * A launch begins by writing its claim, and then lists the manifests. Each upload goes:
  *
  * 1. Transfer. Put the new files, and copy within the store those that it has under another name.
- * 2. Check. List, to see that all have arrived and that no later launch has a claim. Send the
- * events.
+ * 2. Check. List, to see that all have arrived and that no later launch has a claim. Then send
+ *    the events.
  * 3. Commit. Write the manifest.
  * 4. Confirm. List, to see that there still is no later claim.
  * 5. Tidy. Write the state file, and delete what the manifest does not name.
  *
- * Each side writes before it lists, so at least one sees the other. If an older launch gets past
- * step 4, the newer one will start from that manifest or a later, and needs nothing that step 5
- * deletes, however late that comes. If not, the older one deletes nothing, and reports nothing as
- * uploaded. Its manifest is whole until the newer one has committed one that sorts after it. */
+ * An older and a newer launch each write before they list, so at least one sees the other. If the
+ * older launch gets past step 4, the newer will start from that manifest or a later one, and needs
+ * nothing that step 5 deletes, however late that comes. If not, the older launch deletes nothing,
+ * and reports nothing as uploaded. Its manifest stays valid until the newer one has committed one
+ * that sorts after it. */
 #include "remote/upload.h"
 
 #include <stdlib.h>
@@ -34,7 +35,7 @@ typedef struct {
     stw_store *store;
     const stw_version *version;
     stw_upload_plan plan;
-    stw_objects listing; /* the latest */
+    stw_objects listing; /* the latest listing of the store */
 } attempt;
 
 typedef stw_status *target_fn(attempt *self, const stw_target *target, void *argument);
@@ -49,15 +50,15 @@ static stw_status *each_target(attempt *self, target_fn *visit, void *argument) 
     return status;
 }
 
-static stw_status *write_mark(const stw_mirror *mirror, const char *format) {
+static stw_status *write_launch_object(const stw_mirror *mirror, const char *format) {
     stw_path name;
     STW_TRY(stw_path_format(&name, format, mirror->launch.text));
     return mirror->store->operations->write(mirror->store, name.text, (stw_bytes){"\n", 1});
 }
 
-/* If this launch wrote it just after the run was deleted, it would keep the next from starting
- * afresh. */
-static void take_state_file_back(stw_upload *self, const stw_objects *objects) {
+/* Removes the state file if the run has been deleted. This launch may have written it just after
+ * the deletion, and it would keep the next launch from starting afresh. */
+static void remove_stray_state_file(stw_upload *self, const stw_objects *objects) {
     for (size_t i = 0; i < objects->count; i++) {
         stw_object_name name = stw_object_name_parse(objects->items[i].name);
         if (name.kind == STW_CLAIM) return;
@@ -74,7 +75,7 @@ static stw_status *list_as_owner(stw_upload *self, stw_objects *out) {
     STW_TRY(stw_store_list(mirror->store, STW_UPLOADS, out));
     stw_status *status = stw_launch_check(mirror->launch, out, mirror->url.text.text);
     self->has_lost_run = status != NULL;
-    if (status) take_state_file_back(self, out);
+    if (status) remove_stray_state_file(self, out);
     return status;
 }
 
@@ -83,16 +84,16 @@ stw_status *stw_upload_begin(stw_upload *self) {
     stw_objects objects = {0};
     stw_status *status = stw_store_list(mirror->store, STW_UPLOADS, &objects);
     if (!status) status = stw_launch_after(&objects, &mirror->launch);
-    self->may_have_pieces = *stw_latest_claim(&objects).text;
+    self->may_have_incomplete = *stw_latest_claim(&objects).text;
     stw_objects_free(&objects);
     if (status) return status;
-    STW_TRY(write_mark(mirror, STW_CLAIM_NAME));
+    STW_TRY(write_launch_object(mirror, STW_CLAIM_NAME));
     STW_TRY(stw_mirror_fill(mirror));
     return stw_events_start(&self->events, &mirror->cache);
 }
 
 stw_status *stw_upload_end(stw_upload *self) {
-    return write_mark(self->mirror, STW_CLOSED_NAME);
+    return write_launch_object(self->mirror, STW_CLOSED_NAME);
 }
 
 /* ---- 1. Transfer ---- */
@@ -134,8 +135,8 @@ static stw_status *put_new_files(attempt *self) {
     return stw_status_first(status, stw_fs_remove_tree(box.path.text));
 }
 
-/* Only this thread changes a version's objects, so it reads them without the mutex. The check
- * notices a source that is gone. */
+/* Only this thread changes a version's objects, so it reads them without the mutex. If the source
+ * is gone, step 2 notices. */
 static stw_status *copy_if_elsewhere(attempt *self, const stw_target *target) {
     if (stw_target_is_stored(target)) return NULL;
     stw_names *objects = &target->file->content->objects;
@@ -158,12 +159,14 @@ static stw_status *transfer(attempt *self) {
 /* ---- 2. Check ---- */
 
 static bool is_missing(const attempt *self, const char *object, uint64_t size) {
-    if (stw_object_name_parse(object).kind == STW_OTHER_OBJECT) return false; /* it is not listed */
+    /* Outside the listed folder. */
+    if (stw_object_name_parse(object).kind == STW_OTHER_OBJECT) return false;
     const stw_object *found = stw_objects_find(&self->listing, object);
     return !found || found->size != size;
 }
 
-/* So the next attempt sends it again, if the cache has it. */
+/* Forgets an object that has not arrived, so that the next attempt sends it again if the cache has
+ * it. */
 static stw_status *forget_if_missing(attempt *self, const stw_target *target, void *out_failure) {
     stw_content *content = target->file->content;
     if (!is_missing(self, target->object, content->size)) return NULL;
@@ -207,17 +210,17 @@ stw_status *stw_upload_events(stw_upload *self) {
 
 /* ---- 3. Commit, and 4. Confirm ---- */
 
-static stw_status *note_committed(attempt *self, const stw_target *target, void *out_is_news) {
+static stw_status *note_committed(attempt *self, const stw_target *target, void *out_is_new) {
     stw_content *content = target->file->content;
     bool is_newest = stw_version_file_is_of(target->file, stw_version_newest(self->version));
-    *(bool *)out_is_news |= is_newest && !content->is_committed;
+    *(bool *)out_is_new |= is_newest && !content->is_committed;
     content->is_committed = true;
     if (is_newest && content->copy.inode && !stw_is_index_file(target->object))
         stw_status_free(stw_cache_keep(&self->mirror->cache, target->object, content->copy.path));
     return NULL;
 }
 
-/* Its other objects are about to be deleted. */
+/* Forgets the content's objects that are not in the plan, since they are about to be deleted. */
 static stw_status *keep_planned_objects(attempt *self, const stw_target *target, void *planned) {
     (void)self;
     stw_names *objects = &target->file->content->objects;
@@ -235,9 +238,9 @@ static stw_status *commit(attempt *self) {
                                ++self->upload->manifests_written));
     STW_TRY(list_as_owner(self->upload, &self->listing));
     self->upload->last_confirmed = self->upload->manifests_written;
-    bool is_news = false;
-    STW_TRY(each_target(self, note_committed, &is_news));
-    if (is_news)
+    bool is_new = false;
+    STW_TRY(each_target(self, note_committed, &is_new));
+    if (is_new)
         stw_log(STW_LOG_INFO, "uploaded %s/%s", self->mirror->url.text.text,
                 stw_version_newest(self->version));
     return NULL;
@@ -271,7 +274,7 @@ static stw_status *list_garbage(attempt *self, stw_map *planned, stw_names *out)
     return NULL;
 }
 
-/* The next upload tries again, so a failure costs only room. */
+/* The next upload tries again, so a failure costs only storage. */
 static void delete_garbage(attempt *self) {
     stw_map planned = {0};
     stw_names garbage = {0};
@@ -280,23 +283,24 @@ static void delete_garbage(attempt *self) {
         status = self->store->operations->remove(self->store, &garbage);
     for (size_t i = 0; !status && i < garbage.count; i++)
         stw_names_remove(&self->mirror->objects_at_top, garbage.items[i]);
-    if (status && !self->upload->has_told_of_garbage && !self->store->is_cancelled)
+    if (status && !self->upload->has_warned_of_garbage && !self->store->is_cancelled)
         stw_log(STW_LOG_WARNING, "%s; old checkpoints stay until that works",
                 stw_status_message(status));
-    self->upload->has_told_of_garbage = status != NULL;
+    self->upload->has_warned_of_garbage = status != NULL;
     stw_status_free(status);
     stw_names_free(&garbage);
     stw_map_free(&planned);
 }
 
-/* Not every store or key allows it, and the pieces do no harm but for their room. */
+/* Errors are ignored: not every store or credential allows this, and incomplete uploads cost only
+ * storage. */
 static void drop_pieces(const attempt *self) {
-    if (self->upload->may_have_pieces)
+    if (self->upload->may_have_incomplete)
         stw_status_free(self->store->operations->drop_pieces(self->store, STW_UPLOADS));
-    self->upload->may_have_pieces = false;
+    self->upload->may_have_incomplete = false;
 }
 
-/* ---- The whole ---- */
+/* ---- The upload ---- */
 
 static stw_status *make_attempt(attempt *self) {
     stw_mirror *mirror = self->mirror;

@@ -18,14 +18,15 @@ struct stw_uploader {
     stw_upload upload; /* the thread's own */
     pthread_t thread;
     bool has_thread;
-    /* For each step to read, without waiting for the mutex. */
+    /* Atomic, so that a training step can read them without waiting for the mutex. */
     _Atomic double upload_secs;
     atomic_bool has_failed;
 
     pthread_mutex_t *mutex; /* that of the contents, which guards all below */
     pthread_cond_t changed;
     stw_version *latest;
-    stw_version *earlier; /* or NULL: goes first, so that its commit need not wait for `latest` */
+    /* Or NULL; uploaded first, so that its commit need not wait for `latest`. */
+    stw_version *earlier;
     stw_version *in_flight;
     bool is_latest_stored;
     bool has_sent_checkpoint, leaves_unsent;
@@ -33,7 +34,7 @@ struct stw_uploader {
     double events_due_at;
     double retry_secs;
     bool is_closing;
-    stw_status *failure; /* for good */
+    stw_status *failure; /* final: no upload follows it */
 
     /* While uploads fail. */
     stw_status *cause;
@@ -56,11 +57,13 @@ static void fail(stw_uploader *self, stw_status *failure) {
     self->has_failed = true;
 }
 
-/* A group's newest checkpoint is in no one cache. */
+/* The cache is kept for rescue if it has a checkpoint that is not uploaded. That is of no use in a
+ * group, where no single cache has the whole checkpoint. */
 static void give_up(stw_uploader *self) {
     stw_mirror *mirror = self->upload.mirror;
     mirror->store->is_cancelled = true;
-    self->leaves_unsent = stw_version_has_news(self->latest) && !mirror->contents.group_saves;
+    self->leaves_unsent =
+        stw_version_has_new_checkpoint(self->latest) && !mirror->contents.group_saves;
     stw_line rescue = {""};
     if (self->leaves_unsent)
         stw_line_append(&rescue, ". The newest checkpoint stays in '%s'",
@@ -104,7 +107,8 @@ static double next_due(const stw_uploader *self) {
            fmin(self->pause_secs, is_awaited ? longest_awaited_pause_secs : STW_FOREVER);
 }
 
-/* The mutex is released for the store, and for the log, whose handler may wait for the program. */
+/* Releases the mutex while it calls the store and the log, whose handler may wait for the
+ * program. */
 static stw_status *send(stw_uploader *self, const stw_version *version) {
     bool was_failing = self->cause != NULL;
     double since = self->failing_since;
@@ -127,7 +131,7 @@ static void upload_once(stw_uploader *self) {
     stw_version *next = self->earlier ? self->earlier : self->latest;
     stw_version *version = self->in_flight = self->is_latest_stored ? NULL : next;
     if (version) version->users++;
-    bool has_news = version && stw_version_has_news(version);
+    bool has_new_checkpoint = version && stw_version_has_new_checkpoint(version);
     uint64_t flushes = self->flushes_asked;
     double began_at = stw_now();
 
@@ -135,7 +139,7 @@ static void upload_once(stw_uploader *self) {
     if (!status && version) self->upload_secs = stw_now() - began_at;
     if (!status && version == self->latest) self->is_latest_stored = true;
     if (!status && version == self->earlier) drop_earlier(self);
-    if (!status && has_news) self->has_sent_checkpoint = true;
+    if (!status && has_new_checkpoint) self->has_sent_checkpoint = true;
     if (status) warning = note_failure(self, status);
     if (!status || self->is_latest_stored) stw_status_free(self->cause), self->cause = NULL;
     if (!status || !version) self->flushes_done = flushes;
@@ -150,7 +154,7 @@ static void upload_once(stw_uploader *self) {
     pthread_cond_broadcast(&self->changed);
 }
 
-static void *keep_uploading(void *argument) {
+static void *upload_thread(void *argument) {
     stw_uploader *self = argument;
     pthread_mutex_lock(self->mutex);
     while (!self->failure && !(self->is_closing && self->is_latest_stored &&
@@ -164,9 +168,9 @@ static void *keep_uploading(void *argument) {
 
 /* Takes `version`. */
 static void replace_latest(stw_uploader *self, stw_version *version) {
-    if (self->earlier && !stw_version_leads_to(self->earlier, version)) drop_earlier(self);
+    if (self->earlier && !stw_version_should_precede(self->earlier, version)) drop_earlier(self);
     bool waits = self->latest && !self->is_latest_stored && self->latest != self->in_flight;
-    if (waits && !self->earlier && stw_version_leads_to(self->latest, version))
+    if (waits && !self->earlier && stw_version_should_precede(self->latest, version))
         self->earlier = self->latest;
     else
         stw_version_release(self->latest);
@@ -231,7 +235,7 @@ double stw_uploader_secs(const stw_uploader *self) {
 
 /* An upload that is only slow may yet end in time, so only one that has failed is cut short. */
 stw_status *stw_uploader_flush(stw_uploader *self, stw_secs_left_fn *secs_left, void *user) {
-    const double look_secs = 0.1, usual_secs = 60;
+    const double poll_secs = 0.1, usual_secs = 60;
     pthread_mutex_lock(self->mutex);
     uint64_t flush = ++self->flushes_asked;
     pthread_cond_broadcast(&self->changed);
@@ -242,7 +246,7 @@ stw_status *stw_uploader_flush(stw_uploader *self, stw_secs_left_fn *secs_left, 
         if (self->cause && stw_now() >= give_up_at)
             give_up(self);
         else
-            stw_wait_until(&self->changed, self->mutex, stw_now() + look_secs);
+            stw_wait_until(&self->changed, self->mutex, stw_now() + poll_secs);
     }
     stw_status *failure = self->is_latest_stored ? NULL : stw_status_clone(self->failure);
     pthread_mutex_unlock(self->mutex);
@@ -264,7 +268,7 @@ static stw_status *start(stw_uploader *self, const char *url) {
             "the store, and deletes that folder as it ends if it has uploaded a checkpoint",
             cache->unsent.text);
     STW_TRY(stw_uploader_submit(self));
-    STW_TRY(stw_thread_spawn(keep_uploading, self, &self->thread));
+    STW_TRY(stw_thread_spawn(upload_thread, self, &self->thread));
     self->has_thread = true;
     return NULL;
 }
@@ -289,7 +293,8 @@ static void stop(stw_uploader *self) {
     pthread_mutex_unlock(self->mutex);
     pthread_join(self->thread, NULL);
 
-    if (!self->failure) stw_status_free(stw_upload_end(&self->upload)); /* only `inspect` asks */
+    /* Only `inspect` reads it. */
+    if (!self->failure) stw_status_free(stw_upload_end(&self->upload));
     if (!had_failed && !self->is_latest_stored) stw_status_warn(stw_status_clone(self->failure));
     const stw_cache *cache = &self->upload.mirror->cache;
     if (self->leaves_unsent)

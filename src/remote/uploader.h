@@ -15,28 +15,28 @@ void stw_uploader_close(stw_uploader *self);
 
 stw_mirror *stw_uploader_mirror(const stw_uploader *self);
 
-/* It gives up once no upload has worked for this long. */
+/* The uploader gives up once no upload has worked for this long. */
 void stw_uploader_set_retry_secs(stw_uploader *self, double seconds);
 
-/* Has the directory uploaded as it is now, in place of any version that is still waiting. No change
- * may be under way in it. */
+/* Queues the directory for upload as it is now, in place of any version that is still waiting. No
+ * change may be under way in it. */
 STW_MUST_USE stw_status *stw_uploader_submit(stw_uploader *self);
 
 /* Appends the listed checkpoints that are not uploaded, and not being uploaded. */
 STW_MUST_USE stw_status *stw_uploader_list_waiting(stw_uploader *self, stw_names *out);
 
-/* Fails once it has given up, or another launch has the run. */
+/* Fails once the uploader has given up, or another launch has taken the run over. */
 STW_MUST_USE stw_status *stw_uploader_check(stw_uploader *self);
 bool stw_uploader_has_failed(const stw_uploader *self);
 
 /* How long the latest upload took, or 0. */
 double stw_uploader_secs(const stw_uploader *self);
 
-/* How much longer a failing upload may be tried. It may only shrink. */
+/* Returns how much longer a failing upload may be retried. The deadline only ever moves closer. */
 typedef double stw_secs_left_fn(void *user);
 
-/* Waits until the store has what was submitted. A failure to send only events is a warning.
- * Without `secs_left`, it may fail for a minute. */
+/* Waits until the store has what was submitted. A failure to send only events is a warning. If
+ * `secs_left` is NULL, a failing upload is retried for a minute. */
 STW_MUST_USE stw_status *stw_uploader_flush(stw_uploader *self, stw_secs_left_fn *secs_left,
                                             void *user);
 

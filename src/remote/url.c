@@ -75,7 +75,7 @@ static const scheme *find_scheme(const char *text) {
     return NULL;
 }
 
-/* No message may repeat a URL that has not passed this. */
+/* No message may show a URL that has not passed this check. */
 static stw_status *check_printable(const char *rest, stw_cloud cloud) {
     for (const unsigned char *c = (const unsigned char *)rest; *c; c++)
         if (*c < ' ' || *c == 0x7f) return refuse("the URL has a control character: take it out");

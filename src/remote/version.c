@@ -93,7 +93,7 @@ const char *stw_version_newest(const stw_version *version) {
     return version->listed.count > 0 ? version->listed.items[version->listed.count - 1] : "";
 }
 
-bool stw_version_has_news(const stw_version *version) {
+bool stw_version_has_new_checkpoint(const stw_version *version) {
     const stw_version_file *newest = stw_version_find(version, stw_version_newest(version));
     return newest && !newest->content->is_committed;
 }
@@ -104,8 +104,8 @@ static bool has_file(const stw_version *version, const stw_version_file *file) {
     return found && found->content == file->content;
 }
 
-bool stw_version_leads_to(const stw_version *version, const stw_version *later) {
-    bool leads = stw_version_has_news(version) && later->files.count > 0 &&
+bool stw_version_should_precede(const stw_version *version, const stw_version *later) {
+    bool leads = stw_version_has_new_checkpoint(version) && later->files.count > 0 &&
                  strcmp(stw_version_newest(version), stw_version_newest(later)) != 0;
     for (size_t i = 0; leads && i < version->files.count; i++) {
         const stw_version_file *file = &version->files.items[i];
@@ -116,7 +116,7 @@ bool stw_version_leads_to(const stw_version *version, const stw_version *later) 
 
 /* ---- Eviction ---- */
 
-/* By its content, since older checkpoints share the newest's frozen shard. */
+/* Compares contents and not names, since older checkpoints share the newest one's frozen shard. */
 static bool may_evict(const stw_version *version, const stw_version_file *file) {
     const stw_content *content = file->content;
     if (!content->is_committed || !content->copy.inode || content->objects.count == 0) return false;
@@ -129,14 +129,15 @@ static bool may_evict(const stw_version *version, const stw_version_file *file) 
     return true;
 }
 
-/* Every name goes before any copy, since an inode that is not known would be uploaded again. */
+/* Every name gets its placeholder before any copy is dropped, since a file whose inode is forgotten
+ * would be uploaded again. */
 stw_status *stw_version_evict(const stw_version *version, stw_contents *contents) {
     for (size_t i = 0; i < version->files.count; i++) {
         const stw_version_file *file = &version->files.items[i];
         if (!may_evict(version, file)) continue;
         stw_path path;
         STW_TRY(stw_path_format(&path, "%s/%s", contents->cache->run.text, file->path));
-        STW_TRY(stw_contents_show(contents, file->content, path.text, true));
+        STW_TRY(stw_contents_link_at(contents, file->content, path.text, true));
     }
     for (size_t i = 0; i < version->files.count; i++)
         if (may_evict(version, &version->files.items[i]))
