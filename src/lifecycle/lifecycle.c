@@ -6,8 +6,8 @@
  * and the table below is the one place that decides so: a save needs the phase STW_WHOLE.
  *
  * Why the run ends is a second, separate fact. A step that ends the run says so before its own
- * checkpoint is cut, so no kill can separate the two. A reason that comes later, as the end of the
- * input or a listener's stop does, is added to that checkpoint at once. */
+ * checkpoint is saved, so no kill can separate the two. A reason that comes later, as the end of
+ * the input or a listener's stop does, is added to that checkpoint at once. */
 #include "lifecycle/lifecycle.h"
 
 #include <inttypes.h>
@@ -57,7 +57,8 @@ stw_status *stw_lifecycle_init(stw_lifecycle *life, const stw_safety *safety, do
     return stw_status_format(STW_INVALID_ARGUMENT, "stop_grace_secs must be 0 or more");
 }
 
-/* The end of the input comes before a step has changed anything. */
+/* The end of the input is not a failure, since it is raised before the step has changed
+ * anything. */
 static bool is_failure(const stw_lifecycle *life, const stw_status *outcome) {
     return outcome && !stw_status_in(outcome, life->clean_stop_codes);
 }
@@ -108,7 +109,7 @@ stw_status *stw_finish_uploads(stw_uploader *uploader, const stw_watchdog *watch
 stw_status *stw_lifecycle_finish(stw_lifecycle *life, stw_status *status) {
     stw_replay_end(&life->replay);
     status = stw_status_first(status, stw_event_logs_close(&life->events));
-    bool has_failed_to_start = status && life->changes == 0; /* so it has nothing to wait for */
+    bool has_failed_to_start = status && life->changes == 0; /* so nothing needs uploading */
     if (!has_failed_to_start)
         status = stw_status_first(status, stw_finish_uploads(life->uploader, &life->watchdog,
                                                              life->group_preemption != NULL));
@@ -172,23 +173,25 @@ void stw_lifecycle_check_last_step(stw_lifecycle *life) {
         stw_lifecycle_end(life, STW_RUN_AT_LAST_STEP);
 }
 
-/* Giving a last step to a run that had none counts too. Otherwise nothing could reopen that run. */
+/* Whether this launch has a further target than the run that ended. Giving a last step to a run
+ * that had none counts too, or nothing could reopen that run. */
 static bool asks_for_more(stw_ending now, stw_ending stored) {
     if (now.goal && stored.goal && now.goal != stored.goal) return true;
     if (now.last_step == stored.last_step) return false;
     return now.last_step == STW_DEFAULT || now.last_step > stored.last_step;
 }
 
-/* The last step and patience need no such memory: each launch checks them against its options. */
+/* An ending by the last step or by patience is not restored: each launch checks those against its
+ * own options. */
 void stw_lifecycle_restore_ending(stw_lifecycle *life, stw_ending stored) {
     if (!(life->lasting_ends & (1U << stored.reason)) || asks_for_more(life->ending, stored))
         return;
-    char cure[64] = "give it a last_step";
+    char remedy[64] = "give it a last_step";
     if (stored.last_step != STW_DEFAULT)
-        (void)snprintf(cure, sizeof cure, "raise last_step above %" PRId64, stored.last_step);
+        (void)snprintf(remedy, sizeof remedy, "raise last_step above %" PRId64, stored.last_step);
     stw_log(STW_LOG_INFO, "the run is finished, since %s after step %" PRId64 "; %s to go on",
             stored.reason == STW_RUN_STOPPED ? "the program stopped it" : "its input ended",
-            life->step, cure);
+            life->step, remedy);
     stw_lifecycle_end(life, stored.reason);
 }
 
@@ -204,7 +207,8 @@ stw_status *stw_lifecycle_take_value(stw_lifecycle *life, const char *name, doub
         return stw_status_format(STW_INVALID_ARGUMENT, "a reported value needs a name");
     stw_lifecycle_wake(life);
     if (strcmp(name, "loss") == 0) stw_losses_add(&life->losses, value);
-    /* One that comes between two steps is lost by any kill, so it would never match. */
+    /* A value that is reported between two steps is lost by any kill, so `steward check` could
+     * never match it. */
     return life->phase == STW_STEPPING ? stw_check_mode_report_value(life, name, value) : NULL;
 }
 

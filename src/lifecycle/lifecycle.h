@@ -1,6 +1,6 @@
-/* One launch of a run: where it stands, whether its state may be saved, and why it ends. It knows
- * no engine. The loop, the monitored session and the supervisor do the work, and tell it of each
- * move. One thread at a time uses it, and it must stay where it is. */
+/* The state machine of one launch of a run: where it stands, whether its state may be saved, and
+ * why it ends. It knows no engine. The loop, the monitored session and the supervisor do the work,
+ * and tell it of each move. One thread at a time uses it, and it must not be moved in memory. */
 #ifndef STW_LIFECYCLE_LIFECYCLE_H
 #define STW_LIFECYCLE_LIFECYCLE_H
 
@@ -18,20 +18,20 @@ typedef enum stw_phase {
     STW_UNLOADED, /* nothing is restored or initialised yet */
     STW_WHOLE,    /* between two steps. Only this state may be saved. */
     STW_STEPPING, /* a step is under way */
-    STW_FAILING,  /* the same, and its latest run has failed */
-    STW_SUSPECT,  /* the last step failed, so it may be half done; a good one lifts the doubt */
+    STW_FAILING,  /* a step is under way, and its latest run has failed */
+    STW_SUSPECT,  /* the last step failed, and may be half done; a successful step clears this */
     STW_INVALID,  /* only a restore helps */
-    STW_RELEASED, /* the last save is behind it, and the program may use the state up */
+    STW_RELEASED, /* the last save is done, and the program may change or free the state */
     STW_PHASES
 } stw_phase;
 
 typedef enum stw_move {
     STW_LOAD, /* a restore or an initialisation is complete */
     STW_BEGIN_STEP,
-    STW_RUN_WORKS, /* a step may have several runs, and may let one fail */
+    STW_RUN_WORKS, /* a step may have several runs, and may survive one that fails */
     STW_RUN_FAILS,
     STW_COMPLETE_STEP,
-    STW_FAIL,   /* a step, or the check for NaN after one */
+    STW_FAIL,   /* a step has failed, or the check for NaN after it */
     STW_REJECT, /* the state is found bad for good, or is about to be overwritten */
     STW_RELEASE,
     STW_MOVES
@@ -41,12 +41,13 @@ typedef struct stw_lifecycle {
     _Atomic int64_t step; /* how many are done; -1 for none. The watchdog reads it. */
     stw_due due;          /* until then, a step needs nothing but counting */
     stw_phase phase;
-    uint64_t changes; /* to the state, in this launch; quiet steps only move `step` */
+    /* Counts this launch's changes to the state; quiet steps only advance `step`. */
+    uint64_t changes;
     stw_ending ending;
 
     /* The client may change these three before the first restore. */
     uint32_t clean_stop_codes; /* errors that mean the end of the input */
-    uint32_t lasting_ends;     /* bits of the reasons that a later launch heeds too */
+    uint32_t lasting_ends;     /* a bit for each stw_run_end that later launches also obey */
     stw_safety safety;
 
     stw_watchdog watchdog;
@@ -55,12 +56,12 @@ typedef struct stw_lifecycle {
     stw_losses losses;
     stw_progress_details progress_details; /* a hook may set them in its `begin` */
 
-    /* A rank of a group heeds a preemption only once all know of it. */
+    /* A rank of a group acts on a preemption only once all ranks know of it. */
     bool is_in_group;
     stw_status *group_preemption;
 
     bool is_closing;
-    stw_status *preempted; /* the result, unless something fails after all */
+    stw_status *preempted; /* the run's result after a preemption, unless something later fails */
 
     stw_replay replay;
     stw_uploader *uploader; /* borrowed until the finish; NULL for a local run */
@@ -68,13 +69,13 @@ typedef struct stw_lifecycle {
 
 /* ---- Life ---- */
 
-/* Takes the signals. Finish `life` whether this fails or not. `safety` may be NULL. */
+/* Installs the signal handlers. Finish `life` whether this fails or not. `safety` may be NULL. */
 STW_MUST_USE stw_status *stw_lifecycle_init(stw_lifecycle *life, const stw_safety *safety,
                                             double grace_secs);
 
 /* Training is over, and the last save is next. Takes the status that training ended with, and
- * returns it if it is a real failure. With `may_be_ahead`, the program changes tracked state
- * between steps, so an error there leaves that state ahead of the model. */
+ * returns it if it is a real failure. `may_be_ahead` says that the program changes tracked state
+ * between steps. An error may then leave that state ahead of the model, so it is not saved. */
 STW_MUST_USE stw_status *stw_lifecycle_close(stw_lifecycle *life, stw_status *outcome,
                                              bool may_be_ahead);
 
@@ -83,8 +84,8 @@ STW_MUST_USE stw_status *stw_lifecycle_close(stw_lifecycle *life, stw_status *ou
 STW_MUST_USE stw_status *stw_finish_uploads(stw_uploader *uploader, const stw_watchdog *watchdog,
                                             bool is_group_preempted);
 
-/* Closes the events, finishes the uploads and gives the signals back, but leaves the watchdog to
- * its starter. Takes `status`, and returns the run's result. */
+/* Closes the events, finishes the uploads and restores the signal handlers. Whoever started the
+ * watchdog must stop it. Takes `status`, and returns the run's result. */
 STW_MUST_USE stw_status *stw_lifecycle_finish(stw_lifecycle *life, stw_status *status);
 
 /* ---- Moves ---- */
@@ -99,13 +100,14 @@ STW_MUST_USE stw_status *stw_lifecycle_begin_step(stw_lifecycle *life);
 void stw_lifecycle_end_run(stw_lifecycle *life, const stw_status *outcome);
 void stw_lifecycle_end_step(stw_lifecycle *life, const stw_status *outcome);
 
-/* Ends the run, with the step that is under way. Of several reasons the highest is kept. */
+/* Ends the run once the step under way is complete. Of several reasons the highest is kept. */
 STW_SHARED void stw_lifecycle_end(stw_lifecycle *life, stw_run_end reason);
 
 /* Ends the run if it has reached `ending.last_step`. */
 void stw_lifecycle_check_last_step(stw_lifecycle *life);
 
-/* Ends the run if the checkpoint that it resumed from did so for good. */
+/* Ends the run if the checkpoint that it resumed from has a lasting ending, unless this launch has
+ * a further target. */
 void stw_lifecycle_restore_ending(stw_lifecycle *life, stw_ending stored);
 
 /* This launch is not meant to repeat the losses of the one before, so they are not compared. Call
@@ -120,7 +122,8 @@ static inline bool stw_lifecycle_may_save(const stw_lifecycle *life) {
     return life->phase == STW_WHOLE;
 }
 
-/* Whether the state, or else its last checkpoint, may be ranked. */
+/* Whether no step is under way or has failed, so that a metric value may be given to the state or
+ * to its last checkpoint. */
 static inline bool stw_lifecycle_is_at_rest(const stw_lifecycle *life) {
     return life->phase == STW_WHOLE || life->phase == STW_RELEASED;
 }
@@ -137,15 +140,16 @@ static inline bool stw_lifecycle_is_stopping(const stw_lifecycle *life) {
     return stw_lifecycle_is_finished(life) || life->is_closing;
 }
 
-/* Whether its last step is behind it, so that a value comes too late to change the state. */
+/* Whether the run's last step is done, so that a reported value comes too late to change the
+ * state. */
 bool stw_lifecycle_is_over(const stw_lifecycle *life);
 
 /* An error unless the loss of `step`, which is -1 if unknown, is finite. */
 STW_MUST_USE stw_status *stw_check_loss(double loss, int64_t step);
 
-/* ---- Quiet steps: those on which nothing falls due. The client sets `due` as a step begins. ----
- */
+/* ---- Quiet steps, on which nothing falls due ---- */
 
+/* The client sets `due` as a step begins. This resets it, so that the step is not quiet. */
 static inline void stw_lifecycle_wake(stw_lifecycle *life) {
     life->due.step = INT64_MIN;
 }
@@ -166,7 +170,7 @@ static inline bool stw_lifecycle_take_loss_quietly(stw_lifecycle *life, double l
     return true;
 }
 
-/* For every other value that is reported. */
+/* Takes any reported value that stw_lifecycle_take_loss_quietly() has not taken. */
 STW_MUST_USE stw_status *stw_lifecycle_take_value(stw_lifecycle *life, const char *name,
                                                   double value);
 

@@ -36,7 +36,8 @@ stw_status *stw_patience_track(const stw_patience *self, stw_state *state) {
 
 void stw_patience_untrack(const stw_patience *self, stw_state *state) {
     stw_path name;
-    stw_status_free(stw_path_format(&name, TRACKED_AS "%s", self->metric)); /* it fitted before */
+    /* As when it was tracked. */
+    stw_status_free(stw_path_format(&name, TRACKED_AS "%s", self->metric));
     stw_state_untrack_in_note(state, name.text);
 }
 

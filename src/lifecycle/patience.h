@@ -1,4 +1,4 @@
-/* Ends a run whose metric has stopped improving. */
+/* Early stopping: ends a run whose metric has stopped improving. */
 #ifndef STW_LIFECYCLE_PATIENCE_H
 #define STW_LIFECYCLE_PATIENCE_H
 
@@ -15,8 +15,8 @@ typedef struct stw_patience {
     const char *metric; /* borrowed */
     bool higher_is_better;
     double min_delta;
-    int limit;           /* 0 only counts */
-    const char *counted; /* ends the message, as in "reports" */
+    int limit;           /* values without improvement that end the run; 0 only counts */
+    const char *counted; /* what is counted, for the message, as in "reports" */
     stw_patience_count *count;
 } stw_patience;
 
@@ -35,7 +35,7 @@ void stw_patience_untrack(const stw_patience *self, stw_state *state);
 /* Ends the run if patience has run out. Call it after each restore. */
 STW_SHARED void stw_patience_check(const stw_patience *self, stw_lifecycle *life);
 
-/* Counts a value of the metric, unless training is over, and checks. */
+/* Counts a value of the metric, unless training is over, and calls stw_patience_check(). */
 STW_SHARED void stw_patience_report(const stw_patience *self, stw_lifecycle *life, const char *name,
                                     double value);
 

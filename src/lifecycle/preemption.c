@@ -21,7 +21,7 @@ static const struct {
 
 _Static_assert(ATOMIC_INT_LOCK_FREE == 2, "a signal handler sets `cause`");
 static atomic_int cause;   /* a signal's number, or one of the above */
-static atomic_int sigints; /* since the signals were taken */
+static atomic_int sigints; /* since the handlers were installed */
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static size_t runs;
@@ -53,19 +53,21 @@ static void on_signal(int number) {
     cause = number;
 }
 
-/* Leaves alone each signal that the program handles or ignores, now or by then. */
+/* Changes only the handlers that are `from`, so a signal that the program handles or ignores is
+ * left alone. */
 static void swap_handlers(void (*from)(int), void (*to)(int)) {
     for (size_t i = 0; i < STW_COUNT(signals); i++) {
         struct sigaction action;
         if (sigaction(signals[i].number, NULL, &action) != 0 || action.sa_handler != from) continue;
         action = (struct sigaction){.sa_handler = to, .sa_flags = SA_RESTART};
-        /* So that a second Ctrl-C does what it always does. For PID 1 that would be nothing. */
+        /* A second Ctrl-C gets the default action. PID 1 has none, so on_signal() exits instead. */
         if (signals[i].number == SIGINT && getpid() != 1) action.sa_flags |= (int)SA_RESETHAND;
         sigaction(signals[i].number, &action, NULL);
     }
 }
 
-/* A forked worker has no run to save, so it gets the signals back. They wait until it has. */
+/* A forked worker has no run to save, so it gets the default handlers back. The signals are blocked
+ * until it has them. */
 static sigset_t mask_before_fork;
 
 static void before_fork(void) {

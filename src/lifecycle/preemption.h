@@ -6,16 +6,18 @@
 
 #include "base/export.h"
 
-/* A supervised run brackets its life with these. Leaving takes and returns the run's result. The
- * request is cleared once some result has reported it, and the last run has left. */
+/* Each supervised run calls these as it starts and ends. Leaving takes and returns the run's
+ * result. The request is cleared once some run's result has reported it, and the last run has
+ * left. */
 STW_SHARED void stw_preemption_enter(bool handle_signals);
 STW_SHARED STW_MUST_USE stw_status *stw_preemption_leave(bool handle_signals, stw_status *result);
 
-/* Moves on whenever the last run leaves. */
+/* A counter that advances whenever the last run leaves. */
 uint64_t stw_preemption_period(void);
 
-/* As stw_preempt(), but any other cause, earlier or later, takes its place. It does nothing once
- * the period is over, since a supervisor's session and its watchdog may outlive the run. */
+/* As stw_preempt(), but any other cause, earlier or later, takes precedence. It does nothing unless
+ * `period_of_run` is still stw_preemption_period(), since a supervisor's session and its watchdog
+ * may outlive the run. */
 void stw_preempt_for_time_limit(uint64_t period_of_run);
 bool stw_is_preempted_for_time_limit(void);
 

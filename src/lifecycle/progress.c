@@ -33,8 +33,8 @@ static void update(stw_progress *self, int64_t step, double now) {
     self->shown_at = now;
 }
 
-/* The mean since the line before could span most of a short run, and be far above where the loss
- * is now. So it goes back a tenth of the run at most. */
+/* The mean of the latest `new_count` values. That could span most of a short run, and be far above
+ * where the loss is now, so it goes back a tenth of the run at most. */
 static double recent_mean(const stw_losses *values, uint64_t new_count) {
     uint64_t all = values->count;
     uint64_t count = MIN(MIN(MAX(all / 10, FEWEST_LOSSES), STW_KEPT_LOSSES), MIN(new_count, all));
@@ -81,7 +81,7 @@ static void compose(const stw_progress *self, bool is_live, int bar_width, stw_l
 static void show(const stw_progress *self, bool redraw) {
     stw_line line = {""};
     compose(self, redraw, 0, &line);
-    if (redraw) { /* the bar takes what the figures leave of a usual terminal */
+    if (redraw) { /* the bar gets the width that the figures leave */
         int room = LINE_WIDTH - (int)(strlen(line.text) + strlen(" []"));
         line.text[0] = '\0';
         compose(self, redraw, room < BAR_WIDTH ? room : BAR_WIDTH, &line);

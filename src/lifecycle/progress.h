@@ -15,7 +15,7 @@ static inline void stw_losses_add(stw_losses *losses, double loss) {
     losses->latest[losses->count++ % STW_KEPT_LOSSES] = loss;
 }
 
-/* What `steward train` knows besides. Zeros show nothing. */
+/* Extra figures that `steward train` supplies. A field that is zero is not shown. */
 typedef struct stw_progress_details {
     int64_t steps_per_epoch;
     size_t metric_count;
@@ -35,9 +35,9 @@ typedef struct stw_progress {
     double shown_at;
     double recent_steps; /* these two decay, and their ratio is the rate */
     double recent_secs;
-    uint64_t shown_losses; /* their count at the line before */
-    uint64_t shown_steps;  /* how many the latest line covers */
-    double loss;           /* a mean of the latest; NaN before the first */
+    uint64_t shown_losses; /* the count of losses at the previous line */
+    uint64_t shown_steps;  /* how many steps the latest line covers */
+    double loss;           /* the mean of the recent losses; NaN before the first */
 } stw_progress;
 
 STW_MUST_USE stw_status *stw_progress_init(stw_progress *self, int64_t last_step,
@@ -46,13 +46,13 @@ STW_MUST_USE stw_status *stw_progress_init(stw_progress *self, int64_t last_step
 /* After each restore. */
 void stw_progress_restart(stw_progress *self, int64_t step, const stw_losses *losses);
 
-/* Between steps. The line of the last step stays. */
+/* Call it between steps. The line of the last step is not erased. */
 void stw_progress_show_if_due(stw_progress *self, int64_t step, const stw_losses *losses,
                               bool is_last);
 
 stw_due stw_progress_next_due(const stw_progress *self);
 
-/* Makes the line on a terminal stay. */
+/* On a terminal, prints the latest line so that it is not erased. */
 void stw_progress_finish(const stw_progress *self);
 
 #endif

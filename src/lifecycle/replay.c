@@ -54,14 +54,16 @@ static double resolution_of(float a, float b) {
     return epsilon * fmaxf(fabsf(a), fabsf(b));
 }
 
-/* A loss that swings through 0 is as large as its swings. One that has fallen to 0 keeps the
- * rounding errors of its terms, whose size the run's initial loss gives. */
+/* The scale against which a difference is judged. A loss that oscillates around 0 has the scale of
+ * its oscillation. A loss that has fallen to 0 keeps the rounding errors of its terms, whose scale
+ * the run's initial loss gives. */
 static double size_of(const stw_replay *self, float loss) {
     double of_terms = 0.01 * fmin(fabs(self->earlier.initial), 1);
     return fmax(fmax(fabsf(loss), self->variation), of_terms);
 }
 
-/* What training may have amplified rounding to, `steps` past the checkpoint. */
+/* The largest difference that training may have amplified rounding to, `steps` past the
+ * checkpoint. */
 static double grown_noise(const stw_replay *self, int64_t steps, double size) {
     double at_first = fmax(fmin(0.2 * self->variation, 2e-3 * size), 3e-4 * size);
     double growth = fmax((double)steps / FIRST_STEPS, 1);
@@ -88,7 +90,7 @@ static finding classify(const stw_replay *self, stw_logged_loss earlier, double 
     return is_jump(self, earlier.step, difference, size) ? JUMP : UNCLEAR;
 }
 
-/* ---- The verdict ---- */
+/* ---- The report ---- */
 
 static void report_difference(finding found, stw_loss_pair pair) {
     const char *meaning =

@@ -13,7 +13,7 @@ typedef struct stw_loss_pair {
 
 typedef struct stw_replay {
     /* The launch sets these before its first step. */
-    stw_event_writer *writer; /* that gets its losses, or NULL */
+    stw_event_writer *writer; /* the writer of its losses, or NULL */
     bool is_resume;           /* it has restored a checkpoint of the directory that it saves in */
 
     bool has_begun;
@@ -22,7 +22,7 @@ typedef struct stw_replay {
     int64_t checkpoint_step;
     double variation; /* of the earlier losses from one to the next */
     size_t next;      /* in `earlier`: the loss that is to be compared */
-    bool has_loss;    /* for that step */
+    bool has_loss;    /* this launch has reported `loss` for that step */
     float loss;
     size_t compared;
     int64_t compared_step; /* the latest, or else the checkpoint's */
@@ -34,7 +34,7 @@ typedef struct stw_replay {
 /* Before the launch's first step, and before it logs its START event. */
 void stw_replay_begin(stw_replay *self, int64_t checkpoint_step, bool may_roll_back);
 
-/* The steps before `step` have no more losses to come. */
+/* Says that no more losses will come for the steps before `step`. */
 void stw_replay_reach(stw_replay *self, int64_t step);
 
 /* Takes a loss, whether this launch logs it or not. */

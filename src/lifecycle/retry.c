@@ -36,7 +36,8 @@ void stw_retry_progress(stw_retry *retry, int64_t step) {
     if (raises(&retry->furthest_step, retry->reached)) retry->recoveries = 0;
 }
 
-/* Takes `failure`. Its advice to turn rollback on is left out, since that is on by now. */
+/* Takes `failure`. Logs it and returns NULL if an attempt is left, and otherwise returns the final
+ * error. The message's advice to turn rollback on is dropped, since rollback is on. */
 static stw_status *count_attempt(int *count, int limit, const char *kind, stw_status *failure) {
     if (limit == 0) return failure;
     const char *message = stw_status_message(failure);
@@ -89,7 +90,8 @@ stw_status *stw_retry_pause(const stw_retry *retry) {
     return stw_status_format(STW_CANCELLED, "the session was cancelled, so it does not recover");
 }
 
-/* The checkpoint that failed again may hold the cause, such as an infinite weight. */
+/* A second rollback goes further back, since the checkpoint that led to NaN again may hold the
+ * cause, such as an infinite weight. */
 int64_t stw_retry_before_step(const stw_retry *retry) {
     return retry->is_rolling_back && retry->rollbacks > 1 ? retry->rolled_back_to : 0;
 }

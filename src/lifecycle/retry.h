@@ -15,15 +15,16 @@ typedef struct stw_retry {
     stw_safety safety;
     uint32_t codes;   /* the errors worth a recovery */
     stw_peers *peers; /* in a group, which pauses together */
-    int64_t reached;  /* by the latest step that succeeded */
+    int64_t reached;  /* the step that the latest successful step reached */
 
     int recoveries; /* since the run last got past `furthest_step` */
     int64_t furthest_step;
     double pause_secs;        /* before the attempt that was last allowed */
     atomic_bool is_cancelled; /* any thread may set it, to cut the pause short with an error */
 
-    /* The count starts again when NaN comes later than it ever has. If a save finds it, the steps
-     * before may already have had it, so then the newest good checkpoint has to be later. */
+    /* `rollbacks` restarts from 0 when NaN comes later than it ever has. If a save finds the NaN,
+     * earlier steps may already have had it, so progress is then measured by the newest good
+     * checkpoint. */
     int rollbacks;
     int64_t furthest_before_nan;
     int64_t furthest_good_checkpoint;
@@ -46,7 +47,7 @@ STW_MUST_USE stw_status *stw_retry_allow(stw_retry *retry, stw_status *failure, 
 
 STW_MUST_USE stw_status *stw_retry_pause(const stw_retry *retry);
 
-/* For the restore: a stw_search's `before_step`. */
+/* Returns the `before_step` for the restore's stw_search. */
 int64_t stw_retry_before_step(const stw_retry *retry);
 
 /* Calls `restore`, and again after each failure that a recovery may cure. */

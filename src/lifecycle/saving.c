@@ -49,7 +49,7 @@ static stw_status *report_to_check(const stw_lifecycle *life, const stw_checkpoi
 
 stw_status *stw_lifecycle_end_undone_save(stw_checkpointer *checkpointer) {
     stw_status *earlier = stw_checkpointer_collect(checkpointer, true);
-    if (earlier && !stw_status_is_nan(earlier) && !checkpointer->may_pass) return earlier;
+    if (earlier && !stw_status_is_nan(earlier) && !checkpointer->is_transient) return earlier;
     stw_status_free(earlier);
     return NULL;
 }
@@ -69,7 +69,8 @@ stw_status *stw_lifecycle_start_saving(stw_lifecycle *life, stw_checkpointer *ch
     if (stored) stw_lifecycle_restore_ending(life, *stored);
     if (!checkpointer->locked || (stored && stw_lifecycle_is_finished(life))) return NULL;
     STW_TRY(stw_run_directory_check_writable(checkpointer->locked));
-    /* A lower `keep` frees its room before a save needs that. The next save would try again. */
+    /* If `keep` was lowered, this frees the space before a save needs it. A failure is ignored,
+     * since the next save prunes again. */
     const stw_retention *retention = &checkpointer->policy.retention;
     if (stored && retention->keep > 0)
         stw_status_free(stw_run_directory_prune(checkpointer->locked, retention));
@@ -102,8 +103,8 @@ static stw_status *bring_up_to_date(stw_lifecycle *life, stw_checkpointer *check
                                                 : NULL;
 }
 
-/* A failure that may pass threatens nothing yet. A preempted run has only its grace period, within
- * the time limit. */
+/* A temporary failure does not end the run yet. A preempted run may retry only for its grace
+ * period, within the time limit. */
 static stw_status *tolerate(stw_lifecycle *life, stw_checkpointer *checkpointer,
                             stw_status *failure) {
     if (!failure) return NULL;
@@ -127,8 +128,8 @@ static bool is_worth_waiting_out(const stw_status *failure) {
     return stw_status_code(failure) != STW_RESOURCE_EXHAUSTED || stw_is_disk_full(failure);
 }
 
-/* A later state can stand in for a periodic save, so training goes on after a failure. It waits
- * only for a state that `is_needed`: the last, or one that is ranked. */
+/* A later save can replace a periodic one, so training goes on after a failure. It waits and
+ * retries only for a state that `is_needed`: the last, or one with a score. */
 static stw_status *save(stw_lifecycle *life, stw_checkpointer *checkpointer, bool is_needed) {
     for (stw_status *failure; (failure = try_to_save(life, checkpointer, is_needed));) {
         if (is_needed && !is_worth_waiting_out(failure)) return failure;
@@ -143,7 +144,7 @@ static stw_status *save(stw_lifecycle *life, stw_checkpointer *checkpointer, boo
     return NULL;
 }
 
-/* A failure that ends the run still leaves its last state to be saved. */
+/* The last state is saved even if an earlier save has failed, unless that found NaN. */
 static stw_status *checkpoint(stw_lifecycle *life, stw_checkpointer *checkpointer, bool is_forced) {
     bool is_last = stw_lifecycle_is_stopping(life);
     bool is_due = is_last || is_forced || stw_checkpointer_is_due(checkpointer, moment_of(life));
@@ -174,8 +175,8 @@ stw_status *stw_lifecycle_checkpoint(stw_lifecycle *life, stw_checkpointer *chec
 }
 
 size_t stw_lifecycle_warm_up_limit(const stw_lifecycle *life, stw_checkpointer *checkpointer) {
-    if (!checkpointer->owes_warm_up || life->changes == checkpointer->started_changes) return 0;
-    checkpointer->owes_warm_up = false;
+    if (!checkpointer->needs_warm_up || life->changes == checkpointer->started_changes) return 0;
+    checkpointer->needs_warm_up = false;
     bool has_saved = life->changes == checkpointer->latest.changes;
     if (has_saved || !stw_lifecycle_may_save(life) || stw_lifecycle_is_stopping(life)) return 0;
     return stw_checkpointer_copy_limit(checkpointer);

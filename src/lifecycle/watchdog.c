@@ -12,7 +12,7 @@
 #include "base/thread.h"
 #include "lifecycle/preemption.h"
 
-static const double look_secs = 0.05;
+static const double poll_secs = 0.05;
 static const double silent_wait_secs = 1; /* for a step to end after a preemption */
 
 /* ---- The time limit ---- */
@@ -47,7 +47,7 @@ double stw_watchdog_secs_to_save(const stw_watchdog *self) {
 }
 
 /* After the request come the rest of a step, the rest of a background save, and the last save. Each
- * may take half as long again as it has so far. */
+ * is allowed 1.5 times as long as it has taken so far. */
 static bool is_time_to_stop(const stw_watchdog *self, double now) {
     const stw_time_limit *limit = &self->limit;
     if (self->safety->time_limit_secs == STW_DEFAULT && !limit->saves) return false;
@@ -55,8 +55,9 @@ static bool is_time_to_stop(const stw_watchdog *self, double now) {
     return now + margin >= limit->deadline;
 }
 
-/* To cancel a step saves nothing, so the time limit lets it run for as long as there is time. The
- * first one always ends, or a run could be launched for ever and get nowhere. */
+/* Cancelling a step saves nothing, so at the time limit a step runs for as long as there is time.
+ * The first step is never cancelled for that, or a run could be relaunched for ever without
+ * progress. */
 static bool has_grace_begun(const stw_watchdog *self, double now) {
     if (!stw_is_preempted_for_time_limit()) return true;
     const stw_time_limit *limit = &self->limit;
@@ -74,13 +75,13 @@ typedef struct {
     double cancelled_at;
     int64_t waits;
     double wait_began_at;
-    bool has_told_of_wait;
-    bool has_told_of_grace;
+    bool has_warned_of_wait;
+    bool has_warned_of_grace;
     bool has_given_up;
     char step[32]; /* as in "step 7" */
 } watch;
 
-static stw_status *judge(const stw_watchdog *self, const watch *seen, double now) {
+static stw_status *reason_to_cancel(const stw_watchdog *self, const watch *seen, double now) {
     double limit = self->safety->watchdog_secs;
     if (limit > 0 && now - seen->progress_at >= limit)
         return stw_status_format(STW_ABORTED, "%s has hung: it made no progress for %g s",
@@ -93,9 +94,9 @@ static stw_status *judge(const stw_watchdog *self, const watch *seen, double now
                                self->watched.cancel ? "so" : "and until it does");
 }
 
-static void tell_of_wait(const stw_watchdog *self, watch *seen, double now) {
-    if (seen->has_told_of_wait || now - seen->preempted_at < silent_wait_secs) return;
-    seen->has_told_of_wait = true;
+static void warn_of_wait(const stw_watchdog *self, watch *seen, double now) {
+    if (seen->has_warned_of_wait || now - seen->preempted_at < silent_wait_secs) return;
+    seen->has_warned_of_wait = true;
     stw_log(STW_LOG_WARNING, "%s: waiting up to %g s for %s to end, to save it",
             stw_preemption_cause(), self->grace_secs, seen->step);
 }
@@ -128,33 +129,34 @@ static void watch_wait(const stw_watchdog *self, watch *seen, double now) {
 }
 
 static void watch_step(stw_watchdog *self, watch *seen, double now) {
-    if (self->verdict) {
+    if (self->cancel_reason) {
         double limit = self->safety->watchdog_secs;
         if (now - seen->cancelled_at >= (limit > 0 ? limit : self->grace_secs)) give_up(self, seen);
         return;
     }
     int64_t step = *self->step;
     (void)snprintf(seen->step, sizeof seen->step, step < 0 ? "a step" : "step %" PRId64, step + 1);
-    stw_status *verdict = judge(self, seen, now);
-    if (!verdict) {
-        tell_of_wait(self, seen, now);
+    stw_status *reason = reason_to_cancel(self, seen, now);
+    if (!reason) {
+        warn_of_wait(self, seen, now);
     } else if (self->watched.cancel) {
-        stw_log(STW_LOG_WARNING, "%s", stw_status_message(verdict));
-        self->verdict = verdict;
+        stw_log(STW_LOG_WARNING, "%s", stw_status_message(reason));
+        self->cancel_reason = reason;
         seen->cancelled_at = now;
         self->watched.cancel(self->watched.user);
-    } else if (self->group && !self->safety->on_hang && stw_status_code(verdict) == STW_PREEMPTED) {
+    } else if (self->group && !self->safety->on_hang && stw_status_code(reason) == STW_PREEMPTED) {
         /* A slow step may yet be saved, so only a hang ends the job. */
-        if (!seen->has_told_of_grace) stw_log(STW_LOG_WARNING, "%s", stw_status_message(verdict));
-        seen->has_told_of_grace = true;
-        stw_status_free(verdict);
+        if (!seen->has_warned_of_grace) stw_log(STW_LOG_WARNING, "%s", stw_status_message(reason));
+        seen->has_warned_of_grace = true;
+        stw_status_free(reason);
     } else {
-        stw_status_warn(verdict);
+        stw_status_warn(reason);
         give_up(self, seen);
     }
 }
 
-/* A step counts until the next begins, since the program heeds no request in between either. */
+/* A step is timed until the next begins, since the program does not act on a request in between
+ * either. */
 static void watch_time(stw_watchdog *self, watch *seen, double now) {
     stw_time_limit *limit = &self->limit;
     if (!limit->has_begun_step) return;
@@ -165,11 +167,11 @@ static void watch_time(stw_watchdog *self, watch *seen, double now) {
     if (is_time_to_stop(self, now)) stw_preempt_for_time_limit(limit->period);
 }
 
-static void look(stw_watchdog *self, watch *seen) {
+static void poll_once(stw_watchdog *self, watch *seen) {
     const stw_watched *watched = &self->watched;
     double now = stw_now();
     watch_time(self, seen, now);
-    bool is_preempted = stw_is_preempted(); /* first: from then on, no step begins */
+    bool is_preempted = stw_is_preempted(); /* read first: once it is set, no step begins */
     bool is_idle = self->steps_in_flight == 0;
     int64_t progress =
         self->progress + self->runs + (watched->heartbeats ? *watched->heartbeats : 0);
@@ -187,14 +189,14 @@ static void look(stw_watchdog *self, watch *seen) {
         watched->on_idle_preemption(watched->user);
 }
 
-static void *keep_watch(void *argument) {
+static void *watch_thread(void *argument) {
     stw_watchdog *self = argument;
     watch seen = {
         .progress_at = stw_now(), .step_began_at = STW_FOREVER, .preempted_at = STW_FOREVER};
     pthread_mutex_lock(&self->mutex);
     while (self->is_watching) {
-        look(self, &seen);
-        stw_wait_until(&self->stopping, &self->mutex, stw_now() + look_secs);
+        poll_once(self, &seen);
+        stw_wait_until(&self->stopping, &self->mutex, stw_now() + poll_secs);
     }
     pthread_mutex_unlock(&self->mutex);
     return NULL;
@@ -207,7 +209,7 @@ stw_status *stw_watchdog_start(stw_watchdog *self, stw_watched watched) {
     self->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     self->stopping = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     self->is_watching = true;
-    stw_status *status = stw_thread_spawn(keep_watch, self, &self->thread);
+    stw_status *status = stw_thread_spawn(watch_thread, self, &self->thread);
     if (status) self->is_watching = false;
     return status;
 }
@@ -223,14 +225,15 @@ void stw_watchdog_stop(stw_watchdog *self) {
 
 void stw_watchdog_free(stw_watchdog *self) {
     stw_watchdog_stop(self);
-    stw_status_free(atomic_exchange(&self->verdict, NULL));
+    stw_status_free(atomic_exchange(&self->cancel_reason, NULL));
 }
 
 /* ---- The steps ---- */
 
 /* Even a step that ended well counts as failed, since the session that holds its result is gone. */
-static stw_status *overrule(const stw_watchdog *self, stw_status *outcome) {
-    return self->verdict ? stw_status_first(stw_status_clone(self->verdict), outcome) : outcome;
+static stw_status *fail_if_cancelled(const stw_watchdog *self, stw_status *outcome) {
+    return self->cancel_reason ? stw_status_first(stw_status_clone(self->cancel_reason), outcome)
+                               : outcome;
 }
 
 stw_status *stw_watchdog_enter(stw_watchdog *self) {
@@ -243,10 +246,10 @@ stw_status *stw_watchdog_enter(stw_watchdog *self) {
 
 stw_status *stw_watchdog_after_run(stw_watchdog *self, stw_status *outcome) {
     self->runs++;
-    return overrule(self, outcome);
+    return fail_if_cancelled(self, outcome);
 }
 
 stw_status *stw_watchdog_leave(stw_watchdog *self, stw_status *outcome) {
     self->steps_in_flight--;
-    return overrule(self, outcome);
+    return fail_if_cancelled(self, outcome);
 }

@@ -12,13 +12,13 @@
 
 /* What is watched. Each field is optional, and the callbacks come on the watching thread. */
 typedef struct stw_watched {
-    const _Atomic int64_t *heartbeats; /* moves while a long step is alive */
+    const _Atomic int64_t *heartbeats; /* advances while a long step is alive */
     void (*cancel)(void *user);
     void (*on_idle_preemption)(void *user); /* with no step in flight */
     void *user;
 } stw_watched;
 
-/* It holds across restarts of the watchdog. */
+/* The run's time limit. It persists across restarts of the watchdog. */
 typedef struct stw_time_limit {
     bool is_known;
     uint64_t period;  /* as in preemption.h */
@@ -38,14 +38,15 @@ typedef struct stw_watchdog {
 
     /* For a rank of a group. No step is refused then, since the group decides that. */
     const stw_group *group;
-    _Atomic int64_t waits;    /* the starts and the ends of its exchanges, so odd during one */
-    _Atomic double wait_secs; /* that an exchange between steps may take, beyond `watchdog_secs` */
+    _Atomic int64_t waits; /* counts the starts and ends of exchanges, so it is odd during one */
+    /* How long an exchange between steps may take, beyond `watchdog_secs`. */
+    _Atomic double wait_secs;
 
     stw_watched watched;
     atomic_int steps_in_flight;
-    _Atomic int64_t progress;    /* moves whenever a step begins */
-    _Atomic int64_t runs;        /* that have ended */
-    stw_status *_Atomic verdict; /* why the step was cancelled */
+    _Atomic int64_t progress;          /* advances whenever a step begins */
+    _Atomic int64_t runs;              /* counts the runs that have ended */
+    stw_status *_Atomic cancel_reason; /* why the step was cancelled */
     stw_time_limit limit;
 
     pthread_t thread;
@@ -67,8 +68,9 @@ void stw_watchdog_expect_save(stw_watchdog *self, double seconds);
 /* How long a preempted run may go on trying to save. Thread-safe. */
 double stw_watchdog_secs_to_save(const stw_watchdog *self);
 
-/* These three are thread-safe. Each enter gets a leave, even if it refuses the step because of a
- * preemption. The others take an outcome, and replace it if the step was cancelled. */
+/* These three are thread-safe. Each enter needs a leave, even if it refuses the step because of a
+ * preemption. The other two take an outcome, and return it, or the reason if the step was
+ * cancelled. */
 STW_MUST_USE stw_status *stw_watchdog_enter(stw_watchdog *self);
 STW_MUST_USE stw_status *stw_watchdog_after_run(stw_watchdog *self, stw_status *outcome);
 STW_MUST_USE stw_status *stw_watchdog_leave(stw_watchdog *self, stw_status *outcome);
