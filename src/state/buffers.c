@@ -29,8 +29,8 @@ static stw_status *list_to_copy(const stw_buffers *self, stw_entries *out) {
     return keep_part(self, out);
 }
 
-/* A group's frozen shard has only replicas in host memory. The rest is checked here, and written
- * each time. */
+/* A group's frozen shard holds only replicas in host memory, so only those stay in `frozen`. The
+ * other frozen entries are checked for changes here, and written with every checkpoint. */
 static stw_status *keep_replicas(stw_entries *frozen) {
     size_t kept = 0;
     for (size_t i = 0; i < frozen->count; i++) {
@@ -77,7 +77,7 @@ static stw_status *take_checksum(const stw_state_entry *entry, uint32_t *out) {
     return NULL;
 }
 
-static stw_status *watch(stw_buffers *self, const stw_entries *entries) {
+static stw_status *watch_late_entries(stw_buffers *self, const stw_entries *entries) {
     stw_entries_free(&self->watched);
     for (size_t i = 0; i < entries->count; i++) {
         stw_state_entry entry = entries->items[i];
@@ -111,7 +111,7 @@ static stw_status *check_unchanged(const stw_entries *watched) {
 static stw_status *start_copy(stw_buffers *self, const stw_entries *entries) {
     STW_TRY(stw_status_annotate(stw_transfer_start(&self->transfer), "copying from the device"));
     if (self->may_overlap) {
-        STW_TRY(watch(self, entries));
+        STW_TRY(watch_late_entries(self, entries));
         self->is_copying = true;
         return NULL;
     }
@@ -143,7 +143,7 @@ stw_status *stw_buffers_begin_step(stw_buffers *self) {
     if (!self->may_overlap || !stw_is_in_check_mode()) return NULL;
     stw_entries all = {0};
     stw_status *status = stw_state_list_changing(self->state, &all);
-    if (!status) status = watch(self, &all);
+    if (!status) status = watch_late_entries(self, &all);
     stw_entries_free(&all);
     return status;
 }
@@ -153,18 +153,18 @@ stw_status *stw_buffers_finish_copy(stw_buffers *self, stw_overlap_result result
     stw_entries_free(&self->watched);
     if (!self->is_copying) return status;
     self->is_copying = false;
-    status = stw_status_first(status, stw_transfer_hold_program(&self->transfer));
+    status = stw_status_first(status, stw_transfer_make_program_wait(&self->transfer));
     stw_snapshot_end_overlap(self->snapshot, status ? STW_CHANGED : result);
     return status;
 }
 
-/* A device's copier runs in order, so there the assignment waits by itself. */
+/* Only host copies need a wait: an assignment to a device is queued behind the device's copies. */
 void stw_buffers_before_assign(stw_buffers *self) {
     if (self->is_copying) stw_snapshot_help(self->snapshot);
     if (self->watched.count > 0) stw_entries_free(&self->watched);
 }
 
-/* ---- Noticing a change ---- */
+/* ---- Noticing a change since the step began ---- */
 
 static uint32_t add_sample(uint32_t crc, const stw_state_entry *entry) {
     enum { SAMPLE_SIZE = 4096 };
@@ -177,8 +177,8 @@ static uint32_t add_sample(uint32_t crc, const stw_state_entry *entry) {
     return stw_crc32c(crc, &sample, sizeof sample);
 }
 
-/* Of a tracked entry, or past those of a collection. The next save reports a list or a device that
- * fails. */
+/* Checksums a sample of tracked entry `index`. Indices past the tracked entries select a
+ * collection. Errors from a list or a device are ignored here, since the next save reports them. */
 static uint32_t checksum(const stw_state *state, size_t index, const char **out_name) {
     if (index < state->tracked.count) {
         *out_name = state->tracked.items[index]->entry.info.name;
@@ -199,7 +199,7 @@ static size_t checksum_count(const stw_state *state) {
     return state->tracked.count + state->collections.count;
 }
 
-stw_status *stw_buffers_remember(stw_buffers *self) {
+stw_status *stw_buffers_take_checksums(stw_buffers *self) {
     const char *name;
     self->checksums.count = 0;
     STW_TRY(STW_RESERVE(&self->checksums, checksum_count(self->state)));

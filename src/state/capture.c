@@ -21,7 +21,7 @@ bool stw_capture_is_empty(const stw_capture *capture) {
            capture->frozen.entries.count == 0 && !capture->save_op;
 }
 
-/* Encoded messages merge when they are joined, so each entry is packed as a note of its own. */
+/* Concatenated protobuf messages merge, so each entry is packed as a note of its own. */
 stw_status *stw_capture_note(stw_capture *capture, const stw_state *state) {
     for (size_t i = state->tensor_count; i < state->tracked.count; i++) {
         const stw_state_entry *entry = &state->tracked.items[i]->entry;
@@ -98,7 +98,7 @@ typedef struct {
     stw_transfer *transfer;
 } source;
 
-/* A copy is written as its pieces arrive. */
+/* Visits an entry's bytes. A copy from a device is visited piece by piece, as the pieces arrive. */
 static stw_status *scan_source(void *user, stw_chunk_visitor *visit, void *visitor) {
     const size_t piece_size = 1 << 20;
     const source *self = user;
@@ -136,7 +136,8 @@ static stw_status *write_entries(stw_bundle_writer *writer, const stw_entries *e
     return NULL;
 }
 
-/* STW_UNKNOWN is the code of a failure that may pass. */
+/* Fails if the next step changed the state during the copy. STW_UNKNOWN marks the failure as
+ * transient, so that a later save may replace this one. */
 static stw_status *await_update(stw_snapshot *snapshot) {
     stw_overlap_result result = stw_snapshot_await_update(snapshot);
     if (result == STW_UNCHANGED) return NULL;

@@ -8,12 +8,13 @@ struct stw_listing {
     const stw_state_collection *collection;
     stw_purpose purpose;
     stw_entries *entries;
-    size_t first; /* of its own among them */
+    size_t first; /* the index of the collection's first entry */
 };
 
 /* ---- Names ---- */
 
-/* How much of the prefix an entry with an empty name is stored under. */
+/* Returns the length of the collection's name without a prefix's trailing slash. An entry with an
+ * empty name is stored under that much of it. */
 static size_t stem_length(const stw_state_collection *self) {
     size_t length = strlen(self->name);
     return length - (self->is_prefix && length > 1 && self->name[length - 1] == '/');
@@ -132,12 +133,13 @@ static stw_status *add_stored(const stw_state_collection *self, stw_tensor_info 
     return NULL;
 }
 
-static stw_status *find_stored(const stw_state_collection *self, const stw_map *apart,
+static stw_status *find_stored(const stw_state_collection *self, const stw_map *tracked_tensors,
                                const stw_bundle *bundle, info_list *out) {
     const stw_tensor_info *stored = stw_bundle_find(bundle, self->name);
     if (!self->is_prefix) return stored ? add_stored(self, *stored, out) : NULL;
     for (size_t i = 0; (stored = stw_bundle_entry(bundle, i)); i++)
-        if (stw_collection_covers(self, stored->name) && !stw_map_get_text(apart, stored->name))
+        if (stw_collection_covers(self, stored->name) &&
+            !stw_map_get_text(tracked_tensors, stored->name))
             STW_TRY(add_stored(self, *stored, out));
     return NULL;
 }
@@ -148,15 +150,16 @@ static bool is_in_note(const stw_state_collection *self, const Stw__Note *note) 
     return false;
 }
 
-stw_status *stw_collection_prepare(stw_state_collection *self, const stw_map *apart,
+stw_status *stw_collection_prepare(stw_state_collection *self, const stw_map *tracked_tensors,
                                    const stw_bundle *bundle, const Stw__Note *note) {
     info_list stored = {0};
-    stw_status *status = find_stored(self, apart, bundle, &stored);
+    stw_status *status = find_stored(self, tracked_tensors, bundle, &stored);
     bool is_unknown = stored.count == 0 && !self->is_stored_empty && !is_in_note(self, note);
     self->fill.is_missing = is_unknown && self->fill.init;
-    /* Entries that are left as they are make the restore fail, with their names. */
-    bool is_left = is_unknown && (self->fill.init || !self->starts_empty);
-    if (!status && !is_left && self->prepare)
+    /* A collection that is not prepared keeps its entries, so unless it is optional the restore
+     * fails and names them. */
+    bool is_skipped = is_unknown && (self->fill.init || !self->starts_empty);
+    if (!status && !is_skipped && self->prepare)
         status = self->prepare(self->user, stored.items, stored.count);
     free(stored.items);
     return stw_status_annotate(status, "making room for '%s'", self->name);

@@ -89,8 +89,7 @@ stw_status *stw_copier_open_window(stw_copier *self, size_t size) {
     return NULL;
 }
 
-/* ---- Streaming. The device copies to or from one half of the window, while the host has the
- * other. ---- */
+/* ---- Streaming: the device uses one half of the window while the host uses the other ---- */
 
 enum { HALF_SIZE = 8 << 20 };
 
@@ -104,7 +103,7 @@ typedef struct {
 typedef struct {
     stw_device_range range;
     half halves[2];
-    size_t turn;
+    size_t current;
 } stream;
 
 static stw_status *begin(stream *self) {
@@ -134,13 +133,13 @@ static stw_status *await(const stream *self, half *part) {
     return copier->device.await_fence(copier->handle, part->fence);
 }
 
-/* Takes `status`. */
+/* Waits for both halves. Takes `status`, and returns the first error. */
 static stw_status *end(stream *self, stw_status *status) {
     for (size_t i = 0; i < 2; i++) status = stw_status_first(status, await(self, &self->halves[i]));
     return status;
 }
 
-static stw_status *ask_for(stream *self, size_t at, size_t size) {
+static stw_status *request_chunk(stream *self, size_t at, size_t size) {
     if (at >= size) return NULL;
     half *part = &self->halves[at / HALF_SIZE % 2];
     part->at = at;
@@ -150,10 +149,10 @@ static stw_status *ask_for(stream *self, size_t at, size_t size) {
 
 static stw_status *read_all(stream *self, size_t size, stw_chunk_visitor *visit, void *user) {
     STW_TRY(begin(self));
-    STW_TRY(ask_for(self, 0, size));
+    STW_TRY(request_chunk(self, 0, size));
     for (size_t at = 0; at < size; at += HALF_SIZE) {
         half *part = &self->halves[at / HALF_SIZE % 2];
-        STW_TRY(ask_for(self, at + HALF_SIZE, size));
+        STW_TRY(request_chunk(self, at + HALF_SIZE, size));
         STW_TRY(await(self, part));
         STW_TRY(visit(user, at, part->memory, part->size));
     }
@@ -168,19 +167,19 @@ stw_status *stw_device_read(stw_device_range from, size_t size, stw_chunk_visito
 
 /* Sends the half that is being filled, and waits until the other is free. */
 static stw_status *send_half(stream *self) {
-    if (self->halves[self->turn].size == 0) return NULL;
-    STW_TRY(queue_copy(self, &self->halves[self->turn], false));
-    self->turn = 1 - self->turn;
-    self->halves[self->turn].size = 0;
-    return await(self, &self->halves[self->turn]);
+    if (self->halves[self->current].size == 0) return NULL;
+    STW_TRY(queue_copy(self, &self->halves[self->current], false));
+    self->current = 1 - self->current;
+    self->halves[self->current].size = 0;
+    return await(self, &self->halves[self->current]);
 }
 
 static stw_status *gather(void *user, uint64_t at, const char *data, size_t size) {
     stream *self = user;
     for (size_t count; size > 0; at += count, data += count, size -= count) {
-        half *part = &self->halves[self->turn];
+        half *part = &self->halves[self->current];
         if (part->size == HALF_SIZE || part->at + part->size != at) STW_TRY(send_half(self));
-        part = &self->halves[self->turn];
+        part = &self->halves[self->current];
         if (part->size == 0) part->at = at;
         count = MIN(size, HALF_SIZE - part->size);
         memcpy(part->memory + part->size, data, count);

@@ -1,4 +1,4 @@
-/* A device with a queue open for Steward's copies. The thread rules are those of
+/* A copier is a device with a queue open for Steward's copies. The thread rules are those of
  * <steward/device.h>. */
 #ifndef STW_STATE_COPIER_H
 #define STW_STATE_COPIER_H
@@ -11,7 +11,7 @@
 typedef struct stw_copier {
     stw_device device;
     void *handle;
-    char *window; /* pinned memory for copies that pass through; NULL until it is needed */
+    char *window; /* pinned staging memory; NULL until it is needed */
     size_t window_size;
     bool is_window_pinned;
     bool has_failed_to_pin;
@@ -24,14 +24,15 @@ typedef STW_ARRAY(stw_copier *) stw_copiers;
 STW_MUST_USE stw_status *stw_copiers_find(stw_copiers *self, const stw_device *device,
                                           stw_copier **out);
 
-/* No fence may be left, and no memory pinned but the windows. */
+/* Every fence must have been awaited, and all memory but the windows unpinned. */
 void stw_copiers_close(stw_copiers *self);
 
-/* Returns whether the memory is to be unpinned. Copies work either way, so a failure only warns. */
+/* Returns true if the memory was pinned, and so must be unpinned later. Copies work either way, so
+ * a failure is only a warning. */
 bool stw_copier_pin(stw_copier *self, void *host, size_t size);
 void stw_copier_unpin(const stw_copier *self, void *host);
 
-/* Makes the window, if there is none. */
+/* Allocates the window, unless it exists. */
 STW_MUST_USE stw_status *stw_copier_open_window(stw_copier *self, size_t size);
 
 /* Some bytes on a device. */
@@ -41,8 +42,8 @@ typedef struct stw_device_range {
     size_t offset;
 } stw_device_range;
 
-/* These stream `size` bytes through the window, after the program's work so far, and return when
- * the device is done. The second gets them from `scan`, in any order. */
+/* These stream bytes through the window, after the work that the program has queued so far, and
+ * return when the device is done. A write gets its bytes from `scan`, in any order. */
 STW_MUST_USE stw_status *stw_device_read(stw_device_range from, size_t size,
                                          stw_chunk_visitor *visit, void *user);
 STW_MUST_USE stw_status *stw_device_write(stw_device_range to, stw_chunk_scanner *scan, void *user);

@@ -12,8 +12,8 @@ typedef struct stw_state_entry {
     stw_tensor_info info; /* with its name in the checkpoint */
     size_t size;
 
-    /* In host memory, on a device, or behind two callbacks. The last two need the training thread.
-     */
+    /* The bytes are in host memory (`data`), on a device, or reached through the two callbacks.
+     * Only the training thread may use a device or the callbacks. */
     void *data;
     stw_device_range on_device;
     stw_status *(*copy_out)(void *user, void *host, size_t size);
@@ -21,12 +21,12 @@ typedef struct stw_state_entry {
     void *user;
 
     stw_sharing sharing;
-    const int64_t *whole_dims; /* if `info` is that of a box at `offsets`, and otherwise NULL */
+    const int64_t *whole_dims; /* for a slice at `offsets`, the whole shape; otherwise NULL */
     const int64_t *offsets;
 
-    bool may_move;          /* or be freed, as soon as the next step begins */
-    bool allows_overlap;    /* it does neither before that step's update, after all */
-    bool is_frozen;         /* known only in a group's list for a save */
+    bool may_move;          /* it may move or be freed once the next step begins */
+    bool allows_overlap;    /* despite `may_move`, it stays until that step's update */
+    bool is_frozen;         /* set only in the list that a group saves */
     uint32_t checksum;      /* if it is frozen */
     const stw_tensor *copy; /* in a snapshot, once it is captured there */
 } stw_state_entry;
@@ -35,7 +35,7 @@ static inline bool stw_state_entry_is_on_host(const stw_state_entry *entry) {
     return !entry->on_device.copier && !entry->copy_out;
 }
 
-/* As the checkpoint has it. */
+/* Returns the description that the checkpoint stores: for a slice, that of the whole tensor. */
 static inline stw_tensor_info stw_state_entry_whole(const stw_state_entry *entry) {
     stw_tensor_info whole = entry->info;
     if (entry->whole_dims) whole.dims = entry->whole_dims;
@@ -67,19 +67,20 @@ STW_MUST_USE stw_status *stw_entries_allocate(stw_entries *entries, size_t size,
 /* Maps the names to the entries, which it borrows. */
 STW_MUST_USE stw_status *stw_entries_index(const stw_entries *entries, stw_map *out);
 
-/* By name. */
+/* Sorts by name. */
 void stw_entries_sort(stw_entries *entries);
 
 size_t stw_entries_size(const stw_entries *entries);
 
-/* Checks its type, its shape or box and that it has a place, and sets its `size`. */
+/* Checks the entry's type, its shape or slice, and that it has data or callbacks. Sets its
+ * `size`. */
 STW_MUST_USE stw_status *stw_state_entry_measure(stw_state_entry *entry);
 
-/* Takes its `data` as a buffer of `device`. */
+/* Reinterprets the entry's `data` as a buffer on `device`. */
 STW_MUST_USE stw_status *stw_state_entry_set_device(stw_state_entry *entry, stw_copiers *copiers,
                                                     const stw_device *device);
 
-/* Shows its bytes in order, wherever they are. */
+/* Passes the entry's bytes to `visit` in order, wherever they are. */
 STW_MUST_USE stw_status *stw_state_entry_scan(const stw_state_entry *entry,
                                               stw_chunk_visitor *visit, void *user);
 STW_MUST_USE stw_status *stw_state_entry_checksum(const stw_state_entry *entry, uint32_t *out);
@@ -88,7 +89,7 @@ STW_MUST_USE stw_status *stw_state_entry_checksum(const stw_state_entry *entry, 
 STW_MUST_USE stw_status *stw_state_entry_copy_out(const stw_state_entry *entry, void *host);
 STW_MUST_USE stw_status *stw_state_entry_copy_in(const stw_state_entry *entry, const void *host);
 
-/* Gives a copy that the caller owns. */
+/* Copies the entry into a new tensor, which the caller owns. */
 STW_MUST_USE stw_status *stw_state_entry_read(const stw_state_entry *entry, stw_tensor **out);
 
 #endif

@@ -72,7 +72,7 @@ stw_status *stw_frozen_take_checksums(stw_frozen *self) {
 
 /* ---- Changes ---- */
 
-static stw_status *changed(const stw_state_entry *entry) {
+static stw_status *changed_error(const stw_state_entry *entry) {
     return stw_status_format(STW_FAILED_PRECONDITION,
                              "the frozen '%s' has changed: freeze only what no step writes to",
                              entry->info.name);
@@ -84,7 +84,7 @@ static stw_status *check_unchanged(const stw_frozen *self, bool on_device) {
         if (on_device == stw_state_entry_is_on_host(entry)) continue;
         uint32_t checksum;
         STW_TRY(stw_state_entry_checksum(entry, &checksum));
-        if (checksum != entry->checksum) return changed(entry);
+        if (checksum != entry->checksum) return changed_error(entry);
     }
     return NULL;
 }
@@ -107,7 +107,7 @@ static const stw_state_entry *first_mismatch(const stw_frozen *self, const stw_b
 
 stw_status *stw_frozen_check_written(const stw_frozen *self, const stw_bundle *bundle) {
     const stw_state_entry *mismatch = first_mismatch(self, bundle);
-    return mismatch ? changed(mismatch) : NULL;
+    return mismatch ? changed_error(mismatch) : NULL;
 }
 
 bool stw_frozen_matches(const stw_frozen *self, const stw_bundle *bundle) {
@@ -117,7 +117,8 @@ bool stw_frozen_matches(const stw_frozen *self, const stw_bundle *bundle) {
 
 /* ---- Damage ---- */
 
-/* Takes `status`, and returns it unless it is damage. */
+/* Takes `status`. If it reports data loss, marks the shard as damaged and returns NULL. Otherwise
+ * returns `status`. */
 static stw_status *note_damage(stw_frozen_shard *shard, stw_status *status) {
     if (stw_status_code(status) != STW_DATA_LOSS) return status;
     if (!atomic_exchange(&shard->is_damaged, true))
@@ -140,27 +141,28 @@ stw_status *stw_frozen_look_for_damage(stw_frozen_shard *shard, const stw_bundle
 
 /* ---- Loading ---- */
 
-/* Appends each entry either to those that are `right` already, or to the `wrong` ones. */
-static stw_status *sort_out(const stw_frozen *self, const stw_bundle *bundle, stw_entries *right,
-                            stw_entries *wrong) {
+/* Appends each entry to `matching` if its buffer already has the stored checksum, and otherwise to
+ * `differing`. */
+static stw_status *partition_by_checksum(const stw_frozen *self, const stw_bundle *bundle,
+                                         stw_entries *matching, stw_entries *differing) {
     for (size_t i = 0; i < self->entries.count; i++) {
         const stw_state_entry *entry = &self->entries.items[i];
         uint32_t checksum;
         STW_TRY(stw_state_entry_checksum(entry, &checksum));
-        bool is_right = stw_bundle_has_frozen(bundle, &entry->info, checksum);
-        STW_TRY(stw_entries_add(is_right ? right : wrong, *entry));
+        bool matches = stw_bundle_has_frozen(bundle, &entry->info, checksum);
+        STW_TRY(stw_entries_add(matches ? matching : differing, *entry));
     }
     return NULL;
 }
 
 stw_status *stw_frozen_load(const stw_frozen *self, const stw_bundle *bundle) {
-    stw_entries right = {0}, wrong = {0};
-    stw_status *status = sort_out(self, bundle, &right, &wrong);
-    if (!status) status = stw_entries_load(&wrong, bundle, STW_CHANGED_MODEL_CURE);
-    for (size_t i = 0; !status && i < right.count; i++)
-        status = note_damage(self->shard, stw_bundle_verify(bundle, right.items[i].info.name));
-    stw_entries_free(&right);
-    stw_entries_free(&wrong);
+    stw_entries matching = {0}, differing = {0};
+    stw_status *status = partition_by_checksum(self, bundle, &matching, &differing);
+    if (!status) status = stw_entries_load(&differing, bundle, STW_CHANGED_MODEL_CURE);
+    for (size_t i = 0; !status && i < matching.count; i++)
+        status = note_damage(self->shard, stw_bundle_verify(bundle, matching.items[i].info.name));
+    stw_entries_free(&matching);
+    stw_entries_free(&differing);
     return status;
 }
 

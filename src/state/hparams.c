@@ -23,7 +23,8 @@ static bool are_equal(stw_hparam a, stw_hparam b) {
     return a.number == b.number || (isnan(a.number) && isnan(b.number));
 }
 
-/* With as few digits as give the number back; a float's need fewer, unless `is_exact`. */
+/* Appends the number with the fewest digits that parse back to it. A number that a float can hold
+ * is printed as a float, unless `is_exact`. */
 static void append_number(stw_line *line, double number, bool is_exact) {
     bool is_float = !is_exact && (double)(float)number == number;
     char text[32];
@@ -45,7 +46,7 @@ static void append_value(stw_line *line, const stw_hparam *value, bool is_exact)
         append_number(line, value->number, is_exact);
 }
 
-/* One of the two may be NULL. */
+/* Either `was` or `now` may be NULL, but not both. */
 static stw_line describe_change(const stw_hparam *was, const stw_hparam *now) {
     bool are_close = was && now && (float)was->number == (float)now->number;
     stw_line line = {""};
@@ -98,7 +99,7 @@ static stw_status *put(stw_hparams *self, stw_hparam value, bool is_given) {
     return NULL;
 }
 
-stw_status *stw_hparams_give(stw_hparams *self, const stw_hparam *given, size_t count) {
+stw_status *stw_hparams_set(stw_hparams *self, const stw_hparam *given, size_t count) {
     for (size_t i = 0; i < count; i++) {
         if (!given || !stw_is_given(given[i].name) ||
             (given[i].kind == STW_HPARAM_STRING && !given[i].string))

@@ -1,4 +1,5 @@
-/* A run's hyperparameters, which each checkpoint's note has, so that a resume can compare them. */
+/* A run's hyperparameters. Each checkpoint's note stores them, so that a resume can compare
+ * them. */
 #ifndef STW_STATE_HPARAMS_H
 #define STW_STATE_HPARAMS_H
 
@@ -9,7 +10,7 @@
 
 typedef struct stw_known_hparam {
     stw_hparam value; /* which owns its strings */
-    bool is_given;    /* in this launch, and not only stored */
+    bool is_given;    /* set by the program, not just read from a checkpoint */
 } stw_known_hparam;
 
 /* It starts as {0}. */
@@ -21,22 +22,23 @@ typedef struct stw_hparams {
 
 void stw_hparams_free(stw_hparams *self);
 
-/* Copies the values. One that was only stored so far is compared. */
-STW_MUST_USE stw_status *stw_hparams_give(stw_hparams *self, const stw_hparam *given, size_t count);
+/* Copies the values. Warns if one differs from a value that came from the checkpoint. */
+STW_MUST_USE stw_status *stw_hparams_set(stw_hparams *self, const stw_hparam *given, size_t count);
 
-/* Fails if one that is fixed has not been given. */
+/* Fails if a fixed hyperparameter has not been given. */
 STW_MUST_USE stw_status *stw_hparams_check_given(const stw_hparams *self);
 
-/* Fails if `note` has another value of one that is fixed. */
+/* Fails if `note` has a different value for a fixed hyperparameter. */
 STW_MUST_USE stw_status *stw_hparams_check_fixed(const stw_hparams *self, const Stw__Note *note);
 
-/* Warns of each that differs from `note`. If none is given yet, keeps the stored ones. */
+/* Warns of each hyperparameter that differs from `note`. If the program has given none yet, adopts
+ * the stored ones. */
 STW_MUST_USE stw_status *stw_hparams_resume(stw_hparams *self, const Stw__Note *note);
 
-/* Of the names and values of those that are fixed. */
+/* Returns a checksum of the fixed hyperparameters' names and values. */
 uint32_t stw_hparams_checksum_fixed(const stw_hparams *self);
 
-/* Appends them as fields of a note. */
+/* Appends the hyperparameters as encoded fields of a note. */
 STW_MUST_USE stw_status *stw_hparams_pack(const stw_hparams *self, stw_buffer *out);
 
 #endif

@@ -1,7 +1,7 @@
 #include "state/loss_queue.h"
 
 static size_t place_of(const stw_loss_queue *self, size_t index) {
-    return (self->first + index) % STW_MOST_QUEUED_LOSSES;
+    return (self->first + index) % STW_MAX_QUEUED_LOSSES;
 }
 
 /* Each place in the ring has a slot in the copier's window. */
@@ -15,7 +15,7 @@ stw_status *stw_loss_queue_push(stw_loss_queue *self, const stw_device *device, 
         return stw_status_format(STW_INVALID_ARGUMENT, "it must be one float32 or float64");
     stw_copier *copier;
     STW_TRY(stw_copiers_find(&self->copiers, device, &copier));
-    STW_TRY(stw_copier_open_window(copier, STW_MOST_QUEUED_LOSSES * sizeof(double)));
+    STW_TRY(stw_copier_open_window(copier, STW_MAX_QUEUED_LOSSES * sizeof(double)));
     size_t place = place_of(self, self->count);
     self->ring[place] = (stw_queued_loss){copier, NULL, dtype, step};
     STW_TRY(copier->device.wait_for_program(copier->handle));

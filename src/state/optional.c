@@ -40,7 +40,7 @@ static stw_status *note_if_empty(stw_state_collection *collection) {
     return status;
 }
 
-stw_status *stw_state_keep_first_values(stw_state *state) {
+stw_status *stw_state_keep_initial_values(stw_state *state) {
     for (size_t i = 0; i < state->collections.count; i++)
         STW_TRY(note_if_empty(&state->collections.items[i]));
     for (size_t i = 0; i < state->tensor_count; i++) {

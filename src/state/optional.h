@@ -4,15 +4,16 @@
 
 #include "state/state.h"
 
-/* Marks all that `pattern` matches. Without `fill.init`, an entry falls back on its first value. */
+/* Marks all that `pattern` matches as optional. Without `fill.init`, a missing entry gets back the
+ * value that it had before the first restore. */
 STW_MUST_USE stw_status *stw_state_make_optional(stw_state *state, const char *pattern,
                                                  stw_fallback fill);
 
-/* Copies those first values, and marks all optional entries as missing until something supplies
+/* Copies those initial values, and marks all optional entries as missing until something supplies
  * them. Call it before the first restore. */
-STW_MUST_USE stw_status *stw_state_keep_first_values(stw_state *state);
+STW_MUST_USE stw_status *stw_state_keep_initial_values(stw_state *state);
 
-/* For an entry that a warm start has loaded. */
+/* Marks an entry as no longer missing, because a warm start has loaded it. */
 void stw_state_set_supplied(stw_state *state, const char *name);
 
 /* Gives each optional entry that `is_missing` its default, and then clears that flag. */

@@ -26,7 +26,7 @@ static void set_address(const array *self, void *data) {
     memcpy(self->data, &data, sizeof data);
 }
 
-static stw_status *collect(const array *fields, stw_state_collection *out) {
+static stw_status *attach_array(const array *fields, stw_state_collection *out) {
     array *self = malloc(sizeof *self);
     if (!self) return stw_out_of_memory();
     *self = *fields;
@@ -35,7 +35,7 @@ static stw_status *collect(const array *fields, stw_state_collection *out) {
     return NULL;
 }
 
-/* Checks the type and the shape, and the pointer to the pointer in place of the data. */
+/* Checks the type and the shape, and that `data` is given. `*data` may be NULL. */
 static stw_status *check(stw_tensor_info info, void **data) {
     if (!data) return stw_status_format(STW_INVALID_ARGUMENT, "give the address of its pointer");
     return stw_state_entry_measure(&(stw_state_entry){info, .data = data});
@@ -73,7 +73,7 @@ stw_status *stw_pointer_collection(stw_tensor_info info, void **data, stw_state_
     for (int i = 0; i < info.rank; i++) self.dims[i] = info.dims[i];
     *out = address(&self) ? (stw_state_collection){.list = list_moving}
                           : (stw_state_collection){.list = list_lazy, .prepare = prepare_lazy};
-    return collect(&self, out);
+    return attach_array(&self, out);
 }
 
 /* ---- A length that changes ---- */
@@ -84,7 +84,7 @@ static stw_status *list_resizable(void *user, stw_listing *listing) {
     return stw_listing_add(listing, "", self->dtype, address(self), 1, &length);
 }
 
-/* What does not fit is left for the restore's own check to name. */
+/* A stored tensor of the wrong type or rank is left for the restore to report. */
 static stw_status *prepare_resizable(void *user, const stw_tensor_info *stored, size_t count) {
     const array *self = user;
     if (count == 0 || stored->dtype != self->dtype || stored->rank != 1) return NULL;
@@ -104,5 +104,5 @@ stw_status *stw_resizable_collection(stw_dtype dtype, void **data, size_t *count
     STW_TRY(check((stw_tensor_info){.dtype = dtype}, data));
     if (!count) return stw_status_format(STW_INVALID_ARGUMENT, "give the address of its count");
     *out = (stw_state_collection){.list = list_resizable, prepare_resizable, .starts_cold = true};
-    return collect(&(array){data, dtype, .count = count, .capacity = capacity}, out);
+    return attach_array(&(array){data, dtype, .count = count, .capacity = capacity}, out);
 }

@@ -43,15 +43,17 @@ static stw_status *load_into(const stw_state_entry *entry, const stw_bundle *bun
     return stw_bundle_read_into(bundle, entry->info.name, host, entry->size);
 }
 
-static bool loads_beside_others(const stw_state_entry *entry, const stw_bundle *bundle) {
+/* Host entries load in parallel, one to a core, unless the bundle spreads the entry's own read over
+ * the cores. */
+static bool loads_in_parallel(const stw_state_entry *entry, const stw_bundle *bundle) {
     return entry->data &&
            (entry->whole_dims || !stw_bundle_reads_on_cores(bundle, entry->info.name));
 }
 
-static stw_status *load_beside_others(void *user, size_t index) {
+static stw_status *load_if_parallel(void *user, size_t index) {
     const loader *self = user;
     const stw_state_entry *entry = &self->entries->items[index];
-    if (!loads_beside_others(entry, self->bundle)) return NULL;
+    if (!loads_in_parallel(entry, self->bundle)) return NULL;
     return load_into(entry, self->bundle, entry->data);
 }
 
@@ -65,7 +67,7 @@ static stw_status *scan_stored(void *user, stw_chunk_visitor *visit, void *visit
     return stw_bundle_scan(stored->bundle, stored->name, visit, visitor);
 }
 
-static stw_status *load_alone(const stw_state_entry *entry, const stw_bundle *bundle) {
+static stw_status *load_serially(const stw_state_entry *entry, const stw_bundle *bundle) {
     const stw_tensor_info *info = &entry->info;
     if (entry->data) return load_into(entry, bundle, entry->data);
     if (entry->whole_dims && entry->size == 0) return NULL;
@@ -86,11 +88,11 @@ stw_status *stw_entries_load(const stw_entries *entries, const stw_bundle *bundl
         const stw_tensor_info whole = stw_state_entry_whole(&entries->items[i]);
         STW_TRY(check_fit(bundle, &whole, false, cure));
     }
-    STW_TRY(stw_for_each_on_cores(entries->count, stw_entries_size(entries), load_beside_others,
+    STW_TRY(stw_for_each_on_cores(entries->count, stw_entries_size(entries), load_if_parallel,
                                   &(loader){entries, bundle}));
     for (size_t i = 0; i < entries->count; i++)
-        if (!loads_beside_others(&entries->items[i], bundle))
-            STW_TRY(load_alone(&entries->items[i], bundle));
+        if (!loads_in_parallel(&entries->items[i], bundle))
+            STW_TRY(load_serially(&entries->items[i], bundle));
     return NULL;
 }
 
@@ -103,7 +105,8 @@ stw_status *stw_state_prepare(stw_state *state, const stw_bundle *bundle, const 
         if (!tracked->fill.is_missing && !stw_bundle_is_frozen(stored))
             STW_TRY(stw_entries_add(out, tracked->entry));
     }
-    /* All before any is listed, since collections may share memory that moves as it grows. */
+    /* Prepare every collection before listing any, since they may share memory that moves as it
+     * grows. */
     stw_state_collection *collections = state->collections.items;
     for (size_t i = 0; i < state->collections.count; i++)
         STW_TRY(stw_collection_prepare(&collections[i], &state->tensors, bundle, note));
@@ -154,32 +157,33 @@ void stw_state_load_note(const stw_state *state, const Stw__Note *note) {
 
 /* ---- What would be lost ---- */
 
-enum { MOST_NAMED = 8 };
+enum { MAX_NAMED = 8 };
 
 typedef struct {
     stw_line names;
     size_t count;
-} losses;
+} lost_names;
 
-static void count_unless_dropped(losses *lost, const stw_state *state, const char *name) {
-    if (!stw_state_may_drop(state, name) && lost->count++ < MOST_NAMED)
+static void count_unless_dropped(lost_names *lost, const stw_state *state, const char *name) {
+    if (!stw_state_may_drop(state, name) && lost->count++ < MAX_NAMED)
         stw_line_append(&lost->names, "%s'%s'", lost->count > 1 ? ", " : "", name);
 }
 
-static stw_status *refuse(losses *lost, const char *drop) {
+static stw_status *refuse(lost_names *lost, const char *drop) {
     if (lost->count == 0) return NULL;
-    if (lost->count > MOST_NAMED)
-        stw_line_append(&lost->names, " and %zu more", lost->count - MOST_NAMED);
+    if (lost->count > MAX_NAMED)
+        stw_line_append(&lost->names, " and %zu more", lost->count - MAX_NAMED);
     return stw_status_format(STW_FAILED_PRECONDITION,
                              "it has %s, which this run does not save, and so would lose with "
                              "its old checkpoints. Put that back, or let it go with %s",
                              lost->names.text, drop);
 }
 
-/* A saver of TensorFlow may write strings that describe the model, and that it never reads. */
+/* Strings are exempt: a TensorFlow saver may write some that describe the model, and never read
+ * them. */
 stw_status *stw_state_check_keeps_tensors(const stw_state *state, const stw_map *saved,
                                           const stw_bundle *bundle, const char *drop) {
-    losses lost = {0};
+    lost_names lost = {0};
     const stw_tensor_info *stored;
     for (size_t i = 0; (stored = stw_bundle_entry(bundle, i)); i++)
         if (stored->dtype != STW_STRING && !stw_map_get_text(saved, stored->name))
@@ -190,7 +194,7 @@ stw_status *stw_state_check_keeps_tensors(const stw_state *state, const stw_map 
 /* Steward's own entries come and go with its options. */
 stw_status *stw_state_check_keeps_note(const stw_state *state, const Stw__Note *note,
                                        const char *drop) {
-    losses lost = {0};
+    lost_names lost = {0};
     for (size_t i = 0; i < note->n_state; i++) {
         const char *name = note->state[i]->name;
         if (!stw_is_own_state(name) && !stw_state_find(state, STW_IN_NOTE, name))

@@ -21,8 +21,9 @@ typedef struct {
     uint64_t at; /* where the next replica starts */
 } byte_range;
 
-/* TensorFlow cannot reassemble the slices of some other types. */
-static bool may_cut(const stw_state_entry *replica) {
+/* Whether a replica may be split among the ranks. TensorFlow cannot reassemble slices of some
+ * types. */
+static bool may_split(const stw_state_entry *replica) {
     enum { SMALLEST = 1 << 20 };
     stw_dtype type = replica->info.dtype;
     return replica->size >= SMALLEST &&
@@ -47,10 +48,11 @@ static stw_status *add_rows(stw_entries *out, stw_state_entry entry, uint64_t fi
     return stw_entries_add(out, entry);
 }
 
-static stw_status *add_share(stw_entries *out, const stw_state_entry *replica, byte_range *range) {
+static stw_status *add_replica_part(stw_entries *out, const stw_state_entry *replica,
+                                    byte_range *range) {
     uint64_t start = range->at, size = replica->size;
     range->at += size;
-    if (!may_cut(replica)) {
+    if (!may_split(replica)) {
         uint64_t middle = start + size / 2;
         return middle >= range->from && middle < range->to ? stw_entries_add(out, *replica) : NULL;
     }
@@ -84,7 +86,7 @@ static stw_status *add_shared(const stw_entries *shared, stw_membership member, 
         const stw_state_entry *entry = &shared->items[i];
         if (entry->sharing == STW_SHARD) STW_TRY(add_shard(out, *entry, member));
         if (entry->sharing == STW_REPLICA && !entry->is_frozen)
-            STW_TRY(add_share(out, entry, &range));
+            STW_TRY(add_replica_part(out, entry, &range));
     }
     return NULL;
 }
@@ -103,7 +105,7 @@ static stw_status *add_collection(const stw_state_collection *collection, stw_en
 stw_status *stw_state_list_all(const stw_state *state, stw_entries *out) {
     for (size_t i = 0; i < state->tensor_count; i++) {
         stw_state_entry entry = *stw_state_tensor(state, i);
-        /* A group's commit has a thread of its own, which cannot read a device. */
+        /* A group commits on a thread of its own, which cannot read a device. */
         entry.is_frozen =
             state->tracked.items[i]->frozen != STW_NOT_FROZEN && !entry.on_device.copier;
         STW_TRY(stw_entries_add(out, entry));

@@ -27,7 +27,7 @@ typedef struct {
 
 typedef struct {
     const stw_copier *copier;
-    bool has_worked;
+    bool is_pinned;
 } pin;
 
 struct stw_snapshot {
@@ -36,8 +36,8 @@ struct stw_snapshot {
     size_t used;
     bool was_refused;
     STW_ARRAY(pin) pins;
-    pthread_t warmer;
-    atomic_bool is_warming;
+    pthread_t prefault_thread;
+    atomic_bool is_prefaulting;
     STW_ARRAY(stw_tensor *) tensors;
     STW_ARRAY(piece) pieces;
     atomic_size_t pieces_taken;
@@ -49,7 +49,7 @@ struct stw_snapshot {
     stw_overlap_result result;
 };
 
-static atomic_size_t held_by_all; /* the capacity of the process's snapshots */
+static atomic_size_t total_capacity; /* the capacity of the process's snapshots */
 
 stw_status *stw_snapshot_create(stw_snapshot **out) {
     *out = malloc(sizeof **out);
@@ -68,13 +68,14 @@ static void empty(stw_snapshot *snapshot) {
 }
 
 static void unmap(stw_snapshot *snapshot) {
-    if (atomic_exchange(&snapshot->is_warming, false)) pthread_join(snapshot->warmer, NULL);
+    if (atomic_exchange(&snapshot->is_prefaulting, false))
+        pthread_join(snapshot->prefault_thread, NULL);
     while (snapshot->pins.count > 0) {
         pin last = snapshot->pins.items[--snapshot->pins.count];
-        if (last.has_worked) stw_copier_unpin(last.copier, snapshot->memory);
+        if (last.is_pinned) stw_copier_unpin(last.copier, snapshot->memory);
     }
     if (snapshot->memory) munmap(snapshot->memory, snapshot->capacity);
-    held_by_all -= snapshot->capacity;
+    total_capacity -= snapshot->capacity;
     snapshot->memory = NULL;
     snapshot->capacity = 0;
 }
@@ -104,8 +105,9 @@ static uint64_t mapped_by_a_save(void) {
     return (uint64_t)THREADS * stack + BUFFER_AND_ARENA;
 }
 
-/* Until a step has run, nobody knows how much of the room the program needs. Under a cap on
- * mappings even a tiny copy has a large cost, in threads. */
+/* Until a step has run, the program's own need for memory is unknown. A job that fits must not be
+ * killed for a copy, so a copy may then take only a 32nd of the room. Under a limit on address
+ * space it gets none, since even a tiny copy maps the stacks of its threads. */
 size_t stw_snapshot_share(stw_memory_room room, size_t held, bool has_stepped) {
     enum { WRITE_BUFFER = 8 << 20, PARTS = 2, PARTS_BEFORE_A_STEP = 32 };
     uint64_t resident = stw_bytes_left(room.resident, WRITE_BUFFER);
@@ -114,14 +116,15 @@ size_t stw_snapshot_share(stw_memory_room room, size_t held, bool has_stepped) {
     return (MIN(resident, mapped) + held) / PARTS;
 }
 
-static size_t find_share(size_t held, bool has_stepped) {
+static size_t find_budget(size_t held, bool has_stepped) {
     return stw_snapshot_share(stw_find_memory_room(""), held, has_stepped);
 }
 
-/* No room is a limit of 1, since with 0 a store is not asked, and would keep its memory. */
+/* With no room the limit is 1, not 0. With 0 the store is not asked for a snapshot, and so would
+ * never free the previous one. */
 size_t stw_snapshot_limit(int64_t cap, size_t size, bool has_stepped, int sharers) {
     if (cap == 0) return 0;
-    size_t limit = find_share(held_by_all, has_stepped) / (size_t)sharers;
+    size_t limit = find_budget(total_capacity, has_stepped) / (size_t)sharers;
     if (cap > 0) limit = MIN(limit, (size_t)cap);
     if (has_stepped) return MAX(limit, 1);
     return size <= limit ? limit : 0;
@@ -140,10 +143,10 @@ static void refuse(stw_snapshot *snapshot, size_t size, size_t limit) {
 
 bool stw_snapshot_admit(stw_snapshot *snapshot, size_t size, size_t limit) {
     if (limit == 0) return false;
-    /* The limit counts the memory of every snapshot as room, and only its own is. */
-    if (held_by_all > snapshot->capacity) {
-        size_t share = find_share(snapshot->capacity, true);
-        limit = MIN(limit, share);
+    /* `limit` counts all snapshots' memory as available, but only this one's can be reused. */
+    if (total_capacity > snapshot->capacity) {
+        size_t budget = find_budget(snapshot->capacity, true);
+        limit = MIN(limit, budget);
     }
     bool fits = size <= limit;
     if (!fits) refuse(snapshot, size, limit);
@@ -153,7 +156,7 @@ bool stw_snapshot_admit(stw_snapshot *snapshot, size_t size, size_t limit) {
 
 /* ---- Filling ---- */
 
-/* With a little to spare, so that a state that grows by some bytes keeps its pages. */
+/* Maps a little more than `size`, so that a state that grows slightly keeps its pages. */
 static bool map(stw_snapshot *snapshot, size_t size) {
     unmap(snapshot);
     size = roundup(size + size / 1024, (size_t)getpagesize());
@@ -163,7 +166,7 @@ static bool map(stw_snapshot *snapshot, size_t size) {
     (void)madvise(memory, size, MADV_DONTFORK); /* only advice: no copy-on-write after a fork */
     snapshot->memory = memory;
     snapshot->capacity = size;
-    held_by_all += size;
+    total_capacity += size;
     return true;
 }
 
@@ -178,22 +181,25 @@ bool stw_snapshot_reset(stw_snapshot *snapshot, size_t count, size_t size) {
     return has_lists && (size <= snapshot->capacity || map(snapshot, size));
 }
 
-/* It changes no byte, so a copy may overtake it. A kernel that lacks the advice ends it. */
+/* This changes no byte, so it is safe beside a copy. It stops if the kernel lacks
+ * MADV_POPULATE_WRITE. */
 static void *fault_pages_in(void *argument) {
     const stw_snapshot *snapshot = argument;
-    for (size_t at = 0; snapshot->is_warming && snapshot->capacity - at >= PIECE_SIZE;
+    for (size_t at = 0; snapshot->is_prefaulting && snapshot->capacity - at >= PIECE_SIZE;
          at += PIECE_SIZE)
         if (madvise(snapshot->memory + at, PIECE_SIZE, MADV_POPULATE_WRITE) != 0) break;
     return NULL;
 }
 
 void stw_snapshot_warm_up(stw_snapshot *snapshot, size_t count, size_t size) {
-    enum { CAUTION = 4 }; /* a later step, such as an evaluation, may need more than the first */
-    if (snapshot->memory || size > find_share(0, true) / CAUTION) return;
+    /* A later step, such as an evaluation, may need more memory than the first. */
+    enum { SAFETY_FACTOR = 4 };
+    if (snapshot->memory || size > find_budget(0, true) / SAFETY_FACTOR) return;
     if (!stw_snapshot_reset(snapshot, count, size)) return;
-    snapshot->is_warming = true;
-    stw_status *status = stw_thread_spawn_aside(fault_pages_in, snapshot, &snapshot->warmer);
-    if (status) snapshot->is_warming = false;
+    snapshot->is_prefaulting = true;
+    stw_status *status =
+        stw_thread_spawn_aside(fault_pages_in, snapshot, &snapshot->prefault_thread);
+    if (status) snapshot->is_prefaulting = false;
     stw_status_free(status);
 }
 
@@ -264,7 +270,8 @@ const stw_tensor *const *stw_snapshot_tensors(const stw_snapshot *snapshot) {
 
 /* ---- Copying ---- */
 
-/* Past the cache, which is quicker for this much data, and leaves the cache to the training. */
+/* Copies with non-temporal stores, which are quicker for this much data and leave the cache to the
+ * training. Memory bandwidth is the limit, so wider loads or more streams gain little. */
 static void copy_piece(piece next) {
     size_t done = 0;
 #ifdef __SSE2__
@@ -272,7 +279,7 @@ static void copy_piece(piece next) {
     for (; next.size - done >= READ_AHEAD + ALIGNMENT; done += ALIGNMENT) {
         const __m128i *from = (const __m128i *)(next.from + done);
         __m128i *to = (__m128i *)(next.to + done);
-        __builtin_prefetch(next.from + done + READ_AHEAD); /* the processor stops at page ends */
+        __builtin_prefetch(next.from + done + READ_AHEAD); /* hardware prefetch stops at pages */
         _mm_stream_si128(to, _mm_loadu_si128(from));
         _mm_stream_si128(to + 1, _mm_loadu_si128(from + 1));
         _mm_stream_si128(to + 2, _mm_loadu_si128(from + 2));
@@ -296,13 +303,13 @@ void stw_snapshot_help(stw_snapshot *snapshot) {
     pthread_mutex_unlock(&snapshot->mutex);
 }
 
-static void *help(void *snapshot) {
+static void *copy_thread(void *snapshot) {
     stw_snapshot_help(snapshot);
     return NULL;
 }
 
 void stw_snapshot_copy(stw_snapshot *snapshot) {
-    stw_run_on_cores(help, snapshot, snapshot->used);
+    stw_run_on_cores(copy_thread, snapshot, snapshot->used);
 }
 
 void stw_snapshot_begin_overlap(stw_snapshot *snapshot, bool is_device_copying) {

@@ -123,7 +123,7 @@ bool stw_state_has_required(const stw_state *state) {
 
 /* ---- Tracking ---- */
 
-static stw_status *enlist(stw_state *state, stw_tracked *added, stw_place place) {
+static stw_status *insert_tracked(stw_state *state, stw_tracked *added, stw_place place) {
     const stw_state_entry *entry = &added->entry;
     if (!entry->info.name) return stw_out_of_memory();
     STW_TRY(STW_RESERVE(&state->tracked, 1));
@@ -155,7 +155,7 @@ static stw_status *track(stw_state *state, stw_state_entry entry, stw_place plac
     }
     added->entry.info.name = strdup(entry.info.name);
     added->entry.info.dims = added->dims;
-    stw_status *status = enlist(state, added, place);
+    stw_status *status = insert_tracked(state, added, place);
     if (status) free_tracked(added);
     return status;
 }

@@ -7,8 +7,9 @@
 
 #include "state/collection.h"
 
-/* Where a checkpoint has an entry. TensorFlow's save op writes all of a bundle's tensors itself, so
- * what must go with any engine's state is in the note. Each place has its own names. */
+/* Where a checkpoint stores an entry: in the tensor bundle, or in the note, which is Steward's own
+ * record beside it. TensorFlow's save op writes all of a bundle's tensors itself, so state that
+ * must work with any engine goes in the note. Each place has its own namespace. */
 typedef enum stw_place { STW_IN_BUNDLE, STW_IN_NOTE } stw_place;
 
 typedef enum stw_freezing { STW_NOT_FROZEN, STW_FROZEN_FROM_START, STW_FROZEN_LATE } stw_freezing;
@@ -17,7 +18,7 @@ typedef struct stw_tracked {
     stw_state_entry entry;
     bool is_optional; /* a checkpoint may lack it */
     stw_fallback fill;
-    void *initial; /* its first bytes, if it is in the note, or optional with no `fill.init` */
+    void *initial; /* its initial bytes, if in the note, or optional without `fill.init` */
     stw_freezing frozen;
     int64_t dims[];
 } stw_tracked;
@@ -37,12 +38,12 @@ typedef struct stw_state {
     STW_ARRAY(stw_state_collection) collections;
     stw_map collection_names; /* of those that have no prefix */
     bool has_prefixes;
-    stw_names droppable; /* patterns */
+    stw_names droppable; /* patterns of stored names that a resume may ignore */
     stw_frozen_shard frozen_shard;
     stw_copiers copiers; /* which the loop closes */
 } stw_state;
 
-/* A pattern is a name, or the start of some and a star. */
+/* A pattern is a whole name, or a prefix followed by `*`. */
 bool stw_name_matches(const char *name, const char *pattern);
 
 STW_MUST_USE stw_status *stw_state_create(stw_state **out);
@@ -55,15 +56,16 @@ STW_MUST_USE stw_status *stw_state_track_in_note(stw_state *state, const char *n
                                                  size_t size, bool is_optional);
 void stw_state_untrack_in_note(stw_state *state, const char *name);
 
-/* Takes what `collection` owns. */
+/* Takes ownership of what `collection` owns, even on failure. */
 STW_MUST_USE stw_status *stw_state_track_collection(stw_state *state, const char *name,
                                                     stw_state_collection collection);
 
-/* Lets a resume leave behind what a checkpoint has under this name. */
+/* Lets a resume ignore what a checkpoint has under this name or pattern. */
 STW_MUST_USE stw_status *stw_state_drop(stw_state *state, const char *name);
 bool stw_state_may_drop(const stw_state *state, const char *name);
 
-/* Lends the entry, or NULL. */
+/* These lend the entry called `name`. If there is none, the first returns NULL and the second
+ * fails. */
 const stw_tracked *stw_state_find(const stw_state *state, stw_place place, const char *name);
 STW_MUST_USE stw_status *stw_state_require(const stw_state *state, const char *name,
                                            const stw_tracked **out);
@@ -71,27 +73,28 @@ STW_MUST_USE stw_status *stw_state_require(const stw_state *state, const char *n
 /* Lends the collection that an entry of this name would be in, or NULL. */
 stw_state_collection *stw_state_find_collection(const stw_state *state, const char *name);
 
-/* Calls `visit` for each tensor that `pattern` matches, of which there must be one. */
+/* Calls `visit` for each tensor that `pattern` matches. Fails if there is none. */
 typedef stw_status *stw_tracked_fn(stw_state *state, stw_tracked *tracked, void *user);
 STW_MUST_USE stw_status *stw_state_visit(stw_state *state, const char *pattern,
                                          stw_tracked_fn *visit, void *user);
 
-/* Appends the tensors `names`, or all if that is NULL, under `keys` unless that is NULL. */
+/* Appends the tensors called `names`, or all tensors if `names` is NULL. `keys`, if not NULL, gives
+ * the names to store them under. */
 STW_MUST_USE stw_status *stw_state_list(const stw_state *state, const char *const *names,
                                         const char *const *keys, size_t count, stw_entries *out);
 
 /* Lends tensor `index`, or NULL past the last. */
 const stw_state_entry *stw_state_tensor(const stw_state *state, size_t index);
 
-/* Appends what a save has to copy: the tensors that are not frozen, and those of the collections.
- */
+/* Appends what a save must copy: the tensors that are not frozen, and the collections' entries. */
 STW_MUST_USE stw_status *stw_state_list_changing(const stw_state *state, stw_entries *out);
 
 static inline bool stw_state_has_tensors(const stw_state *state) {
     return state->tensor_count > 0 || state->collections.count > 0;
 }
 
-/* Whether the program's own progress is in it. Steward's bookkeeping is all optional. */
+/* Whether any entry is not optional, which means that the program tracks state of its own.
+ * Steward's bookkeeping is all optional. */
 bool stw_state_has_required(const stw_state *state);
 
 #endif

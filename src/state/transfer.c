@@ -8,7 +8,7 @@ enum { BYTES_PER_FENCE = 16 << 20 };
 static void await_next(stw_transfer *self) {
     const stw_fence *fence = &self->fences.items[self->awaited++];
     stw_status *status = fence->copier->device.await_fence(fence->copier->handle, fence->handle);
-    /* Whatever its code was, to write the same copy again would not help. */
+    /* STW_INTERNAL, whatever the device's code was, since retrying the write would not help. */
     if (status && !self->failure)
         self->failure = stw_status_format(STW_INTERNAL, "a copy from the device has failed: %s",
                                           stw_status_message(status));
@@ -71,7 +71,7 @@ static stw_status *queue_piece(batch *self, const stw_device_copy *copy, size_t 
     if (self->size >= BYTES_PER_FENCE || (self->size > 0 && copier != self->next.copier))
         STW_TRY(close_batch(self));
     if (self->size == 0) {
-        STW_TRY(STW_RESERVE(&self->transfer->fences, 1)); /* so that no copy is left without one */
+        STW_TRY(STW_RESERVE(&self->transfer->fences, 1)); /* now, so that no copy lacks a fence */
         self->next = (stw_fence){copier, NULL, copy->is_late ? copy->to + at : NULL};
     }
     self->size += size;
@@ -91,7 +91,7 @@ static stw_status *queue_copies(stw_transfer *self, bool late_ones) {
     return stw_status_first(status, close_batch(&open));
 }
 
-stw_status *stw_transfer_hold_program(const stw_transfer *self) {
+stw_status *stw_transfer_make_program_wait(const stw_transfer *self) {
     for (size_t i = 0; i < self->copiers.count; i++)
         STW_TRY(self->copiers.items[i]->device.make_program_wait(self->copiers.items[i]->handle));
     return NULL;
@@ -101,6 +101,6 @@ stw_status *stw_transfer_start(stw_transfer *self) {
     for (size_t i = 0; i < self->copiers.count; i++)
         STW_TRY(self->copiers.items[i]->device.wait_for_program(self->copiers.items[i]->handle));
     STW_TRY(queue_copies(self, false));
-    STW_TRY(stw_transfer_hold_program(self));
+    STW_TRY(stw_transfer_make_program_wait(self));
     return queue_copies(self, true);
 }

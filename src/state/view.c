@@ -12,10 +12,10 @@ typedef struct {
     const stw_state *state;
     stw_membership member;
     int stored_size;
-    stw_map portable;      /* the names of such entries */
-    stw_map own_copies;    /* those of them that this rank has stored under its own prefix */
-    const void *warned_of; /* the latest state that was left behind */
-    stw_line stranded;     /* the name of state that cannot move */
+    stw_map portable;      /* the names of the portable entries */
+    stw_map own_copies;    /* those that this rank stored under its own prefix */
+    const void *warned_of; /* the collection that was last warned about */
+    stw_line unmovable;    /* per-rank state that prevents the resize */
 } view;
 
 static bool is_resized(const view *self) {
@@ -39,8 +39,8 @@ static bool is_tracked_as_own(const view *self, const char *name) {
     return collection && !collection->is_shared;
 }
 
-/* Whether one stored copy must do for all ranks. With as many ranks as before, each entry of a
- * collection can have its own, and the next save compares those that are replicas. */
+/* Whether all ranks must load the same stored copy. If the group's size is unchanged, each rank can
+ * load its own copy of a collection's entry, and the next save compares the replicas. */
 static bool needs_one_copy(const view *self, const char *name) {
     const stw_tracked *tracked = find_tensor(self, name);
     if (tracked) return tracked->entry.sharing == STW_REPLICA;
@@ -50,7 +50,8 @@ static bool needs_one_copy(const view *self, const char *name) {
 
 /* ---- What the bundle has ---- */
 
-/* Gives the name that a single rank has for this entry, or NULL if it is not one rank's own. */
+/* If the entry `stored` belongs to one rank, sets `out_rank` and returns the name without the
+ * rank's prefix. Otherwise returns NULL. */
 static const char *find_owner(const view *self, const char *stored, long *out_rank) {
     *out_rank = 0;
     if (self->stored_size == 1) return is_tracked_as_own(self, stored) ? stored : NULL;
@@ -78,7 +79,8 @@ static stw_status *check_copies(const view *self, const stw_bundle *bundle, cons
     return NULL;
 }
 
-static stw_status *survey(view *self, const stw_bundle *bundle) {
+/* Finds the portable entries, and checks the per-rank entries that are now replicas. */
+static stw_status *scan_rank_entries(view *self, const stw_bundle *bundle) {
     const stw_tensor_info *stored;
     for (size_t i = 0; self->stored_size > 1 && (stored = stw_bundle_entry(bundle, i)); i++) {
         long owner;
@@ -101,7 +103,7 @@ static bool marks_empty_collection(const char *name) {
     return strncmp(name, STW_EMPTY_PREFIX, strlen(STW_EMPTY_PREFIX)) == 0;
 }
 
-static const char *take_own(const view *self, const char *name) {
+static const char *view_of_own(const view *self, const char *name) {
     if (!marks_empty_collection(name)) return name;
     stw_state_collection *collection =
         stw_state_find_collection(self->state, name + strlen(STW_EMPTY_PREFIX));
@@ -109,14 +111,16 @@ static const char *take_own(const view *self, const char *name) {
     return NULL;
 }
 
-static void leave_behind(view *self, const char *name, long owner) {
+/* Skips one rank's entry in a resized group. Warns if that is allowed, and otherwise records the
+ * name for the error. */
+static void skip_rank_entry(view *self, const char *name, long owner) {
     const stw_tracked *tracked = find_tensor(self, name);
     const stw_state_collection *collection =
         tracked ? NULL : stw_state_find_collection(self->state, name);
     bool is_allowed = tracked      ? tracked->is_optional
                       : collection ? collection->fill.init != NULL
                                    : stw_state_may_drop(self->state, name);
-    if (!is_allowed && !*self->stranded.text) stw_line_append(&self->stranded, "'%s'", name);
+    if (!is_allowed && !*self->unmovable.text) stw_line_append(&self->unmovable, "'%s'", name);
     if (!is_allowed || owner != 0 || stw_is_own_state(name) ||
         (collection && collection == self->warned_of))
         return;
@@ -125,13 +129,14 @@ static void leave_behind(view *self, const char *name, long owner) {
             collection ? collection->name : name);
 }
 
-/* Rank 0 answers for what no rank tracks. */
+/* Rank 0 keeps the untracked entries in view, so that the restore can report them. */
 static const char *view_of_plain(const view *self, const char *name) {
     if (!is_resized(self) && stw_map_get_text(&self->own_copies, name)) return NULL;
     return self->member.rank == 0 || is_tracked(self, name) ? name : NULL;
 }
 
-/* Rank 0 also answers for the state of ranks that are gone. */
+/* Returns this rank's name for a stored entry, or NULL to hide it. Rank 0 also handles the state of
+ * ranks that no longer exist. */
 static const char *name_in_view(void *user, const char *stored) {
     view *self = user;
     int rank = self->member.rank;
@@ -141,9 +146,9 @@ static const char *name_in_view(void *user, const char *stored) {
     bool is_portable = stw_map_get_text(&self->portable, name);
     if (is_portable) return owner == rank && !is_resized(self) ? name : NULL;
     if (needs_one_copy(self, name)) return owner == 0 ? name : NULL;
-    if (!is_resized(self)) return owner == rank ? take_own(self, name) : NULL;
+    if (!is_resized(self)) return owner == rank ? view_of_own(self, name) : NULL;
     bool is_ours = owner == rank || (owner >= self->member.size && rank == 0);
-    if (is_ours && !marks_empty_collection(name)) leave_behind(self, name, owner);
+    if (is_ours && !marks_empty_collection(name)) skip_rank_entry(self, name, owner);
     return NULL;
 }
 
@@ -153,15 +158,15 @@ stw_status *stw_state_select_view(const stw_state *state, stw_membership member,
         state->collections.items[i].is_stored_empty = false;
     if (member.size == 1 && stored_size == 1) return NULL;
     view self = {state, member, .stored_size = stored_size};
-    stw_status *status = survey(&self, bundle);
+    stw_status *status = scan_rank_entries(&self, bundle);
     if (!status) stw_bundle_rename(bundle, name_in_view, &self);
     stw_map_free(&self.own_copies);
     stw_map_free(&self.portable);
-    if (status || !*self.stranded.text) return status;
+    if (status || !*self.unmovable.text) return status;
     return stw_status_format(
         STW_FAILED_PRECONDITION,
         "%s is each rank's own, so it cannot go from %d rank%s to %d. If it is equal on all ranks, "
         "as weights are, track it with stw_loop_track_replica(). Otherwise launch as many ranks as "
         "before, or give its values up with stw_loop_optional()",
-        self.stranded.text, stored_size, stored_size == 1 ? "" : "s", member.size);
+        self.unmovable.text, stored_size, stored_size == 1 ? "" : "s", member.size);
 }

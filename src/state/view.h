@@ -6,8 +6,9 @@
 
 #include "state/sharing.h"
 
-/* Makes a bundle that `stored_size` ranks wrote look as if this rank alone had. With another size,
- * it fails for state of a single rank that is neither optional nor dropped, and hides the rest. */
+/* Renames and hides entries, so that a bundle that `stored_size` ranks wrote looks as if this rank
+ * alone had written it. If the group's size has changed, per-rank state cannot be restored: it is
+ * hidden if it is optional or dropped, and is an error otherwise. */
 STW_MUST_USE stw_status *stw_state_select_view(const stw_state *state, stw_membership member,
                                                int stored_size, stw_bundle *bundle);
 
