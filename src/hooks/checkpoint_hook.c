@@ -1,3 +1,4 @@
+/* The checkpoint hook: saves a session on a schedule, and calls the listeners. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -26,7 +27,7 @@ STW_DEFINE_INIT(stw_checkpoint_listener, STW_CHECKPOINT_LISTENER_INIT)
         if (listener->callback) STW_TRY(listener->callback(__VA_ARGS__));                          \
     }
 
-/* ---- A save. With a listener it blocks, so that each call sees the state that is saved. ---- */
+/* ---- A save. With a listener it blocks, so that the listener sees the saved state. ---- */
 
 static stw_status *capture(void *user, int64_t step, size_t copy_limit, stw_capture *out) {
     checkpoint_hook *self = user;
@@ -131,7 +132,7 @@ static stw_status *at_rest(void *user, stw_context *context) {
     checkpoint_hook *self = user;
     stw_lifecycle *life = context->life;
     if (self->is_new_session) return start_saving(self, context);
-    if (life->is_closing) { /* raw runs, or other tasks, may have moved it */
+    if (life->is_closing) { /* raw runs, or other tasks, may have moved the step */
         int64_t step;
         STW_TRY(stw_session_global_step(context->raw, &step));
         life->step = step;
@@ -142,7 +143,7 @@ static stw_status *at_rest(void *user, stw_context *context) {
                                       stw_lifecycle_warm_up_limit(life, &self->checkpointer)));
     if (!self->listener_stops || life->is_closing) return NULL;
     stw_context_request_stop(context);
-    return stw_lifecycle_checkpoint(life, &self->checkpointer, false); /* to record that */
+    return stw_lifecycle_checkpoint(life, &self->checkpointer, false); /* to record the stop */
 }
 
 static stw_status *end(void *user, stw_context *context) {
@@ -156,7 +157,7 @@ static stw_status *after_close(void *user, stw_context *context) {
     stw_checkpointer *checkpointer = &((checkpoint_hook *)user)->checkpointer;
     stw_status *status = stw_checkpointer_collect(checkpointer, true);
     stw_uploader *uploader = stw_run_directory_uploader(checkpointer->locked);
-    if (uploader != context->life->uploader) /* which waits for the last events too */
+    if (uploader != context->life->uploader) /* the lifecycle waits for its own uploader */
         status =
             stw_status_first(status, stw_finish_uploads(uploader, &context->life->watchdog, false));
     return stw_status_first(status, stw_checkpointer_detach(checkpointer));

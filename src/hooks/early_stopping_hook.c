@@ -1,3 +1,4 @@
+/* The early stopping hook: ends the run when a metric has stopped improving. */
 #include <stdlib.h>
 #include <string.h>
 

@@ -1,3 +1,4 @@
+/* The feed hook: lets a callback add feeds to every run. */
 #include <stdlib.h>
 
 #include "hooks/stock.h"

@@ -1,3 +1,4 @@
+/* The final ops hook: executes one run when training ends. */
 #include "hooks/stock.h"
 
 static stw_status *end(void *run, stw_context *context) {

@@ -1,3 +1,4 @@
+/* The logging hook: prints the values of tensors at an interval, or at the end. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -5,7 +6,7 @@
 #include "base/log.h"
 #include "hooks/stock.h"
 
-enum { MOST_ELEMENTS = 10 };
+enum { MAX_ELEMENTS = 10 };
 
 typedef struct {
     stw_logging_options options;
@@ -24,7 +25,7 @@ static void append_values(stw_line *line, const stw_tensor *tensor) {
     const stw_bytes *strings = stw_tensor_data(tensor);
     size_t count = stw_tensor_count(tensor);
     if (stw_tensor_rank(tensor) > 0) stw_line_append(line, "[");
-    for (size_t i = 0; i < count && i < MOST_ELEMENTS; i++) {
+    for (size_t i = 0; i < count && i < MAX_ELEMENTS; i++) {
         if (i > 0) stw_line_append(line, " ");
         if (dtype == STW_STRING)
             stw_line_append(line, "\"%.*s\"", (int)strings[i].size,
@@ -33,7 +34,7 @@ static void append_values(stw_line *line, const stw_tensor *tensor) {
             stw_line_append(line, stw_dtype_is_floating(dtype) ? "%g" : "%.0f",
                             stw_tensor_number(tensor, i));
     }
-    if (stw_tensor_rank(tensor) > 0) stw_line_append(line, count > MOST_ELEMENTS ? " ...]" : "]");
+    if (stw_tensor_rank(tensor) > 0) stw_line_append(line, count > MAX_ELEMENTS ? " ...]" : "]");
 }
 
 static stw_status *log_results(logging_hook *self, const stw_run *results) {

@@ -1,3 +1,4 @@
+/* The monitor hook: runs the callbacks of <steward/monitor.h> as one hook. */
 #include <steward/monitor.h>
 
 #include <inttypes.h>
@@ -10,8 +11,8 @@ enum { NO_EPOCH = -1 };
 typedef struct {
     stw_monitor calls;
     int64_t last_active_step;
-    bool is_active;        /* in the current step */
-    int64_t unposted_step; /* the latest step that ran, if it was not active in it; else 0 */
+    bool is_active;       /* in the current step */
+    int64_t skipped_step; /* the latest step, if it skipped this monitor; otherwise 0 */
 } monitor;
 
 typedef struct {
@@ -49,7 +50,7 @@ static stw_status *after_create_session(void *user, stw_context *context) {
         monitor *it = &self->monitors.items[i];
         if (!self->has_begun || it->last_active_step > context->life->step)
             it->last_active_step = 0;
-        it->unposted_step = 0;
+        it->skipped_step = 0;
     }
     if (self->has_begun) return NULL;
     self->has_begun = true;
@@ -87,7 +88,7 @@ static stw_status *after_run(void *user, stw_context *context, const stw_run *re
     const monitor_hook *self = user;
     for (size_t i = 0; i < self->monitors.count; i++) {
         monitor *it = &self->monitors.items[i];
-        it->unposted_step = it->is_active ? 0 : self->step;
+        it->skipped_step = it->is_active ? 0 : self->step;
         bool stop = false;
         if (it->is_active && it->calls.step_end)
             STW_TRY(it->calls.step_end(it->calls.user, self->step, request, &stop));
@@ -100,7 +101,7 @@ static stw_status *after_run(void *user, stw_context *context, const stw_run *re
 static stw_status *end(void *user, stw_context *context) {
     const monitor_hook *self = user;
     stw_session *session = stw_context_session(context);
-    EACH_MONITOR(self, it->unposted_step > 0, post_step, it->unposted_step, session)
+    EACH_MONITOR(self, it->skipped_step > 0, post_step, it->skipped_step, session)
     EACH_MONITOR(self, true, end, session)
     return NULL;
 }

@@ -1,3 +1,4 @@
+/* The NaN hook, and the loss check that every monitored session makes by default. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -5,7 +6,7 @@
 #include "hooks/stock.h"
 
 typedef struct {
-    char *named_loss; /* NULL to use the model's evident loss */
+    char *named_loss; /* NULL to use stw_engine_default_loss() */
     const char *loss;
     bool is_by_default; /* the session's own check, not one that the program asked for */
     bool is_muted;
@@ -20,7 +21,8 @@ double stw_mean_of(const stw_tensor *loss) {
     return mean;
 }
 
-static stw_status *judge(const nan_hook *self, stw_context *context, double loss, int64_t step) {
+static stw_status *check_loss(const nan_hook *self, stw_context *context, double loss,
+                              int64_t step) {
     if (self->is_muted) return NULL;
     stw_status *status = stw_check_loss(loss, step);
     if (!status || self->fail) return status;
@@ -59,14 +61,14 @@ static stw_status *after_run(void *user, stw_context *context, const stw_run *re
     const stw_tensor *loss = stw_run_result(request, self->loss);
     if (!loss) return NULL;
     double mean = stw_mean_of(loss);
-    STW_TRY(judge(self, context, mean, context->life->step));
+    STW_TRY(check_loss(self, context, mean, context->life->step));
     if (self->report) return stw_context_report(context, "loss", mean);
     return stw_check_mode_report_value(context->life, "loss", mean);
 }
 
 static stw_status *on_report(void *user, stw_context *context, const char *name, double value,
                              int64_t step) {
-    return strcmp(name, "loss") == 0 ? judge(user, context, value, step) : NULL;
+    return strcmp(name, "loss") == 0 ? check_loss(user, context, value, step) : NULL;
 }
 
 static void destroy(void *user) {

@@ -1,3 +1,4 @@
+/* The profiler hook: traces a run at an interval, and writes it as a Chrome timeline. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -30,7 +31,7 @@ static stw_status *before_run(void *user, stw_context *context, stw_run *request
     return NULL;
 }
 
-/* A timeline is not worth a run, so a failure is only warned of, once until it works again. */
+/* A lost timeline must not end the run. A failure gives one warning, until a write works again. */
 static void save_timeline(profiler_hook *self, stw_event_logs *logs, const char *path,
                           const stw_buffer *json) {
     bool may_write;

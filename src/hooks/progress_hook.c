@@ -1,3 +1,4 @@
+/* The progress hook: shows the progress line. */
 #include <stdlib.h>
 
 #include "hooks/stock.h"
@@ -14,7 +15,8 @@ static stw_status *after_create_session(void *progress, stw_context *context) {
     return NULL;
 }
 
-/* Here, so that the last line comes before whatever the program prints after its loop. */
+/* Shown in `at_rest`, so that the last line comes before whatever the program prints after its
+ * loop. */
 static stw_status *at_rest(void *progress, stw_context *context) {
     const stw_lifecycle *life = context->life;
     stw_progress_show_if_due(progress, life->step, &life->losses, stw_lifecycle_is_stopping(life));

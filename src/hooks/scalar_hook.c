@@ -1,3 +1,4 @@
+/* The scalar hook: writes reported values to the event file. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -23,7 +24,8 @@ static stw_status *after_create_session(void *user, stw_context *context) {
     return stw_event_sink_restart(&self->sink, context);
 }
 
-/* At the multiples of the interval, so that a resumed run's curve has the same points. */
+/* The loss is written at multiples of the interval, so that a resumed run's curve has the same
+ * points. */
 static bool is_loss_due(scalar_hook *self, const stw_context *context, int64_t step) {
     if (!writes_loss(self, context)) return false;
     stw_timer *timer = &self->sink.timer;

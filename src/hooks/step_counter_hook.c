@@ -1,3 +1,4 @@
+/* The step counter hook: logs the step rate, and warns if the global step does not move. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -6,7 +7,7 @@
 #include "hooks/stock.h"
 #include "hooks/summarizer.h"
 
-enum { MOST_WARNINGS = 5 };
+enum { MAX_WARNINGS = 5 };
 
 typedef struct {
     stw_event_sink sink;
@@ -20,11 +21,12 @@ static stw_status *after_create_session(void *user, stw_context *context) {
     return stw_event_sink_restart(&self->sink, context);
 }
 
-/* Not after each run, since only one of a step's runs has to move the global step. */
+/* Checked after each step, not each run, since only one of a step's runs has to move the global
+ * step. */
 static stw_status *after_step(void *user, stw_context *context) {
     step_counter_hook *self = user;
     int64_t step = context->life->step;
-    if (step == self->last_step && self->warnings < MOST_WARNINGS) {
+    if (step == self->last_step && self->warnings < MAX_WARNINGS) {
         self->warnings++;
         stw_log(STW_LOG_WARNING,
                 "the global step has not been increased from %" PRId64

@@ -1,3 +1,4 @@
+/* The step waiter hook: delays the first run until the global step has reached a given value. */
 #include <inttypes.h>
 #include <stdlib.h>
 

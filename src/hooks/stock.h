@@ -10,7 +10,8 @@
 #include "session/context.h"
 #include "session/engine.h"
 
-/* Takes `self`, which is NULL without memory, and `outcome`, the result of setting it up. */
+/* Makes a hook from its state, `self`, which is NULL if its allocation failed. `outcome` is the
+ * result of setting `self` up. Takes both, and destroys `self` on failure. */
 STW_MUST_USE stw_status *stw_stock_hook(const stw_hook_vtable *vtable, void *self,
                                         stw_status *outcome, stw_hook **out);
 
@@ -23,7 +24,8 @@ typedef struct stw_event_sink {
     const char *owner;
 } stw_event_sink;
 
-/* `default_steps` applies if no interval is given; STW_DEFAULT to insist on one. */
+/* `default_steps` applies if no interval is given; pass STW_DEFAULT to require one. `owner` names
+ * the hook in messages. */
 STW_MUST_USE stw_status *stw_event_sink_init(stw_event_sink *sink, const stw_event_options *options,
                                              int64_t default_steps, bool needs_writer,
                                              const char *owner);
@@ -32,11 +34,12 @@ STW_MUST_USE stw_status *stw_event_sink_init(stw_event_sink *sink, const stw_eve
 STW_MUST_USE stw_status *stw_event_sink_begin(void *sink, stw_context *context);
 STW_MUST_USE stw_status *stw_event_sink_restart(void *sink, stw_context *context);
 
-/* The check that a monitored session makes by itself: of `loss`, or if NULL of the model's evident
- * loss, and of a reported "loss". With `report`, it also reports the tensor's mean as "loss". */
+/* The check that a monitored session makes by default. It checks the tensor `loss`, or the engine's
+ * default loss if that is NULL, and any reported "loss". With `report`, it also reports the
+ * tensor's mean as "loss". */
 STW_MUST_USE stw_status *stw_loss_hook(const char *loss, bool report, stw_hook **out);
 
-/* Finite exactly when every element is. */
+/* Returns the mean, which is finite exactly when every element is. */
 double stw_mean_of(const stw_tensor *loss);
 
 /* stw_scalar_hook() that leaves a reported "loss" out if the graph has summaries, which probably

@@ -1,3 +1,4 @@
+/* The stop-at-step hook: ends the run at a fixed step, or after a number of steps. */
 #include <stdlib.h>
 
 #include "hooks/stock.h"

@@ -1,4 +1,4 @@
-/* The summary and step-rate services: hooks call them after runs, a supervisor from threads. */
+/* Writes summaries and the step rate. Hooks do so after runs, and a supervisor from its threads. */
 #ifndef STW_HOOKS_SUMMARIZER_H
 #define STW_HOOKS_SUMMARIZER_H
 
@@ -15,7 +15,7 @@ typedef struct stw_summarizer {
 /* Adds the summaries to a run, each only if the run has the feeds for it. */
 void stw_summarizer_request(const stw_summarizer *self, stw_run *run);
 
-/* Writes those that the run gave, and says whether there was one. */
+/* Writes the summaries that the run produced. `out_wrote` says whether there were any. */
 STW_MUST_USE stw_status *stw_summarizer_write(stw_summarizer *self, const stw_run *results,
                                               stw_event_writer *writer, int64_t step,
                                               bool *out_wrote);

@@ -1,3 +1,4 @@
+/* The summary hook: fetches the graph's summary ops at an interval, and writes them. */
 #include <stdlib.h>
 
 #include "hooks/stock.h"
@@ -29,7 +30,7 @@ static stw_status *before_run(void *user, stw_context *context, stw_run *request
 
 static stw_status *after_run(void *user, stw_context *context, const stw_run *request) {
     summary_hook *self = user;
-    /* Only now is it known whether the run moved on from the step that has its summary. */
+    /* Only now is it known whether the run advanced past the step that already has a summary. */
     if (!self->is_due || stw_timer_is_marked_at(&self->sink.timer, context->life->step))
         return NULL;
     bool wrote;

@@ -50,7 +50,7 @@ static stw_status *add_wrappers(monitored_session *self, stw_session **session) 
     return status;
 }
 
-static stw_status *bring_to_life(monitored_session *self, stw_session *session) {
+static stw_status *start_threads_and_hooks(monitored_session *self, stw_session *session) {
     stw_context *context = &self->context;
     STW_TRY(stw_queue_runners_start(session, context->coordinator, NULL));
     STW_EACH_HOOK(context, after_create_session, context)
@@ -58,7 +58,7 @@ static stw_status *bring_to_life(monitored_session *self, stw_session *session) 
         STW_TRY(
             stw_log_graph_to_all(&self->life.events, context->engine, context->scaffold->saver));
     self->has_logged_graph = true;
-    return stw_context_rest(context);
+    return stw_context_at_rest(context);
 }
 
 static stw_status *create_attempt(void *user, stw_session **out) {
@@ -71,7 +71,7 @@ static stw_status *create_attempt(void *user, stw_session **out) {
             session, stw_status_format(STW_INVALID_ARGUMENT,
                                        "create_session must give a session of the same engine"));
     stw_status *status = add_wrappers(self, &session);
-    if (!status) status = bring_to_life(self, session);
+    if (!status) status = start_threads_and_hooks(self, session);
     if (status) return stw_session_finish(session, status);
     *out = session;
     return NULL;
@@ -85,7 +85,7 @@ static stw_status *begin_step(stw_session *session) {
 }
 
 /* Takes and returns the status that training ended with. */
-static stw_status *wind_down(monitored_session *self, stw_status *outcome) {
+static stw_status *end_training(monitored_session *self, stw_status *outcome) {
     stw_lifecycle *life = &self->life;
     bool last_step_failed = life->phase == STW_SUSPECT;
     bool may_be_ahead = !self->uses_step_fn && stw_state_has_required(self->base.engine->state);
@@ -93,14 +93,14 @@ static stw_status *wind_down(monitored_session *self, stw_status *outcome) {
     if (!self->context.raw) return error;
     if (last_step_failed && !error && !life->preempted)
         stw_log(STW_LOG_WARNING, "the last step failed, so its state is not saved");
-    error = stw_status_first(error, stw_context_rest(&self->context));
+    error = stw_status_first(error, stw_context_at_rest(&self->context));
     bool was_cancelled = life->preempted && last_step_failed;
     return error || was_cancelled ? error : stw_context_end(&self->context);
 }
 
 static stw_status *close_monitored(stw_session *session, stw_status *outcome) {
     monitored_session *self = (monitored_session *)session;
-    stw_status *status = stw_session_close_with(session->inner, wind_down(self, outcome));
+    stw_status *status = stw_session_close_with(session->inner, end_training(self, outcome));
     status = stw_status_first(status, stw_context_close(&self->context));
     status = stw_lifecycle_finish(&self->life, status);
     stw_unclaim_directory(session->engine->claims, self->claimed, STW_CLAIM_CHIEF);
@@ -156,7 +156,8 @@ stw_status *stw_monitored_session_claim(stw_session *session) {
     return claim(self, self->manager.manager.checkpoint_dir);
 }
 
-/* Other hooks may write there, from before the checkpoint hook begins until after it ends. */
+/* If a checkpoint hook saves to a URL, claims it for the whole session: other hooks may write there
+ * before that hook begins, and after it ends. */
 static stw_status *claim_url_of_hook(monitored_session *self) {
     for (size_t i = 0; !self->claimed && i < self->context.hooks.count; i++) {
         const char *directory = self->context.hooks.items[i].hook->saves_in;
@@ -169,7 +170,8 @@ static stw_status *start(monitored_session *self) {
     stw_session *session = &self->base;
     STW_TRY(claim_url_of_hook(self));
     STW_TRY(stw_context_begin(&self->context));
-    /* A fresh start would overwrite the checkpoints that the hook wrote last time. */
+    /* Restore from the checkpoint hook's directory by default, since a fresh start would overwrite
+     * its checkpoints. */
     stw_session_manager *manager = &self->manager.manager;
     if (!manager->checkpoint_dir && !stw_is_given(manager->checkpoint_path))
         manager->checkpoint_dir = self->context.checkpoint_dir;
@@ -186,7 +188,7 @@ static stw_status *start(monitored_session *self) {
 stw_status *stw_monitored_session_start(stw_session **session, stw_status *outcome) {
     if (!outcome) outcome = start((monitored_session *)*session);
     if (!outcome) return NULL;
-    /* Not through the close, which would take the end of the input for success. */
+    /* Return `outcome` itself, since the close would treat the end of the input as success. */
     stw_status_free(stw_session_finish(*session, stw_status_clone(outcome)));
     *session = NULL;
     return outcome;

@@ -1,3 +1,4 @@
+/* The training session: a monitored session with the usual hooks. */
 #ifndef STW_MONITORED_TRAINING_SESSION_H
 #define STW_MONITORED_TRAINING_SESSION_H
 

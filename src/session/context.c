@@ -91,7 +91,7 @@ stw_status *stw_context_report_at(stw_context *context, const char *name, double
     return NULL;
 }
 
-stw_status *stw_context_rest(stw_context *context) {
+stw_status *stw_context_at_rest(stw_context *context) {
     if (!stw_lifecycle_is_at_rest(context->life)) return NULL;
     STW_EACH_HOOK(context, at_rest, context)
     return NULL;

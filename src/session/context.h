@@ -1,4 +1,5 @@
-/* The hooks of one monitored session or loop, and what they share. It outlasts recoveries. */
+/* The hooks of one monitored session or loop, and what they share. A context outlasts
+ * recoveries. */
 #ifndef STW_SESSION_CONTEXT_H
 #define STW_SESSION_CONTEXT_H
 
@@ -62,10 +63,11 @@ bool stw_context_checks_loss(const stw_context *context);
 
 STW_MUST_USE stw_status *stw_context_begin(stw_context *context);
 
-/* Joins the hooks' requests with the program's `run`, which is prepared, in `context->merged`. */
+/* Calls `before_run`, and merges the hooks' requests with the program's `run` into
+ * `context->merged`. `run` must be prepared. */
 STW_MUST_USE stw_status *stw_context_gather(stw_context *context, stw_run *run);
 
-/* Calls `after_run`, once that has run and its results are shared out. */
+/* Calls `after_run`. The merged run must have been executed, and its results distributed. */
 STW_MUST_USE stw_status *stw_context_after_run(stw_context *context);
 
 /* stw_context_report() for a value that belongs to `step`. */
@@ -73,11 +75,11 @@ STW_MUST_USE stw_status *stw_context_report_at(stw_context *context, const char 
                                                int64_t step);
 
 /* Calls `at_rest`, unless the state is not to be trusted. */
-STW_MUST_USE stw_status *stw_context_rest(stw_context *context);
+STW_MUST_USE stw_status *stw_context_at_rest(stw_context *context);
 
 STW_MUST_USE stw_status *stw_context_end(stw_context *context);
 
-/* Calls `after_close`, and lets go of the hooks. */
+/* Calls `after_close`, and destroys the hooks that the context owns. */
 STW_MUST_USE stw_status *stw_context_close(stw_context *context);
 
 #endif

@@ -1,3 +1,4 @@
+/* The session wrapper that stops when its coordinator does, and joins the threads at the close. */
 #include "session/coordinator.h"
 #include "session/wrappers.h"
 
@@ -7,8 +8,8 @@ typedef struct {
     double grace_secs;
 } coordinated_session;
 
-/* When a thread loses its task, the queues that it feeds are cancelled, and the run fails in some
- * other way. The thread's error is then the real cause, and the one to recover from. */
+/* When a thread loses a remote task, the queues that it feeds are cancelled, and the run fails with
+ * some other error. The thread's error is then the real cause, and the one to recover from. */
 static stw_status *prefer_cause(stw_session *session, stw_status *status) {
     if (!status || stw_status_in(status, STW_RECOVERABLE_CODES)) return status;
     stw_status *cause = stw_coordinator_error(((coordinated_session *)session)->coordinator);

@@ -24,7 +24,7 @@ struct stw_thread {
     stw_coordinator *coordinator;
     stw_session *session;
     char *name;
-    bool abandoned; /* by a join, so whatever it reports later belongs to no round */
+    bool abandoned; /* a join gave up on it, so its error no longer counts */
     stw_thread_fn *fn;
     void *user;
     void (*release)(void *user);
@@ -125,7 +125,7 @@ void stw_coordinator_clear_stop(stw_coordinator *coordinator) {
 
 /* ---- Joining ---- */
 
-/* Empties the registry, and returns an error that names the threads that were in it. */
+/* Gives up on the threads that are still running, and returns an error that names them. */
 static stw_status *abandon_threads(stw_coordinator *coordinator) {
     if (coordinator->threads.count == 0) return NULL;
     stw_names names = {0};
@@ -174,7 +174,7 @@ size_t stw_coordinator_thread_count(stw_coordinator *coordinator) {
 
 /* ---- Threads ---- */
 
-static stw_status *enrol(stw_coordinator *coordinator, stw_thread *thread) {
+static stw_status *add_thread(stw_coordinator *coordinator, stw_thread *thread) {
     STW_TRY(STW_RESERVE(&coordinator->threads, 1));
     coordinator->threads.items[coordinator->threads.count++] = thread;
     coordinator->references++;
@@ -190,7 +190,7 @@ stw_status *stw_coordinator_register(stw_coordinator *coordinator, const char *n
     if (!thread) return stw_out_of_memory();
     stw_status *status = stw_copy_text(name ? name : "unnamed", &thread->name);
     pthread_mutex_lock(&coordinator->mutex);
-    if (!status) status = enrol(coordinator, thread);
+    if (!status) status = add_thread(coordinator, thread);
     pthread_mutex_unlock(&coordinator->mutex);
     if (status) {
         free(thread->name);

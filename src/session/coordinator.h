@@ -1,3 +1,4 @@
+/* The internal calls of the coordinator, which stops and joins a set of threads. */
 #ifndef STW_SESSION_COORDINATOR_H
 #define STW_SESSION_COORDINATOR_H
 
@@ -10,17 +11,17 @@ STW_MUST_USE stw_status *stw_coordinator_start_owning(stw_coordinator *coordinat
                                                       const char *name, stw_thread_fn *fn,
                                                       void *user, void (*release)(void *user));
 
-/* The same for a looper, whose options are whole and valid. Its first call waits for `delay_secs`.
- */
+/* The same for a looper, whose options must be complete and valid. Its first call comes after
+ * `delay_secs`. */
 STW_MUST_USE stw_status *stw_coordinator_loop_owning(stw_coordinator *coordinator,
                                                      const stw_looper *looper, double delay_secs,
                                                      void (*release)(void *user));
 
-/* Has each thread that starts from now on keep `session` alive, since one that outlasts the join
- * may still use it. NULL ends that. */
+/* Makes each thread that starts from now on hold a reference to `session`, since a thread that
+ * outlasts the join may still use it. Pass NULL to end that. */
 void stw_coordinator_set_session(stw_coordinator *coordinator, stw_session *session);
 
-/* Keeps the coordinator alive, with no stop at the release. */
+/* Reference counting. Unlike stw_coordinator_destroy(), a release does not request a stop. */
 stw_coordinator *stw_coordinator_retain(stw_coordinator *coordinator);
 void stw_coordinator_release(stw_coordinator *coordinator);
 

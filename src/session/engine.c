@@ -135,7 +135,8 @@ stw_status *stw_engine_check_open(const stw_engine *engine, const char *change) 
 
 /* ---- Well-known tensors ---- */
 
-/* The sole entry of `collection`, or else `name`. Sets `out_dtype` if it exists. */
+/* Returns the only entry of `collection`, or else `name`. Sets `out_dtype` if that tensor
+ * exists. */
 static const char *find_by_convention(const stw_engine *engine, const char *collection,
                                       const char *name, stw_role role, stw_dtype *out_dtype) {
     const char *entry = stw_engine_collection(engine, collection, 0);

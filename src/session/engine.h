@@ -29,7 +29,7 @@ struct stw_engine {
     void (*free_queue_runner)(stw_queue_runner *runner); /* set by whoever adds one */
     void (*free_saver)(stw_saver *saver);
 
-    stw_state *state;   /* outside the model */
+    stw_state *state;   /* tracked state that is outside the model */
     stw_claims *claims; /* its own, or a loop's */
     stw_claims own_claims;
     int64_t resume_before_step; /* during a rollback, as in stw_search */
@@ -40,15 +40,15 @@ struct stw_engine {
         void *user;
     } before_save;
     struct {
-        int64_t reach; /* as in stw_retention; 0 leaves the choice of a checkpoint to stw_retry */
-        int64_t earliest; /* as there too; updated after each restore */
+        int64_t reach;    /* as in stw_retention; 0 lets stw_retry choose the checkpoint */
+        int64_t earliest; /* as in stw_retention; updated after each restore */
         int64_t target; /* a rollback restores this step or an earlier one; updated in each step */
     } rollback;
 
     bool counts_steps;
     _Atomic int64_t counted_steps;
-    const char *shared_step;  /* the variable in which a cluster counts instead, or NULL */
-    const int64_t *own_steps; /* there, the task's share of them, or NULL */
+    const char *shared_step;  /* a cluster's step variable, which takes over; or NULL */
+    const int64_t *own_steps; /* in a cluster, the steps that this task has taken; or NULL */
 };
 
 stw_engine *stw_engine_retain(stw_engine *engine);
@@ -59,17 +59,18 @@ STW_MUST_USE stw_status *stw_engine_resolve(const stw_engine *engine, const char
 STW_MUST_USE stw_status *stw_engine_default_op(const stw_engine *engine, stw_default_op op,
                                                const char *subject, const char **out_name);
 
-/* stw_engine_add_to_collection(), on a finalized graph too. */
+/* Like stw_engine_add_to_collection(), but works on a finalized graph too. */
 STW_MUST_USE stw_status *stw_engine_collect(stw_engine *engine, const char *collection,
                                             const char *name);
 
-/* The variable that sessions read the step from. NULL if there is none, or Steward counts. */
+/* Returns the variable that sessions read the step from, or NULL if there is none or Steward counts
+ * the steps. */
 const char *stw_engine_step_variable(const stw_engine *engine);
 
 /* Whether there is a step variable, or Steward counts. */
 bool stw_engine_has_step(const stw_engine *engine);
 
-/* Fails without a step, saying that `user` needs one. */
+/* Fails if the engine has no step. `user` names the feature that needs one, for the message. */
 STW_MUST_USE stw_status *stw_engine_require_step(const stw_engine *engine, const char *user);
 
 #endif

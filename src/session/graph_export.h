@@ -14,7 +14,7 @@ STW_MUST_USE stw_status *stw_log_graph(stw_event_writer *writer, stw_engine *eng
 STW_MUST_USE stw_status *stw_log_graph_to_all(stw_event_logs *logs, stw_engine *engine,
                                               stw_saver *saver);
 
-/* No resume needs the file, so a failure is only a warning. */
+/* Writes graph.pb into `directory`. No resume needs the file, so a failure is only a warning. */
 void stw_write_graph(const stw_engine *engine, const char *directory);
 
 #endif

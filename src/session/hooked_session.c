@@ -1,3 +1,5 @@
+/* The session wrapper that calls the hooks around each run, and tells the lifecycle of each
+ * step. */
 #include "base/options.h"
 #include "session/context.h"
 #include "session/engine.h"
@@ -10,7 +12,7 @@ typedef struct {
     stw_run *step_request; /* reads the step variable in every run; NULL without one */
     uint64_t raw_runs;     /* the raw session's count after the latest hooked run */
     int depth;             /* of nested steps; only the outermost counts */
-    bool was_admitted;     /* the step was not refused */
+    bool was_admitted;     /* the lifecycle let the current step begin */
 } hooked_session;
 
 static stw_status *read_step(hooked_session *self) {
@@ -48,7 +50,7 @@ static stw_status *end_step(stw_session *session, stw_status *outcome, bool *aga
     context->step_is_pending = false;
     if (!outcome) outcome = complete_step(self, had_hooked_run);
     stw_lifecycle_end_step(self->life, outcome);
-    if (!outcome) outcome = stw_context_rest(context);
+    if (!outcome) outcome = stw_context_at_rest(context);
     if (stw_status_is_nan(outcome)) stw_lifecycle_move(self->life, STW_FAIL);
     return outcome;
 }
@@ -64,7 +66,7 @@ static stw_status *execute(hooked_session *self, stw_run *run) {
     }
     STW_TRY(stw_watchdog_after_run(&self->life->watchdog,
                                    stw_session_execute(self->base.inner, &context->merged.run)));
-    stw_merged_run_share_out(&context->merged);
+    stw_merged_run_distribute_results(&context->merged);
     self->raw_runs = context->raw->runs;
 
     int64_t step = -1;
@@ -87,16 +89,16 @@ static stw_status *run_hooked(stw_session *session, stw_run *run) {
 
 /* ---- The rest ---- */
 
-/* Between steps, the hooks come to rest again, so that a scored checkpoint is cut at once. */
+/* After a report between steps, `at_rest` runs again, so that a checkpoint that the value ranks is
+ * saved at once. */
 static stw_status *report(stw_session *session, const char *name, double value) {
     hooked_session *self = (hooked_session *)session;
     bool was_finished = stw_lifecycle_is_finished(self->life);
     stw_status *status = stw_context_report(self->context, name, value);
-    /* The reason for such a stop may be in a hook's tracked bytes, so there is something to save.
-     */
+    /* A hook's tracked bytes may record why the report ended the run, so they need saving. */
     if (stw_lifecycle_is_finished(self->life) && !was_finished) self->life->changes++;
     if (stw_status_is_nan(status)) stw_lifecycle_end_run(self->life, status);
-    return status || self->depth > 0 ? status : stw_context_rest(self->context);
+    return status || self->depth > 0 ? status : stw_context_at_rest(self->context);
 }
 
 static stw_status *check_stop(stw_session *session, bool *out_stop) {

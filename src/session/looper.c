@@ -1,3 +1,4 @@
+/* A looper: a coordinated thread that calls a function at a fixed interval. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -13,7 +14,8 @@ typedef struct {
     void (*release)(void *user);
 } looper_thread;
 
-/* Call k is due at start + k * interval. The next is the first of those still to come. */
+/* Call k is due at start + k * interval. Returns the first such time in the future, so missed calls
+ * are skipped. */
 static double next_due(double start, double interval) {
     double now = stw_now();
     return interval > 0 ? start + (floor((now - start) / interval + 1e-9) + 1) * interval : now;

@@ -19,7 +19,8 @@ void stw_merged_run_free(stw_merged_run *merged) {
 
 #define RAISE_TO(field, value) ((field) = (field) > (value) ? (field) : (value))
 
-/* Joined messages merge, which also joins their lists of debug watches. */
+/* Serialized options are concatenated, which merges them as protobuf messages and keeps all of
+ * their debug watches. */
 static stw_status *merge_options(stw_merged_run *merged, const stw_run_options *more) {
     stw_run_options *options = &merged->run.options;
     if (!merged->run.call.options) options->inter_op_thread_pool = more->inter_op_thread_pool;
@@ -64,7 +65,7 @@ stw_status *stw_merged_run_add(stw_merged_run *merged, stw_run *part) {
     return part->call.options ? merge_options(merged, part->call.options) : NULL;
 }
 
-void stw_merged_run_share_out(stw_merged_run *merged) {
+void stw_merged_run_distribute_results(stw_merged_run *merged) {
     stw_call *call = &merged->run.call;
     for (size_t p = 0, next = 0; p < merged->parts.count; p++) {
         stw_call *part = &merged->parts.items[p]->call;

@@ -13,10 +13,10 @@ typedef struct stw_merged_run {
 void stw_merged_run_clear(stw_merged_run *merged);
 void stw_merged_run_free(stw_merged_run *merged);
 
-/* Borrows `part`, which is prepared, until the next clear. The first is the program's. */
+/* Borrows `part`, which must be prepared, until the next clear. The first part is the program's. */
 STW_MUST_USE stw_status *stw_merged_run_add(stw_merged_run *merged, stw_run *part);
 
 /* Moves each result to the part that asked for it, and the metadata to the program's. */
-void stw_merged_run_share_out(stw_merged_run *merged);
+void stw_merged_run_distribute_results(stw_merged_run *merged);
 
 #endif

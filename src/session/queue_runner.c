@@ -1,3 +1,4 @@
+/* Queue runners: threads that keep a graph's input queues filled. */
 #include <steward/queue_runner.h>
 
 #include <stdlib.h>
@@ -114,9 +115,9 @@ static bool is_active_on(const stw_queue_runner *runner, const stw_session *sess
     return false;
 }
 
-/* Takes `error` for the runner's list. The last thread to reach the end of the input closes the
- * queue, so that its readers reach the end too. */
-static void retire(worker *self, bool input_ended, stw_status *error) {
+/* Removes a thread from the active ones, and takes `error` for the runner's list. The last thread
+ * to reach the end of the input closes the queue, so that its readers reach the end too. */
+static void finish_worker(worker *self, bool input_ended, stw_status *error) {
     stw_queue_runner *runner = self->runner;
     pthread_mutex_lock(&runner->mutex);
     if (error) runner->errors.items[runner->errors.count++] = error;
@@ -146,11 +147,12 @@ static stw_status *enqueue(void *user, stw_coordinator *coordinator) {
 
     bool input_ended = stw_status_in(status, self->runner->settings.closed_codes);
     status = stw_status_ignore(status, self->runner->settings.closed_codes);
-    retire(self, input_ended, coordinator ? NULL : status);
+    finish_worker(self, input_ended, coordinator ? NULL : status);
     return coordinator ? status : NULL;
 }
 
-/* Frees the threads that are blocked on the queue. It may be closed already, which is as good. */
+/* At the stop, cancels the queue to unblock its threads. The queue may be closed already, so a
+ * failure is ignored. */
 static stw_status *cancel_at_stop(void *user, stw_coordinator *coordinator) {
     worker *self = user;
     stw_coordinator_wait_for_stop(coordinator, STW_FOREVER);
@@ -180,7 +182,7 @@ static stw_status *launch(worker *self, stw_coordinator *coordinator, stw_thread
     return status;
 }
 
-/* Under the mutex, so that no thread retires before its siblings are counted. */
+/* Called with the mutex held, so that no thread finishes before its siblings are counted. */
 static stw_status *start_worker(worker task, stw_coordinator *coordinator, stw_thread_fn *fn) {
     worker *self = malloc(sizeof *self);
     if (!self) return stw_out_of_memory();

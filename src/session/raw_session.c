@@ -32,7 +32,7 @@ static stw_status *read_global_step(stw_session *session, int64_t *out_step) {
     return status;
 }
 
-/* A runtime that has gone away is as closed as it will get. */
+/* A runtime that is unreachable counts as closed. */
 static stw_status *close_raw(stw_session *session, stw_status *outcome) {
     raw_session *raw = (raw_session *)session;
     if (!session->can_cancel) return outcome;

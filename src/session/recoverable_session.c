@@ -1,3 +1,4 @@
+/* The session wrapper that replaces its inner session after a recoverable error or a rollback. */
 #include <pthread.h>
 
 #include "lifecycle/preemption.h"
@@ -9,15 +10,15 @@ typedef struct {
     stw_session base; /* its inner session is NULL during a recovery, and after one that failed */
     stw_session_factory *create;
     void *user;
-    stw_session *created; /* by its latest call */
+    stw_session *created; /* by the latest call of `create` */
     stw_retry retry;
-    stw_status *failure; /* of that recovery */
+    stw_status *failure; /* of the recovery that failed */
 
     int depth;           /* of nested steps; only the outermost recovers */
-    int64_t step_before; /* the one in progress */
-    bool was_rewound;    /* since the caller last heard */
+    int64_t step_before; /* the global step as the current step began */
+    bool was_rewound;    /* and the caller has not been told yet */
 
-    pthread_mutex_t mutex; /* keeps a cancel from another thread off a session that is going */
+    pthread_mutex_t mutex; /* keeps a cancel off a session that is being replaced */
 } recoverable_session;
 
 static int64_t step_of(stw_session *session) {
@@ -78,7 +79,7 @@ static stw_status *begin_step(stw_session *session) {
 }
 
 /* Takes the outcome of the outermost step, once the inner session has ended it. */
-static stw_status *conclude(recoverable_session *self, stw_status *outcome, bool *again) {
+static stw_status *record_or_recover(recoverable_session *self, stw_status *outcome, bool *again) {
     if (!outcome) {
         /* On a cluster the others move the global step, even while this task is stuck. */
         const int64_t *own_steps = self->base.engine->own_steps;
@@ -94,17 +95,17 @@ static stw_status *end_step(stw_session *session, stw_status *outcome, bool *aga
     recoverable_session *self = (recoverable_session *)session;
     outcome = stw_session_end_step(session->inner, outcome, again);
     if (!outcome) self->was_rewound = false; /* the step function was given the restored step */
-    return --self->depth > 0 ? outcome : conclude(self, outcome, again);
+    return --self->depth > 0 ? outcome : record_or_recover(self, outcome, again);
 }
 
 static stw_status *run_as_step(recoverable_session *self, stw_run *run, bool *again) {
     if (self->failure) return stw_status_clone(self->failure);
     self->step_before = step_of(self->base.inner);
     stw_status *status = stw_session_execute(self->base.inner, run);
-    if (!status) return conclude(self, NULL, again);
+    if (!status) return record_or_recover(self, NULL, again);
 
     int64_t reached = step_of(self->base.inner);
-    STW_TRY(conclude(self, status, again));
+    STW_TRY(record_or_recover(self, status, again));
     if (reached > self->step_before && step_of(self->base.inner) >= reached) {
         *again = false; /* it was applied and saved before the failure */
         return NULL;
@@ -130,7 +131,7 @@ static stw_status *run_recoverable(stw_session *session, stw_run *run) {
 
 /* ---- The rest ---- */
 
-/* An error that it cannot recover from is kept for the close to return. */
+/* An error from which the session cannot recover is kept, for the close to return. */
 static stw_status *check_stop(stw_session *session, bool *out_stop) {
     recoverable_session *self = (recoverable_session *)session;
     stw_status *status;

@@ -24,7 +24,7 @@ stw_status *stw_restore_variables(stw_saver *saver, stw_session *session,
         status = stw_check_stored(checkpoint->bundle, entry, saver->options.reshape);
     if (!status) status = saver->vtable.restore(saver->store, raw, checkpoint->prefix.text);
     pthread_mutex_unlock(&saver->mutex);
-    raw->runs++; /* it may have moved the global step, though a store need not make a run for it */
+    raw->runs++; /* the restore may have moved the global step without making a run */
     return status;
 }
 
@@ -32,7 +32,7 @@ typedef struct {
     stw_saver *saver;
     stw_session *session;
     bool is_resume;
-    bool goes_on_saving; /* where the checkpoint is, and so will delete it in time */
+    bool goes_on_saving; /* in this directory, so retention will delete the checkpoint */
 } restorer;
 
 typedef struct {
@@ -62,7 +62,7 @@ static stw_status *restore_by_keys(const stw_restore *restore) {
     return *restore->may_drop ? NULL : check_keeps_tensors(saver, restore->bundle);
 }
 
-/* The engine has a say, since it may know more of a checkpoint than its keys. */
+/* The engine may take over the restore, since it may know more about a checkpoint than its keys. */
 static stw_status *restore_whole(const restorer *self, const stw_checkpoint *checkpoint) {
     const stw_engine *engine = self->saver->engine;
     stw_session *raw = stw_session_raw(self->session);

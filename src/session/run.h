@@ -1,3 +1,4 @@
+/* A run: the feeds, fetches and targets of one call to a session. */
 #ifndef STW_SESSION_RUN_H
 #define STW_SESSION_RUN_H
 
@@ -6,8 +7,8 @@
 #include "base/memory.h"
 
 struct stw_run {
-    /* The two arrays run in parallel. Entries past `call.count` are those of before a clear, kept
-     * so that the same names need no copy and no lookup. */
+    /* `call.bindings` and `names` are parallel arrays. Entries past `call.count` are left from
+     * before a clear, so that adding the same names again needs no copy and no lookup. */
     stw_call call;
     char **names;
     size_t capacity;

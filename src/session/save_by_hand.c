@@ -1,4 +1,4 @@
-/* A saver's own saves, as opposed to those of a supervised run. */
+/* Saves that the program makes itself with stw_saver_save(), outside a run's schedule. */
 #include <math.h>
 #include <string.h>
 
@@ -26,10 +26,11 @@ stw_status *stw_saver_adopt(stw_saver *saver, const char *prefix) {
     return adopt(saver, prefix);
 }
 
-/* Gives the adopted names in the directory of `path`. With `listed`, it forgets those that are no
- * longer in it instead, so that a keeper is not handed to retention again. */
-static stw_status *sift_adopted(stw_saver *saver, const char *path, const stw_names *listed,
-                                stw_names *out) {
+/* Looks at the adopted checkpoints in the directory of `path`. If `listed` is NULL, appends their
+ * names to `out`. Otherwise forgets those that are not in `listed`, so that a permanent checkpoint
+ * is not handed to retention again. */
+static stw_status *filter_adopted(stw_saver *saver, const char *path, const stw_names *listed,
+                                  stw_names *out) {
     stw_path sibling;
     STW_TRY(stw_path_absolute(path, &sibling));
     size_t length = (size_t)(stw_path_base(sibling.text) - sibling.text);
@@ -55,13 +56,13 @@ static stw_status *save_in(stw_saver *saver, stw_save save, const char *director
     stw_names adopted = {0};
     stw_names listed = {0};
     save.retention.adopted = &adopted;
-    stw_status *status = sift_adopted(saver, prefix, NULL, &adopted);
+    stw_status *status = filter_adopted(saver, prefix, NULL, &adopted);
     if (!status) status = stw_run_directory_save(locked, &save);
     stw_uploader *uploader = stw_run_directory_uploader(locked);
     if (!status && uploader) status = stw_uploader_flush(uploader, NULL, NULL);
     if (!status && save.state_file) {
         status = stw_state_file_read(stw_run_directory_path(locked), save.state_file, &listed);
-        if (!status) status = sift_adopted(saver, prefix, &listed, NULL);
+        if (!status) status = filter_adopted(saver, prefix, &listed, NULL);
         if (!status) status = adopt(saver, prefix);
     }
     stw_names_free(&adopted);

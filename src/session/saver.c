@@ -150,7 +150,7 @@ static void release_snapshot(void *saver) {
     ((stw_saver *)saver)->snapshot_in_use = false;
 }
 
-/* Without the mutex, since it may wait for a step. */
+/* Does not take the mutex, since it may wait for a step. */
 static stw_status *await_snapshot(void *user) {
     const stw_saver *saver = user;
     return saver->vtable.await_snapshot ? saver->vtable.await_snapshot(saver->store) : NULL;
@@ -167,7 +167,8 @@ static stw_status *take_snapshot(stw_saver *saver, stw_session *raw, size_t limi
     return NULL;
 }
 
-/* A store has room for one snapshot. While another save writes that, this one blocks instead. */
+/* A store has room for one snapshot. While another save is writing it, this save takes no copy, and
+ * blocks training instead. */
 static stw_status *try_snapshot(stw_saver *saver, stw_session *raw, size_t limit,
                                 stw_capture *out) {
     if (limit == 0 || !saver->vtable.snapshot || atomic_exchange(&saver->snapshot_in_use, true))

@@ -1,3 +1,4 @@
+/* A saver: a list of an engine's variables, and the store that saves and restores them. */
 #ifndef STW_SESSION_SAVER_H
 #define STW_SESSION_SAVER_H
 
@@ -11,7 +12,7 @@
 
 struct stw_saver {
     stw_engine *engine;
-    stw_saver_options options; /* without the lists */
+    stw_saver_options options; /* with `variables` and `keys` cleared */
     bool has_whole_state;
     double created;
     bool is_empty;
@@ -25,21 +26,23 @@ struct stw_saver {
     atomic_bool snapshot_in_use;
 };
 
-/* Without a reference to the engine: for the engine's own savers, and those of one call. */
+/* Builds a saver that holds no reference to the engine: for the engine's own savers, and for
+ * temporary ones. */
 STW_MUST_USE stw_status *stw_saver_build(stw_engine *engine, const stw_saver_options *options,
                                          stw_saver **out);
 void stw_saver_free(stw_saver *saver);
 
-/* stw_engine_add_saver(), on a finalized graph too. */
+/* Like stw_engine_add_saver(), but works on a finalized graph too. */
 STW_MUST_USE stw_status *stw_saver_build_in(stw_engine *engine, const stw_saver_options *options);
 
 /* Appends the MetaGraphDef, if the engine has such a thing. */
 STW_MUST_USE stw_status *stw_saver_meta_graph(stw_saver *saver, stw_buffer *out);
 
+/* Lets the store prepare memory for a snapshot of up to `limit` bytes. */
 STW_MUST_USE stw_status *stw_saver_expect_snapshot(stw_saver *saver, stw_session *raw,
                                                    size_t limit);
 
-/* The saver's own retention. */
+/* Returns the retention that the saver's options ask for. */
 stw_retention stw_saver_retention(const stw_saver *saver);
 
 /* What to capture. A capture borrows it. */
@@ -49,7 +52,8 @@ typedef struct stw_saver_source {
     bool with_meta_graph;
 } stw_saver_source;
 
-/* Copies a state of up to `copy_limit` bytes if the store can. Free `out` either way. */
+/* Captures the saver's state. It is copied if the store supports that and it fits in `copy_limit`
+ * bytes. Free `out` whether this fails or not. */
 STW_MUST_USE stw_status *stw_saver_capture(stw_saver_source *source, size_t copy_limit,
                                            stw_capture *out);
 

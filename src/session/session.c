@@ -103,7 +103,7 @@ stw_status *stw_session_execute(stw_session *session, stw_run *run) {
 
 stw_status *stw_session_run(stw_session *session, stw_run *run) {
     STW_TRY(stw_run_prepare(run, session->engine));
-    /* A raw session answers for itself: its threads must see a cancellation. */
+    /* A closed raw session is still called, since its threads must see a cancellation. */
     if (session->closed && !session->is_raw) return closed_error();
     return stw_session_execute(session, run);
 }
@@ -166,7 +166,7 @@ void stw_session_heartbeat(stw_session *session) {
     if (raw) raw->heartbeats++;
 }
 
-/* ---- Asking ---- */
+/* ---- Queries ---- */
 
 stw_status *stw_session_check_stop(stw_session *session, bool *out_stop) {
     *out_stop = true;

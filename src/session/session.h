@@ -16,8 +16,8 @@
 typedef struct stw_session_vtable {
     /* `run` is prepared. Its names are for hooks to look at; its call is what gets executed. */
     stw_status *(*run)(stw_session *session, stw_run *run);
-    /* Every begin_step gets an end_step, even after a failure. That takes the step's outcome, and
-     * sets `again` if it recovered and the step has to be repeated. */
+    /* Every begin_step gets an end_step, even after a failure. end_step takes the step's outcome,
+     * and sets `again` if it recovered and the step has to be repeated. */
     stw_status *(*begin_step)(stw_session *session);
     stw_status *(*end_step)(stw_session *session, stw_status *outcome, bool *again);
     stw_status *(*report)(stw_session *session, const char *name, double value);
@@ -44,9 +44,9 @@ struct stw_session {
     bool is_raw;
     bool refuses_second_close;
     bool can_cancel;
-    const struct stw_run_directory *restored_from; /* of a raw session, if it holds that lock */
+    const struct stw_run_directory *restored_from; /* set in a raw session, if locked */
     stw_ending restored_ending;
-    bool has_changed_model; /* since that checkpoint, as the user has accepted */
+    bool has_changed_model; /* since that checkpoint, with the user's consent */
 };
 
 /* Allocates a zeroed session of `size` bytes, with nothing inside it. */
@@ -71,8 +71,8 @@ STW_SHARED STW_MUST_USE stw_status *stw_session_end_step(stw_session *session, s
 STW_SHARED STW_MUST_USE stw_status *stw_session_close_with(stw_session *session,
                                                            stw_status *outcome);
 
-/* Lends the ending of the checkpoint that `session` began from, or NULL unless that is one of
- * `directory`. */
+/* Lends the ending of the checkpoint that `session` was restored from. Returns NULL unless that
+ * checkpoint is in `directory`. */
 const stw_ending *stw_session_restored_ending(stw_session *session,
                                               const struct stw_run_directory *directory);
 

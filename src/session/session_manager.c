@@ -125,7 +125,8 @@ static poller start_polling(const stw_session_manager *manager, double default_l
     return (poller){stw_now() + limit, 0.1, manager->recovery_wait_secs};
 }
 
-/* Short pauses first, since the wait is often over soon. The last look is at the deadline. */
+/* The pauses start short and double, since the wait is often over soon. The last poll is at the
+ * deadline. */
 static stw_status *pause_polling(poller *poll, bool *out_has_time) {
     double left = poll->deadline - stw_now();
     *out_has_time = left > 0;
@@ -183,7 +184,7 @@ static stw_status *prepare(const stw_session_manager *manager, stw_session *sess
                              restored ? "Restoring" : "Init operations", stage, *reason);
 }
 
-/* ---- The three ways in ---- */
+/* ---- Prepare, recover and wait ---- */
 
 static stw_status *open_session(const stw_session_manager *manager, stw_engine *engine,
                                 stw_manager_copy *copy, stw_session **out) {
@@ -193,7 +194,7 @@ static stw_status *open_session(const stw_session_manager *manager, stw_engine *
     return stw_session_create(engine, &copy->config, out);
 }
 
-static stw_status *keep_unless(stw_status *status, stw_session **session) {
+static stw_status *close_on_error(stw_status *status, stw_session **session) {
     if (!status) return NULL;
     status = stw_session_finish(*session, status);
     *session = NULL;
@@ -207,7 +208,7 @@ stw_status *stw_session_manager_prepare(const stw_session_manager *manager, stw_
     char *reason = NULL;
     stw_status *status = prepare(&copy.manager, *out, &reason);
     free(reason);
-    return keep_unless(status, out);
+    return close_on_error(status, out);
 }
 
 stw_status *stw_session_manager_recover(const stw_session_manager *manager, stw_engine *engine,
@@ -221,7 +222,7 @@ stw_status *stw_session_manager_recover(const stw_session_manager *manager, stw_
     if (!status) status = become_ready(&copy.scaffold, *out, &reason);
     *out_ready = !status && restored && !reason;
     free(reason);
-    return keep_unless(status, out);
+    return close_on_error(status, out);
 }
 
 static stw_status *wait_until_ready(const stw_session_manager *manager, stw_engine *engine,
@@ -252,5 +253,5 @@ stw_status *stw_session_manager_wait(const stw_session_manager *manager, stw_eng
     char *reason = NULL;
     stw_status *status = wait_until_ready(manager, engine, &reason, out);
     free(reason);
-    return keep_unless(status, out);
+    return close_on_error(status, out);
 }

@@ -1,3 +1,4 @@
+/* The session manager, which creates a session and restores or initialises its model. */
 #ifndef STW_SESSION_SESSION_MANAGER_H
 #define STW_SESSION_SESSION_MANAGER_H
 
@@ -5,7 +6,8 @@
 
 #include "base/path.h"
 
-/* A manager with its own copy of the structs that it points to. It must stay where it is. */
+/* A manager with its own copy of the structs that it points to. It points into itself, so it must
+ * not be moved. */
 typedef struct stw_manager_copy {
     stw_session_manager manager;
     stw_scaffold scaffold;
@@ -17,7 +19,7 @@ typedef struct stw_manager_copy {
 STW_MUST_USE stw_status *stw_manager_copy_init(stw_manager_copy *copy,
                                                const stw_session_manager *manager);
 
-/* Pins `directory`, so that a recovery finds it after a chdir(). */
+/* Stores `directory` as an absolute path, so that a recovery finds it after a chdir(). */
 STW_MUST_USE stw_status *stw_manager_copy_set_directory(stw_manager_copy *copy,
                                                         const char *directory);
 

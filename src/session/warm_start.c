@@ -1,3 +1,4 @@
+/* Fills a session's variables from another run. */
 #include "checkpoint/warm_start.h"
 
 #include "session/engine.h"

@@ -9,8 +9,8 @@
 
 #include "session/session.h"
 
-/* Has the lifecycle of `context`, which is borrowed until the close, follow the steps, and calls
- * its hooks. The watchdog asks `context->coordinator` to stop before it cancels a step. */
+/* Calls the hooks of `context`, and tells its lifecycle of each step. Borrows `context` until the
+ * close. The watchdog asks `context->coordinator` to stop before it cancels a step. */
 STW_MUST_USE stw_status *stw_hooked_session_wrap(stw_session **session, stw_context *context);
 
 /* Stops with the coordinator, and stops and joins its threads at the close. Threads that start from
@@ -19,8 +19,8 @@ STW_MUST_USE stw_status *stw_coordinated_session_wrap(stw_session **session,
                                                       stw_coordinator *coordinator,
                                                       double grace_secs);
 
-/* Has sessions made by `create`, the first at once, and replaces one that fails with one of
- * `codes`. */
+/* A recoverable session calls `create` at once, and again to replace a session that fails with one
+ * of `codes`. */
 typedef stw_status *stw_session_factory(void *user, stw_session **out);
 
 STW_MUST_USE stw_status *stw_recoverable_session_create(stw_session_factory *create, void *user,

@@ -1,3 +1,5 @@
+/* The basic train loop: steps under a supervisor, and starts a new session after an abort or a
+ * rollback. */
 #include "lifecycle/preemption.h"
 #include "lifecycle/retry.h"
 #include "session/engine.h"

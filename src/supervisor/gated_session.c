@@ -11,36 +11,37 @@
 typedef struct {
     stw_session base;
     stw_gate_options options;
-    pthread_t owner; /* which prepared the session */
+    pthread_t owner; /* the thread that prepared the session */
     char *step_name;
     const stw_endpoint *loss; /* to check whenever the program fetches it */
     _Atomic int64_t step;     /* as last read, for the watchdog's message */
-    pthread_mutex_t reading;  /* so that a service's slow read does not replace a newer one */
+    pthread_mutex_t reading;  /* so that a slow read of the step cannot overwrite a newer one */
 
     pthread_mutex_t mutex; /* guards the rest, and the callbacks in `options` */
     pthread_cond_t changed;
     int runs;     /* in flight outside any step function */
-    int brackets; /* step functions in flight, whose runs pass freely */
+    int step_fns; /* step functions in flight, whose runs pass freely */
     int waiting_savers;
     bool is_saving;
-    bool owes_save;
-    stw_lifecycle life; /* it hears of a run only as that ends, since several may be in flight */
-    bool has_failed;    /* a run, since the last save, even if later ones have not */
+    bool has_deferred_save;
+    stw_lifecycle life; /* told of a run only at its end, since runs may overlap */
+    bool has_failed;    /* some run since the last save has failed */
     bool uses_step_fn;
 } gated_session;
 
 static bool is_idle(const gated_session *self) {
-    return self->runs + self->brackets == 0;
+    return self->runs + self->step_fns == 0;
 }
 
-/* No run can make a rejected state fit to save. */
+/* Whether a save should wait for the runs in flight. No run can make an invalid state fit to
+ * save. */
 static bool is_worth_waiting(const gated_session *self) {
     return !is_idle(self) && self->life.phase != STW_INVALID;
 }
 
-/* With the mutex held, and nothing to wait for. */
+/* Called with the mutex held, once there is no run to wait for. */
 static stw_status *save_now(gated_session *self) {
-    self->owes_save = false;
+    self->has_deferred_save = false;
     if (!self->options.save || !stw_lifecycle_may_save(&self->life)) return NULL;
     self->is_saving = true;
     pthread_mutex_unlock(&self->mutex);
@@ -61,8 +62,8 @@ stw_status *stw_gated_session_save(stw_session *session, double wait_secs, bool 
            stw_wait_until(&self->changed, &self->mutex, self->is_saving ? STW_FOREVER : deadline)) {
     }
     self->waiting_savers--;
-    *out_is_deferred = self->owes_save = is_worth_waiting(self);
-    stw_status *status = self->owes_save ? NULL : save_now(self);
+    *out_is_deferred = self->has_deferred_save = is_worth_waiting(self);
+    stw_status *status = self->has_deferred_save ? NULL : save_now(self);
     pthread_cond_broadcast(&self->changed);
     pthread_mutex_unlock(&self->mutex);
     return status;
@@ -79,13 +80,13 @@ stw_lifecycle *stw_gated_session_lifecycle(stw_session *session) {
     return &((gated_session *)session)->life;
 }
 
-stw_status *stw_gated_session_wind_down(stw_session *session, stw_status *outcome) {
+stw_status *stw_gated_session_end_training(stw_session *session, stw_status *outcome) {
     gated_session *self = (gated_session *)session;
     stw_status *reported = stw_coordinator_error(self->options.coordinator);
     lock_between_saves(self);
     bool may_be_ahead = !self->uses_step_fn && stw_state_has_required(session->engine->state);
     stw_status *error = stw_lifecycle_close(&self->life, outcome, may_be_ahead);
-    /* A run that works after one that failed lifts the doubt only if training then ends well. */
+    /* A good run after a failed one makes the state fit to save only if training then ends well. */
     if (self->has_failed && (error || reported)) stw_lifecycle_move(&self->life, STW_REJECT);
     pthread_mutex_unlock(&self->mutex);
     stw_status_free(reported);
@@ -103,42 +104,44 @@ stw_status *stw_gated_session_detach(stw_session *session, stw_status *status) {
 
 /* ---- Passing the gate ---- */
 
-/* Returns whether a step function was already in flight. A run may be part of that one, so it goes
- * before a waiting saver. Another step does not, or two threads could keep the saver out for good.
- */
+/* Waits at the gate, and increments `count`. Returns whether a step function was already in flight.
+ * A run may be part of that step, so it goes ahead of a waiting saver. A new step does not, or two
+ * threads could starve the saver. */
 static bool enter(gated_session *self, int *count) {
-    bool is_step = count == &self->brackets;
+    bool is_step = count == &self->step_fns;
     pthread_mutex_lock(&self->mutex);
-    while (self->is_saving || (self->waiting_savers > 0 && (is_step || self->brackets == 0)))
+    while (self->is_saving || (self->waiting_savers > 0 && (is_step || self->step_fns == 0)))
         pthread_cond_wait(&self->changed, &self->mutex);
-    bool is_bracketed = self->brackets > 0;
+    bool is_in_step_fn = self->step_fns > 0;
     if (is_step) self->uses_step_fn = true;
     ++*count;
     pthread_mutex_unlock(&self->mutex);
-    return is_bracketed;
+    return is_in_step_fn;
 }
 
-/* A step function's success does not lift the doubt of its own last run. */
-static void tell_lifecycle(gated_session *self, bool is_step_fn, const stw_status *outcome) {
+/* If a step function's last run failed, the state stays suspect even if the function succeeds. */
+static void update_lifecycle(gated_session *self, bool is_step_fn, const stw_status *outcome) {
     stw_lifecycle *life = &self->life;
-    bool stays_in_doubt = is_step_fn && life->phase == STW_SUSPECT;
+    bool stays_suspect = is_step_fn && life->phase == STW_SUSPECT;
     life->changes++;
     stw_lifecycle_move(life, STW_BEGIN_STEP);
-    if (stays_in_doubt) stw_lifecycle_move(life, STW_RUN_FAILS);
+    if (stays_suspect) stw_lifecycle_move(life, STW_RUN_FAILS);
     stw_lifecycle_end_step(life, outcome);
     self->has_failed |= life->phase == STW_SUSPECT;
 }
 
-/* Takes `outcome`. A refusal after a preemption changed nothing. */
+/* Decrements `count`, and makes a deferred save if this was the last run in flight. Takes and
+ * returns `outcome`. A run that `was_refused` after a preemption has changed nothing. */
 static stw_status *leave(gated_session *self, int *count, stw_status *outcome, bool was_refused) {
     pthread_mutex_lock(&self->mutex);
     --*count;
-    if (!was_refused) tell_lifecycle(self, count == &self->brackets, outcome);
+    if (!was_refused) update_lifecycle(self, count == &self->step_fns, outcome);
     if (!outcome && stw_is_in_check_mode()) {
         outcome = stw_check_mode_report(&self->life, STW_CHECK_STEP, 0, "");
-        self->owes_save = true;
+        self->has_deferred_save = true;
     }
-    if (self->owes_save && is_idle(self)) outcome = stw_status_first(outcome, save_now(self));
+    if (self->has_deferred_save && is_idle(self))
+        outcome = stw_status_first(outcome, save_now(self));
     pthread_cond_broadcast(&self->changed);
     pthread_mutex_unlock(&self->mutex);
     return outcome;
@@ -171,8 +174,9 @@ static stw_status *run_and_check(gated_session *self, stw_run *run) {
     return NULL;
 }
 
-/* A thread that only fills queues is a queue runner in all but name. It blocks whenever the steps
- * pause and fails at the stop, and neither may hold a checkpoint back. */
+/* Whether the call only fills a queue, from a thread other than the owner. Such a thread acts as a
+ * queue runner: it blocks whenever the steps pause and fails at the stop, and neither may hold a
+ * checkpoint back. */
 static bool is_feeder(const gated_session *self, const stw_call *call) {
     const stw_engine *engine = self->base.engine;
     if (!engine->vtable.feeds_queue || pthread_equal(pthread_self(), self->owner)) return false;
@@ -197,16 +201,17 @@ static stw_status *run_gated(stw_session *session, stw_run *run) {
 
 static stw_status *begin_step(stw_session *session) {
     gated_session *self = (gated_session *)session;
-    enter(self, &self->brackets);
+    enter(self, &self->step_fns);
     return stw_watchdog_enter(&self->life.watchdog);
 }
 
-/* If a preemption cancelled the step rather than refused it, the run in it has cast the doubt. */
+/* If a preemption cancelled the step rather than refused it, the cancelled run has already made the
+ * state suspect. */
 static stw_status *end_step(stw_session *session, stw_status *outcome, bool *again) {
     (void)again;
     gated_session *self = (gated_session *)session;
     bool was_refused = stw_status_code(outcome) == STW_PREEMPTED;
-    return leave(self, &self->brackets, stw_watchdog_leave(&self->life.watchdog, outcome),
+    return leave(self, &self->step_fns, stw_watchdog_leave(&self->life.watchdog, outcome),
                  was_refused);
 }
 

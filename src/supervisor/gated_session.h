@@ -23,18 +23,17 @@ STW_MUST_USE stw_status *stw_gated_session_wrap(stw_session **session,
                                                 const stw_gate_options *options);
 
 /* Holds new runs back, and saves once those in flight have ended. If that takes more than
- * `wait_secs` it sets `out_is_deferred`, and the last run to end does the saving. */
+ * `wait_secs`, it sets `out_is_deferred`, and the last run to end makes the save. */
 STW_MUST_USE stw_status *stw_gated_session_save(stw_session *session, double wait_secs,
                                                 bool *out_is_deferred);
 
-/* Lends the session's lifecycle, for its owner to set up before any other thread has the session.
- */
+/* Lends the session's lifecycle. Use it only before any other thread has the session. */
 stw_lifecycle *stw_gated_session_lifecycle(stw_session *session);
 
-/* stw_lifecycle_close(), among the threads that use the session. */
-STW_MUST_USE stw_status *stw_gated_session_wind_down(stw_session *session, stw_status *outcome);
+/* stw_lifecycle_close(), made safe against the other threads that use the session. */
+STW_MUST_USE stw_status *stw_gated_session_end_training(stw_session *session, stw_status *outcome);
 
-/* Makes no more calls back, once a save under way has ended. Then stw_lifecycle_finish(). */
+/* Waits for a save in progress, clears the callbacks, and calls stw_lifecycle_finish(). */
 STW_MUST_USE stw_status *stw_gated_session_detach(stw_session *session, stw_status *status);
 
 #endif

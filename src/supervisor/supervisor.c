@@ -63,7 +63,7 @@ static stw_status *set_up_checkpointer(stw_supervisor *self) {
         .basename = options->checkpoint_basename,
         .pads_step = saver && saver->options.pad_step_number,
         .every_steps = STW_DEFAULT,
-        .every_secs = STW_LONGEST_SAVE_SECS, /* the service has its own clock for another */
+        .every_secs = STW_LONGEST_SAVE_SECS, /* the saver's thread times a user's interval */
         .is_adaptive = true,
         .retention = saver ? stw_saver_retention(saver) : (stw_retention){.keep_best = 1},
         .allows_nan = !self->safety.check_nan,
@@ -184,10 +184,11 @@ static stw_status *join_and_save(stw_supervisor *self, bool may_save) {
     return stw_status_first(joined, saved);
 }
 
-/* The part of a stop that needs the session open, so closing the session does it too. */
+/* The part of a stop that needs the session open. Closing the session first therefore calls it
+ * too. */
 static stw_status *halt(void *supervisor, stw_status *outcome) {
     stw_supervisor *self = supervisor;
-    stw_status *error = self->session ? stw_gated_session_wind_down(self->session, outcome)
+    stw_status *error = self->session ? stw_gated_session_end_training(self->session, outcome)
                                       : stw_status_ignore(outcome, STW_CLEAN_STOP_CODES);
     /* The coordinator drops a cancellation that follows a stop, so keep the program's own. */
     stw_status_free(stw_coordinator_request_stop(self->coordinator, stw_status_clone(error)));

@@ -1,3 +1,5 @@
+/* The supervisor's struct. supervisor.c prepares and stops it, and supervisor_services.c has its
+ * threads. */
 #ifndef STW_SUPERVISOR_SUPERVISOR_H
 #define STW_SUPERVISOR_SUPERVISOR_H
 
@@ -31,7 +33,8 @@ struct stw_supervisor {
     stw_session *session;  /* gated; NULL between rounds */
     bool has_services;
     stw_run_directory *claimed;
-    stw_run_directory *remote; /* the same for a URL, which is held for its whole life */
+    stw_run_directory *remote; /* a URL's directory, claimed for the supervisor's whole life */
+    /* The round's threads are joined, and its last save is made. */
     bool has_halted;
     stw_status *result; /* of the halt */
 };

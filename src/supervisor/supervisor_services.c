@@ -1,4 +1,5 @@
-/* What a supervisor does by the clock. */
+/* A supervisor's service threads, which write checkpoints, summaries and the step rate at
+ * intervals. */
 #include <stdlib.h>
 
 #include <steward/log.h>
@@ -13,8 +14,8 @@
 /* How long the saver's thread holds new runs back while it waits for those in flight. */
 static const double gate_wait_secs = 10;
 
-/* How often that thread looks whether the default interval has passed. */
-static const double look_secs = 1;
+/* How often that thread checks whether the default interval has passed. */
+static const double poll_secs = 1;
 
 /* One thread's state. It has its own references, in case it outlasts the round. */
 typedef struct {
@@ -35,8 +36,9 @@ static stw_status *save(void *user, stw_coordinator *coordinator) {
     return stw_gated_session_save(self->session, gate_wait_secs, &(bool){false});
 }
 
-/* Takes the supervisor's mutex, and then fails if this thread has outlasted its round. The writer
- * may by then be serving another, or be gone with its owner. */
+/* Locks the supervisor's mutex, which the caller must unlock either way. Fails if this thread has
+ * outlasted its round, since the writer may by then serve another round, or have been freed by its
+ * owner. */
 static stw_status *lock_writer(const service *self) {
     pthread_mutex_lock(&self->supervisor->mutex);
     if (self->supervisor->session == self->session) return NULL;
@@ -138,7 +140,7 @@ stw_status *stw_supervisor_start_services(stw_supervisor *supervisor) {
         /* The first save is made here, so that it surely comes before the first step. */
         STW_TRY(stw_gated_session_save(supervisor->session, gate_wait_secs, &(bool){false}));
         double secs = supervisor->options.save_secs;
-        STW_TRY(start_service(supervisor, "checkpoints", save, secs > 0 ? secs : look_secs));
+        STW_TRY(start_service(supervisor, "checkpoints", save, secs > 0 ? secs : poll_secs));
     }
     return start_event_services(supervisor);
 }
