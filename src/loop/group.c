@@ -18,19 +18,19 @@ typedef struct {
     uint32_t options;
     uint32_t fixed_hparams;
     uint32_t host;
-} introduction;
+} rank_setup;
 
-static stw_status *introduce(stw_loop *loop) {
+static stw_status *compare_setups(stw_loop *loop) {
     stw_peers *peers = loop->peers;
     char host[256] = "";
     (void)gethostname(host, sizeof host - 1); /* without a name, all count as on one host */
-    const introduction mine = {loop->options_checksum, stw_hparams_checksum_fixed(&loop->hparams),
-                               stw_crc32c(0, host, strlen(host))};
+    const rank_setup mine = {loop->options_checksum, stw_hparams_checksum_fixed(&loop->hparams),
+                             stw_crc32c(0, host, strlen(host))};
     STW_TRY(stw_peers_exchange(peers, STW_ABOUT_OPTIONS, &mine, sizeof mine));
-    const introduction *first = stw_peers_part(peers, 0);
+    const rank_setup *first = stw_peers_part(peers, 0);
     peers->on_this_host = 0;
     for (int rank = 0; rank < peers->group.size; rank++) {
-        const introduction *other = stw_peers_part(peers, rank);
+        const rank_setup *other = stw_peers_part(peers, rank);
         peers->on_this_host += other->host == mine.host;
         if (other->fixed_hparams != first->fixed_hparams)
             return stw_status_format(STW_INVALID_ARGUMENT,
@@ -47,7 +47,8 @@ static stw_status *introduce(stw_loop *loop) {
     return NULL;
 }
 
-/* Another rank may rightly take long to load its data, or its state. */
+/* Gives the watchdog a long limit, since another rank may need a long time to load its data or its
+ * state. */
 static stw_status *watch_slow_waits(stw_loop *loop) {
     const double longest_start_secs = 1800;
     if (!loop->peers) return NULL;
@@ -57,7 +58,7 @@ static stw_status *watch_slow_waits(stw_loop *loop) {
 
 stw_status *stw_loop_join_group(stw_loop *loop, stw_status *status) {
     STW_TRY(stw_peers_agree(loop->peers, status ? status : watch_slow_waits(loop)));
-    if (loop->peers) STW_TRY(introduce(loop));
+    if (loop->peers) STW_TRY(compare_setups(loop));
     STW_TRY(stw_group_check_layout(loop->peers, loop->state));
     if (!loop->peers || !*loop->logdir.text) return NULL;
     stw_uploader *uploader = loop->life.uploader;
@@ -114,7 +115,8 @@ static stw_status *load_named(const stw_loop *loop, stw_search search, const cha
     return status;
 }
 
-/* An empty name ends the search. Rank 0 then tells how it went. */
+/* Loads each checkpoint that rank 0 names, until it sends an empty name. The caller then gets the
+ * search's result from rank 0. */
 static stw_status *follow_search(stw_loop *loop, stw_search search) {
     for (char name[STW_GROUP_MESSAGE_SIZE] = "";;) {
         STW_TRY(stw_peers_broadcast(loop->peers, name));
@@ -131,7 +133,8 @@ static stw_status *lead_search(stw_loop *loop, stw_search search, bool *out_foun
                             stw_peers_broadcast(loop->peers, (char[STW_GROUP_MESSAGE_SIZE]){""}));
 }
 
-/* The other ranks know of the checkpoints only through the store. */
+/* With object storage, the other ranks see checkpoints only through the store. So rank 0 finishes
+ * its uploads, and they refresh their mirrors. */
 static stw_status *share_checkpoints(stw_loop *loop) {
     if (!loop->checkpointer.parts.mirror) return NULL;
     STW_TRY(stw_peers_agree(loop->peers,
@@ -152,9 +155,9 @@ stw_status *stw_loop_restore_together(stw_loop *loop, stw_search search, bool *o
 /* ---- Between two steps ---- */
 
 enum {
-    HAS_FAILED = 1 << 0, /* its step */
-    HAS_INPUT = 1 << 1,  /* it has not said that its input has ended */
-    HAS_ERROR = 1 << 2,  /* that lets the step be saved, and then ends the loop */
+    HAS_FAILED = 1 << 0, /* the rank's step has failed */
+    HAS_INPUT = 1 << 1,  /* the rank has not reported the end of its input */
+    HAS_ERROR = 1 << 2,  /* an error that ends the loop once the step is saved */
     HAS_LEFT = 1 << 3,
     IS_LAST_STEP = 1 << 4,
     IS_PREEMPTED = 1 << 5,
@@ -166,12 +169,12 @@ enum {
 
 typedef struct {
     uint64_t flags;
-    stw_pooled loss;
-    stw_pooled metric;
+    stw_value_sum loss;
+    stw_value_sum metric;
     double save_secs;
-} ballot;
+} rank_report;
 
-_Static_assert(sizeof(ballot) <= STW_SMALL_MESSAGE, "it is sent as a small message");
+_Static_assert(sizeof(rank_report) <= STW_SMALL_MESSAGE, "it is sent as a small message");
 
 static uint64_t own_flags(const stw_loop *loop, const stw_status *failure) {
     const stw_checkpointer *saver = &loop->checkpointer;
@@ -188,61 +191,64 @@ static uint64_t own_flags(const stw_loop *loop, const stw_status *failure) {
            (loop->late_losses.count > 0 ? HAS_LATE_LOSS : 0U);
 }
 
-static void pool(stw_pooled *all, stw_pooled one) {
+static void add_mean(stw_value_sum *all, stw_value_sum one) {
     if (one.count == 0) return;
     all->sum += one.sum / (double)one.count;
     all->count++;
 }
 
-/* Gives each flag that any rank has, and the values of the ranks that have one, in their order. */
-static stw_status *vote(stw_loop *loop, stw_topic topic, uint64_t flags, ballot *out) {
-    const ballot mine = {flags, loop->loss, loop->metric, loop->life.watchdog.limit.save_secs};
-    loop->loss = loop->metric = (stw_pooled){0};
-    *out = (ballot){0};
+/* Exchanges the ranks' reports. `out` gets the union of their flags, and the sum of their mean
+ * values. The sum is in rank order, so all ranks get the same bits. */
+static stw_status *exchange_reports(stw_loop *loop, stw_topic topic, uint64_t flags,
+                                    rank_report *out) {
+    const rank_report mine = {flags, loop->loss, loop->metric, loop->life.watchdog.limit.save_secs};
+    loop->loss = loop->metric = (stw_value_sum){0};
+    *out = (rank_report){0};
     STW_TRY(stw_peers_exchange(loop->peers, topic, &mine, sizeof mine));
     for (int rank = 0; rank < loop->peers->group.size; rank++) {
-        const ballot *other = stw_peers_part(loop->peers, rank);
+        const rank_report *other = stw_peers_part(loop->peers, rank);
         out->flags |= other->flags;
         out->save_secs = fmax(out->save_secs, other->save_secs);
-        pool(&out->loss, other->loss);
-        pool(&out->metric, other->metric);
+        add_mean(&out->loss, other->loss);
+        add_mean(&out->metric, other->metric);
     }
     return NULL;
 }
 
-stw_status *stw_loop_pool_together(stw_loop *loop, stw_status *failure, stw_pooled *values) {
+stw_status *stw_loop_average_together(stw_loop *loop, stw_status *failure, stw_value_sum *values) {
     if (failure) values->count = -1;
     stw_status *lost = stw_peers_exchange(loop->peers, STW_ABOUT_VALUE, values, sizeof *values);
     if (lost) return stw_status_first(lost, failure);
-    *values = (stw_pooled){0};
+    *values = (stw_value_sum){0};
     for (int rank = 0; rank < loop->peers->group.size; rank++) {
-        const stw_pooled *other = stw_peers_part(loop->peers, rank);
+        const stw_value_sum *other = stw_peers_part(loop->peers, rank);
         if (other->count < 0) return stw_peers_agree(loop->peers, failure);
-        pool(values, *other);
+        add_mean(values, *other);
     }
     return failure;
 }
 
-static stw_status *report_mean(stw_loop *loop, const char *tag, stw_pooled values) {
+static stw_status *report_mean(stw_loop *loop, const char *tag, stw_value_sum values) {
     return values.count ? stw_loop_report(loop, tag, values.sum / (double)values.count) : NULL;
 }
 
-/* The means are the same on all ranks, so all find NaN or none does. Any other error is one rank's,
- * and waits for the next exchange. */
-static stw_status *report_means(stw_loop *loop, const ballot *all) {
+/* The means are the same on all ranks, so all find NaN or none does. Any other error is local to
+ * one rank, and is shared at the next exchange. */
+static stw_status *report_means(stw_loop *loop, const rank_report *all) {
     stw_status *status = report_mean(loop, "loss", all->loss);
     if (stw_status_is_nan(status)) return status;
-    stw_loop_stick(loop,
-                   stw_status_first(status, report_mean(loop, loop->best_metric, all->metric)));
+    stw_loop_record_error(
+        loop, stw_status_first(status, report_mean(loop, loop->best_metric, all->metric)));
     return NULL;
 }
 
-/* Takes the group's `failure`. Where the input ends on some ranks, the others have changed their
- * state. Where it ends on all, a metric is of the state as it stands. */
-static stw_status *judge_failure(stw_loop *loop, stw_status *failure, const ballot *all) {
+/* Takes the group's `failure`, and returns the one to act on. If the input ended on only some
+ * ranks, the others have changed their state, which is an error. If it ended on all, a metric that
+ * the step reported belongs to the unchanged state, and still counts. */
+static stw_status *check_end_of_input(stw_loop *loop, stw_status *failure, const rank_report *all) {
     if (stw_status_code(failure) != STW_OUT_OF_RANGE) return failure;
     if (!(all->flags & HAS_INPUT)) {
-        stw_loop_stick(loop, report_mean(loop, loop->best_metric, all->metric));
+        stw_loop_record_error(loop, report_mean(loop, loop->best_metric, all->metric));
         return failure;
     }
     return stw_status_first(stw_status_format(STW_FAILED_PRECONDITION,
@@ -254,8 +260,8 @@ static stw_status *judge_failure(stw_loop *loop, stw_status *failure, const ball
 
 stw_status *stw_loop_end_step_together(stw_loop *loop, stw_status *failure) {
     if (!loop->peers) return failure;
-    ballot all;
-    stw_status *lost = vote(loop, STW_ABOUT_STEP, own_flags(loop, failure), &all);
+    rank_report all;
+    stw_status *lost = exchange_reports(loop, STW_ABOUT_STEP, own_flags(loop, failure), &all);
     if (lost) return stw_status_first(lost, failure);
     loop->life.watchdog.wait_secs = 4 * all.save_secs;
     loop->has_group_late_loss = all.flags & HAS_LATE_LOSS;
@@ -266,7 +272,7 @@ stw_status *stw_loop_end_step_together(stw_loop *loop, stw_status *failure) {
         loop->life.group_preemption =
             stw_peers_agree(loop->peers, stw_is_preempted() ? stw_preempted_status() : NULL);
     if (all.flags & HAS_FAILED)
-        return judge_failure(loop, stw_peers_agree(loop->peers, failure), &all);
+        return check_end_of_input(loop, stw_peers_agree(loop->peers, failure), &all);
 
     loop->wants_save = all.flags & WANTS_SAVE;
     if (all.flags & IS_LAST_STEP) stw_lifecycle_end(&loop->life, STW_RUN_STOPPED);
@@ -277,9 +283,9 @@ stw_status *stw_loop_end_step_together(stw_loop *loop, stw_status *failure) {
 
 stw_status *stw_loop_finish_together(stw_loop *loop) {
     if (!loop->peers) return NULL;
-    ballot all;
-    STW_TRY(vote(loop, STW_ABOUT_FINISH, loop->error ? HAS_ERROR : 0, &all));
+    rank_report all;
+    STW_TRY(exchange_reports(loop, STW_ABOUT_FINISH, loop->error ? HAS_ERROR : 0, &all));
     if (all.flags & HAS_ERROR) return NULL;
-    bool is_loss = loop->best_metric && strcmp(loop->best_metric, "loss") == 0;
+    bool is_loss = stw_loop_is_best_metric(loop, "loss");
     return report_mean(loop, loop->best_metric, is_loss ? all.loss : all.metric);
 }

@@ -1,7 +1,5 @@
 #include "loop/late_loss.h"
 
-#include <string.h>
-
 #include "base/check_mode.h"
 #include "loop/group.h"
 #include "loop/values.h"
@@ -45,13 +43,13 @@ static stw_status *read_alone(stw_loop *loop) {
 static stw_status *read_together(stw_loop *loop) {
     if (!loop->has_group_late_loss) return NULL;
     loop->has_group_late_loss = false;
-    stw_pooled losses = {0};
+    stw_value_sum losses = {0};
     stw_status *status = NULL;
     for (double loss = 0; !status && has_due(loop); losses.count++) {
         status = take_due(loop, &loss);
         losses.sum += loss;
     }
-    STW_TRY(stw_loop_pool_together(loop, status, &losses));
+    STW_TRY(stw_loop_average_together(loop, status, &losses));
     return losses.count > 0 ? report(loop, losses.sum / (double)losses.count) : NULL;
 }
 
@@ -65,11 +63,11 @@ stw_status *stw_loop_read_late_losses(stw_loop *loop) {
 
 /* ---- The program's calls ---- */
 
-/* Hooks, the best metric and `steward check` act on a loss in its own step. */
+/* Hooks, the best metric and `steward check` need each loss in the step that produced it. */
 static bool may_be_late(const stw_loop *loop) {
-    return loop->is_in_step && loop->late_losses.count < STW_MOST_QUEUED_LOSSES &&
+    return loop->is_in_step && loop->late_losses.count < STW_MAX_QUEUED_LOSSES &&
            !stw_adapter_has_hooks(loop->adapter) && !stw_is_in_check_mode() &&
-           !(loop->best_metric && strcmp(loop->best_metric, "loss") == 0);
+           !stw_loop_is_best_metric(loop, "loss");
 }
 
 void stw_loop_loss(stw_loop *loop, double loss) {

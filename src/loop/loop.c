@@ -1,9 +1,9 @@
-/* A loop's life, from the top: load the state, take steps, recover from a failed one, and leave. */
+/* The loop's control flow, in order: load the state, take steps, recover from a failed one, and
+ * end. */
 #include <steward/loop.h>
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/log.h"
 #include "lifecycle/saving.h"
@@ -15,16 +15,16 @@ static stw_status *save_if_due(stw_loop *loop, bool must_save) {
     STW_TRY(stw_lifecycle_checkpoint(&loop->life, &loop->checkpointer, must_save));
     if (!stw_lifecycle_is_stopping(&loop->life)) stw_loop_mend_if_damaged(loop);
     size_t limit = stw_lifecycle_warm_up_limit(&loop->life, &loop->checkpointer);
-    if (limit > 0) stw_loop_stick(loop, stw_buffers_expect_capture(&loop->buffers, limit));
+    if (limit > 0) stw_loop_record_error(loop, stw_buffers_expect_capture(&loop->buffers, limit));
     return NULL;
 }
 
 /* Between two steps: saves, and shows the progress, if either is due. */
-static stw_status *rest(stw_loop *loop, bool must_save) {
+static stw_status *between_steps(stw_loop *loop, bool must_save) {
     stw_status *status = loop->saves ? save_if_due(loop, must_save) : NULL;
     if (status || !stw_lifecycle_may_save(&loop->life)) return status;
     stw_loop_output_progress(&loop->output);
-    return stw_adapter_rest(loop->adapter);
+    return stw_adapter_at_rest(loop->adapter);
 }
 
 /* ---- Loading ---- */
@@ -35,7 +35,8 @@ static stw_status *start_saving(stw_loop *loop, const stw_ending *stored) {
     return stw_lifecycle_start_saving(&loop->life, &loop->checkpointer, size, stored);
 }
 
-/* It may change tracked state, and a resume would show the changed state to the callbacks. */
+/* `on_rollback` may change tracked state. The restore callbacks then run again, since a resume
+ * would show them the changed state. */
 static stw_status *call_on_rollback(stw_loop *loop) {
     bool is_called = loop->retry.is_rolling_back && loop->life.safety.on_rollback;
     STW_TRY(stw_retry_resumed(&loop->retry, stw_adapter_session(loop->adapter), loop->life.step));
@@ -47,7 +48,7 @@ static stw_status *fill_and_open(stw_loop *loop) {
     stw_lifecycle *life = &loop->life;
     stw_loop_origin origin;
     STW_TRY(stw_loop_fill_buffers(loop, &origin));
-    loop->valued_step = origin.has_value ? origin.step : -1;
+    loop->scored_step = origin.has_value ? origin.step : -1;
     loop->checkpointer.is_scored = false;
     loop->is_newly_loaded = true;
     stw_lifecycle_loaded(life, origin.step);
@@ -66,15 +67,15 @@ static stw_status *load_and_start(stw_loop *loop) {
     STW_TRY(stw_loop_watch_restore(loop));
     STW_TRY(stw_peers_agree(loop->peers, fill_and_open(loop)));
     STW_TRY(stw_loop_compare_warm_starts(loop));
-    STW_TRY(rest(loop, false));
+    STW_TRY(between_steps(loop, false));
     STW_TRY(stw_peers_agree(loop->peers, call_on_rollback(loop)));
     stw_lifecycle_check_last_step(&loop->life);
     return NULL;
 }
 
-/* Gives the state up, and whatever was running on it. */
+/* Marks the state as invalid, and stops the copy, the watchdog and the session that use it. */
 static stw_status *unload(stw_loop *loop) {
-    stw_loop_stick(loop, stw_buffers_finish_copy(&loop->buffers, STW_UNCHANGED));
+    stw_loop_record_error(loop, stw_buffers_finish_copy(&loop->buffers, STW_UNCHANGED));
     stw_loop_drop_late_losses(loop);
     stw_lifecycle_move(&loop->life, STW_REJECT);
     stw_watchdog_stop(&loop->life.watchdog);
@@ -96,7 +97,8 @@ static stw_status *start(stw_loop *loop) {
     return stw_retry_restore(&loop->retry, load, loop);
 }
 
-/* Takes the `failure` of what came after `step` steps, and returns NULL if the loop can go on. */
+/* Takes a `failure` that came after `step` completed steps. Returns NULL if a restore has let the
+ * loop go on. */
 static stw_status *recover(stw_loop *loop, stw_status *failure, int64_t step) {
     if (loop->has_left) return failure;
     step = stw_loop_take_failed_step(loop, step);
@@ -110,11 +112,11 @@ static stw_status *recover(stw_loop *loop, stw_status *failure, int64_t step) {
 
 /* ---- A step ---- */
 
-/* A group, hooks, a late loss, and a metric that is the loss need every step. */
+/* Returns when a step next needs more than counting. A group, hooks, `evaluates_first`, a late
+ * loss, and a best metric that is the loss need every step. */
 static stw_due next_due(const stw_loop *loop) {
     if (loop->peers || stw_adapter_has_hooks(loop->adapter) || loop->evaluates_first ||
-        loop->late_losses.count > 0 ||
-        (loop->best_metric && strcmp(loop->best_metric, "loss") == 0))
+        loop->late_losses.count > 0 || stw_loop_is_best_metric(loop, "loss"))
         return STW_DUE_NOW;
     stw_due due = stw_loop_output_next_due(&loop->output);
     if (loop->saves) due = stw_due_sooner(due, stw_checkpointer_next_due(&loop->checkpointer));
@@ -123,9 +125,9 @@ static stw_due next_due(const stw_loop *loop) {
 }
 
 static void end_overlap(stw_loop *loop, stw_overlap_result result) {
-    if (!loop->owes_mark) return;
-    loop->owes_mark = false;
-    stw_loop_stick(loop, stw_buffers_finish_copy(&loop->buffers, result));
+    if (!loop->needs_before_update) return;
+    loop->needs_before_update = false;
+    stw_loop_record_error(loop, stw_buffers_finish_copy(&loop->buffers, result));
 }
 
 void stw_loop_before_update(stw_loop *loop) {
@@ -138,16 +140,17 @@ void stw_loop_discard_copy(stw_loop *loop) {
     end_overlap(loop, is_ranked ? STW_CHANGED : STW_DISCARDED);
 }
 
-/* A step that failed, or found no input, may have had no update to mark. */
-static void check_mark(stw_loop *loop, bool has_failed) {
-    if (!loop->owes_mark) return;
+/* Fails the loop if the step did not call stw_loop_before_update(). A step that failed, or found no
+ * input, is exempt, since it may have had no update. */
+static void check_update_was_marked(stw_loop *loop, bool has_failed) {
+    if (!loop->needs_before_update) return;
     end_overlap(loop, has_failed ? STW_UNCHANGED : STW_CHANGED);
     if (has_failed) return;
-    stw_loop_stick(loop,
-                   stw_status_format(STW_FAILED_PRECONDITION,
-                                     "step %" PRId64 " did not call stw_loop_before_update(), as "
-                                     "`marks_updates` promises of every step",
-                                     loop->life.step + 1));
+    stw_loop_record_error(loop, stw_status_format(STW_FAILED_PRECONDITION,
+                                                  "step %" PRId64
+                                                  " did not call stw_loop_before_update(), as "
+                                                  "`marks_updates` promises of every step",
+                                                  loop->life.step + 1));
 }
 
 static stw_status *complete_step(stw_loop *loop) {
@@ -161,9 +164,9 @@ static stw_status *complete_step(stw_loop *loop) {
     return stw_adapter_after_step(loop->adapter);
 }
 
-/* Takes the step's `failure`, and returns that or a later one. */
+/* Takes the step's `failure`, or NULL. Returns it, or an error from ending the step. */
 static stw_status *end_step(stw_loop *loop, stw_status *failure) {
-    check_mark(loop, failure != NULL);
+    check_update_was_marked(loop, failure != NULL);
     failure = stw_status_first(stw_loop_read_late_losses(loop), failure);
     loop->is_in_step = false;
     loop->step_failure = NULL;
@@ -172,7 +175,7 @@ static stw_status *end_step(stw_loop *loop, stw_status *failure) {
     bool wants_save = loop->wants_save;
     loop->is_last_step = loop->wants_save = loop->has_first_value = false;
     stw_lifecycle_end_step(&loop->life, failure);
-    return failure ? failure : rest(loop, wants_save);
+    return failure ? failure : between_steps(loop, wants_save);
 }
 
 static stw_status *begin_step(stw_loop *loop) {
@@ -181,8 +184,9 @@ static stw_status *begin_step(stw_loop *loop) {
     loop->is_newly_loaded = false;
     STW_TRY(stw_peers_agree(peers, stw_lifecycle_begin_step(&loop->life)));
     loop->is_in_step = true;
-    loop->owes_mark = loop->buffers.may_overlap;
-    if (loop->evaluates_first) stw_loop_stick(loop, stw_buffers_remember(&loop->buffers));
+    loop->needs_before_update = loop->buffers.may_overlap;
+    if (loop->evaluates_first)
+        stw_loop_record_error(loop, stw_buffers_take_checksums(&loop->buffers));
     stw_status *status = stw_adapter_before_step(loop->adapter);
     if (status) return end_step(loop, status);
     loop->life.due = next_due(loop);
@@ -190,22 +194,22 @@ static stw_status *begin_step(stw_loop *loop) {
 }
 
 /* Begins the next step, unless the loop is to end. */
-static stw_status *go_on(stw_loop *loop) {
+static stw_status *begin_step_unless_done(stw_loop *loop) {
     bool stop = (loop->peers ? loop->has_group_error : loop->error != NULL) ||
                 stw_lifecycle_is_finished(&loop->life) || stw_lifecycle_is_preempted(&loop->life);
     STW_TRY(stw_adapter_check_stop(loop->adapter, &stop));
     return stop ? stw_loop_read_late_losses(loop) : begin_step(loop);
 }
 
-/* ---- Leaving ---- */
+/* ---- Ending ---- */
 
 static stw_status *check_frozen(const stw_frozen *frozen) {
     STW_TRY(stw_frozen_check_host(frozen));
     return stw_frozen_check_devices(frozen);
 }
 
-/* While the program still has the frozen values, makes sure that the last checkpoint does too.
- * Without saves, nothing else would notice a change. */
+/* Makes sure that the last checkpoint has intact frozen values, while the program can still supply
+ * them. A loop that does not save, or is in a group, only checks that they have not changed. */
 static stw_status *finish_frozen(stw_loop *loop) {
     if (loop->error || loop->life.changes == 0) return NULL;
     stw_frozen frozen = {0};
@@ -218,49 +222,55 @@ static stw_status *finish_frozen(stw_loop *loop) {
     return status;
 }
 
-/* Saves now rather than at the finish, since the program may use its state up in between. */
-static void leave(stw_loop *loop, stw_status *outcome) {
+/* Makes the last save. It cannot wait for stw_loop_finish(), since the program may change or free
+ * its state before then. */
+static void end_training(stw_loop *loop, stw_status *outcome) {
     outcome = stw_peers_agree(loop->peers, stw_status_first(loop->error, outcome));
     outcome = stw_status_first(outcome, stw_buffers_finish_copy(&loop->buffers, STW_UNCHANGED));
     loop->error = stw_lifecycle_close(&loop->life, outcome, false);
-    stw_loop_stick(loop, rest(loop, false));
+    stw_loop_record_error(loop, between_steps(loop, false));
     /* After a failed step too, since a save in the background reads the frozen buffers. */
-    stw_loop_stick(loop, stw_checkpointer_collect(&loop->checkpointer, true));
-    stw_loop_stick(loop, finish_frozen(loop));
+    stw_loop_record_error(loop, stw_checkpointer_collect(&loop->checkpointer, true));
+    stw_loop_record_error(loop, finish_frozen(loop));
     loop->error = stw_peers_agree(loop->peers, loop->error);
     stw_lifecycle_move(&loop->life, STW_RELEASE);
     loop->life.watchdog.wait_secs = STW_FOREVER; /* one rank may go on to evaluate or export */
 }
 
-/* Otherwise each line would come once for each rank. The errors of all reach rank 0. */
+/* Mutes the log on all ranks but 0, so that each line appears once. Every rank's errors still reach
+ * rank 0. Returns whether the log was muted before. */
 static bool mute_unless_first(const stw_loop *loop) {
     return stw_log_mute(stw_peers_rank(loop->peers) > 0);
 }
 
-/* All that a step which is not quiet takes. */
+/* The slow path of stw_loop_next(): starts the loop or ends the step, recovers if need be, and
+ * begins the next step. Returns whether one has begun. */
 static bool advance(stw_loop *loop) {
     bool was_muted = mute_unless_first(loop);
     if (!loop->is_in_step) {
         stw_status *failure = start(loop);
         loop->has_group_error = failure != NULL;
-        stw_loop_stick(loop, failure);
-        if (loop->error) loop->life.clean_stop_codes = 0; /* no failed start is an end of input */
+        stw_loop_record_error(loop, failure);
+        if (loop->error) loop->life.clean_stop_codes = 0; /* a failed start is never a clean stop */
     }
     int64_t step = loop->life.step;
     stw_status *status = loop->is_in_step ? end_step(loop, loop->step_failure) : NULL;
     if (status) status = recover(loop, status, step);
-    while (!status && (status = go_on(loop))) status = recover(loop, status, loop->life.step);
-    if (!loop->is_in_step) leave(loop, status);
+    while (!status && (status = begin_step_unless_done(loop)))
+        status = recover(loop, status, loop->life.step);
+    if (!loop->is_in_step) end_training(loop, status);
     stw_log_mute(was_muted);
     return loop->is_in_step;
 }
 
 bool stw_loop_next(stw_loop *loop, int64_t *out_step) {
     if (!loop || loop->life.is_closing) return false;
-    bool goes_on = (!loop->owes_mark && stw_lifecycle_pass_quietly(&loop->life)) || advance(loop);
+    bool goes_on =
+        (!loop->needs_before_update && stw_lifecycle_pass_quietly(&loop->life)) || advance(loop);
     if (out_step) *out_step = loop->life.step < 0 ? 0 : loop->life.step;
-    loop->owes_mark = goes_on && loop->buffers.may_overlap;
-    if (loop->owes_mark) stw_loop_stick(loop, stw_buffers_begin_step(&loop->buffers));
+    loop->needs_before_update = goes_on && loop->buffers.may_overlap;
+    if (loop->needs_before_update)
+        stw_loop_record_error(loop, stw_buffers_begin_step(&loop->buffers));
     return goes_on;
 }
 
@@ -269,10 +279,10 @@ void stw_loop_save(stw_loop *loop) {
     loop->wants_save = true;
     stw_lifecycle_wake(&loop->life);
     if (*loop->logdir.text && !loop->saves)
-        stw_loop_stick(loop,
-                       stw_status_format(STW_FAILED_PRECONDITION,
-                                         "stw_loop_save() needs saving to be on: to save only when "
-                                         "you ask, set a very long interval in place of 0"));
+        stw_loop_record_error(
+            loop, stw_status_format(STW_FAILED_PRECONDITION,
+                                    "stw_loop_save() needs saving to be on: to save only when "
+                                    "you ask, set a very long interval in place of 0"));
 }
 
 void stw_loop_stop(stw_loop *loop) {
@@ -280,8 +290,9 @@ void stw_loop_stop(stw_loop *loop) {
     loop->is_last_step = loop->is_in_step;
     stw_lifecycle_wake(&loop->life);
     if (stw_loop_is_tracking(loop))
-        stw_loop_stick(loop, stw_status_format(STW_FAILED_PRECONDITION,
-                                               "stw_loop_stop() ends a step, and none has begun"));
+        stw_loop_record_error(loop,
+                              stw_status_format(STW_FAILED_PRECONDITION,
+                                                "stw_loop_stop() ends a step, and none has begun"));
 }
 
 void stw_loop_fail(stw_loop *loop, stw_status *error) {
@@ -291,9 +302,9 @@ void stw_loop_fail(stw_loop *loop, stw_status *error) {
         loop->step_failure = stw_status_first(loop->step_failure, error);
         stw_lifecycle_wake(&loop->life);
     } else {
-        stw_loop_stick(loop, loop->life.is_closing
-                                 ? stw_status_ignore(error, loop->life.clean_stop_codes)
-                                 : error);
+        stw_loop_record_error(loop, loop->life.is_closing
+                                        ? stw_status_ignore(error, loop->life.clean_stop_codes)
+                                        : error);
     }
 }
 
@@ -302,8 +313,9 @@ const stw_status *stw_loop_status(const stw_loop *loop) {
     return loop->error ? loop->error : loop->life.preempted;
 }
 
-/* Takes the failure of a step that the program has left by `break`, which nothing recovers from. */
-static stw_status *judge_left_step(const stw_loop *loop, stw_status *failure) {
+/* For a step that the program left by `break`. Takes its `failure`, and returns an error that no
+ * recovery accepts, unless the input ended or stw_loop_stop() came first. */
+static stw_status *check_abandoned_step(const stw_loop *loop, stw_status *failure) {
     if (failure ? stw_status_in(failure, loop->life.clean_stop_codes) : loop->is_last_step)
         return failure;
     int64_t step = loop->life.step + 1;
@@ -321,12 +333,12 @@ static stw_status *judge_left_step(const stw_loop *loop, stw_status *failure) {
 static stw_status *end_run(stw_loop *loop) {
     loop->has_left = true;
     if (loop->is_in_step) {
-        stw_status *failure = end_step(loop, judge_left_step(loop, loop->step_failure));
-        leave(loop, failure ? failure : stw_loop_read_late_losses(loop));
+        stw_status *failure = end_step(loop, check_abandoned_step(loop, loop->step_failure));
+        end_training(loop, failure ? failure : stw_loop_read_late_losses(loop));
     }
     /* The other ranks may be in their first stw_loop_next(), which this error must end. */
     if (loop->peers && stw_loop_is_tracking(loop) && loop->error) advance(loop);
-    stw_loop_stick(loop, stw_loop_finish_together(loop));
+    stw_loop_record_error(loop, stw_loop_finish_together(loop));
     stw_watchdog_free(&loop->life.watchdog);
     stw_status *status = stw_adapter_finish(loop->adapter, loop->error);
     status = stw_status_first(status, stw_checkpointer_detach(&loop->checkpointer));

@@ -28,7 +28,8 @@ void stw_loop_output_restart(stw_loop_output *self) {
     stw_progress_restart(&self->progress, self->life->step, &self->life->losses);
 }
 
-/* At the multiples of the interval, so that a resumed run's curve has the same points. */
+/* The loss is written at multiples of the interval, so that a resumed run's curve has the same
+ * points. */
 static bool is_loss_due(stw_loop_output *self, int64_t step) {
     int64_t before = self->loss_step;
     self->loss_step = step;

@@ -10,7 +10,7 @@ typedef struct stw_loop_output {
     stw_lifecycle *life;
     stw_event_writer *writer; /* NULL without a run directory */
     int64_t loss_steps;       /* 0 for never */
-    int64_t loss_step;        /* of the latest loss that was not quiet, written or not */
+    int64_t loss_step;        /* of the latest loss seen here, written or not */
     stw_timer rate_timer;
     bool shows_progress;
     stw_progress progress;
@@ -20,13 +20,13 @@ typedef struct stw_loop_output {
 STW_MUST_USE stw_status *stw_loop_output_init(stw_loop_output *self, stw_lifecycle *life,
                                               const stw_loop_options *options);
 
-/* After each restore. */
+/* Call it after each restore. */
 void stw_loop_output_restart(stw_loop_output *self);
 
 STW_MUST_USE stw_status *stw_loop_output_value(stw_loop_output *self, const char *tag, double value,
                                                int64_t step);
 
-/* Writes the steps a second, if that is due. Call it before the step's checkpoint. */
+/* Writes the step rate, if it is due. Call it before the step's checkpoint. */
 STW_MUST_USE stw_status *stw_loop_output_rate(stw_loop_output *self);
 
 void stw_loop_output_progress(stw_loop_output *self);

@@ -1,7 +1,9 @@
-/* What a loop is made of. loop.c takes it from step to step, setup.c makes it, track.c takes
- * its state, and values.c takes what the program reports. */
+/* The loop's struct. setup.c creates it, track.c registers its state, loop.c runs the steps, and
+ * values.c handles what the program reports. */
 #ifndef STW_LOOP_PARTS_H
 #define STW_LOOP_PARTS_H
+
+#include <string.h>
 
 #include <steward/loop.h>
 
@@ -17,11 +19,11 @@ typedef struct stw_restore_callback {
     void *user;
 } stw_restore_callback;
 
-/* The values of one name, of which the group takes the mean. */
-typedef struct stw_pooled {
+/* A sum of reported values, of which the group takes the mean. */
+typedef struct stw_value_sum {
     double sum;
     int64_t count;
-} stw_pooled;
+} stw_value_sum;
 
 struct stw_loop {
     stw_lifecycle life;
@@ -32,7 +34,7 @@ struct stw_loop {
     stw_status *step_failure; /* the current step's state is not to be trusted */
     bool is_last_step;
     bool wants_save;
-    bool owes_mark; /* it has yet to call stw_loop_before_update() */
+    bool needs_before_update; /* the step has yet to call stw_loop_before_update() */
 
     stw_state *state;
     stw_buffers buffers;
@@ -41,22 +43,22 @@ struct stw_loop {
     stw_claims claims;
     stw_path logdir;              /* absolute, or empty for none */
     stw_run_directory *directory; /* NULL without one, and on all ranks but 0 */
-    stw_mirror *mirror;           /* on those, of a URL; `logdir` is then its directory */
+    stw_mirror *mirror; /* on those ranks, a URL's cache; `logdir` is then its directory */
     stw_checkpointer checkpointer;
     bool saves;
     bool has_warm_start;
     stw_warm_start warm_start;
-    uint32_t warm_fingerprint; /* of the checkpoint that it took */
-    bool is_newly_loaded;      /* no step has begun since */
-    const stw_bundle *stored;  /* while the collections prepare for it */
-    bool has_first_values;
-    bool has_loaded; /* once, so the buffers no longer hold the initial state */
+    uint32_t warm_fingerprint; /* of the warm start's source */
+    bool is_newly_loaded;      /* no step has begun since the latest restore */
+    const stw_bundle *stored;  /* the checkpoint, while collections prepare for it */
+    bool has_initial_values;
+    bool has_loaded; /* at least once, so the initial state is gone */
 
     char *best_metric; /* or NULL */
     bool evaluates_first;
-    bool has_first_value; /* of this step, which patience counts once the step is complete */
+    bool has_first_value; /* `evaluates_first` gave one; patience counts it after the step */
     double first_value;
-    int64_t valued_step; /* of the restored checkpoint if that has a value, and otherwise -1 */
+    int64_t scored_step; /* the restored checkpoint's step if it has a metric, or -1 */
     stw_patience patience;
     stw_patience_count patience_count;
 
@@ -64,26 +66,30 @@ struct stw_loop {
     uint32_t options_checksum;
     bool has_group_error; /* some rank had an `error` at the latest exchange */
     bool has_left;        /* this rank or another is in its finish, so none can take another step */
-    stw_pooled loss, metric;
+    stw_value_sum loss, metric;
 
     stw_loss_queue late_losses;
     bool has_group_late_loss; /* some rank had one at the latest exchange */
-    int64_t failed_loss_step; /* of one that has just failed, or 0 */
+    int64_t failed_loss_step; /* the step whose late loss has just failed, or 0 */
 
     stw_loop_output output;
     stw_adapter *adapter;
 };
 
-/* Takes `status`. */
-static inline void stw_loop_stick(stw_loop *loop, stw_status *status) {
+/* Takes `status`, and keeps it as the loop's error unless there is one already. */
+static inline void stw_loop_record_error(stw_loop *loop, stw_status *status) {
     if (!status) return;
     loop->error = stw_status_first(loop->error, status);
     stw_lifecycle_wake(&loop->life);
 }
 
-/* Before the first stw_loop_next(). */
+/* Whether state may still be tracked, which is until the first stw_loop_next(). */
 static inline bool stw_loop_is_tracking(const stw_loop *loop) {
     return !loop->has_loaded && !loop->life.is_closing;
+}
+
+static inline bool stw_loop_is_best_metric(const stw_loop *loop, const char *tag) {
+    return loop->best_metric && strcmp(tag, loop->best_metric) == 0;
 }
 
 #endif

@@ -14,7 +14,7 @@
 
 /* ---- One checkpoint ---- */
 
-/* If their shard is damaged, the warm start may still have the same values. */
+/* If the frozen shard is damaged, tries the warm start, which may have the same values. */
 static stw_status *load_frozen(const stw_loop *loop, const stw_frozen *frozen,
                                const stw_bundle *bundle) {
     stw_status *status = stw_frozen_load(frozen, bundle);
@@ -44,7 +44,7 @@ static stw_status *load_tensors(stw_loop *loop, const stw_checkpoint *checkpoint
     Stw__Note note = *checkpoint->note;
     STW_TRY(stw_state_select_view(loop->state, loop->buffers.member, (int)note.ranks,
                                   checkpoint->bundle));
-    if (note.ranks > 1 || loop->peers) note.n_collection = 0; /* those are one rank's */
+    if (note.ranks > 1 || loop->peers) note.n_collection = 0; /* those are rank 0's alone */
     loop->stored = checkpoint->bundle;
     stw_status *status = stw_state_prepare(loop->state, checkpoint->bundle, &note, entries);
     loop->stored = NULL;
@@ -88,7 +88,7 @@ static stw_status *resume(void *user, const stw_checkpoint *checkpoint) {
 
 /* ---- The state ---- */
 
-/* The program initialises its own state, and only once. */
+/* The program initialises its state only once, so a recovery with no checkpoint is an error. */
 static stw_status *restore_or_warm_start(stw_loop *loop, stw_loop_origin *out) {
     const stw_search search = {resume, &(resumption){loop, out},
                                .before_step = stw_retry_before_step(&loop->retry)};
@@ -106,7 +106,8 @@ static stw_status *restore_or_warm_start(stw_loop *loop, stw_loop_origin *out) {
                : NULL;
 }
 
-/* A group's commit may wait for an exchange, so this must not wait for that commit. */
+/* A group skips this during a background save: the repair would wait for the commit, which may
+ * itself be waiting for an exchange. */
 void stw_loop_mend_if_damaged(stw_loop *loop) {
     if (loop->peers && (!loop->directory || loop->checkpointer.is_in_background)) return;
     if (loop->state->frozen_shard.is_damaged)
@@ -125,9 +126,9 @@ stw_status *stw_loop_call_on_restore(const stw_loop *loop, int64_t step, bool is
 stw_status *stw_loop_fill_buffers(stw_loop *loop, stw_loop_origin *out) {
     *out = (stw_loop_origin){0};
     stw_status *status = stw_hparams_check_given(&loop->hparams);
-    if (!status && !loop->has_first_values) status = stw_state_keep_first_values(loop->state);
+    if (!status && !loop->has_initial_values) status = stw_state_keep_initial_values(loop->state);
     STW_TRY(stw_peers_agree(loop->peers, status));
-    loop->has_first_values = true;
+    loop->has_initial_values = true;
     stw_state_undo_late_freezes(loop->state);
     STW_TRY(restore_or_warm_start(loop, out));
     loop->has_loaded = true;

@@ -7,10 +7,10 @@
 #include "checkpoint/checkpoint.h"
 
 typedef struct stw_loop_origin {
-    bool is_checkpoint; /* of the loop's own directory */
+    bool is_checkpoint; /* it came from the loop's own directory */
     int64_t step;
     stw_ending ending;
-    bool has_value; /* of the best metric, which is then in the events too */
+    bool has_value; /* it has the best metric, which is then in the events too */
 } stw_loop_origin;
 
 STW_MUST_USE stw_status *stw_loop_fill_buffers(stw_loop *loop, stw_loop_origin *out);

@@ -13,10 +13,10 @@ struct stw_adapter {
     stw_context context;
     stw_scaffold scaffold;
     stw_run *run;         /* the program's, which asks for nothing */
-    stw_session *session; /* coordinated */
+    stw_session *session; /* a coordinated session around the raw one */
 };
 
-/* The engine's own part. A hook's saver or thread may keep it past the loop's finish. */
+/* The engine's private data. A hook's saver or thread may keep it past the loop's finish. */
 typedef struct {
     stw_state *state;
     stw_buffers *buffers; /* NULL after the finish */
@@ -98,7 +98,7 @@ static stw_status *create_store(void *engine, const stw_store_options *options,
     return status;
 }
 
-/* ---- The engine. An endpoint is the start of a tracked entry. ---- */
+/* ---- The engine. An endpoint is a tracked entry's `info`, which is its first field. ---- */
 
 static stw_status *perform(const loop_engine *self, stw_binding *binding) {
     const stw_state_entry *entry = (const stw_state_entry *)binding->endpoint;
@@ -117,13 +117,13 @@ static stw_status *run(void *self, stw_call *call) {
     return NULL;
 }
 
-static void keep_engine(void *self) {
+static void destroy_nothing(void *self) {
     (void)self;
 }
 
 static stw_status *create_session(void *self, stw_engine *engine, const stw_session_config *config,
                                   stw_session **out) {
-    static const stw_raw_session_vtable vtable = {sizeof vtable, keep_engine, run, NULL};
+    static const stw_raw_session_vtable vtable = {sizeof vtable, destroy_nothing, run, NULL};
     (void)config;
     return stw_raw_session_create(engine, NULL, &vtable, self, out);
 }
@@ -175,8 +175,8 @@ static stw_status *create_engine(const stw_adapted *loop, stw_engine **out) {
 
 /* ---- Life ---- */
 
-static stw_status *tell_loop(void *user, stw_context *context, const char *name, double value,
-                             int64_t step) {
+static stw_status *forward_report(void *user, stw_context *context, const char *name, double value,
+                                  int64_t step) {
     (void)context;
     const stw_adapted *loop = user;
     return loop->on_value(loop->user, name, value, step);
@@ -184,7 +184,7 @@ static stw_status *tell_loop(void *user, stw_context *context, const char *name,
 
 stw_status *stw_adapter_create(stw_adapted loop, stw_hook *const *hooks, size_t count,
                                stw_adapter **out) {
-    static const stw_hook_vtable own = {sizeof own, .on_report = tell_loop};
+    static const stw_hook_vtable own = {sizeof own, .on_report = forward_report};
     stw_adapter *self = *out = malloc(sizeof *self);
     if (!self) return stw_out_of_memory();
     *self = (stw_adapter){
@@ -272,7 +272,7 @@ stw_status *stw_adapter_before_step(stw_adapter *self) {
 stw_status *stw_adapter_run_requests(stw_adapter *self) {
     if (!self) return NULL;
     STW_TRY(stw_session_execute(self->session, &self->context.merged.run));
-    stw_merged_run_share_out(&self->context.merged);
+    stw_merged_run_distribute_results(&self->context.merged);
     return NULL;
 }
 
@@ -290,12 +290,12 @@ stw_status *stw_adapter_report(stw_adapter *self, const char *name, double value
     return stw_context_report_at(&self->context, name, value, step);
 }
 
-stw_status *stw_adapter_rest(stw_adapter *self) {
+stw_status *stw_adapter_at_rest(stw_adapter *self) {
     if (!self || !self->context.raw) return NULL;
     self->context.step_is_pending = false;
     self->context.run = NULL;
     self->context.engine->counted_steps = self->context.life->step;
-    return stw_context_rest(&self->context);
+    return stw_context_at_rest(&self->context);
 }
 
 stw_status *stw_adapter_check_stop(stw_adapter *self, bool *stop) {

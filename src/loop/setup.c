@@ -160,9 +160,9 @@ static stw_status *set_up(stw_loop *loop, const stw_loop_options *options) {
 
     bool has_logdir = stw_is_given(options->logdir), is_first = stw_peers_rank(loop->peers) == 0;
     if (has_logdir) STW_TRY(open_directory(loop, options->logdir));
-    stw_loop_options shown = *options;
-    if (!is_first) shown.logdir = STW_NONE, shown.progress_secs = 0;
-    STW_TRY(stw_loop_output_init(&loop->output, life, &shown));
+    stw_loop_options output_options = *options;
+    if (!is_first) output_options.logdir = STW_NONE, output_options.progress_secs = 0;
+    STW_TRY(stw_loop_output_init(&loop->output, life, &output_options));
     if (has_logdir && is_saving_on(options)) STW_TRY(set_up_saving(loop, options));
     if (options->hook_count == 0 && !life->safety.on_rollback) return NULL;
     const stw_adapted adapted = {life,          loop->state,         &loop->buffers,
@@ -175,9 +175,10 @@ stw_loop *stw_loop_create(const stw_loop_options *options) {
     if (!loop) return NULL;
     loop->claims = (stw_claims)STW_CLAIMS_INIT;
     stw_loop_options whole = STW_LOOP_OPTIONS_INIT;
-    stw_loop_stick(loop, STW_READ_OPTIONS(&whole, options));
-    stw_loop_stick(loop, stw_peers_create(whole.group, &loop->peers));
-    stw_loop_stick(loop, stw_lifecycle_init(&loop->life, whole.safety, whole.stop_grace_secs));
+    stw_loop_record_error(loop, STW_READ_OPTIONS(&whole, options));
+    stw_loop_record_error(loop, stw_peers_create(whole.group, &loop->peers));
+    stw_loop_record_error(loop,
+                          stw_lifecycle_init(&loop->life, whole.safety, whole.stop_grace_secs));
     if (!loop->error) loop->error = set_up(loop, &whole);
     return loop;
 }

@@ -10,11 +10,11 @@
 static bool takes_values(stw_loop *loop, const char *tag) {
     if (!loop) return false;
     if (stw_loop_is_tracking(loop))
-        stw_loop_stick(loop,
-                       stw_status_format(STW_FAILED_PRECONDITION,
-                                         "cannot log '%s' before the first stw_loop_next(), which "
-                                         "restores the step",
-                                         tag ? tag : ""));
+        stw_loop_record_error(
+            loop, stw_status_format(STW_FAILED_PRECONDITION,
+                                    "cannot log '%s' before the first stw_loop_next(), which "
+                                    "restores the step",
+                                    tag ? tag : ""));
     return loop->is_in_step || !loop->error;
 }
 
@@ -24,7 +24,9 @@ static int64_t value_step(const stw_loop *loop) {
 
 /* ---- Numbers ---- */
 
-/* After stw_loop_stop() and `break`, the step is complete though it has not been ended. */
+/* Whether this is an `evaluates_first` metric, which describes the state as the step began. The
+ * exception is a report after stw_loop_stop() and `break`: that step is complete, though not yet
+ * ended. */
 static bool is_of_unchanged_state(const stw_loop *loop, const char *tag) {
     if (!loop->evaluates_first || !loop->is_in_step || !tag) return false;
     return strcmp(tag, loop->best_metric) == 0 &&
@@ -33,7 +35,7 @@ static bool is_of_unchanged_state(const stw_loop *loop, const char *tag) {
 
 static stw_status *check_is_unchanged(const stw_loop *loop) {
     const char *changed = stw_buffers_find_change(&loop->buffers);
-    if (!changed && !(loop->buffers.may_overlap && !loop->owes_mark)) return NULL;
+    if (!changed && !(loop->buffers.may_overlap && !loop->needs_before_update)) return NULL;
     return stw_status_format(STW_FAILED_PRECONDITION,
                              "'%s' came after the step had changed '%s': with `evaluates_first`, "
                              "report it before anything that is tracked changes",
@@ -45,10 +47,10 @@ static stw_status *rank_unchanged(stw_loop *loop, double value) {
     loop->has_first_value = true;
     loop->first_value = value;
     if (!loop->saves) return NULL;
-    stw_loop_stick(loop, stw_buffers_finish_copy(&loop->buffers, STW_UNCHANGED));
+    stw_loop_record_error(loop, stw_buffers_finish_copy(&loop->buffers, STW_UNCHANGED));
     stw_status *status =
         stw_lifecycle_rank_unchanged(&loop->life, &loop->checkpointer, loop->best_metric, value);
-    stw_loop_stick(loop, stw_buffers_begin_step(&loop->buffers));
+    stw_loop_record_error(loop, stw_buffers_begin_step(&loop->buffers));
     return status;
 }
 
@@ -57,10 +59,10 @@ stw_status *stw_loop_take_value(void *user, const char *tag, double value, int64
     if (!isfinite(value) && strcmp(tag, "loss") == 0 && loop->life.safety.check_nan &&
         !stw_adapter_checks_loss(loop->adapter))
         return stw_check_loss(value, step);
-    bool is_logged =
-        step == loop->valued_step && loop->best_metric && strcmp(tag, loop->best_metric) == 0;
+    bool is_logged = step == loop->scored_step && stw_loop_is_best_metric(loop, tag);
     /* Only rank 0 can fail here, and it must still do what the others do. */
-    if (!is_logged) stw_loop_stick(loop, stw_loop_output_value(&loop->output, tag, value, step));
+    if (!is_logged)
+        stw_loop_record_error(loop, stw_loop_output_value(&loop->output, tag, value, step));
     if (is_of_unchanged_state(loop, tag)) return rank_unchanged(loop, value);
     if (loop->saves) stw_lifecycle_score(&loop->life, &loop->checkpointer, tag, value);
     if (loop->patience.limit > 0) stw_patience_report(&loop->patience, &loop->life, tag, value);
@@ -78,10 +80,11 @@ stw_status *stw_loop_report(stw_loop *loop, const char *tag, double value) {
     if (!loop->life.is_closing) return NULL;
     /* After the loop, the value ranks the last checkpoint as it is. */
     if (loop->saves) STW_TRY(stw_lifecycle_checkpoint(&loop->life, &loop->checkpointer, false));
-    return stw_adapter_rest(loop->adapter);
+    return stw_adapter_at_rest(loop->adapter);
 }
 
-/* The state is saved now, before the step changes it, so this cannot wait for the step's end. */
+/* An `evaluates_first` metric saves the state before the step changes it, so the ranks cannot put
+ * the exchange off until the step's end. */
 static stw_status *report_first_in_group(stw_loop *loop, double value) {
     stw_peers *peers = loop->peers;
     bool has_changed = stw_buffers_find_change(&loop->buffers) != NULL;
@@ -95,19 +98,19 @@ static stw_status *report_first_in_group(stw_loop *loop, double value) {
     STW_TRY(stw_peers_any(peers, &has_changed));
     if (!loop->is_last_step || !has_changed)
         return stw_loop_report(loop, loop->best_metric, sum / peers->group.size);
-    loop->metric = (stw_pooled){sum, peers->group.size}; /* of the last step's result */
+    loop->metric = (stw_value_sum){sum, peers->group.size}; /* of the last step's result */
     return NULL;
 }
 
-/* The loss and the metric wait for the group's mean. Any other value is rank 0's alone. */
+/* The loss and the best metric are kept for the group's mean. Only rank 0 logs any other value. */
 static stw_status *report_in_group(stw_loop *loop, const char *tag, double value) {
     if (!stw_is_given(tag)) return stw_lifecycle_take_value(&loop->life, tag, value);
     if (loop->evaluates_first && loop->is_in_step && strcmp(tag, loop->best_metric) == 0)
         return report_first_in_group(loop, value);
     bool is_loss = strcmp(tag, "loss") == 0;
-    if (!is_loss && !(loop->best_metric && strcmp(tag, loop->best_metric) == 0))
+    if (!is_loss && !stw_loop_is_best_metric(loop, tag))
         return stw_loop_output_value(&loop->output, tag, value, value_step(loop));
-    stw_pooled *values = is_loss ? &loop->loss : &loop->metric;
+    stw_value_sum *values = is_loss ? &loop->loss : &loop->metric;
     values->sum += value;
     values->count++;
     bool checks = is_loss && loop->is_in_step && loop->life.safety.check_nan;
@@ -120,7 +123,7 @@ void stw_loop_scalar(stw_loop *loop, const char *tag, double value) {
     if (stw_status_is_nan(status) && loop->is_in_step)
         loop->step_failure = stw_status_first(loop->step_failure, status);
     else
-        stw_loop_stick(loop, status);
+        stw_loop_record_error(loop, status);
 }
 
 /* ---- The rest ---- */
@@ -135,8 +138,8 @@ static void write_tensor(stw_loop *loop, tensor_writer *write, stw_tensor_info i
         stw_tensor_wrap(info.dtype, info.rank, info.dims, (void *)data, NULL, NULL, &tensor);
     if (!status) status = write(loop->output.writer, info.name, tensor, value_step(loop));
     stw_tensor_destroy(tensor);
-    stw_loop_stick(loop,
-                   stw_status_annotate(status, "cannot log '%s'", info.name ? info.name : ""));
+    stw_loop_record_error(
+        loop, stw_status_annotate(status, "cannot log '%s'", info.name ? info.name : ""));
 }
 
 void stw_loop_histogram(stw_loop *loop, const char *tag, stw_dtype dtype, const void *values,
@@ -153,6 +156,6 @@ void stw_loop_image(stw_loop *loop, const char *tag, stw_dtype dtype, const void
 
 void stw_loop_text(stw_loop *loop, const char *tag, const char *markdown) {
     if (loop && loop->output.writer)
-        stw_loop_stick(loop,
-                       stw_event_writer_text(loop->output.writer, tag, markdown, value_step(loop)));
+        stw_loop_record_error(
+            loop, stw_event_writer_text(loop->output.writer, tag, markdown, value_step(loop)));
 }

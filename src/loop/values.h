@@ -1,3 +1,4 @@
+/* The path of a reported value through a loop. */
 #ifndef STW_LOOP_VALUES_H
 #define STW_LOOP_VALUES_H
 
@@ -7,7 +8,8 @@
 STW_MUST_USE stw_status *stw_loop_take_value(void *user, const char *tag, double value,
                                              int64_t step);
 
-/* Hands a value of the current step, or after one of the step before, to the hooks and to that. */
+/* Passes a value to the hooks and to stw_loop_take_value(). It belongs to the current step, or
+ * after the loop to the last one. */
 STW_MUST_USE stw_status *stw_loop_report(stw_loop *loop, const char *tag, double value);
 
 #endif

@@ -10,7 +10,7 @@
 
 typedef struct {
     const stw_entries *entries;
-    stw_state *state; /* NULL if the entries are only a part of it */
+    stw_state *state; /* NULL if `entries` is only a part of the state */
     stw_map by_name;
     uint32_t fingerprint;
 } target;
@@ -37,7 +37,8 @@ static stw_status *choose(const target *self, const stw_warm_start *list, stw_en
     return NULL;
 }
 
-/* Damage must not get into a buffer, since the older checkpoint that is tried next may lack it. */
+/* Verifies before loading. Damaged values must not reach a buffer, since the older checkpoint that
+ * is tried next may lack that tensor, and so not overwrite them. */
 static stw_status *verify(const stw_entries *chosen, const stw_bundle *bundle) {
     for (size_t i = 0; !stw_bundle_is_safetensors(bundle) && i < chosen->count; i++)
         if (stw_bundle_find(bundle, chosen->items[i].info.name))
@@ -45,7 +46,8 @@ static stw_status *verify(const stw_entries *chosen, const stw_bundle *bundle) {
     return NULL;
 }
 
-static void tell_state(const target *self, const stw_warm_start *list, const stw_bundle *bundle) {
+static void mark_supplied(const target *self, const stw_warm_start *list,
+                          const stw_bundle *bundle) {
     for (size_t i = 0; i < list->variable_count; i++)
         stw_state_set_supplied(self->state, list->variables[i]);
     for (size_t i = 0; i < self->state->collections.count; i++) {
@@ -65,7 +67,7 @@ static stw_status *load(void *user, const stw_checkpoint *checkpoint, const stw_
     if (!status)
         status = stw_entries_load(&chosen, checkpoint->bundle,
                                   "Track it as it is there, or leave it out of the warm start");
-    if (!status && self->state) tell_state(self, list, checkpoint->bundle);
+    if (!status && self->state) mark_supplied(self, list, checkpoint->bundle);
     stw_entries_free(&chosen);
     return status;
 }

@@ -6,8 +6,8 @@
 
 #include "state/state.h"
 
-/* It takes the entries that exist now, in their present shapes. The fingerprint is of the source.
- */
+/* Loads the entries that exist now, in their present shapes. `out_fingerprint` identifies the
+ * source checkpoint. */
 STW_MUST_USE stw_status *stw_warm_start_state(const stw_warm_start *options, stw_state *state,
                                               uint32_t *out_fingerprint);
 
