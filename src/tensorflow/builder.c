@@ -5,7 +5,7 @@
 
 #include "base/proto.h"
 
-void stw_tf_note(stw_tf_builder *builder, stw_status *status) {
+void stw_tf_keep_error(stw_tf_builder *builder, stw_status *status) {
     builder->status = stw_status_first(builder->status, status);
 }
 
@@ -31,7 +31,7 @@ static void add_inputs(TF_OperationDescription *op, const stw_tf_node *node) {
     for (size_t i = 0; i < node->after_count; i++) TF_AddControlInput(op, node->after[i]);
 }
 
-/* In a cluster, TensorFlow would give an op without a task to whichever comes first by name. */
+/* In a cluster every op needs a task, or TensorFlow puts it on the one whose name sorts first. */
 static const char *choose_device(stw_tf_builder *builder) {
     stw_tf_model *model = builder->model;
     if (model->dropped_task && builder->device)
@@ -99,7 +99,7 @@ TF_Output stw_tf_add_string(stw_tf_builder *builder, const char *text) {
 TF_Output stw_tf_add_strings(stw_tf_builder *builder, const char *const *texts, size_t count) {
     Stw__AttrValue__Tensor value = STW__ATTR_VALUE__TENSOR__INIT;
     value.string_val = calloc(count + 1, sizeof *value.string_val);
-    if (!value.string_val) stw_tf_note(builder, stw_out_of_memory());
+    if (!value.string_val) stw_tf_keep_error(builder, stw_out_of_memory());
     for (size_t i = 0; value.string_val && i < count; i++)
         value.string_val[value.n_string_val++] = stw_proto_bytes(texts[i], strlen(texts[i]));
     TF_Output output = add_constant(builder, STW_STRING, &count, value);
@@ -146,7 +146,8 @@ TF_Output stw_tf_add_count(stw_tf_builder *builder, const stw_tf_variable *varia
 
 TF_Operation *stw_tf_add_assign(stw_tf_builder *builder, const stw_tf_variable *variable,
                                 TF_Output value) {
-    /* Steward checks shapes itself, and a variable whose shape is open may take another. */
+    /* Turn validate_shape off. Steward checks shapes itself, and a variable with unknown dimensions
+     * may change shape. */
     stw_tf_node assign = {variable->is_resource ? "AssignVariableOp" : "Assign", "assign",
                           .inputs = {variable->handle, value}, .flag = "validate_shape"};
     return stw_tf_add(builder, &assign).oper;

@@ -12,18 +12,19 @@
 typedef struct stw_tf_builder {
     stw_tf_model *model;
     const char *prefix;
-    const char *device; /* or NULL; in a cluster, within the own task */
+    const char *device; /* or NULL; in a cluster, relative to this process's task */
     stw_status *status;
 } stw_tf_builder;
 
-/* Only the type is required. TensorFlow infers the attributes that follow from the inputs. */
+/* An op to add. Only the type is required: TensorFlow infers the attributes that follow from the
+ * inputs. */
 typedef struct stw_tf_node {
     const char *type;
     const char *name;      /* after the prefix; the type by default */
     TF_Output inputs[3];   /* up to the first without an op */
     const TF_Output *list; /* an input that is a list */
     size_t list_count;
-    bool list_first; /* it comes before the other inputs */
+    bool list_first; /* the list comes before the other inputs */
     TF_Operation *const *after;
     size_t after_count;
     stw_dtype dtype;
@@ -38,7 +39,7 @@ typedef struct stw_tf_node {
 TF_Output stw_tf_add(stw_tf_builder *builder, const stw_tf_node *node);
 #define STW_TF_ADD(builder, ...) stw_tf_add((builder), &(stw_tf_node){.type = __VA_ARGS__})
 
-/* An op that is done when all of `ops` are. */
+/* Adds a NoOp that depends on all of `ops`, as tf.group() does. */
 TF_Operation *stw_tf_add_group(stw_tf_builder *builder, const char *name, const stw_tf_ops *ops);
 
 TF_Output stw_tf_add_string(stw_tf_builder *builder, const char *text);
@@ -46,7 +47,8 @@ TF_Output stw_tf_add_strings(stw_tf_builder *builder, const char *const *texts, 
 TF_Output stw_tf_add_zeros(stw_tf_builder *builder, const stw_tensor_info *like);
 TF_Output stw_tf_add_integers(stw_tf_builder *builder, const int64_t *values, size_t count);
 
-/* These work on both kinds of variable. `after` may be NULL. */
+/* These work on resource and reference variables. The read follows the ops `after`, unless that is
+ * NULL. */
 TF_Output stw_tf_add_read(stw_tf_builder *builder, const stw_tf_variable *variable,
                           const stw_tf_ops *after);
 TF_Operation *stw_tf_add_assign(stw_tf_builder *builder, const stw_tf_variable *variable,
@@ -56,7 +58,7 @@ TF_Operation *stw_tf_add_assign(stw_tf_builder *builder, const stw_tf_variable *
 TF_Output stw_tf_add_count(stw_tf_builder *builder, const stw_tf_variable *variable,
                            const stw_tf_ops *after);
 
-/* Lends a name that nothing has yet, for the model's life. NULL after an error. */
+/* Returns an unused op name that lasts as long as the model, or NULL after an error. */
 const char *stw_tf_unique_name(stw_tf_builder *builder, const char *name);
 
 /* Keeps a copy of the procedure, and lends a name that a run can have as its target. */
@@ -64,7 +66,7 @@ STW_MUST_USE stw_status *stw_tf_name_procedure(stw_tf_builder *builder,
                                                const stw_tf_procedure *procedure, const char *name,
                                                const char **out_name);
 
-/* Takes `status`, and makes it stick unless an earlier error did. */
-void stw_tf_note(stw_tf_builder *builder, stw_status *status);
+/* Takes `status`, and keeps it as the builder's error unless there is an earlier one. */
+void stw_tf_keep_error(stw_tf_builder *builder, stw_status *status);
 
 #endif

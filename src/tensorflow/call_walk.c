@@ -52,7 +52,7 @@ const ProtobufCBinaryData *stw_tf_constant_string(const stw_tf_frame *frame,
         input < node->n_input ? stw_tf_node_at(frame, node->input[input]) : NULL;
     const Stw__AttrValue *value = constant ? stw_tf_attribute(constant, "value") : NULL;
     if (!value || !value->tensor || value->tensor->n_string_val == 0) return NULL;
-    size_t last = value->tensor->n_string_val - 1; /* which stands for any that follow */
+    size_t last = value->tensor->n_string_val - 1; /* the last value repeats to fill the shape */
     return &value->tensor->string_val[index < last ? index : last];
 }
 
@@ -66,7 +66,7 @@ static const Stw__FunctionDef *find_function(const Stw__GraphDef *graph, const c
 
 static stw_status *walk_calls(walk *w, const stw_tf_frame *caller, const Stw__NodeDef *node);
 
-/* Takes `outcome`, that of filling the frame's ops, and frees the frame's maps.
+/* Takes `outcome`, the status of filling `frame->ops`, and frees the frame's maps.
  * NOLINTNEXTLINE(misc-no-recursion): no deeper than MAX_CALL_DEPTH */
 static stw_status *walk_frame(walk *w, stw_tf_frame *frame, stw_status *outcome) {
     for (size_t i = 0; !outcome && i < frame->node_count; i++)
@@ -79,7 +79,7 @@ static stw_status *walk_frame(walk *w, stw_tf_frame *frame, stw_status *outcome)
     return outcome;
 }
 
-/* A function's arguments are the last of its caller's data inputs: an If has one more in front.
+/* A function's arguments are the last data inputs of the call: an If has its condition in front.
  * NOLINTNEXTLINE(misc-no-recursion) */
 static stw_status *walk_call(walk *w, const stw_tf_frame *caller, const Stw__NodeDef *call,
                              const char *name) {
@@ -113,7 +113,7 @@ static stw_status *walk_calls(walk *w, const stw_tf_frame *caller, const Stw__No
     return NULL;
 }
 
-/* Starts from the graph's nodes that are in `wanted`, or with NULL from all. */
+/* Walks the graph's nodes that are in `wanted`, or all of them if that is NULL. */
 static stw_status *walk_graph(walk *w, stw_tf_model *model, const stw_tf_ops *wanted) {
     const Stw__GraphDef *graph = w->graph;
     Stw__NodeDef **nodes = calloc(graph->n_node + 1, sizeof(void *));

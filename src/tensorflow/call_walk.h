@@ -11,14 +11,15 @@ typedef struct stw_tf_frame {
     Stw__NodeDef *const *nodes;
     size_t node_count;
     stw_map by_name;
-    stw_map ops; /* the graph's ops, by the names that they have here */
+    stw_map ops; /* top-level ops by name; in a function, by the argument that passes them */
     int depth;
 } stw_tf_frame;
 
-/* Called for each frame, after those that it calls. */
+/* Called for each frame, after the frames of the functions that it calls. */
 typedef stw_status *stw_tf_frame_fn(void *user, const stw_tf_frame *frame);
 
-/* `out_is_whole` is false if a call could not be followed. */
+/* Visits `root` and the nodes that it depends on. `out_is_whole` is false if a call could not be
+ * followed. */
 STW_MUST_USE stw_status *stw_tf_walk(stw_tf_model *model, const Stw__GraphDef *graph,
                                      TF_Operation *root, stw_tf_frame_fn *visit, void *user,
                                      bool *out_is_whole);
@@ -35,13 +36,15 @@ bool stw_tf_node_is_any(const Stw__NodeDef *node, const char *const *types); /* 
 const Stw__NodeDef *stw_tf_node_at(const stw_tf_frame *frame, const char *input);
 TF_Operation *stw_tf_op_at(const stw_tf_frame *frame, const char *input);
 
-/* Goes back through Identity ops and, given `out_reshaped`, through Reshape ops. */
+/* Returns the input that `input` passes on, following Identity ops backwards. Given `out_reshaped`,
+ * it follows Reshape ops too, and sets the flag if it does. */
 const char *stw_tf_source_of(const stw_tf_frame *frame, const char *input, bool *out_reshaped);
 
 /* The variable whose handle `input` is, or NULL. */
 stw_tf_variable *stw_tf_variable_at(const stw_tf_frame *frame, const char *input);
 
-/* Element `index` of the constant that is input `input` of `node`; NULL if it is no such thing. */
+/* Returns element `index` of the string constant that is input `input` of `node`, or NULL if that
+ * input is not a string constant. */
 const ProtobufCBinaryData *stw_tf_constant_string(const stw_tf_frame *frame,
                                                   const Stw__NodeDef *node, size_t input,
                                                   size_t index);

@@ -89,7 +89,7 @@ static stw_status *load_collection(stw_tf_model *model, const char *name,
 }
 
 stw_status *stw_tf_load_collections(stw_tf_model *model) {
-    /* A file that lists its variables means to leave the others alone. */
+    /* If the file lists its variables, those that it does not list are unmanaged. */
     const Stw__CollectionDef *globals = stw_tf_file_collection(model, STW_TF_GLOBAL_VARIABLES);
     if ((globals && globals->bytes) || stw_tf_file_collection(model, STW_LOCAL_VARIABLES)) {
         for (size_t i = 0; i < model->variables.count; i++) {

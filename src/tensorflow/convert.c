@@ -103,10 +103,12 @@ stw_status *stw_tf_tensor_take(TF_Tensor *tensor, stw_tensor **out) {
     return status;
 }
 
-/* Where two encodings are joined, the fields of the second win. Zero leaves a field unset. */
+/* Sets an optional field unless the value is 0. Steward's message is appended to the user's
+ * serialized one, so a field that is set overrides the user's. */
 #define SET(message, field, value) ((message).has_##field = ((message).field = (value)) != 0)
 
-/* TensorFlow would choose the same count, but its restore op reads on one thread unless told. */
+/* Sets the intra-op threads to the number of cores. That is TensorFlow's default too, but its
+ * restore op reads on one thread unless the count is explicit. */
 static stw_status *pack_default_threads(const stw_session_config *config, stw_buffer *out) {
     if (stw_is_given(config->target) || getenv("TF_NUM_INTRAOP_THREADS")) return NULL;
     Stw__ConfigProto message = STW__CONFIG_PROTO__INIT;

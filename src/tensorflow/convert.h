@@ -1,4 +1,4 @@
-/* Steward's tensors and options to TensorFlow's, and back. All of it is thread-safe. */
+/* Converts Steward's tensors and options to TensorFlow's, and back. All of it is thread-safe. */
 #ifndef STW_TENSORFLOW_CONVERT_H
 #define STW_TENSORFLOW_CONVERT_H
 
@@ -24,7 +24,8 @@ STW_MUST_USE stw_status *stw_tf_tensor_take(TF_Tensor *tensor, stw_tensor **out)
 STW_MUST_USE stw_status *stw_tf_pack_config(const stw_session_config *config, stw_buffer *out);
 STW_MUST_USE stw_status *stw_tf_pack_run_options(const stw_run_options *options, stw_buffer *out);
 
-/* Without a name. It borrows `dims`, which it fills. */
+/* Returns the tensor's type and shape, with no name. The result points to `dims`, which this
+ * fills. */
 stw_tensor_info stw_tf_tensor_info(const TF_Tensor *tensor, int64_t dims[STW_MAX_RANK]);
 
 #endif

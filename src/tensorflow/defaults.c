@@ -3,7 +3,7 @@
 
 #include "tensorflow/builder.h"
 
-/* Gives a vector of the names whose variables are not initialised. */
+/* Builds a vector of the names of the variables that are not initialised. */
 static stw_status *build_ready(stw_tf_builder *builder, stw_tf_pool *scratch, bool with_locals,
                                TF_Output *out) {
     const stw_tf_model *model = builder->model;
@@ -95,7 +95,8 @@ static stw_status *build(stw_tf_model *model, stw_default_op op, const char *sub
 
 stw_status *stw_tf_default_op(stw_tf_model *model, stw_default_op op, const char *subject,
                               const char **out_name) {
-    /* Variables and collections only grow, so their sizes tell whether an op is still right. */
+    /* Variables and collections only grow, so their sizes tell whether a cached op is still
+     * valid. */
     char *key = stw_format("%d %zu %zu %zu %zu %s", (int)op, model->variables.count,
                            model->locals_seen, collection_size(model, STW_SUMMARIES),
                            collection_size(model, STW_TABLE_INITIALIZERS), subject ? subject : "");

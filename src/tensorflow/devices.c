@@ -4,14 +4,15 @@
 
 #include "base/proto.h"
 
-/* ---- Names ----
- * A name is a row of parts, each with a slash before it, in any order. */
+/* ---- Device names ----
+ * A name is a sequence of parts such as "/job:ps", in any order. */
 
 static size_t part_length(const char *part) {
     return 1 + strcspn(part + 1, "/");
 }
 
-/* If the part is a job, a replica or a task, the one that a session in this process has. */
+/* If the part is a job, a replica or a task, returns its equivalent for a session in this process.
+ * Otherwise returns NULL. */
 static const char *local_counterpart(const char *part) {
     static const char *const local[] = {"/job:localhost", "/replica:0", "/task:0"};
     for (size_t i = 0; i < STW_COUNT(local); i++)
@@ -98,7 +99,7 @@ static stw_status *move_here(stw_tf_model *model, TF_Operation *op) {
     return NULL;
 }
 
-static stw_status *settle(stw_tf_model *model, bool is_on_server) {
+static stw_status *localize(stw_tf_model *model, bool is_on_server) {
     if (is_on_server && model->dropped_task) return refuse_both(model->dropped_task);
     model->was_on_server |= is_on_server;
     size_t position = 0;
@@ -107,9 +108,9 @@ static stw_status *settle(stw_tf_model *model, bool is_on_server) {
     return NULL;
 }
 
-stw_status *stw_tf_settle_tasks(stw_tf_model *model, bool is_on_server) {
+stw_status *stw_tf_localize_devices(stw_tf_model *model, bool is_on_server) {
     pthread_mutex_lock(&model->mutex);
-    stw_status *status = settle(model, is_on_server);
+    stw_status *status = localize(model, is_on_server);
     pthread_mutex_unlock(&model->mutex);
     return status;
 }

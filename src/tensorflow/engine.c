@@ -1,3 +1,4 @@
+/* The TensorFlow engine's vtable, and the creation and destruction of its model. */
 #include <stdlib.h>
 #include <string.h>
 

@@ -1,5 +1,5 @@
-/* Writes a MetaGraphDef: the model's own, if it had one, with today's graph, collections and saver.
- * Signatures, assets and whatever else Steward does not change pass through. */
+/* Writes a MetaGraphDef: the model's own, if it had one, with the current graph, collections and
+ * saver. Signatures, assets and whatever else Steward does not change pass through. */
 #include <stdlib.h>
 #include <steward/queue_runner.h>
 #include <string.h>
@@ -36,7 +36,8 @@ stw_status *stw_tf_prepare_export(stw_tf_model *model) {
     TF_Operation *no_initializer = NULL;
     for (size_t i = 0; !builder.status && i < model->variables.count; i++) {
         stw_tf_variable *variable = model->variables.items[i];
-        if (!variable->def) stw_tf_note(&builder, make_def(&builder, variable, &no_initializer));
+        if (!variable->def)
+            stw_tf_keep_error(&builder, make_def(&builder, variable, &no_initializer));
     }
     return builder.status;
 }
@@ -107,8 +108,8 @@ static bool holds_tensors(const char *name) {
     return false;
 }
 
-/* Adds what `name` stands for under its name in the graph. A procedure has none, and is built
- * again when the file is opened. */
+/* Adds `name` to the collection `to`, under its name in the graph. A procedure has no such name and
+ * is skipped; it is built again when the file is opened. */
 static stw_status *add_name(exporter *e, const char *to, const char *name) {
     stw_tf_endpoint *endpoint;
     STW_TRY(stw_status_annotate(stw_tf_resolve(e->model, name, STW_ROLE_TARGET, &endpoint),
@@ -165,7 +166,7 @@ static stw_status *add_engine_collections(exporter *e, const char *global_step) 
     return NULL;
 }
 
-/* Passes on those that only Python reads, such as the contexts of loops. */
+/* Copies the file's collections that only Python reads, such as the contexts of while loops. */
 static stw_status *add_file_collections(exporter *e) {
     const Stw__MetaGraphDef *meta = e->model->meta;
     for (size_t i = 0; meta && i < meta->n_collection; i++) {

@@ -1,6 +1,6 @@
-/* A trained SavedModel is the original's files with other weights. It is put together beside its
- * destination, synced, and moved into place by one rename, which replaces nothing but an empty
- * directory. */
+/* Exports a trained SavedModel: the original's files with a checkpoint's weights. It is assembled
+ * beside its destination, synced, and moved into place by one rename, which can replace only an
+ * empty directory. */
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -32,7 +32,7 @@ typedef struct {
 
 /* ---- The weights ---- */
 
-/* The saver knows where a shape is open, as a table's is. */
+/* Prefers the saver's entry, which shows the dimensions that may vary, such as a table's size. */
 static const stw_tensor_info *expected_of(const exporter *self, const stw_tensor_info *original) {
     const stw_tf_saver *saver = &self->model->own_saver;
     for (size_t i = 0; i < saver->entries.count; i++)
@@ -59,7 +59,8 @@ static stw_status *check_entry(const exporter *self, const stw_tensor_info *orig
     return stw_saved_misfit(trained, original, "Name the model that the run trained");
 }
 
-/* A Keras optimizer's spare slots are no loss to the model. */
+/* Checks that the checkpoint has all of the model's entries and no others. Extra Keras state that
+ * is not a weight, such as optimizer slots, is allowed. */
 static stw_status *check_weights(exporter *self) {
     STW_TRY(stw_tf_choose_weights(self->model, &self->trained, self->is_final, &self->keras,
                                   &self->keras_values));
@@ -87,7 +88,7 @@ static stw_status *write_entry(const exporter *self, stw_bundle_writer *writer, 
     return status;
 }
 
-/* Copying entry by entry verifies each, and leaves Steward's note behind. */
+/* Copying entry by entry verifies each, and omits Steward's note. */
 static stw_status *write_weights(const exporter *self) {
     stw_path path;
     STW_TRY(stw_path_format(&path, "%s/variables", self->staging.text));
@@ -119,7 +120,7 @@ static stw_status *add_entries(const char *root, const char *relative, stw_names
     return status;
 }
 
-/* A directory's entries join `paths`, to be copied in their turn. */
+/* For a directory, appends its entries to `paths`, to be copied later. */
 static stw_status *copy_entry(const exporter *self, const char *relative, stw_names *paths) {
     const char *root = self->model->origin.directory;
     stw_path from, to;
@@ -160,7 +161,7 @@ static stw_status *write_classes(const exporter *self, stw_names *paths) {
     return stw_fs_replace_file(path.text, classes.data, classes.size);
 }
 
-/* ---- The whole ---- */
+/* ---- Staging and committing ---- */
 
 static stw_status *check_assets(const stw_tf_model *model) {
     for (size_t i = 0; i < model->asset_paths.count; i++)

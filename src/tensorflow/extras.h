@@ -11,7 +11,7 @@
 #define STW_LABELS_FILE STW_EXTRAS "/labels.json"
 #define STW_CLASSES_FILE STW_EXTRAS "/classes.json"
 
-/* With a checksum after it, the tracked state that holds the same JSON as that last file. */
+/* The name, before its checksum suffix, of the tracked state with the same JSON as classes.json. */
 #define STW_CLASSES_STATE "steward/train/classes/"
 
 #endif

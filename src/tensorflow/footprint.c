@@ -4,26 +4,15 @@
 
 #include "tensorflow/builder.h"
 
-/* TensorFlow notes this on a function's call, to order the calls within another function. */
+/* TensorFlow sets this attribute on a function call, to order the calls within another function. */
 #define READ_ONLY_INPUTS "_read_only_resource_inputs"
 
-stw_status *stw_tf_add_roots(stw_tf_model *model, const char *name, stw_tf_ops *ops) {
-    stw_tf_endpoint *endpoint;
-    STW_TRY(stw_tf_resolve(model, name, STW_ROLE_TARGET, &endpoint));
-    const stw_tf_signature *signature = endpoint->signature;
-    if (endpoint->output.oper) STW_TRY(stw_tf_ops_add(ops, endpoint->output.oper));
-    if (signature && signature->call) STW_TRY(stw_tf_ops_add(ops, signature->call));
-    for (size_t i = 0; signature && i < signature->base.output_count; i++)
-        STW_TRY(stw_tf_ops_add(ops, signature->outputs[i]->output.oper));
-    return NULL;
-}
-
-static stw_status *is_noted_read_only(TF_Input input, bool *out) {
+static stw_status *is_declared_read_only(TF_Input input, bool *out) {
     int count = TF_OperationNumInputs(input.oper);
     int64_t *indices = malloc((size_t)count * sizeof *indices);
     if (!indices) return stw_out_of_memory();
     for (int i = 0; i < count; i++) indices[i] = -1;
-    TF_Status *outcome = TF_NewStatus(); /* an op without the note fills in nothing */
+    TF_Status *outcome = TF_NewStatus(); /* without the attribute, `indices` is untouched */
     TF_OperationGetAttrIntList(input.oper, READ_ONLY_INPUTS, indices, count, outcome);
     TF_DeleteStatus(outcome);
     for (int i = 0; i < count; i++) *out |= indices[i] == input.index;
@@ -38,7 +27,7 @@ static stw_status *only_reads(const stw_tf_variable *variable, TF_Input input, b
     *out = !variable->is_resource &&
            TF_OperationInputType(input) == (TF_DataType)variable->base.info.dtype;
     for (size_t i = 0; i < STW_COUNT(readers); i++) *out |= stw_tf_is(input.oper, readers[i]);
-    return *out ? NULL : is_noted_read_only(input, out);
+    return *out ? NULL : is_declared_read_only(input, out);
 }
 
 static stw_status *find_written(stw_tf_model *model, TF_Operation *op, stw_tf_ops *written) {
@@ -72,17 +61,16 @@ typedef struct {
     stw_tf_ops needs;
     stw_tf_ops inputs;
     stw_tf_ops written;
-} survey;
+} traced_ops;
 
-static stw_status *trace(stw_tf_model *model, const char *const *names, size_t count, survey *found,
-                         stw_footprint *out) {
+static stw_status *trace(stw_tf_model *model, const char *const *names, size_t count,
+                         traced_ops *found, stw_footprint *out) {
     STW_TRY(stw_tf_find_variables(model));
     for (size_t i = 0; i < count; i++) STW_TRY(stw_tf_add_roots(model, names[i], &found->needs));
     STW_TRY(stw_tf_ops_add_needs(&found->needs, NULL, 0));
     for (size_t i = 0; i < found->needs.list.count; i++) {
         TF_Operation *op = found->needs.list.items[i];
-        if (stw_tf_is(op, "Placeholder") || stw_tf_is(op, "PlaceholderV2"))
-            STW_TRY(stw_tf_ops_add(&found->inputs, op));
+        if (stw_tf_must_be_fed(op)) STW_TRY(stw_tf_ops_add(&found->inputs, op));
         STW_TRY(find_written(model, op, &found->written));
     }
     STW_TRY(describe_all(model, &found->inputs, &out->inputs, &out->input_count));
@@ -94,7 +82,7 @@ stw_status *stw_tensorflow_footprint(const stw_engine *engine, const char *const
     *out = (stw_footprint){0};
     stw_tf_model *model;
     STW_TRY(stw_tf_model_of(engine, &model));
-    survey found = {0};
+    traced_ops found = {0};
     pthread_mutex_lock(&model->mutex);
     stw_status *status = trace(model, names, count, &found, out);
     pthread_mutex_unlock(&model->mutex);
@@ -104,14 +92,14 @@ stw_status *stw_tensorflow_footprint(const stw_engine *engine, const char *const
     return status;
 }
 
-static stw_status *find_placeholders(stw_tf_model *model, stw_tf_ops *plumbing, stw_tf_ops *found) {
+static stw_status *find_placeholders(stw_tf_model *model, stw_tf_ops *internal, stw_tf_ops *found) {
     if (model->own_saver.save)
-        STW_TRY(stw_tf_ops_add_with_needs(plumbing, model->own_saver.filename.oper));
+        STW_TRY(stw_tf_ops_add_with_needs(internal, model->own_saver.filename.oper));
     for (size_t i = 0; i < model->asset_inputs.count; i++)
-        STW_TRY(stw_tf_ops_add(plumbing, model->asset_inputs.items[i].oper));
+        STW_TRY(stw_tf_ops_add(internal, model->asset_inputs.items[i].oper));
     size_t position = 0;
     for (TF_Operation *op; (op = TF_GraphNextOperation(model->graph, &position));)
-        if (strstr(TF_OperationOpType(op), "Placeholder") && !stw_tf_ops_contain(plumbing, op) &&
+        if (strstr(TF_OperationOpType(op), "Placeholder") && !stw_tf_ops_contain(internal, op) &&
             strncmp(TF_OperationName(op), STW_TF_PREFIX, strlen(STW_TF_PREFIX)) != 0)
             STW_TRY(stw_tf_ops_add(found, op));
     return NULL;
@@ -123,12 +111,12 @@ stw_status *stw_tensorflow_placeholders(const stw_engine *engine, const stw_tens
     *out_count = 0;
     stw_tf_model *model;
     STW_TRY(stw_tf_model_of(engine, &model));
-    stw_tf_ops plumbing = {0}, found = {0};
+    stw_tf_ops internal = {0}, found = {0};
     pthread_mutex_lock(&model->mutex);
-    stw_status *status = find_placeholders(model, &plumbing, &found);
+    stw_status *status = find_placeholders(model, &internal, &found);
     if (!status) status = describe_all(model, &found, out, out_count);
     pthread_mutex_unlock(&model->mutex);
-    stw_tf_ops_free(&plumbing);
+    stw_tf_ops_free(&internal);
     stw_tf_ops_free(&found);
     return status;
 }

@@ -9,27 +9,32 @@
 #include "graph.pb-c.h"
 #include "tensorflow/pool.h"
 
-/* Takes `outcome`, and gives the same error. */
+/* Deletes `outcome`, and returns its error as a stw_status, or NULL. */
 STW_MUST_USE stw_status *stw_tf_status(TF_Status *outcome);
 
-/* The graph as it is now, for stw_proto_free(). */
+/* Gives the graph's current GraphDef. Free it with stw_proto_free(). */
 STW_MUST_USE stw_status *stw_tf_read_graph(TF_Graph *graph, Stw__GraphDef **out);
 
-/* How much of a device's name is the task, as "/job:ps/task:1" is of "/job:ps/task:1/device:GPU:0".
- */
+/* Returns the length of the task in a device name: "/job:ps/task:1" in
+ * "/job:ps/task:1/device:GPU:0". */
 size_t stw_tf_task_length(const char *device);
 
 bool stw_tf_is(TF_Operation *op, const char *type);
+
+/* Whether `op` is a placeholder without a default. */
+static inline bool stw_tf_must_be_fed(TF_Operation *op) {
+    return stw_tf_is(op, "Placeholder") || stw_tf_is(op, "PlaceholderV2");
+}
 
 static inline bool stw_tf_same(TF_Output a, TF_Output b) {
     return a.oper == b.oper && a.index == b.index;
 }
 
-/* Finds "op:1", or "op" with the index -1. The op is NULL if there is none, and the index may be
- * past its outputs. */
+/* Looks up "op:1", or "op", which gets the index -1. `out->oper` is NULL if there is no such op.
+ * The index is not checked. */
 STW_MUST_USE stw_status *stw_tf_find(TF_Graph *graph, const char *name, TF_Output *out);
 
-/* Fills in all but the name. A reference has the type of its value. */
+/* Fills in the type and shape of `output`. A reference type is given as the type of its value. */
 STW_MUST_USE stw_status *stw_tf_describe(TF_Graph *graph, TF_Output output, stw_tf_pool *pool,
                                          stw_tensor_info *out);
 
@@ -45,14 +50,14 @@ void stw_tf_ops_free(stw_tf_ops *ops);
 
 STW_MUST_USE stw_status *stw_tf_ops_add_control_inputs(stw_tf_ops *ops, TF_Operation *op);
 
-/* Adds every op that must run before those in the set, given that `fed` need no computing. */
+/* Adds every op that the set depends on, stopping at the tensors in `fed`. */
 STW_MUST_USE stw_status *stw_tf_ops_add_needs(stw_tf_ops *ops, const TF_Output *fed,
                                               size_t fed_count);
 
 /* Adds `op` and all that it needs. */
 STW_MUST_USE stw_status *stw_tf_ops_add_with_needs(stw_tf_ops *ops, TF_Operation *op);
 
-/* The position of `output` in `outputs`, or `count`. */
+/* Returns the index of `output` in `outputs`, or `count` if it is not there. */
 size_t stw_tf_position(const TF_Output *outputs, size_t count, TF_Output output);
 
 #endif

@@ -61,7 +61,7 @@ stw_status *stw_tf_find_initializer(stw_tf_model *model, const stw_tf_variable *
     if (variable->def) {
         TF_Output named;
         STW_TRY(stw_tf_find(model->graph, variable->def->initializer, &named));
-        *out = named.oper; /* an export names a bare NoOp where there is none */
+        *out = named.oper; /* an export names a bare NoOp if there is no initializer */
         if (*out && !starts_with(TF_OperationName(*out), STW_TF_PREFIX)) return NULL;
     }
     char *name = stw_format("%s/Assign", variable->base.info.name);
@@ -71,27 +71,27 @@ stw_status *stw_tf_find_initializer(stw_tf_model *model, const stw_tf_variable *
     return *out ? NULL : find_sole_assign(variable, out);
 }
 
-/* An initializer of a variable or a table. */
-typedef struct task {
+/* The initializer of a variable or a table, to be scheduled. */
+typedef struct initializer_node {
     TF_Operation *op;
-    STW_ARRAY(struct task *) waits_for;
+    STW_ARRAY(struct initializer_node *) waits_for;
     size_t stage; /* from 1; 0 until it has one */
-} task;
+} initializer_node;
 
 typedef struct schedule {
     stw_tf_builder builder;
     stw_tf_procedure procedure;
-    STW_ARRAY(task *) tasks;
+    STW_ARRAY(initializer_node *) nodes;
     stw_map by_variable; /* tasks, by the variable's op */
     stw_tf_pool pool;
 } schedule;
 
-static stw_status *add_task(schedule *s, TF_Operation *op, const stw_tf_variable *variable) {
-    STW_TRY(STW_RESERVE(&s->tasks, 1));
-    task *added = STW_TF_NEW(&s->pool, task, 1);
+static stw_status *add_node(schedule *s, TF_Operation *op, const stw_tf_variable *variable) {
+    STW_TRY(STW_RESERVE(&s->nodes, 1));
+    initializer_node *added = STW_TF_NEW(&s->pool, initializer_node, 1);
     if (!added) return stw_out_of_memory();
     added->op = op;
-    s->tasks.items[s->tasks.count++] = added;
+    s->nodes.items[s->nodes.count++] = added;
     if (!variable) return NULL;
     return stw_map_put(&s->by_variable, &variable->handle.oper, sizeof(void *), added);
 }
@@ -101,10 +101,10 @@ static stw_status *add_variable(schedule *s, const stw_tf_variable *variable) {
     if (variable->set_by_main_op || (variable->in_origin && s->procedure.bundle)) return NULL;
     TF_Operation *initializer = NULL;
     STW_TRY(stw_tf_find_initializer(model, variable, &initializer));
-    if (initializer) return add_task(s, initializer, variable);
+    if (initializer) return add_node(s, initializer, variable);
     if (s->procedure.refusal) return NULL;
 
-    /* A model that is only ever restored needs no initializers, so this waits for the run. */
+    /* A model that is only ever restored needs no initializers, so fail only if this is run. */
     const char *name = variable->base.info.name;
     s->procedure.refusal = STW_TF_TEXT(
         &model->pool,
@@ -124,17 +124,18 @@ static stw_status *add_tables(schedule *s) {
         if (!table->output.oper)
             return stw_status_format(STW_INVALID_ARGUMENT, "table initializer '%s' is not an op",
                                      name);
-        STW_TRY(add_task(s, table->output.oper, NULL));
+        STW_TRY(add_node(s, table->output.oper, NULL));
     }
     return NULL;
 }
 
-/* A task waits for the variables that it uses, unless it runs their initializers itself. */
-static stw_status *find_waits(schedule *s, task *waiter) {
+/* An initializer waits for those of the variables that it uses, unless it runs them itself. */
+static stw_status *find_waits(schedule *s, initializer_node *waiter) {
     stw_tf_ops needs = {0};
     stw_status *status = stw_tf_ops_add_with_needs(&needs, waiter->op);
     for (size_t i = 0; !status && i < needs.list.count; i++) {
-        task *other = stw_map_get(&s->by_variable, &needs.list.items[i], sizeof(void *));
+        initializer_node *other =
+            stw_map_get(&s->by_variable, &needs.list.items[i], sizeof(void *));
         if (!other || stw_tf_ops_contain(&needs, other->op)) continue;
         status = STW_RESERVE(&waiter->waits_for, 1);
         if (!status) waiter->waits_for.items[waiter->waits_for.count++] = other;
@@ -143,7 +144,7 @@ static stw_status *find_waits(schedule *s, task *waiter) {
     return status;
 }
 
-static bool can_run_in(const task *waiter, size_t stage) {
+static bool can_run_in(const initializer_node *waiter, size_t stage) {
     for (size_t i = 0; i < waiter->waits_for.count; i++) {
         size_t other = waiter->waits_for.items[i]->stage;
         if (other == 0 || other == stage) return false;
@@ -151,17 +152,18 @@ static bool can_run_in(const task *waiter, size_t stage) {
     return true;
 }
 
-/* Tasks that wait for each other go together in the end, for TensorFlow to judge. */
+/* Adds a stage of the initializers that can run next, and returns their number. If none can, the
+ * rest form a cycle, and all go into this stage for TensorFlow to run or refuse. */
 static size_t add_stage(schedule *s, const char *name) {
     size_t stage = ++s->procedure.stage_count, placed = 0;
     stw_tf_ops ops = {0};
     for (int forced = 0; forced < 2 && placed == 0; forced++) {
-        for (size_t i = 0; i < s->tasks.count; i++) {
-            task *next = s->tasks.items[i];
+        for (size_t i = 0; i < s->nodes.count; i++) {
+            initializer_node *next = s->nodes.items[i];
             if (next->stage || !(forced || can_run_in(next, stage))) continue;
             next->stage = stage;
             placed++;
-            stw_tf_note(&s->builder, stw_tf_ops_add(&ops, next->op));
+            stw_tf_keep_error(&s->builder, stw_tf_ops_add(&ops, next->op));
         }
     }
     s->procedure.stages[stage - 1] = stw_tf_add_group(&s->builder, name, &ops);
@@ -169,7 +171,7 @@ static size_t add_stage(schedule *s, const char *name) {
     return placed;
 }
 
-/* Gives the procedure a name, unless one op of the graph does it all. */
+/* Gives the name of the init op: the only stage's op if that is all, or else a procedure. */
 static stw_status *publish(schedule *s, const char *name, const char **out_name) {
     const stw_tf_procedure *p = &s->procedure;
     if (!p->refusal && !p->bundle && !p->main_op && p->stage_count == 1) {
@@ -191,12 +193,12 @@ static stw_status *build(schedule *s, stw_tf_scope scope, const char **out_name)
     for (size_t i = 0; i < model->variables.count; i++)
         if (model->variables.items[i]->scope == scope)
             STW_TRY(add_variable(s, model->variables.items[i]));
-    for (size_t i = 0; i < s->tasks.count; i++) STW_TRY(find_waits(s, s->tasks.items[i]));
+    for (size_t i = 0; i < s->nodes.count; i++) STW_TRY(find_waits(s, s->nodes.items[i]));
 
-    s->procedure.stages = stw_tf_pool_allocate(&model->pool, s->tasks.count, sizeof(void *));
+    s->procedure.stages = stw_tf_pool_allocate(&model->pool, s->nodes.count, sizeof(void *));
     if (!s->procedure.stages) return stw_out_of_memory();
     /* An empty stage would only cost a run, unless it is all there is. */
-    size_t left = s->tasks.count;
+    size_t left = s->nodes.count;
     if (left == 0 && !s->procedure.bundle && !s->procedure.main_op) add_stage(s, name);
     while (left > 0) left -= add_stage(s, name);
     return s->builder.status ? NULL : publish(s, name, out_name);
@@ -226,9 +228,9 @@ static stw_status *check_distinct(const stw_tf_model *model) {
 stw_status *stw_tf_build_init(stw_tf_model *model, stw_tf_scope scope, const char **out_name) {
     STW_TRY(check_distinct(model));
     schedule s = {.builder = {model, .prefix = STW_TF_PREFIX}};
-    stw_tf_note(&s.builder, build(&s, scope, out_name));
-    for (size_t i = 0; i < s.tasks.count; i++) free(s.tasks.items[i]->waits_for.items);
-    free(s.tasks.items);
+    stw_tf_keep_error(&s.builder, build(&s, scope, out_name));
+    for (size_t i = 0; i < s.nodes.count; i++) free(s.nodes.items[i]->waits_for.items);
+    free(s.nodes.items);
     stw_map_free(&s.by_variable);
     stw_tf_pool_free(&s.pool);
     return s.builder.status;

@@ -10,7 +10,7 @@
 
 /* ---- Planning ---- */
 
-/* A resource variable takes the memory that it is fed, where a reference variable would copy it. */
+/* A resource variable adopts the buffer that it is fed. A reference variable would copy it. */
 static bool can_load(const stw_tf_variable *variable) {
     return variable->is_resource && !*variable->slice &&
            stw_dtype_size(variable->base.info.dtype) > 0;
@@ -54,7 +54,7 @@ void stw_tf_loader_free(stw_tf_loader *loader) {
 
 /* ---- Reading ---- */
 
-/* One restore, in the columns that TF_SessionRun takes. */
+/* One restore, with the parallel arrays that TF_SessionRun takes. */
 typedef struct load {
     const stw_tf_loader *loader;
     const stw_bundle *bundle;
@@ -74,11 +74,11 @@ static stw_status *read_strings(const stw_bundle *bundle, const char *key, TF_Te
 /* The memory must be TensorFlow's own, or the variable's first update would copy it. */
 static stw_status *read_numbers(const stw_bundle *bundle, const stw_tensor_info *saved,
                                 TF_Tensor **out) {
-    enum { WORTH_A_MAPPING = 4 * STW_HUGE_PAGE_SIZE }; /* a process may have only so many */
+    enum { MIN_HUGE_PAGE_TENSOR = 4 * STW_HUGE_PAGE_SIZE }; /* a process has a limit on mappings */
     size_t size = stw_tensor_info_size(saved);
     void *data;
     STW_TRY(stw_tf_tensor_allocate(saved, size, out, &data));
-    if (size >= WORTH_A_MAPPING) stw_prefer_huge_pages(data, size);
+    if (size >= MIN_HUGE_PAGE_TENSOR) stw_prefer_huge_pages(data, size);
     return stw_bundle_read_into(bundle, saved->name, data, size);
 }
 
@@ -132,7 +132,7 @@ static stw_status *load_bundle(const stw_tf_loader *loader, const stw_bundle *bu
     return status;
 }
 
-/* The op is left to say what is wrong with a bundle that does not. */
+/* If a variable is missing or has another type, the restore op runs instead and reports it. */
 static bool has_every_variable(const stw_tf_loader *loader, const stw_bundle *bundle) {
     for (size_t i = 0; i < loader->variable_count; i++) {
         const stw_tf_saved *entry = &loader->entries.items[i];

@@ -1,9 +1,10 @@
 /* Keeps a SavedModel's main op, or init op, from undoing a restore.
  *
- * TensorFlow runs that op after the restore. It would then reset a saved iterator or table, and an
- * iterator cannot even be restored until it has been made. So the ops that it groups are split.
- * Those that change what the restore uses are early, and go before it, as do those that they rely
- * on. The others are late, and still see the restored state. session.c runs them. */
+ * TensorFlow runs that op after the restore, where it would reset a saved iterator or table. Nor
+ * can an iterator be restored until the op has created it. So the ops that it groups, its parts,
+ * are split. Early parts run before the restore: those that change state which the restore uses,
+ * and those that they rely on. Late parts run after it, and see the restored state. session.c runs
+ * both. */
 #include <stdlib.h>
 
 #include <steward/cluster.h>
@@ -29,7 +30,7 @@ static bool is_resource(TF_Operation *op) {
            TF_OperationOutputType((TF_Output){op, 0}) == TF_RESOURCE;
 }
 
-/* A call is judged by the body of its function. */
+/* A call counts as a reader here, since the walk visits its function's body too. */
 static bool only_reads(const Stw__NodeDef *node) {
     static const char *const readers[] = {"Identity",          "LookupTableExportV2",
                                           "LookupTableFindV2", "LookupTableSizeV2",
@@ -120,7 +121,7 @@ static stw_status *sort_part(sorter *s, TF_Operation *part) {
     stw_tf_model *model = s->builder.model;
     stw_tf_ops used = {0}, changed = {0};
     stw_status *status = add_used(model, part, &used);
-    if (!status && overlap(&used, &s->state)) /* which spares most parts the walk */
+    if (!status && overlap(&used, &s->state)) /* most parts need no walk */
         status = stw_tf_walk(model, s->graph, part, note_changes, &changed, &(bool){false});
     if (!status && overlap(&changed, &s->state)) status = make_early(s, part, &changed);
     stw_tf_ops_free(&used);
@@ -128,7 +129,8 @@ static stw_status *sort_part(sorter *s, TF_Operation *part) {
     return status;
 }
 
-/* An early part may make others early, such as the one that fills a table which it looks in. */
+/* Repeats until nothing changes: an early part may make others early, such as the one that fills a
+ * table that it looks up. */
 static stw_status *sort_parts(sorter *s) {
     size_t known;
     do {
@@ -145,7 +147,7 @@ static TF_Operation *add_group_without(sorter *s, const char *name, const stw_tf
     stw_tf_ops kept = {0};
     for (size_t i = 0; i < s->parts.list.count; i++)
         if (!stw_tf_ops_contain(left_out, s->parts.list.items[i]))
-            stw_tf_note(&s->builder, stw_tf_ops_add(&kept, s->parts.list.items[i]));
+            stw_tf_keep_error(&s->builder, stw_tf_ops_add(&kept, s->parts.list.items[i]));
     TF_Operation *group = stw_tf_add_group(&s->builder, name, &kept);
     stw_tf_ops_free(&kept);
     return group;
@@ -200,7 +202,7 @@ static stw_status *split_parts(sorter *s) {
 stw_status *stw_tf_split_main_op(stw_tf_model *model, const Stw__GraphDef *graph) {
     if (!model->main_op) return NULL;
     sorter s = {.builder = {model, .prefix = STW_TF_RUN_PREFIX}, .graph = graph};
-    stw_tf_note(&s.builder, split_parts(&s));
+    stw_tf_keep_error(&s.builder, split_parts(&s));
     stw_tf_ops_free(&s.parts);
     stw_tf_ops_free(&s.state);
     stw_tf_ops_free(&s.early);

@@ -1,4 +1,4 @@
-/* From the names that <steward/tensorflow.h> lists to endpoints. */
+/* Resolves the kinds of name that <steward/tensorflow.h> lists to endpoints. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -121,4 +121,24 @@ stw_status *stw_tf_resolve(stw_tf_model *model, const char *name, stw_role role,
     if (!*out) STW_TRY(find_in_graph(model, name, role, out));
     if (!*out) *out = stw_map_get_text(&model->aliases, name);
     return *out ? check_role(*out, name, role) : refuse_unknown(model, name, role);
+}
+
+bool stw_tf_has_signature(const stw_tf_model *model, const char *name) {
+    for (size_t i = 0; i < model->signature_count; i++)
+        if (strcmp(model->signatures[i].base.name, name) == 0) return true;
+    return false;
+}
+
+stw_status *stw_tf_add_signature_roots(const stw_tf_signature *signature, stw_tf_ops *ops) {
+    if (signature->call) STW_TRY(stw_tf_ops_add(ops, signature->call));
+    for (size_t i = 0; i < signature->base.output_count; i++)
+        STW_TRY(stw_tf_ops_add(ops, signature->outputs[i]->output.oper));
+    return NULL;
+}
+
+stw_status *stw_tf_add_roots(stw_tf_model *model, const char *name, stw_tf_ops *ops) {
+    stw_tf_endpoint *endpoint;
+    STW_TRY(stw_tf_resolve(model, name, STW_ROLE_TARGET, &endpoint));
+    if (endpoint->output.oper) STW_TRY(stw_tf_ops_add(ops, endpoint->output.oper));
+    return endpoint->signature ? stw_tf_add_signature_roots(endpoint->signature, ops) : NULL;
 }

@@ -39,7 +39,7 @@ static stw_status *find_harmless(stw_tf_model *model, stw_tf_ops *out) {
     return stw_tf_ops_add_needs(out, NULL, 0);
 }
 
-/* One sentence for each kind, however many ops there are of it. */
+/* A kind of unsaved state. Each kind gets one message, however many ops it has. */
 typedef struct kind {
     bool (*includes)(const char *type);
     bool counts_in_functions; /* an iterator made in a call does not outlast it */

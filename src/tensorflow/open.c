@@ -193,14 +193,15 @@ static stw_status *load_path(stw_tf_model *model, const char *path, const char *
     return load(model, bytes, "a GraphDef");
 }
 
-/* With a `survey`, the same model as it loads on one machine, it is placed on the cluster. */
+/* Given `unplaced`, the same model as loaded for one machine, this places it on the cluster. */
 static stw_status *open_model(const char *path, const stw_tensorflow_options *settings,
-                              stw_tf_model *survey, stw_tf_model **out) {
+                              stw_tf_model *unplaced, stw_tf_model **out) {
     STW_TRY(stw_tf_model_create(TF_NewGraph(), out));
     stw_buffer contents = {0};
-    stw_status *status = survey ? stw_tf_placement_begin(*out, settings->cluster, survey) : NULL;
+    stw_status *status =
+        unplaced ? stw_tf_placement_begin(*out, settings->cluster, unplaced) : NULL;
     if (!status) status = load_path(*out, path, settings->tags, &contents);
-    if (!status && survey) status = stw_tf_placement_end(*out);
+    if (!status && unplaced) status = stw_tf_placement_end(*out);
     stw_buffer_free(&contents);
     if (status) stw_engine_destroy((*out)->engine);
     return status;
@@ -214,9 +215,9 @@ stw_status *stw_tensorflow_open(const char *path, const stw_tensorflow_options *
     stw_tf_model *model;
     stw_status *status = open_model(path, &settings, NULL, &model);
     if (!status && stw_cluster_trains(settings.cluster)) {
-        stw_tf_model *survey = model;
-        status = open_model(path, &settings, survey, &model);
-        stw_engine_destroy(survey->engine);
+        stw_tf_model *unplaced = model;
+        status = open_model(path, &settings, unplaced, &model);
+        stw_engine_destroy(unplaced->engine);
     }
     if (!status) *out = model->engine;
     return stw_status_annotate(status, "cannot open the model '%s'", path ? path : "");

@@ -63,7 +63,7 @@ static stw_status *trace_assign(const stw_tf_frame *f, const Stw__NodeDef *assig
                         reshaped);
 }
 
-/* Adds the outputs that no variable took, such as a table's. */
+/* Adds entries for the outputs that are not assigned to a variable, such as a table's. */
 static stw_status *trace_others(const stw_tf_frame *f, const Stw__NodeDef *restore) {
     const Stw__AttrValue *dtypes = stw_tf_attribute(restore, "dtypes");
     for (size_t i = 0; dtypes && dtypes->list && i < dtypes->list->n_type; i++)
@@ -130,7 +130,7 @@ static stw_status *find_op(stw_tf_model *model, const char *name, stw_role role,
 stw_status *stw_tf_load_saver(stw_tf_model *model, const Stw__GraphDef *graph) {
     const Stw__SaverDef *def;
     STW_TRY(find_def(model, &def));
-    /* One that writes the format from before bundles is of no use; Steward builds another. */
+    /* A saver of the V1 checkpoint format is ignored, and Steward builds its own. */
     if (!def || def->version != STW_TF_BUNDLE_FORMAT || !*def->restore_op) return NULL;
 
     stw_tf_saver *saver = &model->own_saver;

@@ -6,7 +6,7 @@ typedef struct planner {
     stw_tf_model *model;
     const stw_call *call;
     stw_tf_plan *plan;
-    stw_tf_ops computed; /* what the plain fetches and targets need, once it has been asked for */
+    stw_tf_ops computed; /* the ops that plain fetches and targets need; filled on first use */
 } planner;
 
 static void add_slot(stw_tf_slots *slots, TF_Output output, size_t binding) {
@@ -46,7 +46,7 @@ static stw_status *add_target(stw_tf_plan *plan, const stw_tf_endpoint *endpoint
     return NULL;
 }
 
-/* A variable is read once `after`, which may be NULL, have run. */
+/* A variable is read after the ops `after`, unless that is NULL. */
 static stw_status *add_fetch(planner *p, const stw_tf_endpoint *endpoint, size_t binding,
                              const stw_tf_ops *after) {
     if (stw_dtype_size(endpoint->base.dtype) == 0)
@@ -95,8 +95,7 @@ static stw_status *add_if_fed(planner *p, const stw_tf_endpoint *endpoint, size_
     bool wanted = true;
     for (size_t i = 0; wanted && i < needs.list.count; i++) {
         TF_Operation *op = needs.list.items[i];
-        if (stw_tf_is(op, "Placeholder") || stw_tf_is(op, "PlaceholderV2"))
-            wanted = is_fed(p->plan, (TF_Output){op, 0});
+        if (stw_tf_must_be_fed(op)) wanted = is_fed(p->plan, (TF_Output){op, 0});
     }
     stw_tf_ops_free(&needs);
     return !status && wanted ? add_fetch(p, endpoint, binding, NULL) : status;

@@ -1,4 +1,5 @@
-/* A plan turns a call's bindings into the arguments of TF_SessionRun. It never changes. */
+/* A plan maps a call's bindings to the arguments of TF_SessionRun. Plans are cached and
+ * immutable. */
 #ifndef STW_TENSORFLOW_PLAN_H
 #define STW_TENSORFLOW_PLAN_H
 

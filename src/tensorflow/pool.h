@@ -6,7 +6,7 @@
 
 typedef STW_ARRAY(void *) stw_tf_pool;
 
-/* Takes `memory` from malloc() and lends it back. Gives NULL for NULL, or without memory. */
+/* Takes `memory` from malloc(), and returns it. Returns NULL if that is NULL or memory runs out. */
 void *stw_tf_pool_keep(stw_tf_pool *pool, void *memory);
 
 /* Zeroed, or NULL without memory. */

@@ -1,5 +1,5 @@
-/* TensorFlow's restore op takes its prefix for a glob pattern, which no escaping cures. So a bundle
- * with such characters in its path is read under another name. */
+/* TensorFlow's restore op treats its prefix as a glob pattern, and no escaping prevents that. So a
+ * bundle with glob characters in its path is read through an alias. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -25,7 +25,7 @@ static stw_status *load_in(const char *directory, const char *base, load_fn *loa
     stw_path alias;
     stw_status *status = stw_path_format(&alias, "/proc/self/fd/%d/%s", fd, base);
     if (!status) status = load(user, alias.text);
-    (void)close(fd); /* it was only a name */
+    (void)close(fd); /* nothing was written */
     return status;
 }
 
@@ -71,7 +71,7 @@ static stw_status *load_literally(const char *prefix, load_fn *load, void *user)
 
 stw_status *stw_tf_restore(const char *prefix, load_fn *load, void *user) {
     stw_status *status = load_literally(prefix, load, user);
-    /* TensorFlow reports a short file as it does the end of the input. */
+    /* TensorFlow reports a truncated file with the code that means the end of the input. */
     if (stw_status_code(status) == STW_OUT_OF_RANGE) {
         stw_status *cut =
             stw_status_format(STW_DATA_LOSS, "a file is cut short: %s", stw_status_message(status));

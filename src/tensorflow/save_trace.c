@@ -1,12 +1,12 @@
-/* Finds out where the values come from that a model's own saver writes. Anything that is not
- * understood leaves the saver to do its own writing. */
+/* Traces each value that a model's own saver writes back to its variable or constant, so that a
+ * snapshot can replace the save op. If any op is not understood, the save op is used. */
 #include "tensorflow/call_walk.h"
 #include "tensorflow/snapshot.h"
 
 enum { FIRST_VALUE = 3 }; /* a SaveV2 takes the prefix, the keys and the slices first */
 
-/* Ops that name files, pass values on or read them, and so have no effect that a copy would miss.
- */
+/* Whether the op only names files, or reads or passes on values, so that skipping it loses
+ * nothing. */
 static bool is_harmless(const Stw__NodeDef *node) {
     static const char *const types[] = {
         "Const",

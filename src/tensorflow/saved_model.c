@@ -188,9 +188,9 @@ static stw_status *load_origin(stw_tf_model *model) {
     return NULL;
 }
 
-/* In a model of Python objects the saver, not a collection, says what the state is. */
+/* In an object-based (TensorFlow 2) model, the saver says what the state is, not a collection. */
 static stw_status *assign_scopes(stw_tf_model *model) {
-    /* Unless Steward exported it, after sorting that out. */
+    /* Except in a meta graph that Steward exported, whose collections are already right. */
     bool is_listed = stw_tf_file_collection(model, STW_TF_ORIGIN);
     stw_tf_ops needs = {0};
     stw_status *status = model->main_op ? stw_tf_ops_add_with_needs(&needs, model->main_op) : NULL;
@@ -209,11 +209,12 @@ static stw_status *assign_scopes(stw_tf_model *model) {
     return status;
 }
 
-static stw_status *check_for_twins(const stw_tf_model *model, const stw_tf_signature *signature) {
+/* Fails if the signature uses a variable that nothing saves or initialises. Tracking a Keras
+ * variable directly puts it in the graph twice, and the saver covers only the other copy. */
+static stw_status *check_variables_are_saved(const stw_tf_model *model,
+                                             const stw_tf_signature *signature) {
     stw_tf_ops needs = {0};
-    stw_status *status = signature->call ? stw_tf_ops_add(&needs, signature->call) : NULL;
-    for (size_t i = 0; !status && i < signature->base.output_count; i++)
-        status = stw_tf_ops_add(&needs, signature->outputs[i]->output.oper);
+    stw_status *status = stw_tf_add_signature_roots(signature, &needs);
     if (!status) status = stw_tf_ops_add_needs(&needs, NULL, 0);
     for (size_t i = 0; !status && i < needs.list.count; i++) {
         const stw_tf_variable *variable = stw_tf_variable_of(model, needs.list.items[i]);
@@ -252,7 +253,7 @@ stw_status *stw_tf_load_saved_model(stw_tf_model *model, const Stw__GraphDef *gr
     if (model->meta->objects) {
         STW_TRY(assign_scopes(model));
         for (size_t i = 0; i < model->signature_count; i++)
-            STW_TRY(check_for_twins(model, &model->signatures[i]));
+            STW_TRY(check_variables_are_saved(model, &model->signatures[i]));
     }
     STW_TRY(stw_tf_split_main_op(model, graph));
     return add_training_loss(model);

@@ -38,11 +38,11 @@ void stw_tf_saver_free(stw_tf_saver *saver) {
     stw_map_free(&saver->sources);
 }
 
-/* Variables sorted by shard, in the columns that SaveV2 and RestoreV2 take. */
+/* Variables sorted by shard, in the parallel arrays that SaveV2 and RestoreV2 take. */
 typedef struct table {
     stw_tf_builder builder;
     const stw_store_options *options;
-    bool is_sharded; /* not in a cluster, where the task that syncs a file also writes it */
+    bool is_sharded; /* never in a cluster: the task that syncs a file must also write it */
     TF_Output filename;
     size_t count;
     stw_tf_saved *saved;
@@ -94,7 +94,7 @@ static void place_beside(table *t, size_t index) {
     const char *device = t->saved[index].variable->base.device;
     size_t length = stw_tf_task_length(device);
     t->builder.device = STW_TF_TEXT(&t->pool, "%.*s/device:CPU:0", (int)length, device);
-    if (!t->builder.device) stw_tf_note(&t->builder, stw_out_of_memory());
+    if (!t->builder.device) stw_tf_keep_error(&t->builder, stw_out_of_memory());
 }
 
 static TF_Operation *add_write(table *t, TF_Output prefix, size_t first, size_t end) {
@@ -129,11 +129,11 @@ static TF_Operation *add_save(table *t, const stw_tf_saver *base) {
     TF_Output *parts = STW_TF_NEW(&t->pool, TF_Output, t->count + 1);
     TF_Operation **writes = stw_tf_pool_allocate(&t->pool, t->count + 1, sizeof(void *));
     if (!parts || !writes) {
-        stw_tf_note(&t->builder, stw_out_of_memory());
+        stw_tf_keep_error(&t->builder, stw_out_of_memory());
         return NULL;
     }
     size_t count = 0;
-    if (base) { /* it writes to the final name, so its bundle has to step aside */
+    if (base) { /* `base` writes to the final name, so rename its bundle to part 0 */
         parts[0] = add_part_name(t, 0);
         writes[count++] = add_merge(t, &t->filename, 1, parts[0], &base->save);
     }
@@ -167,13 +167,13 @@ static void add_reads(table *t, size_t first, size_t end, stw_tf_ops *assigns) {
     for (size_t i = first; !b->status && i < end; i++, value.index++) {
         const stw_tf_variable *variable = t->saved[i].variable;
         TF_Operation *assign = stw_tf_add_assign(b, variable, add_reshape(t, variable, value));
-        if (assign) stw_tf_note(b, stw_tf_ops_add(assigns, assign));
+        if (assign) stw_tf_keep_error(b, stw_tf_ops_add(assigns, assign));
     }
 }
 
 static TF_Operation *add_restore(table *t, const stw_tf_saver *base) {
     stw_tf_ops assigns = {0};
-    if (base) stw_tf_note(&t->builder, stw_tf_ops_add(&assigns, base->restore));
+    if (base) stw_tf_keep_error(&t->builder, stw_tf_ops_add(&assigns, base->restore));
     for (size_t first = 0, end; first < t->count; first = end) {
         end = t->options->restore_sequentially ? first + 1 : shard_end(t, first);
         add_reads(t, first, end, &assigns);
@@ -204,7 +204,7 @@ stw_status *stw_tf_saver_build(stw_tf_model *model, const stw_tf_saver *base,
                options->sharded && !model->cluster,
                .count = count};
     stw_tf_builder *b = &t.builder;
-    stw_tf_note(b, fill_table(&t, saved));
+    stw_tf_keep_error(b, fill_table(&t, saved));
     if (!b->status) {
         t.filename =
             base ? base->filename : STW_TF_ADD(b, "Placeholder", "filename", .dtype = STW_STRING);

@@ -1,4 +1,4 @@
-/* Raw sessions. */
+/* The raw session: runs a call's plan and its procedures through TF_SessionRun. */
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -54,7 +54,8 @@ static stw_status *run_with_assets(const execution *e, const TF_Operation *op) {
                           (const char *const *)model->asset_paths.items, model->asset_paths.count);
 }
 
-/* Runs the part of the main op that makes the saved state, so that it can be restored. */
+/* Runs the part of the main op that creates saved state, such as an iterator, so that it can be
+ * restored. */
 static stw_status *run_early_part(const execution *e, TF_Tensor *prefix) {
     const stw_tf_split *split = &e->session->model->split;
     if (!split->procedure || e->session->has_run_main_op) return NULL;
@@ -62,7 +63,7 @@ static stw_status *run_early_part(const execution *e, TF_Tensor *prefix) {
     return run_with_assets(e, split->early);
 }
 
-/* As under TensorFlow's loader, the whole main op will follow the starting weights. */
+/* Loads the starting weights. The whole main op runs afterwards, as under TensorFlow's loader. */
 static stw_status *load_bundle(void *user, const char *prefix) {
     const execution *e = user;
     const stw_tf_origin *origin = &e->session->model->origin;
@@ -228,7 +229,7 @@ stw_status *stw_tf_create_session(void *self, stw_engine *engine, const stw_sess
     *out = NULL;
     stw_session_config settings = STW_SESSION_CONFIG_INIT;
     STW_TRY(STW_READ_OPTIONS(&settings, config));
-    STW_TRY(stw_tf_settle_tasks(self, stw_is_given(settings.target)));
+    STW_TRY(stw_tf_localize_devices(self, stw_is_given(settings.target)));
     session *s = calloc(1, sizeof *s);
     if (!s) return stw_out_of_memory();
     s->model = self;

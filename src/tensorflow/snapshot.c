@@ -6,7 +6,7 @@
 #include "tensorflow/builder.h"
 #include "tensorflow/convert.h"
 
-/* Gives 0 if something that the saver writes cannot be copied. */
+/* Returns a snapshot's size in bytes, or 0 if something that the saver writes cannot be copied. */
 static size_t size_of_copy(const stw_tf_saver *saver) {
     size_t size = 0;
     for (size_t i = 0; i < saver->entries.count; i++) {
@@ -18,7 +18,7 @@ static size_t size_of_copy(const stw_tf_saver *saver) {
     return size;
 }
 
-static bool suits(const stw_tf_saver *saver, stw_session *session) {
+static bool can_snapshot(const stw_tf_saver *saver, stw_session *session) {
     return size_of_copy(saver) >= STW_TF_LARGE_STATE && stw_tf_local_handle(session);
 }
 
@@ -70,9 +70,9 @@ static stw_status *copy_values(stw_tf_snapshot *self, TF_Tensor **values, size_t
     return NULL;
 }
 
-/* The values share the variables' memory. They go before the next step, which would otherwise copy
- * each resource variable, and change each reference variable under the writer. Without `out`, they
- * are only fetched. */
+/* Fetches the values, and copies them unless `out` is NULL. They share the variables' memory, so
+ * they are released before the next step. Otherwise that step would copy each resource variable,
+ * and change each reference variable while it is being written. */
 static stw_status *fetch_values(stw_tf_snapshot *self, stw_session *session, size_t limit,
                                 const stw_tensor *const **out) {
     TF_Tensor **values = calloc(self->reads.count + 1, sizeof(void *));
@@ -90,7 +90,7 @@ static stw_status *fetch_values(stw_tf_snapshot *self, stw_session *session, siz
 stw_status *stw_tf_snapshot_take(stw_tf_snapshot *self, stw_tf_model *model,
                                  const stw_tf_saver *saver, stw_session *session, size_t limit,
                                  const stw_tensor *const **out) {
-    if (!suits(saver, session)) return NULL;
+    if (!can_snapshot(saver, session)) return NULL;
     if (!self->copy) STW_TRY(stw_snapshot_create(&self->copy));
     if (!stw_snapshot_admit(self->copy, size_of_copy(saver), limit)) return NULL;
     STW_TRY(build_reads(self, model, saver));
@@ -99,11 +99,12 @@ stw_status *stw_tf_snapshot_take(stw_tf_snapshot *self, stw_tf_model *model,
 
 stw_status *stw_tf_snapshot_expect(stw_tf_snapshot *self, stw_tf_model *model,
                                    const stw_tf_saver *saver, stw_session *session, size_t limit) {
-    if (!suits(saver, session) || size_of_copy(saver) > limit) return NULL;
+    if (!can_snapshot(saver, session) || size_of_copy(saver) > limit) return NULL;
     if (!self->copy) STW_TRY(stw_snapshot_create(&self->copy));
     STW_TRY(build_reads(self, model, saver));
     stw_snapshot_warm_up(self->copy, self->reads.count, size_of_copy(saver));
-    return fetch_values(self, session, limit, NULL); /* TensorFlow prepares a run the first time */
+    /* TensorFlow takes 10 to 30 ms to prepare each new kind of run, so do that before a save. */
+    return fetch_values(self, session, limit, NULL);
 }
 
 void stw_tf_snapshot_free(stw_tf_snapshot *self) {

@@ -15,7 +15,8 @@ typedef struct stw_tf_snapshot {
     stw_snapshot *copy;
 } stw_tf_snapshot;
 
-/* A store's `snapshot` and `expect_snapshot`. They take the model's mutex themselves. */
+/* These implement a store's `snapshot` and `expect_snapshot`. They take the model's mutex
+ * themselves. */
 STW_MUST_USE stw_status *stw_tf_snapshot_take(stw_tf_snapshot *self, stw_tf_model *model,
                                               const stw_tf_saver *saver, stw_session *session,
                                               size_t limit, const stw_tensor *const **out);

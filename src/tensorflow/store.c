@@ -1,4 +1,4 @@
-/* Stores: which variables go under which keys, and the runs that move them. */
+/* The engine's store: saves and restores a selection of the model's variables. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -7,18 +7,17 @@
 #include "format/safetensors.h"
 #include "tensorflow/cluster/save_review.h"
 #include "tensorflow/loader.h"
+#include "tensorflow/selection.h"
 #include "tensorflow/snapshot.h"
 #include "tensorflow/values.h"
-
-typedef STW_ARRAY(stw_tf_saved) selection;
 
 typedef struct store {
     stw_tf_model *model;
     stw_tf_saver saver;
-    bool is_whole; /* it has the whole state, so restoring it resumes a run */
+    bool is_whole; /* it covers the whole state, so restoring it resumes a run */
     stw_tf_snapshot snapshot;
     stw_tf_loader loader;
-    selection selected; /* the variables that the model's own saver does not cover */
+    stw_tf_selection selected; /* the variables that the model's own saver does not cover */
 } store;
 
 static void destroy(void *self) {
@@ -61,9 +60,9 @@ static stw_status *save(void *self, stw_session *session, const char *prefix) {
     if (!s->saver.save) return NULL;
     transfer t = {s, session, s->saver.def.save_tensor};
     STW_TRY(run_transfer(&t, prefix));
-    bool is_torn;
-    STW_TRY(stw_review_save(s->model, prefix, &is_torn));
-    return is_torn ? run_transfer(&t, prefix) : NULL;
+    bool must_rewrite;
+    STW_TRY(stw_review_save(s->model, prefix, &must_rewrite));
+    return must_rewrite ? run_transfer(&t, prefix) : NULL;
 }
 
 static stw_status *warn_of_obstacles(stw_tf_model *model) {
@@ -130,7 +129,8 @@ static stw_status *expect_snapshot(void *self, stw_session *session, size_t limi
 static stw_status *meta_graph(void *self, void **out, size_t *out_size) {
     store *s = self;
     stw_tf_model *model = s->model;
-    const char *global_step = stw_engine_global_step(model->engine); /* which takes the mutex */
+    /* Before locking, since this call takes the mutex itself. */
+    const char *global_step = stw_engine_global_step(model->engine);
     stw_buffer bytes = {0};
     pthread_mutex_lock(&model->mutex);
     stw_status *status = stw_tf_prepare_export(model);
@@ -155,89 +155,14 @@ static const stw_store_vtable vtable = {
     .meta_graph = meta_graph,
 };
 
-static stw_status *select_variable(store *s, stw_tf_variable *variable, const char *key,
-                                   bool reshape, selection *out) {
-    const char *taken = stw_map_get_text(&s->saver.keys, key);
-    bool is_another_part =
-        taken && *taken && *variable->slice && strcmp(taken, variable->slice) != 0;
-    if (!*key || (taken && !is_another_part))
-        return stw_status_format(STW_INVALID_ARGUMENT,
-                                 "variable '%s' cannot be saved as '%s': each needs a checkpoint "
-                                 "key of its own",
-                                 variable->base.info.name, key);
-    stw_tensor_info info = variable->base.info;
-    if (reshape) info.rank = -1;
-    if (!(info.name = STW_TF_TEXT(&s->model->pool, "%s", key))) return stw_out_of_memory();
-    STW_TRY(STW_RESERVE(out, 1));
-    out->items[out->count++] = (stw_tf_saved){variable, info.name};
-    return stw_tf_saver_add_entry(s->model, &s->saver, info, variable->slice);
-}
-
-static stw_status *select_listed(store *s, const stw_store_options *options, selection *out) {
-    for (size_t i = 0; i < options->count; i++) {
-        stw_tf_variable *variable;
-        STW_TRY(stw_tf_variable_named(s->model, options->variables[i], &variable));
-        const char *key = options->keys && options->keys[i] ? options->keys[i] : variable->base.key;
-        STW_TRY(select_variable(s, variable, key ? key : variable->base.info.name, options->reshape,
-                                out));
-    }
-    return NULL;
-}
-
-/* Selects the saved variables that `base`, which may be NULL, does not cover. */
-static stw_status *select_rest(store *s, const stw_tf_saver *base, bool reshape, selection *out) {
-    for (size_t i = 0; base && i < base->entries.count; i++)
-        STW_TRY(stw_tf_saver_add_entry(s->model, &s->saver, base->entries.items[i], ""));
-    for (size_t i = 0; i < s->model->variables.count; i++) {
-        stw_tf_variable *variable = s->model->variables.items[i];
-        if (variable->base.key && !(base && variable->in_own_saver))
-            STW_TRY(select_variable(s, variable, variable->base.key, reshape, out));
-    }
-    return NULL;
-}
-
-/* Only the model's own saver can save a table or an iterator. */
-static void warn_of_lost_state(const store *s) {
-    const stw_tf_saver *own = &s->model->own_saver;
-    for (size_t i = 0; i < own->entries.count; i++) {
-        const char *key = own->entries.items[i].name;
-        if (stw_map_get_text(&s->saver.keys, key)) continue;
-        if (strcmp(key, STW_TF_OBJECT_GRAPH) == 0) continue;
-        stw_status_warn(stw_status_format(
-            STW_UNIMPLEMENTED,
-            "'%s' is not a variable, so a saver that reshapes or restores sequentially omits it",
-            key));
-    }
-}
-
-/* A snapshot is written as one shard of whole tensors, so it cannot stand in for every saver. */
-static stw_status *note_sources(store *s, const stw_tf_saver *base, const selection *selected,
-                                bool sharded) {
-    for (size_t i = 0; base && i < base->entries.count; i++) {
-        const char *key = base->entries.items[i].name;
-        STW_TRY(stw_map_put_text(&s->saver.sources, key, stw_map_get_text(&base->sources, key)));
-    }
-    for (size_t i = 0; i < selected->count; i++) {
-        const stw_tf_variable *variable = selected->items[i].variable;
-        bool is_apart =
-            strcmp(variable->base.device, selected->items[0].variable->base.device) != 0;
-        if (!*variable->slice && !(sharded && is_apart))
-            STW_TRY(
-                stw_map_put_text(&s->saver.sources, selected->items[i].key, variable->handle.oper));
-    }
-    return NULL;
-}
-
-static stw_status *fill(store *s, const stw_store_options *options, selection *selected) {
+static stw_status *fill(store *s, const stw_store_options *options) {
+    stw_tf_selection *selected = &s->selected;
     stw_tf_model *model = s->model;
     STW_TRY(stw_tf_prepare_export(model)); /* now, so that exporting does not change the graph */
     bool is_plain = !options->variables && !options->reshape && !options->restore_sequentially;
     const stw_tf_saver *base = is_plain && model->own_saver.save ? &model->own_saver : NULL;
-    STW_TRY(options->variables ? select_listed(s, options, selected)
-                               : select_rest(s, base, options->reshape, selected));
+    STW_TRY(stw_tf_select_variables(model, options, base, &s->saver, selected));
     s->is_whole = !options->variables;
-    if (s->is_whole) warn_of_lost_state(s);
-    STW_TRY(note_sources(s, base, selected, options->sharded));
     if (is_plain) STW_TRY(stw_tf_loader_plan(&s->loader, model, &s->saver));
     if (selected->count > 0)
         return stw_tf_saver_build(model, base, selected->items, selected->count, options,
@@ -257,7 +182,7 @@ stw_status *stw_tf_create_store(void *self, const stw_store_options *options,
     *s = (store){.model = self, .saver.def = STW__SAVER_DEF__INIT};
 
     pthread_mutex_lock(&s->model->mutex);
-    stw_status *status = fill(s, options ? options : &(stw_store_options){0}, &s->selected);
+    stw_status *status = fill(s, options ? options : &(stw_store_options){0});
     pthread_mutex_unlock(&s->model->mutex);
     if (status) {
         destroy(s);

@@ -7,10 +7,11 @@
 #include "base/memory.h"
 #include "checkpoint/checkpoint.h"
 
-/* Lends the tracked state whose name starts with `start`; empty if there is none. */
+/* Returns the tracked state whose name starts with `start`, borrowed from `note`; empty if there is
+ * none. */
 stw_bytes stw_tf_find_state(const Stw__Note *note, const char *start);
 
-/* Appends the same to `out`, from the checkpoint `prefix`. */
+/* Appends that state to `out`, from the checkpoint at `prefix`. */
 STW_SHARED STW_MUST_USE stw_status *stw_tf_read_state(const char *prefix, const char *start,
                                                       stw_buffer *out);
 
@@ -18,8 +19,9 @@ struct stw_tf_model;
 struct stw_keras_transfer;
 struct stw_tf_value;
 
-/* Gives the value of each of a Keras model's entries, with the moving averages if it `is_final`, or
- * NULL for another model. Close `transfer`, which owns them, whether this fails or not. */
+/* Gives the value for each entry of a Keras model, or NULL for any other model. With `is_final`,
+ * moving averages replace their weights. `transfer` owns the values; close it even if this
+ * fails. */
 STW_MUST_USE stw_status *stw_tf_choose_weights(struct stw_tf_model *model,
                                                const stw_checkpoint *checkpoint, bool is_final,
                                                struct stw_keras_transfer *transfer,

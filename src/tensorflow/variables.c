@@ -25,7 +25,8 @@ static stw_status *add_variable(stw_tf_model *model, TF_Operation *op, bool is_r
     if (is_resource) STW_TRY(describe_resource(model, op, &endpoint->base));
     STW_TRY(STW_RESERVE(&model->variables, 1));
     stw_tf_variable *variable = STW_TF_NEW(&model->pool, stw_tf_variable, 1);
-    const char *device = STW_TF_TEXT(&model->pool, "%s", TF_OperationDevice(op)); /* may change */
+    /* A copy, since devices.c may change the op's device. */
+    const char *device = STW_TF_TEXT(&model->pool, "%s", TF_OperationDevice(op));
     if (!variable || !device) return stw_out_of_memory();
     *variable = (stw_tf_variable){
         .base = {.info = endpoint->base, .key = name, .device = device},
@@ -77,6 +78,7 @@ static int compare_pointers(const void *left, const void *right) {
     return memcmp(left, right, sizeof(void *));
 }
 
+/* Reads are cached by the variable and the set `after`, so that a repeated call adds no op. */
 static stw_status *read_after(stw_tf_builder *builder, const stw_tf_variable *variable,
                               const stw_tf_ops *after, TF_Output *out) {
     size_t count = after->list.count, size = (count + 1) * sizeof(void *);
@@ -91,7 +93,7 @@ static stw_status *read_after(stw_tf_builder *builder, const stw_tf_variable *va
     if (!out->oper)
         *out =
             (variable->counts_runs ? stw_tf_add_count : stw_tf_add_read)(builder, variable, after);
-    if (out->oper) stw_tf_note(builder, stw_map_put(reads, key, size, out->oper));
+    if (out->oper) stw_tf_keep_error(builder, stw_map_put(reads, key, size, out->oper));
     free(key);
     return builder->status;
 }

@@ -12,7 +12,7 @@
 #include "base/clock.h"
 #include "lifecycle/preemption.h"
 
-enum { V4_OFFSET = 12, LOOPBACK_NETWORK = 127 };
+enum { V4_OFFSET = 12 };
 
 struct in6_addr stw_address_host(const stw_address *address) {
     if (address->any.sa_family == AF_INET6) return address->v6.sin6_addr;
@@ -28,23 +28,23 @@ bool stw_host_is_wildcard(struct in6_addr host) {
 static bool is_loopback(const stw_address *address) {
     struct in6_addr host = stw_address_host(address);
     return IN6_IS_ADDR_LOOPBACK(&host) ||
-           (IN6_IS_ADDR_V4MAPPED(&host) && host.s6_addr[V4_OFFSET] == LOOPBACK_NETWORK);
+           (IN6_IS_ADDR_V4MAPPED(&host) && host.s6_addr[V4_OFFSET] == IN_LOOPBACKNET);
 }
 
 typedef struct {
     char text[INET6_ADDRSTRLEN];
-} numerals;
+} address_text;
 
-static numerals numerals_of(const stw_address *address) {
-    numerals out = {""};
+static address_text text_of(const stw_address *address) {
+    address_text out = {""};
     const void *host = &address->v6.sin6_addr;
     if (address->any.sa_family == AF_INET) host = &address->v4.sin_addr;
     (void)inet_ntop(address->any.sa_family, host, out.text, sizeof out.text); /* it fits */
     return out;
 }
 
-/* Only this machine's addresses can be bound. Any other failure is left for the server's own
- * bind() to report. */
+/* Whether the address belongs to another machine, as a trial bind() shows. Any other failure is
+ * left for the server's own bind() to report. */
 static bool is_elsewhere(stw_address address) {
     bool is_v4 = address.any.sa_family == AF_INET;
     *(is_v4 ? &address.v4.sin_port : &address.v6.sin6_port) = 0;
@@ -56,16 +56,16 @@ static bool is_elsewhere(stw_address address) {
     return is_refused;
 }
 
-/* ---- One try ----
- * STW_UNAVAILABLE stands for what a name server may yet change. */
+/* ---- One lookup ----
+ * These return STW_UNAVAILABLE for a failure that a DNS update may still cure. */
 
-/* Whether the host's address is for a name server or the hosts file to say. */
+/* Whether the host is a name that DNS or the hosts file must resolve. */
 static bool is_named(const stw_member *member) {
     return strcmp(member->host, "localhost") != 0 && !strchr(member->host, ':') &&
            !inet_aton(member->host, &(struct in_addr){0});
 }
 
-/* Of a name's addresses it takes the first for IPv4, if there is one. */
+/* Gives the host's first IPv4 address, or else its first address. */
 static stw_status *look_up(const stw_member *member, stw_address *out) {
     struct addrinfo *found, hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
     int error = getaddrinfo(member->host, member->port, &hints, &found);
@@ -88,11 +88,11 @@ static stw_status *refuse_loopback(const stw_member *self, const stw_address *ow
         "on this machine '%s' stands for the loopback address %s, which %s cannot reach from "
         "another. In /etc/hosts, give that name the address that the other tasks use, or write "
         "that address in TF_CONFIG",
-        self->host, numerals_of(own).text, peer->title);
+        self->host, text_of(own).text, peer->title);
 }
 
-/* Debian's hosts file gives a machine's own name the address 127.0.1.1. That serves only if every
- * task is on this machine, so a peer whose name is not known yet has to be waited for. */
+/* Debian's hosts file maps a machine's own name to 127.0.1.1. That works only if every task is on
+ * this machine. A peer whose name does not resolve yet cannot be checked, so it is waited for. */
 static stw_status *check_peers_are_here(const stw_cluster *cluster, const stw_address *own) {
     stw_status *unknown = NULL;
     for (size_t i = 0; i < cluster->count; i++) {
@@ -106,7 +106,7 @@ static stw_status *check_peers_are_here(const stw_cluster *cluster, const stw_ad
     return stw_status_annotate(unknown,
                                "'%s' stands for the loopback address %s, so every task must be on "
                                "this machine",
-                               cluster->self->host, numerals_of(own).text);
+                               cluster->self->host, text_of(own).text);
 }
 
 static stw_status *try_once(const stw_cluster *cluster, stw_address *out) {
@@ -123,7 +123,7 @@ static stw_status *try_once(const stw_cluster *cluster, stw_address *out) {
     if (!is_elsewhere(*out)) return NULL;
     /* For a while after a task has moved, its name still gives the old address. */
     return stw_status_format(STW_UNAVAILABLE, "'%s' stands for %s, which is not this machine's",
-                             self->host, numerals_of(out).text);
+                             self->host, text_of(out).text);
 }
 
 /* ---- Waiting ---- */

@@ -17,8 +17,8 @@ typedef union stw_address {
 struct in6_addr stw_address_host(const stw_address *address);
 bool stw_host_is_wildcard(struct in6_addr host);
 
-/* Waits until the task's name stands for an address of this machine, for the cluster's wait at
- * most. A signal ends the wait with STW_PREEMPTED. */
+/* Resolves the task's host name, retrying for up to the cluster's `wait_secs` until it gives an
+ * address of this machine. A signal ends the wait with STW_PREEMPTED. */
 STW_MUST_USE stw_status *stw_find_own_address(const stw_cluster *cluster, stw_address *out);
 
 #endif

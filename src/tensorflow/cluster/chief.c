@@ -1,5 +1,6 @@
-/* The chief restores, saves and ends the run. It has the workers rest whenever the model must stand
- * still: a stale update on top of restored values can, for one, make Adam's variance negative. */
+/* The chief restores, saves and ends the run. It pauses the workers whenever the model must not
+ * change. For example, a stale update on top of restored values can make Adam's variance
+ * negative. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,40 +19,41 @@ enum { UNKNOWN = -1, TIMEOUTS_FOR_A_STEP = 6 };
 
 typedef bool state_test(const stw_trainer *self, int64_t state);
 
-static bool is_resting(const stw_trainer *self, int64_t state) {
+static bool is_idle(const stw_trainer *self, int64_t state) {
     (void)self;
     return state != STW_TRAINING;
 }
 
-static bool is_spent(const stw_trainer *self, int64_t state) {
+static bool is_done(const stw_trainer *self, int64_t state) {
     return llabs(state) == self->generation;
 }
 
-/* Preempted servers stay for one timeout, most of which the save should get. So all the workers
- * together get a quarter. `deadline` starts as STW_FOREVER. */
+/* After a preemption the servers stay up for one timeout, and the save needs most of that. So the
+ * wait for all workers together gets a quarter of it. `deadline` starts as STW_FOREVER. */
 static bool is_time_to_save(const stw_cluster *cluster, double *deadline) {
     *deadline = fmin(*deadline, stw_now() + cluster->options.timeout_secs / 4);
     return stw_now() >= *deadline;
 }
 
-/* Leaves `out_is_lost` true if the worker's server is silent, or the worker takes no steps. */
+/* Waits until the worker's state passes `is_awaited`. Gives up, and sets `out_is_lost`, if its
+ * server does not answer, it takes no steps, or a preemption leaves no time. */
 static stw_status *await_worker(const stw_trainer *self, stw_session *raw, size_t part,
-                                state_test *is_there, double *deadline, bool *out_is_lost) {
+                                state_test *is_awaited, double *deadline, bool *out_is_lost) {
     const stw_cluster *cluster = self->cluster;
     double moved_at = stw_now(), probed_at = moved_at;
     for (int64_t last_position = UNKNOWN;; stw_sleep(0.01)) {
         int64_t state, position;
-        STW_TRY(stw_board_read(raw, stw_board_state(part).text, &state));
-        if (is_there(self, state)) return NULL;
+        STW_TRY(stw_control_read(raw, stw_control_state(part).text, &state));
+        if (is_awaited(self, state)) return NULL;
         stw_session_heartbeat(raw);
-        if (stw_is_preempted()) { /* a probe may take a whole timeout */
-            *out_is_lost = is_there == is_spent || is_time_to_save(cluster, deadline);
+        if (stw_is_preempted()) { /* no probing, which may take a whole timeout */
+            *out_is_lost = is_awaited == is_done || is_time_to_save(cluster, deadline);
             if (*out_is_lost) return NULL;
             continue;
         }
         if (stw_now() - probed_at < 0.25) continue;
 
-        STW_TRY(stw_board_read(raw, stw_board_position(part).text, &position));
+        STW_TRY(stw_control_read(raw, stw_control_position(part).text, &position));
         if (position != last_position) moved_at = stw_now();
         last_position = position;
         *out_is_lost = stw_now() - moved_at > TIMEOUTS_FOR_A_STEP * cluster->options.timeout_secs ||
@@ -61,41 +63,42 @@ static stw_status *await_worker(const stw_trainer *self, stw_session *raw, size_
     }
 }
 
-static stw_status *await_workers(const stw_trainer *self, stw_session *raw, state_test *is_there) {
+static stw_status *await_workers(const stw_trainer *self, stw_session *raw,
+                                 state_test *is_awaited) {
     double deadline = STW_FOREVER;
     for (size_t part = 1; part < self->cluster->trainer_count; part++) {
         bool is_lost = false;
-        STW_TRY(await_worker(self, raw, part, is_there, &deadline, &is_lost));
+        STW_TRY(await_worker(self, raw, part, is_awaited, &deadline, &is_lost));
         if (!is_lost) continue;
-        int64_t state; /* a worker that exits during the probe has left its last state */
-        STW_TRY(stw_board_read(raw, stw_board_state(part).text, &state));
-        if (is_there(self, state)) continue;
-        if (is_there == is_spent) STW_TRY(stw_sleep_unless_preempted(0)); /* its input is unread */
+        int64_t state; /* the worker may have set its state and exited during the probe */
+        STW_TRY(stw_control_read(raw, stw_control_state(part).text, &state));
+        if (is_awaited(self, state)) continue;
+        if (is_awaited == is_done) STW_TRY(stw_sleep_unless_preempted(0)); /* it has input left */
         stw_log(STW_LOG_WARNING, "going on without %s, which is silent",
                 self->cluster->members[part].title);
-        STW_TRY(stw_board_write(raw, stw_board_state(part).text, STW_RESTING));
+        STW_TRY(stw_control_write(raw, stw_control_state(part).text, STW_IDLE));
     }
     return NULL;
 }
 
-static stw_status *shut_gate(stw_trainer *self, stw_session *raw) {
-    STW_TRY(stw_board_write(raw, STW_GATE, -self->generation));
-    self->is_holding = true;
-    return await_workers(self, raw, is_resting);
+static stw_status *close_gate(stw_trainer *self, stw_session *raw) {
+    STW_TRY(stw_control_write(raw, STW_GATE, -self->generation));
+    self->is_gate_closed = true;
+    return await_workers(self, raw, is_idle);
 }
 
 static stw_status *open_gate(stw_trainer *self, stw_session *raw) {
-    if (self->is_holding) STW_TRY(stw_board_write(raw, STW_GATE, self->generation));
-    self->is_holding = false;
+    if (self->is_gate_closed) STW_TRY(stw_control_write(raw, STW_GATE, self->generation));
+    self->is_gate_closed = false;
     return NULL;
 }
 
 stw_status *stw_chief_hold(stw_trainer *self) {
-    if (self->is_holding) return NULL;
+    if (self->is_gate_closed) return NULL;
     stw_session *raw = stw_context_session(self->context);
-    STW_TRY(shut_gate(self, raw));
+    STW_TRY(close_gate(self, raw));
     for (size_t part = 0; part < self->cluster->trainer_count; part++)
-        STW_TRY(stw_board_read(raw, stw_board_position(part).text, &self->positions[part]));
+        STW_TRY(stw_control_read(raw, stw_control_position(part).text, &self->positions[part]));
     int64_t step;
     STW_TRY(stw_session_global_step(raw, &step));
     self->context->life->step = step;
@@ -104,31 +107,33 @@ stw_status *stw_chief_hold(stw_trainer *self) {
 
 /* ---- Restoring ---- */
 
-/* A checkpoint of one machine, or of a cluster of another size, has no positions for this one. */
-static stw_status *fill_board(stw_trainer *self, stw_session *raw) {
+/* Writes the restored step and positions to the control variables. A checkpoint from one machine,
+ * or from a cluster of another size, has no positions, so the steps are divided evenly. */
+static stw_status *publish_progress(stw_trainer *self, stw_session *raw) {
     const stw_engine *engine = self->base.engine;
-    if (engine->shared_step) STW_TRY(stw_board_write(raw, STW_SHARED_STEP, engine->counted_steps));
+    if (engine->shared_step)
+        STW_TRY(stw_control_write(raw, STW_SHARED_STEP, engine->counted_steps));
     int64_t parts = self->cluster->task.parts;
     for (size_t part = 0; part < (size_t)parts; part++) {
         int64_t *position = &self->positions[part];
         if (*position == UNKNOWN) *position = engine->counted_steps / parts;
-        STW_TRY(stw_board_write(raw, stw_board_position(part).text, *position));
+        STW_TRY(stw_control_write(raw, stw_control_position(part).text, *position));
     }
     return NULL;
 }
 
-/* The gate stays shut until the first step, by when every hook has accepted the model. */
+/* The gate stays closed until the first step, so that every hook can check the model first. */
 static stw_status *attempt(stw_trainer *self, const stw_session_manager *manager,
-                           stw_session *scout, stw_session **out) {
+                           stw_session *control, stw_session **out) {
     self->generation = llround(stw_wall_time() * 1e6); /* which no earlier chief has used */
-    STW_TRY(shut_gate(self, scout));
+    STW_TRY(close_gate(self, control));
     STW_TRY(stw_session_manager_prepare(manager, self->base.engine, out));
-    return fill_board(self, *out);
+    return publish_progress(self, *out);
 }
 
 /* ---- The hook ---- */
 
-/* Tells stw_review_save() of the chief, or with NULL that it is gone. */
+/* Registers the chief for stw_review_save(). NULL unregisters it. */
 static stw_status *set_chief(const stw_context *context, stw_trainer *chief) {
     stw_tf_model *model;
     STW_TRY(stw_tf_model_of(context->engine, &model));
@@ -154,9 +159,9 @@ static stw_status *after_create_session(void *user, stw_context *context) {
 
 static stw_status *before_run(void *user, stw_context *context, stw_run *request) {
     stw_trainer *self = user;
-    self->driver = pthread_self();
+    self->step_thread = pthread_self();
     for (size_t part = 0; part < self->cluster->trainer_count; part++)
-        stw_run_fetch_last(request, stw_board_position(part).text);
+        stw_run_fetch_last(request, stw_control_position(part).text);
     return open_gate(self, stw_context_session(context));
 }
 
@@ -164,11 +169,11 @@ static stw_status *after_run(void *user, stw_context *context, const stw_run *re
     (void)context;
     stw_trainer *self = user;
     for (size_t part = 0; part < self->cluster->trainer_count; part++)
-        self->positions[part] = stw_board_result(request, stw_board_position(part).text);
+        self->positions[part] = stw_control_result(request, stw_control_position(part).text);
     return NULL;
 }
 
-/* The last checkpoint is cut right after this. */
+/* The last checkpoint is saved right after this, so the workers must stop first. */
 static stw_status *after_step(void *user, stw_context *context) {
     return stw_context_is_stopping(context) ? stw_chief_hold(user) : NULL;
 }
@@ -180,16 +185,16 @@ static stw_status *after_close(void *user, stw_context *context) {
 
 /* ---- The end ---- */
 
-static stw_status *outlast_input(stw_trainer *self) {
+static stw_status *on_input_end(stw_trainer *self) {
     stw_session *raw = stw_context_session(self->context);
     STW_TRY(open_gate(self, raw));
     if (self->cluster->trainer_count > 1)
         stw_log(STW_LOG_INFO, "out of input, and waiting for the workers to run out too");
-    STW_TRY(await_workers(self, raw, is_spent));
+    STW_TRY(await_workers(self, raw, is_done));
     return stw_chief_hold(self);
 }
 
-/* Its own server goes last, or the others might take it for lost. */
+/* Releases the chief's own server last, or the other servers might take the chief for lost. */
 static void release_servers(const stw_cluster *cluster, double deadline) {
     for (size_t i = cluster->count; i-- > 0;) stw_release(cluster, &cluster->members[i], deadline);
 }
@@ -197,7 +202,7 @@ static void release_servers(const stw_cluster *cluster, double deadline) {
 static stw_status *close_chief(stw_trainer *self, stw_status *outcome) {
     const stw_cluster *cluster = self->cluster;
     outcome = stw_status_ignore(outcome, STW_CODE_BIT(STW_OUT_OF_RANGE));
-    if (!self->base.inner) { /* a finished run was started again, so servers may be on their way */
+    if (!self->base.inner) { /* the run was already finished; servers may still be starting */
         release_servers(cluster, stw_now() + cluster->options.timeout_secs);
         return outcome;
     }
@@ -207,7 +212,7 @@ static stw_status *close_chief(stw_trainer *self, stw_status *outcome) {
         outcome = stw_status_first(outcome, stw_chief_hold(self));
     bool has_failed = !stw_lifecycle_may_save(life);
     STW_TRY(stw_session_close_with(self->base.inner, outcome));
-    if (has_failed) return NULL; /* whatever the caller says, the last state was not saved */
+    if (has_failed) return NULL; /* the last state was not saved, so the run is not finished */
     STW_TRY(stw_finish_mark(&self->finish));
     release_servers(cluster, 0);
     return NULL;
@@ -222,6 +227,6 @@ const stw_trainer_role stw_chief_role = {
              .after_run = after_run,
              .after_step = after_step,
              .after_close = after_close},
-    .outlast_input = outlast_input,
+    .on_input_end = on_input_end,
     .close = close_chief,
 };

@@ -12,8 +12,6 @@
 #define INVALID(...) stw_status_format(STW_INVALID_ARGUMENT, __VA_ARGS__)
 #define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_"
 
-enum { LOOPBACK_NETWORK = 127 };
-
 static const double longest_timeout_secs = 86400;
 
 STW_DEFINE_INIT(stw_cluster_options, STW_CLUSTER_OPTIONS_INIT)
@@ -40,7 +38,8 @@ static stw_status *split_address(stw_cluster *cluster, stw_member *member) {
                    member->task.name, address);
 }
 
-/* By the spelling alone, so that no name is looked up on an untrusted network. */
+/* Refuses a wildcard address and, unless the network is trusted, any but loopback. It checks the
+ * text alone, so that no name is looked up on an untrusted network. */
 static stw_status *check_host(const stw_cluster *cluster, const stw_member *member) {
     struct in_addr v4;
     struct in6_addr v6;
@@ -49,8 +48,7 @@ static stw_status *check_host(const stw_cluster *cluster, const stw_member *memb
     if ((is_v4 && v4.s_addr == htonl(INADDR_ANY)) || (is_v6 && IN6_IS_ADDR_UNSPECIFIED(&v6)))
         return INVALID("%s stands for every interface; give the task one address", member->title);
     if (cluster->options.trust_network || strcmp(member->host, "localhost") == 0 ||
-        (is_v4 && ntohl(v4.s_addr) >> 24 == LOOPBACK_NETWORK) ||
-        (is_v6 && IN6_IS_ADDR_LOOPBACK(&v6)))
+        (is_v4 && ntohl(v4.s_addr) >> 24 == IN_LOOPBACKNET) || (is_v6 && IN6_IS_ADDR_LOOPBACK(&v6)))
         return NULL;
     return stw_status_format(
         STW_PERMISSION_DENIED,
@@ -148,8 +146,8 @@ static stw_status *find_self(stw_cluster *cluster, const char *job, int index) {
     return INVALID("its task, %s:%d, is not in its cluster; indices count from 0", job, index);
 }
 
-/* Launchers give a job of one machine a task and no cluster. Any task but the first that trains
- * shows that there are others, whose list is missing. */
+/* Launchers give a one-machine job a task but no cluster, which is fine for a chief or worker 0.
+ * Any other task implies a cluster whose list is missing. */
 static stw_status *check_lone_task(const stw_tf_config *config) {
     const char *job = config->type ? config->type : "worker";
     bool trains =

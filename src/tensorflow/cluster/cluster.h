@@ -1,3 +1,4 @@
+/* A cluster's tasks, and which of them this process is. */
 #ifndef STW_TENSORFLOW_CLUSTER_CLUSTER_H
 #define STW_TENSORFLOW_CLUSTER_CLUSTER_H
 
@@ -19,10 +20,10 @@ typedef struct stw_member {
 
 struct stw_cluster {
     stw_cluster_options options; /* without the config */
-    stw_member *members;         /* those that train, the chief first; then the parameter servers */
+    stw_member *members;         /* the chief, then the workers, then the parameter servers */
     size_t count;
     size_t trainer_count;
-    const stw_member *holders; /* of the variables: the parameter servers, or else a lone chief */
+    const stw_member *holders; /* hold the variables: the parameter servers, or a lone chief */
     size_t holder_count;
     const stw_member *self; /* NULL for an evaluator */
     stw_task task;

@@ -43,9 +43,9 @@ static bool is_on_own_host(int socket) {
     return IN6_ARE_ADDR_EQUAL(&host, &own_host);
 }
 
-/* ---- Before ---- */
+/* ---- Before the server starts ---- */
 
-static stw_status *explain_refusal(int error) {
+static stw_status *explain_bind_error(int error) {
     if (error == EADDRINUSE)
         return stw_status_format(STW_ALREADY_EXISTS,
                                  "its port is in use; stop what has it, which may be an earlier "
@@ -57,7 +57,7 @@ static stw_status *explain_refusal(int error) {
 }
 
 /* Binds as TensorFlow will, but does not listen. */
-static stw_status *rehearse(stw_address address) {
+static stw_status *try_bind(stw_address address) {
     bool is_v4 = address.any.sa_family == AF_INET;
     if (is_v4)
         address.v4.sin_addr.s_addr = htonl(INADDR_ANY);
@@ -68,7 +68,7 @@ static stw_status *rehearse(stw_address address) {
     stw_status *status = NULL;
     if (setsockopt(trial, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
         bind(trial, &address.any, is_v4 ? sizeof address.v4 : sizeof address.v6) != 0)
-        status = explain_refusal(errno);
+        status = explain_bind_error(errno);
     else if (!is_on_own_host(trial))
         status = stw_status_format(STW_FAILED_PRECONDITION,
                                    "it would listen on every interface, since this program does "
@@ -85,10 +85,10 @@ stw_status *stw_confine(const stw_cluster *cluster) {
     STW_TRY(stw_find_own_address(cluster, &address));
     own_host = stw_address_host(&address);
     is_confined = true;
-    return rehearse(address);
+    return try_bind(address);
 }
 
-/* ---- After ---- */
+/* ---- After the server starts ---- */
 
 static bool listens_on_network(int descriptor) {
     int listens = 0;

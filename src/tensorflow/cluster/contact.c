@@ -11,10 +11,10 @@
 #include "base/clock.h"
 #include "base/proto.h"
 #include "config.pb-c.h"
-#include "tensorflow/cluster/board.h"
+#include "tensorflow/cluster/control.h"
 
 stw_status *stw_pack_filters(const stw_member *const *members, size_t count, stw_buffer *out) {
-    /* Encoded messages merge when they are joined. */
+    /* Concatenated protobuf messages parse as one merged message. */
     for (size_t i = 0; i < count; i++) {
         Stw__ConfigProto config = STW__CONFIG_PROTO__INIT;
         config.n_device_filters = 1;
@@ -24,7 +24,8 @@ stw_status *stw_pack_filters(const stw_member *const *members, size_t count, stw
     return NULL;
 }
 
-/* A call to a server in this process would skip gRPC, and with it the timeout. */
+/* Appends a ConfigProto with a timeout of `secs`. It forces gRPC even for a server in this process,
+ * since a direct call ignores the timeout. */
 static stw_status *pack_timed(const stw_member *member, double secs, stw_buffer *out) {
     Stw__ConfigProto__Rpc rpc = STW__CONFIG_PROTO__RPC__INIT;
     rpc.has_use_rpc_for_inprocess_master = rpc.use_rpc_for_inprocess_master = true;
@@ -36,37 +37,37 @@ static stw_status *pack_timed(const stw_member *member, double secs, stw_buffer 
     return stw_pack_filters(&member, 1, out);
 }
 
-/* ---- Knocking ----
- * gRPC keeps trying a closed port until its timeout, so a task that is gone would pass for a frozen
- * one. A bare connection tells at once. Silence is left for gRPC to judge. */
+/* ---- Checking the port ----
+ * gRPC retries a closed port until its timeout, so a task that has exited would look like one that
+ * hangs. A plain TCP connect fails at once. If that gets no answer, gRPC's timeout decides. */
 
-/* Gives the errno of a definite refusal, or 0. */
-static int refusal_at(const struct addrinfo *address) {
+/* Returns the errno if a connection definitely fails, and otherwise 0. */
+static int connect_error(const struct addrinfo *address) {
     const struct timeval limit = {.tv_usec = 100000};
-    int knocker = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (knocker < 0) return 0;
-    bool has_failed = setsockopt(knocker, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit) == 0 &&
-                      connect(knocker, address->ai_addr, address->ai_addrlen) != 0;
+    int trial = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (trial < 0) return 0;
+    bool has_failed = setsockopt(trial, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit) == 0 &&
+                      connect(trial, address->ai_addr, address->ai_addrlen) != 0;
     int error = has_failed && errno != EINPROGRESS && errno != EINTR ? errno : 0;
-    (void)close(knocker); /* nothing was sent */
+    (void)close(trial); /* nothing was sent */
     return error;
 }
 
-static stw_status *knock(const stw_member *member) {
+static stw_status *check_port(const stw_member *member) {
     struct addrinfo *found, hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
     int error = getaddrinfo(member->host, member->port, &hints, &found);
     if (error)
         return stw_status_format(STW_UNAVAILABLE, "%s cannot be looked up: %s", member->title,
                                  gai_strerror(error));
     const struct addrinfo *address = found;
-    while (address && (error = refusal_at(address))) address = address->ai_next;
+    while (address && (error = connect_error(address))) address = address->ai_next;
     freeaddrinfo(found);
     if (!error) return NULL;
     return stw_status_format(STW_UNAVAILABLE, "%s cannot be reached: %s", member->title,
                              strerror_r(error, (char[128]){0}, 128));
 }
 
-/* `config` is for the exchange's session. */
+/* One request to a server. `config` is the ConfigProto for its session. */
 typedef stw_status *exchange_fn(void *user, const stw_member *member, const stw_buffer *config);
 
 static stw_status *exchange_within(const stw_member *member, double secs, exchange_fn *fn,
@@ -78,7 +79,8 @@ static stw_status *exchange_within(const stw_member *member, double secs, exchan
     return status;
 }
 
-/* gRPC's own messages run to several lines, and say no more. Takes `failure`. */
+/* Takes `failure`, and returns a short STW_UNAVAILABLE that names the task. gRPC's own messages run
+ * to several lines and say no more. */
 static stw_status *explain(const stw_cluster *cluster, const stw_member *member,
                            stw_status *failure) {
     if (!failure) return NULL;
@@ -95,16 +97,16 @@ static stw_status *explain(const stw_cluster *cluster, const stw_member *member,
     return status;
 }
 
-/* A task may go right after the knock, as many do at the end of a run. So the first try is brief,
- * and only a task that takes a second knock gets the rest of the timeout. */
+/* A task may exit right after its port was checked, as many do at the end of a run. So the first
+ * try has a short timeout, and the rest is spent only if the port is still open. */
 static stw_status *exchange(const stw_cluster *cluster, const stw_member *member, exchange_fn *fn,
                             void *user) {
     double whole = cluster->options.timeout_secs, brief = fmin(0.5, whole / 4);
-    STW_TRY(knock(member));
+    STW_TRY(check_port(member));
     stw_status *failure = exchange_within(member, brief, fn, user);
     if (!failure) return NULL;
     stw_status_free(failure);
-    STW_TRY(knock(member));
+    STW_TRY(check_port(member));
     return explain(cluster, member, exchange_within(member, whole - brief, fn, user));
 }
 
@@ -159,7 +161,7 @@ static stw_status *open_with(const stw_member *member, const stw_buffer *timed, 
     config.target = member->target;
     config.serialized = timed->items;
     config.serialized_size = timed->count;
-    stw_status *status = stw_board_add_variable(model, member, name, false);
+    stw_status *status = stw_control_add_variable(model, member, name, false);
     if (!status) status = stw_session_create(model->engine, &config, out);
     stw_engine_destroy(model->engine);
     return status;
@@ -186,9 +188,9 @@ static stw_status *access_variable(void *user, const stw_member *member, const s
     stw_session *session;
     STW_TRY(open_with(member, config, request->name, &session));
     stw_status *status = request->is_write
-                             ? stw_board_write(session, request->name, request->value)
-                             : stw_board_read(session, request->name, &request->value);
-    stw_status_free(stw_session_finish(session, NULL)); /* a server that is released may be gone */
+                             ? stw_control_write(session, request->name, request->value)
+                             : stw_control_read(session, request->name, &request->value);
+    stw_status_free(stw_session_finish(session, NULL)); /* a released server may have exited */
     return status;
 }
 

@@ -1,7 +1,7 @@
-/* How the chief tells the other tasks that they may leave: a file in the run directory, which it
- * writes once it has closed. The last checkpoint comes too early for that, since the chief may
- * still evaluate on the servers. The file counts only while the goal and the newest checkpoint are
- * the ones that it names. */
+/* The marker file that tells the other tasks that they may exit. The chief writes it in the run
+ * directory after closing its session. The last checkpoint cannot be that signal, since the chief
+ * may still evaluate on the servers afterwards. The marker is valid only while the goal and the
+ * newest checkpoint are the ones that it names. */
 #ifndef STW_TENSORFLOW_CLUSTER_FINISH_H
 #define STW_TENSORFLOW_CLUSTER_FINISH_H
 
@@ -14,7 +14,7 @@ typedef struct stw_finish {
     stw_path goal;
 } stw_finish;
 
-/* `run` may be NULL, which gives an error. */
+/* Fails if `run` is NULL or has no local logdir. */
 STW_MUST_USE stw_status *stw_finish_init(stw_finish *finish, const stw_cluster *cluster,
                                          const stw_training_options *run);
 

@@ -1,14 +1,14 @@
-/* An evaluator's loop. */
+/* An evaluator's loop: calls a function on the newest checkpoint whenever there is a new one. */
 #include <string.h>
 
 #include "base/fs.h"
 #include "lifecycle/preemption.h"
 #include "tensorflow/cluster/finish.h"
-#include "tensorflow/cluster/pulse.h"
+#include "tensorflow/cluster/heartbeat.h"
 
 typedef struct {
     stw_finish finish;
-    stw_path last; /* the prefix that `fn` had last */
+    stw_path last; /* the prefix last passed to `fn` */
     stw_checkpoint_fn *fn;
     void *user;
 } follower;
@@ -25,18 +25,18 @@ static stw_status *visit_newest(follower *self) {
     bool exists = true;
     if (status) stw_status_warn(stw_fs_exists(index.text, &exists));
     if (exists) return status;
-    stw_status_free(status); /* retention was faster */
+    stw_status_free(status); /* retention deleted the checkpoint while `fn` read it */
     *self->last.text = '\0';
     return NULL;
 }
 
 static stw_status *follow(follower *self, const stw_cluster *cluster) {
-    for (stw_vigil vigil = {.expects_pulse = true};;) {
-        bool is_finished; /* first, so that the checkpoint after it is the last */
+    for (stw_heartbeat_monitor monitor = {.expects_heartbeat = true};;) {
+        bool is_finished; /* read first, so that the last checkpoint is never missed */
         STW_TRY(stw_finish_check(&self->finish, &is_finished));
         STW_TRY(visit_newest(self));
         if (is_finished) return NULL;
-        STW_TRY(stw_vigil_keep(&vigil, cluster));
+        STW_TRY(stw_heartbeat_check(&monitor, cluster));
         STW_TRY(stw_sleep_unless_preempted(0.2));
     }
 }

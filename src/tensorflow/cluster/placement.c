@@ -4,7 +4,7 @@
 
 #include "base/path.h"
 #include "base/proto.h"
-#include "tensorflow/cluster/board.h"
+#include "tensorflow/cluster/control.h"
 #include "tensorflow/cluster/spread.h"
 #include "tensorflow/devices.h"
 #include "tensorflow/node_def.h"
@@ -22,7 +22,7 @@ stw_status *stw_tf_check_shared_path(const char *path) {
 }
 
 /* ---- Metric counters ----
- * Each step resets them, so every task needs its own. The chief's are the ones that are saved. */
+ * Each step resets them, so every task needs its own copy. Only the chief's are saved. */
 
 static bool can_be_zeroed(const stw_tensor_info *info) {
     for (int i = 0; i < info->rank; i++)
@@ -32,10 +32,9 @@ static bool can_be_zeroed(const stw_tensor_info *info) {
 
 static stw_status *localise_counters(stw_tf_model *model) {
     stw_footprint reset = {0};
-    for (size_t i = 0; i < model->signature_count; i++)
-        if (strcmp(model->signatures[i].base.name, STW_RESET_METRICS) == 0)
-            STW_TRY(stw_tensorflow_footprint(model->engine, (const char *[]){STW_RESET_METRICS}, 1,
-                                             &reset));
+    if (stw_tf_has_signature(model, STW_RESET_METRICS))
+        STW_TRY(stw_tensorflow_footprint(model->engine, (const char *[]){STW_RESET_METRICS}, 1,
+                                         &reset));
     stw_tf_builder builder = {model, .prefix = STW_TF_RUN_PREFIX};
     for (size_t i = 0; i < reset.written_count; i++) {
         stw_tf_variable *counter =
@@ -57,7 +56,7 @@ typedef struct {
     stw_tf_pool pool;
 } placer;
 
-/* The member that holds the variable that `node` is, or that it asks to be beside. */
+/* Returns the holder of the variable that `node` is, or is colocated with; otherwise NULL. */
 static const stw_member *holder_for(const placer *p, const Stw__NodeDef *node) {
     const stw_member *holder = stw_map_get_text(&p->holders, node->name);
     const Stw__AttrValue *beside = stw_tf_attribute(node, STW_TF_COLOCATION);
@@ -69,7 +68,8 @@ static const stw_member *holder_for(const placer *p, const Stw__NodeDef *node) {
     return holder;
 }
 
-/* Replaces `*node` by a shallow copy. Its colocation goes, since that could join two tasks. */
+/* Replaces `*node` by a shallow copy that has a task. The copy has no colocation constraint, which
+ * could tie together nodes of two tasks. */
 static stw_status *place_node(placer *p, Stw__NodeDef **node) {
     const Stw__NodeDef *original = *node;
     Stw__NodeDef *copy = *node = STW_TF_NEW(&p->pool, Stw__NodeDef, 1);
@@ -91,7 +91,7 @@ static stw_status *place_node(placer *p, Stw__NodeDef **node) {
 }
 
 static stw_status *place_nodes(placer *p, const Stw__GraphDef *graph, stw_buffer *out) {
-    STW_TRY(stw_tf_spread(p->model->survey, graph, p->model->cluster, &p->holders));
+    STW_TRY(stw_tf_spread(p->model->unplaced, graph, p->model->cluster, &p->holders));
     Stw__GraphDef placed = *graph;
     placed.node = stw_tf_pool_allocate(&p->pool, graph->n_node, sizeof(void *));
     if (!placed.node) return stw_out_of_memory();
@@ -114,16 +114,16 @@ stw_status *stw_tf_place_graph(stw_tf_model *model, Stw__GraphDef *graph, stw_bu
 /* ---- Around the load ---- */
 
 stw_status *stw_tf_placement_begin(stw_tf_model *model, const stw_cluster *cluster,
-                                   stw_tf_model *survey) {
+                                   stw_tf_model *unplaced) {
     model->cluster = cluster;
     model->task = cluster->self->device;
-    model->survey = survey;
-    if (survey->origin.bundle) STW_TRY(stw_tf_check_shared_path(survey->origin.bundle));
-    return localise_counters(survey);
+    model->unplaced = unplaced;
+    if (unplaced->origin.bundle) STW_TRY(stw_tf_check_shared_path(unplaced->origin.bundle));
+    return localise_counters(unplaced);
 }
 
 stw_status *stw_tf_placement_end(stw_tf_model *model) {
-    model->survey = NULL;
+    model->unplaced = NULL;
     if (model->cluster->task.role == STW_TASK_WORKER) STW_TRY(localise_counters(model));
-    return stw_board_add(model);
+    return stw_control_add(model);
 }

@@ -1,7 +1,7 @@
-/* TensorFlow waits for a frozen task for ever: in a run, and in the close that should cancel it.
- * Its timeouts would cut a slow step too. So each call goes to a thread of its own, while the
- * caller probes the tasks. If one is lost, the caller leaves, and the thread cleans up whenever it
- * returns. */
+/* TensorFlow waits forever for a task that hangs, both in a run and in the close that should cancel
+ * the run. Its timeouts are no help, since they would also abort a slow step. So each call runs on
+ * a thread of its own while the caller probes the tasks. If a task is lost, the caller abandons the
+ * call, and the thread cleans up whenever TensorFlow returns. */
 #include "tensorflow/cluster/remote_session.h"
 
 #include <math.h>
@@ -15,7 +15,7 @@
 
 typedef struct {
     const stw_cluster *cluster; /* not for the threads, which may outlive it */
-    const stw_member **needed;  /* the own task, and those that hold variables */
+    const stw_member **needed;  /* this process's task, and those that hold variables */
     uint64_t *incarnations;
     size_t count;
     stw_session *inner;
@@ -23,11 +23,12 @@ typedef struct {
 
     pthread_mutex_t mutex; /* guards the rest, and the calls' flags */
     pthread_cond_t changed;
-    stw_status *loss;
+    stw_status *task_lost;
     bool is_closed;
 } remote_session;
 
-/* A run, with its own copy of all that the caller lent; or the close. */
+/* A run or the close, on its own thread. A run has copies of its inputs, since it may outlive the
+ * caller's. */
 typedef struct {
     remote_session *session;
     pthread_t thread;
@@ -37,11 +38,11 @@ typedef struct {
     stw_status *outcome;
     bool is_done;
     bool is_abandoned;
-} errand;
+} async_call;
 
 static void free_session(remote_session *self) {
     stw_status_free(stw_session_finish(self->inner, NULL));
-    stw_status_free(self->loss);
+    stw_status_free(self->task_lost);
     free(self->needed);
     free(self->incarnations);
     free(self);
@@ -51,9 +52,9 @@ static void release(void *session) {
     if (--((remote_session *)session)->references == 0) free_session(session);
 }
 
-/* ---- Errands ---- */
+/* ---- Asynchronous calls ---- */
 
-static void free_errand(errand *job) {
+static void free_async(async_call *job) {
     stw_call *call = &job->run.call;
     stw_call_drop_results(call);
     for (size_t i = 0; i < call->count; i++)
@@ -65,8 +66,8 @@ static void free_errand(errand *job) {
     free(job);
 }
 
-static void *run_errand(void *argument) {
-    errand *job = argument;
+static void *run_async(void *argument) {
+    async_call *job = argument;
     remote_session *self = job->session;
     job->outcome = job->is_close ? stw_session_close(self->inner)
                                  : stw_session_execute(self->inner, &job->run);
@@ -75,11 +76,11 @@ static void *run_errand(void *argument) {
     bool is_abandoned = job->is_abandoned;
     pthread_cond_broadcast(&self->changed);
     pthread_mutex_unlock(&self->mutex);
-    if (is_abandoned) free_errand(job);
+    if (is_abandoned) free_async(job);
     return NULL;
 }
 
-static stw_status *copy_call(const stw_call *call, errand *job) {
+static stw_status *copy_call(const stw_call *call, async_call *job) {
     stw_call *copy = &job->run.call;
     if (!(copy->bindings = calloc(call->count + 1, sizeof *copy->bindings)))
         return stw_out_of_memory();
@@ -98,33 +99,35 @@ static stw_status *copy_call(const stw_call *call, errand *job) {
     return NULL;
 }
 
-/* Without a `call`, the errand is the close. */
-static stw_status *start_errand(remote_session *self, const stw_call *call, errand **out) {
-    errand *job = *out = calloc(1, sizeof *job);
+/* Starts `call` on a new thread, or the session's close if `call` is NULL. */
+static stw_status *start_async(remote_session *self, const stw_call *call, async_call **out) {
+    async_call *job = *out = calloc(1, sizeof *job);
     if (!job) return stw_out_of_memory();
     job->session = self;
     job->is_close = !call;
     self->references++;
     stw_status *status = call ? copy_call(call, job) : NULL;
-    if (!status) status = stw_thread_spawn(run_errand, job, &job->thread);
-    if (status) free_errand(job);
+    if (!status) status = stw_thread_spawn(run_async, job, &job->thread);
+    if (status) free_async(job);
     return status;
 }
 
-/* Returns false if the time was up first. */
-static bool await_errand(errand *job, double seconds) {
+/* Waits until the call is done, a task is lost, or the session is closed. Returns false on a
+ * timeout. */
+static bool await_async(async_call *job, double seconds) {
     remote_session *self = job->session;
     double deadline = stw_now() + seconds;
     bool has_time = true;
     pthread_mutex_lock(&self->mutex);
-    while (has_time && !job->is_done && !self->loss && (job->is_close || !self->is_closed))
+    while (has_time && !job->is_done && !self->task_lost && (job->is_close || !self->is_closed))
         has_time = stw_wait_until(&self->changed, &self->mutex, deadline);
     pthread_mutex_unlock(&self->mutex);
     return has_time;
 }
 
-/* Returns true if the errand is done and still the caller's. Otherwise it is now its thread's. */
-static bool settle_errand(errand *job) {
+/* Returns true if the call is done, and the caller must free it. Otherwise the call is abandoned,
+ * and its thread frees it. */
+static bool join_or_abandon(async_call *job) {
     remote_session *self = job->session;
     pthread_t thread = job->thread;
     pthread_mutex_lock(&self->mutex);
@@ -138,7 +141,7 @@ static bool settle_errand(errand *job) {
     return is_done;
 }
 
-/* ---- Watching ---- */
+/* ---- Detecting a lost task ---- */
 
 static stw_status *probe_tasks(const remote_session *self) {
     for (size_t i = 0; i < self->count; i++) {
@@ -150,10 +153,10 @@ static stw_status *probe_tasks(const remote_session *self) {
     return NULL;
 }
 
-static void look_for_loss(remote_session *self) {
-    stw_status *loss = probe_tasks(self);
+static void check_for_lost_task(remote_session *self) {
+    stw_status *task_lost = probe_tasks(self);
     pthread_mutex_lock(&self->mutex);
-    self->loss = stw_status_first(self->loss, loss);
+    self->task_lost = stw_status_first(self->task_lost, task_lost);
     pthread_cond_broadcast(&self->changed);
     pthread_mutex_unlock(&self->mutex);
 }
@@ -162,14 +165,14 @@ static stw_status *check_usable(remote_session *self) {
     pthread_mutex_lock(&self->mutex);
     stw_status *status = self->is_closed
                              ? stw_status_format(STW_CANCELLED, "the session has been closed")
-                             : stw_status_clone(self->loss);
+                             : stw_status_clone(self->task_lost);
     pthread_mutex_unlock(&self->mutex);
     return status;
 }
 
 /* ---- The session ---- */
 
-static stw_status *take_results(errand *job, stw_call *call) {
+static stw_status *take_results(async_call *job, stw_call *call) {
     stw_call *done = &job->run.call;
     for (size_t i = 0; i < call->count; i++) {
         call->bindings[i].output = done->bindings[i].output;
@@ -180,22 +183,23 @@ static stw_status *take_results(errand *job, stw_call *call) {
     done->metadata = NULL;
     stw_status *outcome = job->outcome;
     job->outcome = NULL;
-    free_errand(job);
+    free_async(job);
     return outcome;
 }
 
 static stw_status *run(void *session, stw_call *call) {
     remote_session *self = session;
     STW_TRY(check_usable(self));
-    errand *job;
-    STW_TRY(start_errand(self, call, &job));
-    while (!await_errand(job, fmin(1, self->cluster->options.timeout_secs))) look_for_loss(self);
-    if (!settle_errand(job)) return check_usable(self);
+    async_call *job;
+    STW_TRY(start_async(self, call, &job));
+    while (!await_async(job, fmin(1, self->cluster->options.timeout_secs)))
+        check_for_lost_task(self);
+    if (!join_or_abandon(job)) return check_usable(self);
 
     stw_status *outcome = take_results(job, call);
     if (!outcome || stw_status_code(outcome) == STW_OUT_OF_RANGE) return outcome;
     /* A task that dies can fail a run with nearly any code. */
-    look_for_loss(self);
+    check_for_lost_task(self);
     return stw_status_first(check_usable(self), outcome);
 }
 
@@ -208,10 +212,10 @@ static stw_status *close_remote(void *session) {
     pthread_mutex_unlock(&self->mutex);
     if (was_closed) return NULL;
 
-    errand *job;
-    STW_TRY(start_errand(self, NULL, &job));
-    await_errand(job, fmin(1, self->cluster->options.timeout_secs));
-    if (settle_errand(job)) free_errand(job); /* only a server that has gone fails a close */
+    async_call *job;
+    STW_TRY(start_async(self, NULL, &job));
+    await_async(job, fmin(1, self->cluster->options.timeout_secs));
+    if (join_or_abandon(job)) free_async(job); /* a close fails only if the server is gone */
     return NULL;
 }
 

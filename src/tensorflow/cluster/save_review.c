@@ -38,16 +38,16 @@ static stw_status *find_infinity(const stw_bundle *bundle, const char **out) {
     return NULL;
 }
 
-static stw_status *ask_workers(stw_trainer *chief, const char *infinite) {
-    if (!chief->is_holding && !chief->has_told_of_infinity) {
+static stw_status *pause_and_check_workers(stw_trainer *chief, const char *infinite) {
+    if (!chief->is_gate_closed && !chief->has_logged_infinity) {
         stw_log(STW_LOG_INFO, "'%s' is infinite, so the workers rest for the save", infinite);
-        chief->has_told_of_infinity = true;
+        chief->has_logged_infinity = true;
     }
     STW_TRY(stw_chief_hold(chief));
     stw_session *raw = stw_context_session(chief->context);
     for (size_t part = 1; part < chief->cluster->trainer_count; part++) {
         int64_t state;
-        STW_TRY(stw_board_read(raw, stw_board_state(part).text, &state));
+        STW_TRY(stw_control_read(raw, stw_control_state(part).text, &state));
         if (state != chief->generation) continue;
         return stw_nan_error("'%s' is infinite, and %s had a NaN loss", infinite,
                              chief->cluster->members[part].task.name);
@@ -55,18 +55,18 @@ static stw_status *ask_workers(stw_trainer *chief, const char *infinite) {
     return NULL;
 }
 
-stw_status *stw_review_save(const stw_tf_model *model, const char *prefix, bool *out_is_torn) {
-    *out_is_torn = false;
+stw_status *stw_review_save(const stw_tf_model *model, const char *prefix, bool *out_must_rewrite) {
+    *out_must_rewrite = false;
     stw_trainer *chief = model->chief;
-    if (!chief || !pthread_equal(chief->driver, pthread_self()) || !chief->context->raw ||
+    if (!chief || !pthread_equal(chief->step_thread, pthread_self()) || !chief->context->raw ||
         !chief->context->life->safety.check_nan || chief->cluster->trainer_count == 1)
         return NULL;
     stw_bundle *bundle;
     STW_TRY(stw_bundle_open(prefix, &bundle));
     const char *infinite = NULL;
     stw_status *status = find_infinity(bundle, &infinite);
-    *out_is_torn = infinite && !chief->is_holding;
-    if (infinite) status = ask_workers(chief, infinite);
+    *out_must_rewrite = infinite && !chief->is_gate_closed;
+    if (infinite) status = pause_and_check_workers(chief, infinite);
     stw_bundle_close(bundle);
     return status;
 }

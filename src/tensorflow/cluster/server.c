@@ -10,17 +10,18 @@
 #include "config.pb-c.h"
 #include "lifecycle/preemption.h"
 #include "server.pb-c.h"
-#include "tensorflow/cluster/board.h"
 #include "tensorflow/cluster/confinement.h"
 #include "tensorflow/cluster/contact.h"
+#include "tensorflow/cluster/control.h"
 #include "tensorflow/cluster/finish.h"
-#include "tensorflow/cluster/pulse.h"
+#include "tensorflow/cluster/heartbeat.h"
 
-static const double look_secs = 0.2;
+static const double poll_secs = 0.2;
 
 /* ---- Starting ---- */
 
-/* Encoded messages merge when they are joined, so each job is packed as a server of its own. */
+/* Appends a ServerDef with just this job. Concatenated protobuf messages parse as one merged
+ * message. */
 static stw_status *pack_job(const stw_member *members, size_t count, stw_tf_pool *pool,
                             stw_buffer *out) {
     Stw__ServerDef__Job job = STW__SERVER_DEF__JOB__INIT;
@@ -75,7 +76,8 @@ static stw_status *pack_task(const stw_member *self, int threads, stw_buffer *ou
     return status;
 }
 
-/* It listens from its creation on, but answers only once it is started. */
+/* A server listens as soon as it is created, but answers only once started. So its address is
+ * checked before it can answer, and again afterwards. */
 static stw_status *start_confined(const stw_cluster *cluster, const stw_buffer *definition) {
     static TF_Server *server;
     STW_TRY(stw_confine(cluster));
@@ -104,28 +106,29 @@ stw_status *stw_server_start(const stw_cluster *cluster, int threads) {
 
 /* ---- Waiting ---- */
 
-/* A scheduler signals all tasks at once, and the chief cannot save without its servers. */
+/* Keeps a preempted server up until the chief exits, for one timeout at most: a scheduler signals
+ * all tasks at once, and the chief cannot save without its servers. Returns `preemption`. */
 static stw_status *let_chief_save(const stw_cluster *cluster, stw_status *preemption) {
     double deadline = stw_now() + cluster->options.timeout_secs;
     while (stw_now() < deadline && stw_answers(cluster, stw_cluster_chief(cluster)))
-        stw_sleep(look_secs);
+        stw_sleep(poll_secs);
     return preemption;
 }
 
-/* `finish` may be NULL. */
+/* Waits until the chief releases this server or marks the run finished. `finish` may be NULL. */
 static stw_status *await_release(const stw_cluster *cluster, stw_session *session,
                                  const stw_finish *finish) {
-    for (stw_vigil vigil = {.expects_pulse = finish != NULL};;) {
+    for (stw_heartbeat_monitor monitor = {.expects_heartbeat = finish != NULL};;) {
         int64_t is_released = 0;
         bool is_finished = false;
         if (finish) STW_TRY(stw_finish_check(finish, &is_finished));
         /* A step may keep every thread of the server busy for longer than the timeout. */
-        STW_TRY(stw_status_ignore(stw_board_read(session, STW_RELEASED, &is_released),
+        STW_TRY(stw_status_ignore(stw_control_read(session, STW_RELEASED, &is_released),
                                   STW_CODE_BIT(STW_DEADLINE_EXCEEDED)));
-        if (is_released) stw_sleep(look_secs); /* for the answer to get out */
+        if (is_released) stw_sleep(poll_secs); /* so that the reply reaches the chief */
         if (is_released || is_finished) return NULL;
-        STW_TRY(stw_vigil_keep(&vigil, cluster));
-        stw_status *preemption = stw_sleep_unless_preempted(look_secs);
+        STW_TRY(stw_heartbeat_check(&monitor, cluster));
+        stw_status *preemption = stw_sleep_unless_preempted(poll_secs);
         if (preemption) return let_chief_save(cluster, preemption);
     }
 }

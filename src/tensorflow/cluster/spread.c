@@ -1,6 +1,6 @@
-/* The largest variable goes first, each to the parameter server that has the least so far. An
- * optimizer's fused op, such as ResourceApplyAdam, needs its variables on one device, so those
- * count as one. */
+/* Greedy, by size: the largest variable goes first, each to the parameter server with the fewest
+ * bytes so far. An optimizer's fused op, such as ResourceApplyAdam, needs all its variables on one
+ * device, so those are placed as a group. */
 #include "tensorflow/cluster/spread.h"
 
 #include <stdlib.h>
@@ -8,15 +8,16 @@
 
 #include "tensorflow/call_walk.h"
 
+/* A variable, as a node of a union-find forest. A root has the bytes of its whole group. */
 typedef struct group {
     const char *name;     /* of its variable */
-    struct group *leader; /* NULL unless it has joined another */
+    struct group *parent; /* NULL for a root */
     double bytes;
     const stw_member *holder;
 } group;
 
-static group *leader_of(group *member) {
-    while (member && member->leader) member = member->leader;
+static group *root_of(group *member) {
+    while (member && member->parent) member = member->parent;
     return member;
 }
 
@@ -35,10 +36,10 @@ static void join_inputs(const stw_map *by_name, const stw_tf_frame *frame,
     for (size_t i = 0; i < node->n_input; i++) {
         const stw_tf_variable *variable = stw_tf_variable_at(frame, node->input[i]);
         if (!variable) continue;
-        group *next = leader_of(stw_map_get_text(by_name, variable->base.info.name));
+        group *next = root_of(stw_map_get_text(by_name, variable->base.info.name));
         if (!first) first = next;
         if (!next || next == first) continue;
-        next->leader = first;
+        next->parent = first;
         first->bytes += next->bytes;
     }
 }
@@ -68,15 +69,15 @@ static int compare_sizes(const void *left, const void *right) {
     return strcmp(a->name, b->name);
 }
 
-static stw_status *deal(const stw_cluster *cluster, group *groups, size_t count,
-                        stw_tf_pool *pool) {
+static stw_status *assign_holders(const stw_cluster *cluster, group *groups, size_t count,
+                                  stw_tf_pool *pool) {
     group **order = stw_tf_pool_allocate(pool, count, sizeof(void *));
     double *loads = STW_TF_NEW(pool, double, cluster->holder_count);
     if (!order || !loads) return stw_out_of_memory();
     for (size_t i = 0; i < count; i++) order[i] = &groups[i];
     qsort(order, count, sizeof(void *), compare_sizes);
     for (size_t i = 0; i < count; i++) {
-        if (order[i]->leader) continue;
+        if (order[i]->parent) continue;
         size_t lightest = 0;
         for (size_t k = 1; k < cluster->holder_count; k++)
             if (loads[k] < loads[lightest]) lightest = k;
@@ -97,9 +98,9 @@ static stw_status *spread(stw_tf_model *model, const Stw__GraphDef *graph,
             groups[count++] = (group){.name = info->name, .bytes = bytes_of(info)};
     }
     STW_TRY(join_groups(model, graph, groups, count));
-    STW_TRY(deal(cluster, groups, count, pool));
+    STW_TRY(assign_holders(cluster, groups, count, pool));
     for (size_t i = 0; i < count; i++)
-        STW_TRY(stw_map_put_text(out, groups[i].name, (void *)leader_of(&groups[i])->holder));
+        STW_TRY(stw_map_put_text(out, groups[i].name, (void *)root_of(&groups[i])->holder));
     return NULL;
 }
 

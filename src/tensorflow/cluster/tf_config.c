@@ -56,8 +56,8 @@ static stw_status *read_address(stw_tf_job *job, size_t index, const json_t *add
     return job->addresses[index] ? NULL : stw_out_of_memory();
 }
 
-/* TensorFlow lets a task's copy leave out the tasks that it never talks to. With a gap, then, it is
- * unknown how many tasks divide the data. */
+/* Reads a job given as {"index": "address"}. TensorFlow lets a task's TF_CONFIG omit the tasks that
+ * it never talks to. Steward refuses such a gap, which hides how many tasks divide the data. */
 static stw_status *read_indexed(stw_tf_job *job, json_t *addresses, stw_tf_pool *pool) {
     const char *key;
     json_t *address;
@@ -96,7 +96,7 @@ static stw_status *read_job(stw_tf_config *config, const char *name, json_t *add
     return NULL;
 }
 
-/* ---- The whole ---- */
+/* ---- The top level ---- */
 
 static stw_status *read_task(stw_tf_config *config, const json_t *task, stw_tf_pool *pool) {
     const json_t *type = member_of(task, "type"), *index = member_of(task, "index");
@@ -109,7 +109,8 @@ static stw_status *read_task(stw_tf_config *config, const json_t *task, stw_tf_p
     return config->type ? NULL : stw_out_of_memory();
 }
 
-/* Were that taken for no cluster, every task would train alone. */
+/* Detects jobs listed at the top level by mistake. If that counted as having no cluster, every task
+ * would train alone. */
 static bool has_jobs_outside_cluster(stw_tf_config *config, json_t *root) {
     const char *key;
     json_t *value;

@@ -1,4 +1,4 @@
-/* The JSON of TF_CONFIG, in the spellings that TensorFlow accepts. cluster.c gives it a meaning. */
+/* Parses the JSON of TF_CONFIG, in every form that TensorFlow accepts. cluster.c interprets it. */
 #ifndef STW_TENSORFLOW_CLUSTER_TF_CONFIG_H
 #define STW_TENSORFLOW_CLUSTER_TF_CONFIG_H
 

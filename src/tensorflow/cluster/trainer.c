@@ -1,5 +1,5 @@
-/* The session of a task that trains: a training session that waits for missing tasks, and ends with
- * the cluster. */
+/* The session of a chief or a worker: a training session that waits for missing tasks, and ends
+ * when the cluster's run does. */
 #include "tensorflow/cluster/trainer.h"
 
 #include <stdlib.h>
@@ -21,16 +21,18 @@ stw_status *stw_trainer_check_unfinished(const stw_trainer *self) {
     return is_finished ? stw_status_format(STW_OUT_OF_RANGE, "the run is finished") : NULL;
 }
 
-/* ---- Attempts ----
- * Waiting for a task uses up no recoveries, so a restart may take as long as the cluster's wait. */
+/* ---- Creating the raw session ----
+ * Waiting for a task does not count against the limit on recoveries, so a task may take up to the
+ * cluster's `wait_secs` to restart. */
 
 static stw_status *attempt_once(stw_trainer *self, const stw_session_manager *manager,
                                 stw_session **out) {
     *out = NULL;
     self->generation = 0;
-    stw_session *scout;
-    STW_TRY(stw_session_create(self->base.engine, manager->config, &scout));
-    stw_status *status = stw_session_finish(scout, self->role->attempt(self, manager, scout, out));
+    stw_session *control;
+    STW_TRY(stw_session_create(self->base.engine, manager->config, &control));
+    stw_status *status =
+        stw_session_finish(control, self->role->attempt(self, manager, control, out));
     if (!status) return NULL;
     status = stw_session_finish(*out, status);
     *out = NULL;
@@ -59,12 +61,12 @@ static stw_status *attempt(void *user, const stw_session_manager *manager, stw_s
 
 /* ---- The session ---- */
 
-/* The end of one task's input is not yet the end of training. Gives what cut the wait short. */
-static stw_status *wait_if_spent(stw_trainer *self, const stw_status *outcome) {
-    if (stw_status_is_nan(outcome))
-        self->spent_generation = self->nan_generation = self->generation;
+/* Takes note of a NaN loss. If `outcome` is the end of this task's input, waits until the other
+ * tasks are done too. Returns the error, if any, that interrupted the wait. */
+static stw_status *wait_if_input_ended(stw_trainer *self, const stw_status *outcome) {
+    if (stw_status_is_nan(outcome)) self->done_generation = self->nan_generation = self->generation;
     if (stw_status_code(outcome) != STW_OUT_OF_RANGE || !self->context->raw) return NULL;
-    return self->role->outlast_input(self);
+    return self->role->on_input_end(self);
 }
 
 static stw_status *check_running(const stw_session *session) {
@@ -75,7 +77,7 @@ static stw_status *run_trainer(stw_session *session, stw_run *run) {
     stw_trainer *self = (stw_trainer *)session;
     STW_TRY(check_running(session));
     stw_status *status = stw_session_execute(session->inner, run);
-    return self->depth > 0 ? status : stw_status_first(wait_if_spent(self, status), status);
+    return self->depth > 0 ? status : stw_status_first(wait_if_input_ended(self, status), status);
 }
 
 static stw_status *begin_step(stw_session *session) {
@@ -86,11 +88,12 @@ static stw_status *begin_step(stw_session *session) {
 
 static stw_status *end_step(stw_session *session, stw_status *outcome, bool *again) {
     stw_trainer *self = (stw_trainer *)session;
-    stw_status *cut = --self->depth == 0 && session->inner ? wait_if_spent(self, outcome) : NULL;
-    /* As the step's own outcome, it would put the state in doubt, and nothing would be saved. */
-    if (stw_status_code(cut) == STW_PREEMPTED)
-        return stw_status_first(cut, stw_session_end_step(session->inner, outcome, again));
-    return stw_session_end_step(session->inner, stw_status_first(cut, outcome), again);
+    stw_status *interruption =
+        --self->depth == 0 && session->inner ? wait_if_input_ended(self, outcome) : NULL;
+    /* Keep the preemption out of the step's outcome: a failed step prevents the last save. */
+    if (stw_status_code(interruption) == STW_PREEMPTED)
+        return stw_status_first(interruption, stw_session_end_step(session->inner, outcome, again));
+    return stw_session_end_step(session->inner, stw_status_first(interruption, outcome), again);
 }
 
 static stw_status *global_step(stw_session *session, int64_t *out_step) {
@@ -101,14 +104,14 @@ static stw_status *global_step(stw_session *session, int64_t *out_step) {
 static stw_status *close_trainer(stw_session *session, stw_status *outcome) {
     stw_trainer *self = (stw_trainer *)session;
     outcome = self->role->close(self, outcome);
-    stw_pulse_stop(self->pulse);
-    self->pulse = NULL;
+    stw_heartbeat_stop(self->heartbeat);
+    self->heartbeat = NULL;
     return stw_status_ignore(outcome, STW_CODE_BIT(STW_OUT_OF_RANGE));
 }
 
 static void destroy(stw_session *session) {
     stw_trainer *self = (stw_trainer *)session;
-    stw_pulse_stop(self->pulse); /* after a failed start */
+    stw_heartbeat_stop(self->heartbeat); /* after a failed start */
     const int64_t **own_steps = &session->engine->own_steps;
     if (self->positions && *own_steps == &self->positions[self->cluster->task.part])
         *own_steps = NULL;
@@ -158,7 +161,7 @@ static stw_status *add_role(stw_trainer *self, stw_session *training) {
 static stw_status *start(stw_trainer *self, stw_training_options options) {
     STW_TRY(stw_trainer_check_unfinished(self));
     options.is_chief = self->role == &stw_chief_role;
-    if (options.is_chief) STW_TRY(stw_pulse_start(self->cluster, &self->pulse));
+    if (options.is_chief) STW_TRY(stw_heartbeat_start(self->cluster, &self->heartbeat));
     stw_session *training;
     stw_status *status = stw_training_session_allocate(self->base.engine, &options, &training);
     if (!status) status = add_role(self, training);
@@ -167,7 +170,8 @@ static stw_status *start(stw_trainer *self, stw_training_options options) {
     return NULL;
 }
 
-/* Only the mark makes a run finished: an initialisation can be out of range too. */
+/* STW_OUT_OF_RANGE means a finished run only if the marker file agrees, since an initializer can
+ * fail with that code too. */
 static stw_status *start_unless_finished(stw_trainer *self, const stw_training_options *options) {
     stw_status *status = start(self, *options);
     if (stw_status_code(status) != STW_OUT_OF_RANGE) return status;
@@ -195,7 +199,7 @@ stw_status *stw_cluster_session_create(stw_engine *engine, const stw_training_op
                                  &session));
     stw_status *status = set_up((stw_trainer *)session, model->cluster, &whole);
     if (!status) status = start_unless_finished((stw_trainer *)session, &whole);
-    session->closed = status != NULL; /* a failed start has nothing to wind up */
+    session->closed = status != NULL; /* after a failed start there is nothing to close */
     if (status) return stw_session_finish(session, status);
     session->refuses_second_close = true;
     *out = session;

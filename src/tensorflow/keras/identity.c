@@ -122,7 +122,7 @@ static stw_status *read_fields(stw_keras_identity *self, const json_t *from, stw
     return NULL;
 }
 
-/* NULL unless the field is the number of an entry. */
+/* Returns the entry whose index is in `field`, or NULL. */
 static stw_keras_entry *numbered(const stw_keras_identity *self, const json_t *from,
                                  const char *field) {
     const json_t *number = json_object_get(from, field);
@@ -154,7 +154,7 @@ static stw_status *read_descriptions(stw_keras_identity *self, const object *edg
     return NULL;
 }
 
-/* ---- Lists ---- */
+/* ---- Checkpoints without descriptions, which only list their variables ---- */
 
 static stw_status *read_lists(stw_keras_identity *self, const object *root) {
     static const char *const exported[] = {"weights", "seeds", "optimizer", "metrics", "others"};

@@ -1,7 +1,8 @@
-/* What each variable of a Keras model is, from the object graph in a checkpoint of it.
+/* Identifies each variable of a Keras model (weight, optimizer slot, seed...) from the object graph
+ * in its checkpoint.
  *
- * steward_keras describes them there. model.export() and Steward 0.1.0 leave only the variables'
- * names, from which the weights and the main optimizer's state can be told. */
+ * steward_keras writes a description of each variable there. model.export() and Steward 0.1.0 leave
+ * only the variables' names, from which the weights and the main optimizer's state are inferred. */
 #ifndef STW_TENSORFLOW_KERAS_IDENTITY_H
 #define STW_TENSORFLOW_KERAS_IDENTITY_H
 
@@ -17,7 +18,7 @@
 
 typedef enum stw_keras_role {
     STW_KERAS_WEIGHT,
-    STW_KERAS_VOCABULARY, /* no variable, but a digest */
+    STW_KERAS_VOCABULARY, /* not a variable; known by its digest */
     STW_KERAS_SLOT,       /* an optimizer's state for one weight */
     STW_KERAS_OPTIMIZER,  /* its other state, such as its count of steps */
     STW_KERAS_SEED,
@@ -25,7 +26,7 @@ typedef enum stw_keras_role {
     STW_KERAS_OTHER,
 } stw_keras_role;
 
-/* A text that does not apply, or is not known, is "". */
+/* One variable. A string that does not apply, or is not known, is "". */
 typedef struct stw_keras_entry {
     stw_keras_role role;
     const char *key;
@@ -43,11 +44,11 @@ typedef struct stw_keras_entry {
 
 typedef struct stw_keras_identity {
     const stw_bundle *bundle;
-    stw_keras_entry *entries; /* a layer's lie together, and the layers are in the model's order */
-    size_t count;             /* 0 if it is no Keras model's */
+    stw_keras_entry *entries; /* grouped by layer, with the layers in the model's order */
+    size_t count;             /* 0 if the bundle is not a Keras model's */
     bool is_described;
     bool is_from_exporter; /* steward_keras wrote it, in any release */
-    stw_names automatic;   /* the layer names that Keras made up, without their numbers */
+    stw_names automatic;   /* the layer names that Keras generated, without their numbers */
     Stw__TrackableObjectGraph *objects;
     stw_tf_pool pool;
 } stw_keras_identity;
@@ -61,17 +62,19 @@ typedef struct stw_keras_identity {
 STW_MUST_USE stw_status *stw_keras_identity_read(const stw_bundle *bundle, stw_keras_identity *out);
 void stw_keras_identity_free(stw_keras_identity *identity);
 
-/* NULL if there is none. */
+/* Returns the entry with that checkpoint key, or NULL. */
 const stw_keras_entry *stw_keras_entry_at(const stw_keras_identity *identity, const char *key);
 
-/* Such as "momentum of dense/kernel", from `pool`, or NULL without memory. */
+/* Returns a name for messages, such as "momentum of dense/kernel", from `pool`; NULL without
+ * memory. */
 const char *stw_keras_entry_title(const stw_keras_entry *entry, stw_tf_pool *pool);
 
-/* The value of an optimizer's count of steps, and 0 for any other entry. */
+/* Gives the entry's value if it is an optimizer's step count, and otherwise 0. */
 STW_MUST_USE stw_status *stw_keras_count_steps(const stw_keras_identity *identity,
                                                const stw_keras_entry *entry, double *out);
 
-/* The count of the main optimizer, which keeps the moving averages; 0 if there is none. */
+/* Gives the step count of the main optimizer, which keeps the moving averages; 0 if there is
+ * none. */
 STW_MUST_USE stw_status *stw_keras_count_main_steps(const stw_keras_identity *identity,
                                                     double *out);
 
@@ -81,15 +84,16 @@ const stw_keras_entry *stw_keras_average_of(const stw_keras_identity *identity,
 
 /* ---- infer.c ---- */
 
-/* Fills in the entries, of which only the keys and the full names are set. */
+/* Completes entries that have only their keys and full names. */
 STW_MUST_USE stw_status *stw_keras_infer(stw_keras_identity *identity);
 
-/* Fills in an identity that has no entries from the tensors of its bundle, which are safetensors
- * named as "LAYER/WEIGHT" once they have passed the filter. */
+/* Fills an empty identity from a safetensors bundle. After `filter`, the tensors' names must have
+ * the form "LAYER/WEIGHT". */
 STW_MUST_USE stw_status *stw_keras_infer_from_tensors(stw_keras_identity *identity,
                                                       stw_name_filter filter);
 
-/* Whether the key is in that list of the saved object, as "weights/3/..." is in "weights". */
+/* Whether the entry belongs to that list of the saved object, as "weights/3/..." does to
+ * "weights". */
 bool stw_keras_is_in_list(const stw_keras_entry *entry, const char *list);
 
 #endif

@@ -1,6 +1,6 @@
-/* Tells what variables are from their names alone. Keras calls a weight "model/dense/kernel", and a
- * slot "adam/model_dense_kernel_momentum". How much of the path a name has depends on how the model
- * was built. */
+/* Infers what variables are from their names alone. Keras calls a weight "model/dense/kernel", and
+ * a slot "adam/model_dense_kernel_momentum". How much of the path a name has depends on how the
+ * model was built. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,14 +20,16 @@ static stw_status *infer_weight(stw_keras_entry *entry, stw_tf_pool *pool) {
     return entry->layer ? NULL : stw_out_of_memory();
 }
 
-/* What follows the weight's name in a slot's, or NULL. */
+/* If the slot's `name` starts with the weight's, returns the rest, such as "momentum"; else
+ * NULL. */
 static const char *slot_name(const char *name, const stw_keras_entry *weight) {
     for (const char *c = weight->full_name; *c; c++, name++)
         if (*name != (*c == '/' ? '_' : *c)) return NULL;
     return *name == '_' ? name + 1 : NULL;
 }
 
-/* The weight with the longest name that fits. Two weights of one name leave it unknown. */
+/* A slot belongs to the weight with the longest name that starts its own. If two weights have that
+ * name, the slot's weight is unknown. */
 static void infer_slot(const stw_keras_identity *identity, stw_keras_entry *entry) {
     const char *best = NULL;
     for (size_t i = 0; i < identity->count; i++) {

@@ -8,9 +8,9 @@
 /* A layer, as one round of pairing sees it. */
 typedef struct {
     stw_keras_layer *layer;
-    const char *path;    /* what a renaming leaves of it */
-    const char *pattern; /* the same, without the numbers of made-up names */
-    bool is_placed;      /* in a group */
+    const char *path;    /* the layer's path, after the prefix that a renaming names */
+    const char *pattern; /* `path` without the numbers of generated names */
+    bool is_placed;      /* already paired or in a group */
 } candidate;
 
 typedef struct {
@@ -22,12 +22,12 @@ typedef struct {
     const stw_keras_identity *model, *source;
     stw_tf_pool *pool;
     candidates ours, theirs;           /* of the round under way */
-    candidates our_group, their_group; /* those of them that might go together */
+    candidates our_group, their_group; /* the related candidates that are being paired */
 } pairer;
 
 /* ---- Layers ---- */
 
-/* A name that was only inferred may have got a number from TensorFlow. */
+/* An inferred name may have a number that TensorFlow added, so that is ignored. */
 const stw_keras_entry *stw_keras_layer_find(const stw_keras_layer *layer,
                                             const stw_keras_entry *like) {
     for (const stw_keras_entry *it = layer->entries; it < layer->entries + layer->count; it++)
@@ -38,14 +38,15 @@ const stw_keras_entry *stw_keras_layer_find(const stw_keras_layer *layer,
     return NULL;
 }
 
-const char *stw_keras_advice(const stw_keras_identity *source) {
+const char *stw_keras_source_hint(const stw_keras_identity *source) {
     return source->is_described
                ? ""
                : ". The source records only the names of its variables, which may lack those of "
                  "the layers; an export by steward_keras has them";
 }
 
-/* Two layers may have one path. A weight's name that comes again starts the second. */
+/* Groups the entries into layers. Two layers may have the same path, so a repeated weight name
+ * starts a new one. */
 static stw_status *list_layers(pairer *p, const stw_keras_identity *identity,
                                stw_keras_layers *out) {
     *out = (stw_keras_layers){STW_TF_NEW(p->pool, stw_keras_layer, identity->count), 0};
@@ -67,7 +68,8 @@ static stw_status *list_layers(pairer *p, const stw_keras_identity *identity,
 
 /* ---- Paths ---- */
 
-/* A user's name for a layer starts at the model. If none does, it may start further down. */
+/* Returns the rest of `path` if it lies within the layer that the user calls `name`, or else NULL.
+ * `name` is matched from the model's root or, if no layer matches there, at any depth. */
 static const char *within(const stw_keras_layers *all, const char *path, const char *name) {
     const char *rest = stw_keras_path_after(path, name);
     for (size_t i = 0; i < all->count; i++)
@@ -81,7 +83,7 @@ static bool are_related(const candidate *a, const candidate *b) {
     return stw_keras_paths_overlap(a->pattern, b->pattern);
 }
 
-/* Where a side does not say which names were made up, any may be. */
+/* Whether Keras generated the name. If either side does not record that, assume so. */
 static bool is_automatic(const pairer *p, const char *stem) {
     return !p->model->is_described || !p->source->is_described ||
            stw_names_contain(&p->model->automatic, stem) ||
@@ -128,7 +130,8 @@ static int by_number(const void *left, const void *right) {
     return strverscmp(((const candidate *)left)->path, ((const candidate *)right)->path);
 }
 
-/* Safetensors keep no list of layers, so there the numbers alone give the order. */
+/* Collects the candidates of both sides that are related to `first`, directly or not, in order.
+ * Safetensors keep no list of layers, so for them the names' numbers give the order. */
 static void gather_group(pairer *p, candidate *first) {
     first->is_placed = true;
     p->our_group.items[0] = *first;
@@ -162,7 +165,7 @@ static bool have_same_shapes(const pairer *p, const stw_keras_layer *ours,
     return true;
 }
 
-/* Whether names pair some layers differently from their order, and would fit as well. */
+/* Whether pairing by name would differ from pairing by order, and the shapes would fit too. */
 static bool names_disagree(const pairer *p) {
     bool disagree = false;
     for (size_t i = 0; i < p->our_group.count; i++) {
@@ -178,8 +181,9 @@ static bool names_disagree(const pairer *p) {
     return disagree;
 }
 
-/* Where names were only inferred, two layers may seem to have the same. */
-static bool is_beyond_doubt(const pairer *p) {
+/* Whether the two groups can be paired by order. Inferred paths may coincide, so both sides must
+ * repeat paths in the same places. */
+static bool is_unambiguous(const pairer *p) {
     const candidate *ours = p->our_group.items, *theirs = p->their_group.items;
     if (p->our_group.count != p->their_group.count) return false;
     for (size_t i = 0; i < p->our_group.count; i++) {
@@ -194,7 +198,7 @@ static bool is_beyond_doubt(const pairer *p) {
     return !names_disagree(p);
 }
 
-/* NULL without memory. */
+/* Returns the group's paths for a message, or NULL without memory. */
 static const char *list_paths(const pairer *p, const candidates *group) {
     enum { MAX_SHOWN = 12 };
     const char *text = "";
@@ -204,7 +208,7 @@ static const char *list_paths(const pairer *p, const candidates *group) {
     return text;
 }
 
-static stw_status *refuse_doubt(const pairer *p) {
+static stw_status *refuse_ambiguous(const pairer *p) {
     const char *ours = list_paths(p, &p->our_group), *theirs = list_paths(p, &p->their_group);
     if (!ours || !theirs) return stw_out_of_memory();
     return stw_status_format(
@@ -212,13 +216,13 @@ static stw_status *refuse_doubt(const pairer *p) {
         "the names do not tell which of the model's layers (%s) are which of the source's (%s). "
         "Give the layers names that Keras would not, or pair them with --warm-rename "
         "LAYER=SOURCE_LAYER and leave new ones cold with --warm-skip LAYER%s",
-        ours, theirs, stw_keras_advice(p->source));
+        ours, theirs, stw_keras_source_hint(p->source));
 }
 
 static stw_status *pair_group(pairer *p) {
-    if (!is_beyond_doubt(p)) drop_skipped(&p->our_group);
+    if (!is_unambiguous(p)) drop_skipped(&p->our_group);
     if (p->our_group.count == 0 || p->their_group.count == 0) return NULL;
-    if (!is_beyond_doubt(p)) return refuse_doubt(p);
+    if (!is_unambiguous(p)) return refuse_ambiguous(p);
     for (size_t i = 0; i < p->our_group.count; i++) {
         p->our_group.items[i].layer->source = p->their_group.items[i].layer;
     }
@@ -227,7 +231,7 @@ static stw_status *pair_group(pairer *p) {
 
 /* ---- Rounds: one for each renaming, and one for the rest ---- */
 
-/* NULL unless it is the only candidate with that path. */
+/* Returns the candidate with that path, or NULL if there is none or several. */
 static candidate *only_one(const candidates *among, const char *path) {
     candidate *found = NULL;
     for (candidate *c = among->items; c < among->items + among->count; c++) {
@@ -238,7 +242,8 @@ static candidate *only_one(const candidates *among, const char *path) {
     return found;
 }
 
-/* How many names of the pattern were made up by Keras, or were not. */
+/* Counts the names in the pattern that Keras generated or, if not `automatic`, that the user
+ * chose. */
 static size_t count_names(const pairer *p, const char *pattern, bool automatic) {
     size_t count = 0;
     for (const char *name = pattern; *name; name = stw_keras_next_name(name)) {
@@ -248,7 +253,8 @@ static size_t count_names(const pairer *p, const char *pattern, bool automatic) 
     return count;
 }
 
-/* Whether another layer of `side` might be meant, as "base/out" may be by the source's "out". */
+/* Whether `side` has a layer related to `c` with no exact match on the other side. For example, the
+ * source's "out" might belong to "base/out". */
 static bool has_rival(const candidates *side, const candidates *other_side, const candidate *c) {
     for (const candidate *it = side->items; it < side->items + side->count; it++)
         if (are_related(it, c) && !only_one(other_side, it->path)) return true;
@@ -272,8 +278,9 @@ static const candidate *source_of(const pairer *p, const candidate *ours) {
     return NULL;
 }
 
-/* A whole model may have moved into another. But where other layers have stayed, a made-up name is
- * too little to tell that a new "dense" is the source's "decoder/dense". */
+/* Refuses a pair at different depths that rests on generated names alone, if other layers kept
+ * their paths. A whole model may have been nested in another, but a new "dense" need not be the
+ * source's "decoder/dense". */
 static stw_status *check_moves(pairer *p) {
     const candidate *moved = NULL;
     bool has_any_stayed = false;
@@ -292,7 +299,7 @@ static stw_status *check_moves(pairer *p) {
     p->our_group.items[0] = *moved;
     p->their_group.items[0] = *source_of(p, moved);
     p->our_group.count = p->their_group.count = 1;
-    return refuse_doubt(p);
+    return refuse_ambiguous(p);
 }
 
 static stw_status *pair_round(pairer *p) {
@@ -373,7 +380,7 @@ stw_status *stw_keras_list_layers(const stw_keras_identity *model, const stw_ker
     return NULL;
 }
 
-/* "base/head=..." comes before "base=...", which would take that layer too. */
+/* Applies the longest names first: "base=..." would otherwise take the layer of "base/head=...". */
 static stw_status *pair_all_renamed(pairer *p, const stw_keras_pairing *all,
                                     const stw_warm_start *options) {
     size_t longest = 0;

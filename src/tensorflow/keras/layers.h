@@ -1,9 +1,9 @@
-/* Pairs a model's layers with those of another, its source.
+/* Pairs a model's layers with those of its source, the model that it takes weights from.
  *
- * Layers go together if their paths are the same, or one ends in the other, as when a base model
- * has been put inside a larger one. The number in a name that Keras made up tells only how many
- * layers the process had built. So such layers are paired in their order, and only where both sides
- * have as many of them, and created them in that order. */
+ * Two layers pair if their paths are equal, or one ends in the other, as when a base model has been
+ * put inside a larger one. The number in a generated name, such as "dense_3", tells only how many
+ * layers the process had built. So layers with generated names are paired by order, and only if
+ * both sides have the same number of them and created them in that order. */
 #ifndef STW_TENSORFLOW_KERAS_LAYERS_H
 #define STW_TENSORFLOW_KERAS_LAYERS_H
 
@@ -11,7 +11,7 @@
 
 #include "tensorflow/keras/identity.h"
 
-/* One that has weights or a vocabulary. */
+/* A layer that has weights or a vocabulary. */
 typedef struct stw_keras_layer {
     const char *path;
     const stw_keras_entry *entries;
@@ -37,7 +37,7 @@ STW_MUST_USE stw_status *stw_keras_list_layers(const stw_keras_identity *model,
                                                const stw_warm_start *options, stw_tf_pool *pool,
                                                stw_keras_pairing *out);
 
-/* Gives the listed layers their sources, with the options' `rename`. */
+/* Sets the `source` of the listed layers, honouring the options' `rename`. */
 STW_MUST_USE stw_status *stw_keras_pair_layers(const stw_keras_identity *model,
                                                const stw_keras_identity *source,
                                                const stw_warm_start *options, stw_tf_pool *pool,
@@ -47,7 +47,7 @@ STW_MUST_USE stw_status *stw_keras_pair_layers(const stw_keras_identity *model,
 const stw_keras_entry *stw_keras_layer_find(const stw_keras_layer *layer,
                                             const stw_keras_entry *like);
 
-/* What to add to a refusal if the source's names may be to blame, or "". */
-const char *stw_keras_advice(const stw_keras_identity *source);
+/* Returns a hint to append to an error if the source records only its variables' names, or "". */
+const char *stw_keras_source_hint(const stw_keras_identity *source);
 
 #endif

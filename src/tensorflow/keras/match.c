@@ -14,8 +14,8 @@ bool stw_keras_fits(const stw_keras_transfer *self, const stw_keras_entry *own,
 
 /* ---- Weights ---- */
 
-static stw_status *refuse_misfit(const stw_keras_transfer *self, const stw_keras_entry *own,
-                                 const stw_keras_entry *theirs) {
+static stw_status *refuse_mismatch(const stw_keras_transfer *self, const stw_keras_entry *own,
+                                   const stw_keras_entry *theirs) {
     stw_description wanted, saved;
     stw_tensor_info_describe(stw_bundle_find(self->model->bundle, own->key), wanted, sizeof wanted);
     stw_tensor_info_describe(stw_bundle_find(self->source.bundle, theirs->key), saved,
@@ -51,7 +51,7 @@ stw_status *stw_keras_match_weights(stw_keras_transfer *self, const stw_warm_sta
             const stw_keras_entry **theirs = stw_keras_from(self, own);
             if (layer->is_skipped) *theirs = NULL;
             if (*theirs && !stw_keras_fits(self, own, *theirs))
-                return refuse_misfit(self, own, *theirs);
+                return refuse_mismatch(self, own, *theirs);
         }
     }
     return NULL;
@@ -64,7 +64,8 @@ static bool is_state_of(const stw_keras_entry *entry, const char *optimizer) {
            strcmp(entry->optimizer, optimizer) == 0;
 }
 
-/* For a slot, that of `weight`, or with NULL any of its name. */
+/* Returns the optimizer state in `in` that corresponds to `like`, or NULL. Given a `weight`, it
+ * must be that weight's slot. */
 static const stw_keras_entry *find_state(const stw_keras_identity *in, const stw_keras_entry *like,
                                          const stw_keras_entry *weight) {
     STW_KERAS_FOR_EACH (entry, in) {
@@ -75,7 +76,8 @@ static const stw_keras_entry *find_state(const stw_keras_identity *in, const stw
     return NULL;
 }
 
-/* A schedule may replace a fixed rate, and averages and a loss scale can start at any time. */
+/* Returns the first state of the optimizer in `of` that `in` lacks, or NULL. It ignores the
+ * learning rate, which a schedule may replace, and moving averages, which can start at any time. */
 static const stw_keras_entry *first_unmatched(const stw_keras_identity *of,
                                               const stw_keras_identity *in, const char *optimizer) {
     STW_KERAS_FOR_EACH (entry, of) {
@@ -86,8 +88,10 @@ static const stw_keras_entry *first_unmatched(const stw_keras_identity *of,
     return NULL;
 }
 
-/* `own` is the optimizer's count of steps. Gives "" if it fits, and NULL without memory. */
-static const char *find_misfit(stw_keras_transfer *self, const stw_keras_entry *own) {
+/* Returns why the source's optimizer does not fit, "" if it does, or NULL without memory. `own` is
+ * the step count of the model's optimizer. A loss scale may be missing, since it can start at any
+ * time. */
+static const char *find_mismatch(stw_keras_transfer *self, const stw_keras_entry *own) {
     const char *name = own->optimizer;
     const stw_keras_entry *theirs = find_state(&self->source, own, NULL), *odd;
     if (!theirs && strstr(name, "/loss_scale")) return "";
@@ -113,14 +117,14 @@ static void match_state(stw_keras_transfer *self, const char *optimizer) {
     }
 }
 
-stw_status *stw_keras_match_optimizers(stw_keras_transfer *self, const char **out_misfit) {
-    *out_misfit = NULL;
+stw_status *stw_keras_match_optimizers(stw_keras_transfer *self, const char **out_mismatch) {
+    *out_mismatch = NULL;
     STW_KERAS_FOR_EACH (own, self->model) {
         if (own->role != STW_KERAS_OPTIMIZER || strcmp(own->name, "iteration") != 0) continue;
-        const char *misfit = find_misfit(self, own);
-        if (!misfit) return stw_out_of_memory();
-        if (*misfit)
-            *out_misfit = misfit;
+        const char *mismatch = find_mismatch(self, own);
+        if (!mismatch) return stw_out_of_memory();
+        if (*mismatch)
+            *out_mismatch = mismatch;
         else
             match_state(self, own->optimizer);
     }
@@ -136,7 +140,8 @@ static bool are_alike(const stw_keras_transfer *self, const stw_keras_entry *a,
            (!knows_layers || stw_keras_are_alike(a->layer, b->layer));
 }
 
-/* Those that are alike go in their order, if both sides have as many. */
+/* Pairs entries that are alike by their order, if both sides have the same number. Returns NULL
+ * otherwise. */
 static const stw_keras_entry *find_alike(const stw_keras_transfer *self,
                                          const stw_keras_entry *own) {
     size_t place = 0, our_count = 0, their_count = 0;

@@ -58,7 +58,7 @@ static long pop_number(const char *path, size_t *length) {
     return stem < size ? strtol(name + stem + 1, NULL, 10) : 0;
 }
 
-/* By the innermost names whose numbers differ. */
+/* Orders two paths by the innermost names whose numbers differ. */
 static int compare_numbers(const char *a, const char *b) {
     for (size_t a_length = strlen(a), b_length = strlen(b); a_length > 0 && b_length > 0;) {
         long first = pop_number(a, &a_length), second = pop_number(b, &b_length);

@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* How many of the `length` bytes of a name come before the numbers that end it, as in "dense_3". */
+/* Returns the length of a name without its numeric suffixes: 5 for "dense_3". */
 size_t stw_keras_stem_length(const char *name, size_t length);
 
 /* Whether two names or paths differ only in their numbers. */
@@ -22,7 +22,8 @@ const char *stw_keras_next_name(const char *path);
 /* What follows `name` if the path starts with it, or else NULL. */
 const char *stw_keras_path_after(const char *path, const char *name);
 
-/* These go by whole names. Two paths overlap if they are equal, or one ends in the other. */
+/* These compare whole names, not characters. Two paths overlap if they are equal, or one ends in
+ * the other. */
 bool stw_keras_ends_in(const char *path, const char *end);
 bool stw_keras_paths_overlap(const char *a, const char *b);
 

@@ -11,7 +11,7 @@ static stw_status *add(stw_names *list, const char *item) {
     return stw_names_contain(list, item) ? NULL : stw_names_add(list, item);
 }
 
-/* Takes `outcome`, that of filling `list`, and frees the list. */
+/* Joins and frees `list`. Takes `outcome`, the status of filling it. */
 static stw_status *join(stw_keras_transfer *self, stw_names *list, stw_status *outcome,
                         const char **out) {
     char *text = NULL;
@@ -34,7 +34,7 @@ static bool is_taken(const stw_keras_transfer *self, const stw_keras_entry *thei
 
 typedef bool entry_test(const stw_keras_transfer *self, const stw_keras_entry *entry);
 
-/* Lists the weights that fail `test`, and a whole layer in their place if all of its own do. */
+/* Lists the weights that fail `test`, or just their layer if all of its weights fail. */
 static stw_status *add_failing(stw_keras_transfer *self, const stw_keras_layers *layers,
                                entry_test *test, stw_names *list) {
     for (const stw_keras_layer *it = layers->items; it < layers->items + layers->count; it++) {

@@ -1,4 +1,5 @@
-/* Restores a Keras model. Its keys are places in lists, so another model's cannot be trusted. */
+/* Restores a Keras model. Its checkpoint keys are positions in lists, so they identify a variable
+ * only in the very model that saved them. */
 #include <string.h>
 
 #include <steward/log.h>
@@ -14,19 +15,20 @@ static stw_status *match_keys(stw_keras_transfer *self) {
     return NULL;
 }
 
-static stw_status *match_layers(stw_keras_transfer *self, const char **out_misfit) {
+static stw_status *match_layers(stw_keras_transfer *self, const char **out_mismatch) {
     memset(self->from, 0, self->model->count * sizeof(void *));
     STW_TRY(stw_status_annotate(stw_keras_match_weights(self, &(stw_warm_start){0}),
                                 "only a --warm-start with a new --logdir can go on from it"));
     stw_keras_match_rest(self);
-    return stw_keras_match_optimizers(self, out_misfit);
+    return stw_keras_match_optimizers(self, out_mismatch);
 }
 
-/* Layers that come and others that go may be the same under new names. Starting those cold would
- * lose their training, and soon the last checkpoint that has it. */
+/* Refuses a model that has both gained and lost layers, since they may only have been renamed.
+ * Starting them cold would lose their training, and retention would soon delete the last checkpoint
+ * that has it. */
 static stw_status *match_changed(stw_keras_transfer *self) {
-    const char *misfit, *cold, *unused;
-    STW_TRY(match_layers(self, &misfit));
+    const char *mismatch, *cold, *unused;
+    STW_TRY(match_layers(self, &mismatch));
     STW_TRY(stw_keras_list_cold(self, STW_KERAS_WEIGHTS, &cold));
     STW_TRY(stw_keras_list_unused(self, &unused));
     if (*cold && *unused)
@@ -35,7 +37,7 @@ static stw_status *match_changed(stw_keras_transfer *self) {
                                  "layers that stay their old names, or use a new --logdir and "
                                  "--warm-start",
                                  cold, unused);
-    if (misfit) stw_log(STW_LOG_WARNING, "the optimizer does not fit: %s", misfit);
+    if (mismatch) stw_log(STW_LOG_WARNING, "the optimizer does not fit: %s", mismatch);
     return stw_keras_report(self, STW_KERAS_EVERYTHING);
 }
 
@@ -78,8 +80,8 @@ static bool keeps_keys(const stw_keras_transfer *self, const stw_tf_value *value
     return true;
 }
 
-/* Beside the described variables there is the global step, and there may be tables. Only the
- * model's restore op can set a table, so it must hold what it held at the export. */
+/* Restores what has no Keras entry: the global step, and any tables. Only the model's restore op
+ * can set a table, so a table must still hold what it held at the export. */
 static stw_status *assign_others(stw_tf_model *model, const stw_keras_transfer *self,
                                  stw_tf_assigner *assigner) {
     const stw_bundle *source = self->source.bundle, *origin = self->model->bundle;
@@ -111,7 +113,7 @@ static stw_status *initialise(stw_tf_model *model, stw_session *session) {
     pthread_mutex_lock(&model->mutex);
     stw_status *status = stw_tf_default_op(model, STW_OP_INIT, NULL, &op);
     pthread_mutex_unlock(&model->mutex);
-    return status ? status : stw_tf_blame_origin(model, stw_session_run_op(session, op));
+    return status ? status : stw_tf_origin_error(model, stw_session_run_op(session, op));
 }
 
 static stw_status *load(stw_tf_model *model, stw_keras_transfer *self, const stw_restore *restore,

@@ -5,14 +5,14 @@
 
 #include <steward/log.h>
 
-/* The model's own, read on first use. */
+/* Gives the model's identity, read on first use, or NULL unless steward_keras exported it. */
 static stw_status *identify(stw_tf_model *model, const stw_keras_identity **out) {
     const stw_bundle *origin;
     STW_TRY(stw_tf_origin_bundle(model, &origin));
     if (origin && !model->keras.bundle) {
         stw_status *status = stw_keras_identity_read(origin, &model->keras);
         if (status) stw_keras_identity_free(&model->keras);
-        STW_TRY(stw_tf_blame_origin(model, status));
+        STW_TRY(stw_tf_origin_error(model, status));
     }
     *out = model->keras.is_from_exporter ? &model->keras : NULL;
     return NULL;

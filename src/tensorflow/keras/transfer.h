@@ -1,5 +1,6 @@
-/* Where each variable of a Keras model takes its value from, when its source is a checkpoint that
- * may have other keys: in a warm start, after an accepted change, or in an export. */
+/* A transfer says which entry of a source checkpoint each variable of a Keras model takes its value
+ * from. The source may have other keys: in a warm start, after an accepted change, or in an export.
+ * A variable without a source is cold: it keeps the model's starting value. */
 #ifndef STW_TENSORFLOW_KERAS_TRANSFER_H
 #define STW_TENSORFLOW_KERAS_TRANSFER_H
 
@@ -30,7 +31,7 @@ void stw_keras_transfer_close(stw_keras_transfer *self);
 /* Gives the value of each of the model's entries, from the transfer's pool. */
 STW_MUST_USE stw_status *stw_keras_values(stw_keras_transfer *self, stw_tf_value **out);
 
-/* Has each weight take the source's moving average of it, as at the end of fit. */
+/* Makes each weight take its moving average in the source, as at the end of Keras's fit(). */
 STW_MUST_USE stw_status *stw_keras_take_averages(stw_keras_transfer *self, bool *out_has_any);
 
 /* Sets the model's variables to `values`, except those that would keep their own. */
@@ -42,26 +43,27 @@ STW_MUST_USE stw_status *stw_keras_assign(const stw_keras_transfer *self,
 STW_MUST_USE stw_status *stw_keras_match_weights(stw_keras_transfer *self,
                                                  const stw_warm_start *options);
 
-/* After the weights. Leaves an optimizer that does not fit cold, and says why in `out_misfit`. */
+/* Call it after matching the weights. An optimizer that does not fit stays cold, and `out_mismatch`
+ * says why. */
 STW_MUST_USE stw_status *stw_keras_match_optimizers(stw_keras_transfer *self,
-                                                    const char **out_misfit);
+                                                    const char **out_mismatch);
 
-/* Seeds, metrics and other variables, where there is no doubt. */
+/* Matches seeds, metrics and other variables, where the match is unambiguous. */
 void stw_keras_match_rest(stw_keras_transfer *self);
 
-/* Whether the two have one type and shape. */
+/* Whether the two have the same type and shape. */
 bool stw_keras_fits(const stw_keras_transfer *self, const stw_keras_entry *own,
                     const stw_keras_entry *theirs);
 
-/* ---- undescribed.c: matching by order. The first two give false if the names cannot tell. ---- */
+/* ---- undescribed.c: matching by order. The first two return false if that is unsafe. ---- */
 
-/* The weights, if both sides have the same list of them. */
+/* Matches the weights, if both sides have the same list of them. */
 bool stw_keras_match_in_order(stw_keras_transfer *self);
 
-/* All of a checkpoint that Steward 0.1.0 wrote. */
+/* Matches the whole state in a checkpoint that Steward 0.1.0 wrote. */
 bool stw_keras_match_legacy(stw_keras_transfer *self, bool is_same_model);
 
-/* A layer that the user named, and that the source has at another place; or NULL. */
+/* Returns a layer that the user named and that the source has at another position, or NULL. */
 const char *stw_keras_find_moved_layer(const stw_keras_transfer *self);
 
 /* ---- report.c ---- */
@@ -95,7 +97,7 @@ typedef enum stw_keras_likeness {
 STW_MUST_USE stw_status *stw_keras_match_all(stw_keras_transfer *self, stw_keras_likeness likeness,
                                              stw_keras_extent needed);
 
-/* Restores any model, and a Keras model by what its variables are. */
+/* Restores a Keras model by matching its variables, and any other model by its keys. */
 STW_MUST_USE stw_status *stw_keras_restore(stw_tf_model *model, const stw_restore *restore,
                                            const stw_bundle *source, stw_keras_likeness likeness);
 

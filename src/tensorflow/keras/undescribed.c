@@ -7,7 +7,7 @@
 
 #include "tensorflow/keras/transfer.h"
 
-/* The next weight after `last`, or with NULL the first. */
+/* Returns the weight after `last`, or the first if `last` is NULL. Returns NULL at the end. */
 static const stw_keras_entry *next_weight(const stw_keras_identity *in,
                                           const stw_keras_entry *last) {
     for (const stw_keras_entry *it = last ? last + 1 : in->entries; it < in->entries + in->count;
@@ -72,8 +72,9 @@ bool stw_keras_match_in_order(stw_keras_transfer *self) {
 }
 
 /* ---- The whole state, as Steward 0.1.0 saved it ----
- * Its keys are today's, with two exceptions. The list "others" had another order in each export.
- * And "optimizer" had slots for all weights, even where a train_step gave it only some. */
+ * Its keys are the current ones, with two exceptions. The list "others" has a different order in
+ * each export. And "optimizer" has slots for all weights, even if a train_step updates only
+ * some. */
 
 typedef bool name_test(const char *a, const char *b);
 
@@ -81,7 +82,8 @@ static bool are_equal(const char *a, const char *b) {
     return strcmp(a, b) == 0;
 }
 
-/* A checkpoint numbers the weights that have one name, and an export does not. */
+/* Compares all but the last names: a checkpoint numbers weights that share a name, and an export
+ * does not. */
 static bool have_same_scope(const char *a, const char *b) {
     size_t length = (size_t)(stw_keras_last_name(a) - a);
     return length == (size_t)(stw_keras_last_name(b) - b) && strncmp(a, b, length) == 0;

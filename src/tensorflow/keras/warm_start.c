@@ -1,3 +1,4 @@
+/* Warm-starts a Keras model: its weights by layer and, on request, its optimizers. */
 #include <fnmatch.h>
 #include <string.h>
 
@@ -5,8 +6,9 @@
 
 #include "tensorflow/keras/transfer.h"
 
-/* A vocabulary and the statistics of a Normalization layer are part of the graph, so they cannot be
- * loaded. With others than the source's, its weights would get inputs that mean something else. */
+/* A vocabulary and a Normalization layer's statistics are constants of the graph, so they cannot be
+ * loaded. They must equal the source's, or its weights would get inputs that mean something
+ * else. */
 static stw_status *check_built_in(const stw_keras_transfer *self, const stw_keras_entry *own,
                                   const stw_keras_entry *theirs) {
     bool is_same = strcmp(own->digest, theirs->digest) == 0;
@@ -52,17 +54,17 @@ static stw_status *take_weights(stw_keras_transfer *self, const stw_warm_start *
         "it has none of the model's layers: the model's first is '%s', and the "
         "source's '%s'. Pair them with --warm-rename LAYER=SOURCE_LAYER%s",
         ours->count ? ours->items[0].path : "", theirs->count ? theirs->items[0].path : "",
-        stw_keras_advice(&self->source));
+        stw_keras_source_hint(&self->source));
 }
 
-/* A fixed learning rate is a setting of the new run, and nothing that was learnt. */
+/* Leaves out a fixed learning rate, which is a setting of the new run and not learnt state. */
 static stw_status *take_optimizers(stw_keras_transfer *self) {
-    const char *misfit;
-    STW_TRY(stw_keras_match_optimizers(self, &misfit));
-    if (misfit)
+    const char *mismatch;
+    STW_TRY(stw_keras_match_optimizers(self, &mismatch));
+    if (mismatch)
         return stw_status_format(STW_FAILED_PRECONDITION,
                                  "the optimizer does not fit: %s. Leave --warm-optimizer out",
-                                 misfit);
+                                 mismatch);
     for (size_t i = 0; i < self->model->count; i++) {
         const stw_keras_entry *own = &self->model->entries[i];
         if (own->role == STW_KERAS_OPTIMIZER && strcmp(own->name, "learning_rate") == 0)
@@ -71,8 +73,8 @@ static stw_status *take_optimizers(stw_keras_transfer *self) {
     return NULL;
 }
 
-/* A used optimizer's schedule may have run out, and its state belongs to the weights that the warm
- * start replaces. */
+/* Refuses an optimizer that has taken steps: its schedule may have run out, and its state belongs
+ * to the weights that the warm start replaces. */
 static stw_status *check_optimizers_are_new(const stw_keras_identity *model) {
     STW_KERAS_FOR_EACH (entry, model) {
         double steps;
@@ -87,7 +89,8 @@ static stw_status *check_optimizers_are_new(const stw_keras_identity *model) {
     return NULL;
 }
 
-/* A single checkpoint and a SavedModel are taken as they are. */
+/* Whether the user named a run directory. Only then do moving averages replace the weights; a
+ * single checkpoint or a SavedModel is taken as it is. */
 static bool is_from_run(const char *prefix, const stw_warm_start *options) {
     return strcmp(prefix, options->path) != 0 && fnmatch("*/variables/variables", prefix, 0) != 0;
 }

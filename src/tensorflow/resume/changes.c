@@ -1,5 +1,6 @@
-/* Puts the difference between two fingerprints into words. Parts that both have cancel out. One of
- * the rest that has a partner in its group was changed, and any other was added or removed. */
+/* Describes the difference between two fingerprints. Parts that both have cancel out. A remaining
+ * part was changed if the other side has one of the same group (the same name or op type), and
+ * otherwise was added or removed. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -59,13 +60,13 @@ static void say_changed(comparison *c, const stw_tf_part *before, const stw_tf_p
         SAY(c, "%s '%s' has other values", noun(now), now->name);
 }
 
-static void say_unmatched(comparison *c, const stw_tf_part *part, const char *fate) {
+static void say_unmatched(comparison *c, const stw_tf_part *part, const char *verdict) {
     if (part->kind == STW_PART(CONTENTS))
-        SAY(c, "%s is %s", part->text, fate);
+        SAY(c, "%s is %s", part->text, verdict);
     else if (part->kind == STW_PART(OP))
-        SAY(c, "the %s op '%s' is %s", part->text, part->name, fate);
+        SAY(c, "the %s op '%s' is %s", part->text, part->name, verdict);
     else
-        SAY(c, "%s '%s' is %s", noun(part), part->name, fate);
+        SAY(c, "%s '%s' is %s", noun(part), part->name, verdict);
 }
 
 typedef enum { SAME_GROUP = 1, SAME_HASH = 2 } criteria;
@@ -90,10 +91,10 @@ static void pair_up(comparison *c, Stw__Fingerprint__Part__Kind kind, int wanted
 }
 
 static void list_rest(comparison *c, Stw__Fingerprint__Part__Kind kind, const side *from,
-                      const char *fate) {
+                      const char *verdict) {
     for (size_t i = 0; i < from->count; i++)
         if (from->parts[i].kind == kind && from->parts[i].count > 0)
-            say_unmatched(c, &from->parts[i], fate);
+            say_unmatched(c, &from->parts[i], verdict);
 }
 
 static size_t count_rest(const side *from, Stw__Fingerprint__Part__Kind kind) {
@@ -103,8 +104,8 @@ static size_t count_rest(const side *from, Stw__Fingerprint__Part__Kind kind) {
     return count;
 }
 
-/* What tells most comes first. A list that was cut lacks some constants and ops that the model has,
- * so those cannot be called new or gone. */
+/* Reports the most informative kinds first. A truncated list lacks some of the model's constants
+ * and ops, so those cannot be reported as new or gone. */
 static void compare(comparison *c, bool has_all_parts) {
     static const Stw__Fingerprint__Part__Kind kinds[] = {
         STW_PART(SETTING),  STW_PART(LEARNING_RATE), STW_PART(CONTENTS), STW_PART(INPUT),

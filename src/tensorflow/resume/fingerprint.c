@@ -1,6 +1,6 @@
-/* A graph does not show all that a step depends on. So the ops that stand for something else get a
- * tag first: a variable its key, an input its place, an asset its file, and a table whatever fills
- * it. */
+/* A graph does not show all that a step depends on. So before it is hashed, the ops that stand for
+ * something outside it are tagged: a variable with its key, an input with its position, an asset
+ * with its file's contents, and a table with whatever fills it. */
 #include "tensorflow/resume/fingerprint.h"
 
 #include <fcntl.h>
@@ -47,11 +47,11 @@ static stw_status *tag_variables(analysis *s) {
 }
 
 static bool is_placeholder(TF_Operation *op) {
-    return stw_tf_is(op, "Placeholder") || stw_tf_is(op, "PlaceholderV2") ||
-           stw_tf_is(op, "PlaceholderWithDefault");
+    return stw_tf_must_be_fed(op) || stw_tf_is(op, "PlaceholderWithDefault");
 }
 
-/* By their order, which stays when "input_layer_9" and "input_layer_10" get other numbers. */
+/* Tags the inputs by the order of their names, which stays the same when "input_layer_9" and
+ * "input_layer_10" get other numbers. */
 static stw_status *tag_inputs(analysis *s) {
     TF_Operation **ops = s->needs.list.items;
     for (size_t i = 0; i < s->needs.list.count; i++) {
@@ -82,7 +82,8 @@ static stw_status *hash_file(const char *path, uint64_t *out) {
     return stw_file_close(file, status);
 }
 
-/* `op` gives the file's path. An asset that is missing fails whatever op reads it, if one does. */
+/* Tags `op`, which gives a file's path, with the file's contents. A missing file is left for the op
+ * that reads it to report. */
 static stw_status *tag_file(analysis *s, TF_Operation *op, const char *path) {
     stw_tf_tag *added;
     STW_TRY(tag(s, &s->tags, op, &added));
@@ -117,7 +118,8 @@ static stw_status *tag_files(analysis *s) {
 
 /* ---- What the initializers fill ---- */
 
-/* NULL if it holds nothing that an initializer gives it. A saved variable is the run's own. */
+/* Returns what to call the resource in messages, or NULL if no initializer decides its contents. A
+ * saved variable's value belongs to the run, not the model. */
 static const char *describe_resource(const analysis *s, TF_Operation *op) {
     const stw_tf_variable *variable = stw_tf_variable_of(s->model, op);
     if (variable) return variable->base.key ? NULL : "an asset or a variable that is not saved";
@@ -158,7 +160,8 @@ static stw_status *find_initializers(analysis *s) {
     return NULL;
 }
 
-/* A table or an iterator that is saved goes by its place in the saver, as a variable by its key. */
+/* Identifies a saved table or iterator by its position in the saver, as a variable is by its
+ * key. */
 static stw_status *note_saved_resources(analysis *s) {
     if (!s->model->own_saver.save) return NULL;
     stw_tf_ops restored = {0};
@@ -194,7 +197,7 @@ static stw_status *tag_resources(analysis *s) {
 
 /* ---- Parts ---- */
 
-/* They come before the ops and constants, of which there may be too many to keep. */
+/* These parts are added before the ops and constants, which may overflow the list. */
 static stw_status *add_variables_and_inputs(analysis *s) {
     for (size_t i = 0; i < s->needs.list.count; i++) {
         TF_Operation *op = s->needs.list.items[i];
@@ -269,7 +272,7 @@ static stw_status *add_settings(analysis *s, const stw_resume_check *check, uint
     return NULL;
 }
 
-/* ---- The whole ---- */
+/* ---- Taking a fingerprint ---- */
 
 static stw_status *take(analysis *s, const stw_resume_check *check, Stw__Fingerprint *out) {
     stw_tf_model *model = s->model;

@@ -29,7 +29,7 @@ typedef struct vertex {
     bool is_reached;
     size_t next_input; /* to descend into */
     uint64_t hash;
-    uint64_t earlier_hash; /* of a back edge */
+    uint64_t earlier_hash; /* from the first pass; used for a back edge */
     uint64_t *outputs;     /* of a call; any other node's are told apart by their names */
     size_t output_count;
 } vertex;
@@ -89,7 +89,7 @@ static uint64_t hash_output(const vertex *source, const char *input) {
     return stw_tf_mix(source->hash, stw_tf_hash_text(colon ? colon : ":0"));
 }
 
-/* A hash cannot cover itself. So a loop's back edge stands for what the pass before made of it. */
+/* A hash cannot depend on itself, so a loop's back edge uses its hash from the previous pass. */
 static uint64_t hash_input(const body *b, const char *input) {
     const vertex *source = source_of(b, input);
     return is_back_edge(source) ? source->earlier_hash : hash_output(source, input);
@@ -108,7 +108,7 @@ static size_t count_data_inputs(const Stw__NodeDef *node) {
 static stw_status *reach(body *b, const char *input, uint64_t *out);
 static stw_status *finish_body(body *b, uint64_t *sum);
 
-/* For a node that runs for its effects, whichever of its outputs are used. */
+/* Adds the hash of a node that runs for its side effects, whichever of its outputs are used. */
 static stw_status *add_root(body *b, const char *name, uint64_t *sum) {
     STW_TRY(reach(b, name, &(uint64_t){0}));
     const vertex *root = source_of(b, name);
@@ -116,7 +116,8 @@ static stw_status *add_root(body *b, const char *name, uint64_t *sum) {
     return NULL;
 }
 
-/* NULL also for a function that is being hashed already, and so calls itself. */
+/* Returns NULL if there is no such function, or if it is already being hashed (a recursive
+ * call). */
 static const Stw__FunctionDef *find_function(const body *b, const char *name) {
     const Stw__FunctionDef *function = name ? stw_map_get_text(b->functions, name) : NULL;
     for (; b; b = b->caller)
@@ -130,7 +131,7 @@ static const char *result_named(const Stw__FunctionDef *function, const char *na
     return "";
 }
 
-/* The arguments are the inputs of `call`, or without one stand for their positions. */
+/* An argument gets the hash of that input of `call` or, if `call` is NULL, its own position. */
 static stw_status *bind_arguments(body *b, const Stw__NodeDef *call) {
     const Stw__FunctionDef__Signature *signature = b->function->signature;
     for (size_t i = 0; i < signature->n_input_arg; i++) {
@@ -170,7 +171,7 @@ static stw_status *hash_function(body *caller, const Stw__FunctionDef *function,
     return status;
 }
 
-/* For a branch, a loop's body, or a function that a dataset maps. */
+/* Mixes in a function that is an attribute: a branch, a loop's body, or what a dataset maps. */
 static stw_status *mix_function(body *b, const Stw__AttrValue__Function *named, uint64_t *hash) {
     const Stw__FunctionDef *function = find_function(b, named->name);
     vertex result = {0};
@@ -245,7 +246,8 @@ static stw_status *hash_inputs(body *b, vertex *v, const Stw__FunctionDef *calle
     return NULL;
 }
 
-/* Its inputs have their hashes. The oldest graphs call a function by its name as the op. */
+/* The node's inputs must be hashed already. The oldest graphs call a function by using its name as
+ * the op. */
 static stw_status *hash_node(body *b, vertex *v) {
     const Stw__NodeDef *node = v->node;
     const stw_tf_tag *tag = b->function ? NULL : stw_map_get_text(b->job->tags, node->name);
@@ -279,7 +281,8 @@ static stw_status *descend(body *b, vertex *v) {
     return NULL;
 }
 
-/* Depth first, on a stack of its own: an unrolled model can be very deep. */
+/* Hashes `input` and all that it depends on. The stack is explicit, since an unrolled model can be
+ * very deep. */
 static stw_status *reach(body *b, const char *input, uint64_t *out) {
     vertex *wanted = source_of(b, input);
     STW_TRY(push(b, wanted));

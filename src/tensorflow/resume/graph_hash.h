@@ -1,8 +1,8 @@
 /* Hashes what a graph computes, whatever its nodes and functions are called.
  *
- * A node's hash covers its op, its attributes and the hashes of its inputs, so it stands for all
- * that leads up to it. A call is hashed as if its function's body stood in its place. Checkpoints
- * hold the results, so a change to what goes into a hash refuses their resumes. */
+ * A node's hash covers its op, its attributes and the hashes of its inputs, and so all that it
+ * depends on. A call is hashed as if its function were inlined. Checkpoints store the results, so
+ * any change to what goes into a hash stops existing runs from resuming. */
 #ifndef STW_TENSORFLOW_RESUME_GRAPH_HASH_H
 #define STW_TENSORFLOW_RESUME_GRAPH_HASH_H
 
@@ -11,7 +11,7 @@
 uint64_t stw_tf_hash_bytes(const void *data, size_t size);
 uint64_t stw_tf_hash_text(const char *text);
 
-/* The order of the two matters. Where it must not, add hashes up. */
+/* Combines two hashes, in an order-dependent way. Where order must not matter, add them instead. */
 uint64_t stw_tf_mix(uint64_t a, uint64_t b);
 
 /* What a node of the graph stands for beyond its attributes, such as a table's contents. */

@@ -1,4 +1,5 @@
-/* Kernels add numbers up in an order that depends on the processor, the threads and the library. */
+/* Records the machine that trains, and warns when a run resumes on a different one. Kernels sum in
+ * an order that depends on the processor, the threads and the library, so rounding may differ. */
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -30,7 +31,8 @@ static char *name_processor(stw_tf_pool *pool) {
     return name;
 }
 
-/* The C API does not tell, and the environment says nothing of the default. */
+/* Asks TensorFlow's C++ function: the C API has none, and the environment does not show the
+ * default. */
 static bool uses_onednn(void) {
     bool (*is_enabled)(void);
     *(void **)&is_enabled = dlsym(RTLD_DEFAULT, "_ZN10tensorflow12IsMKLEnabledEv");

@@ -12,7 +12,7 @@
 /* These keep a fingerprint within the 1 MiB of an engine's record. */
 enum { MAX_PARTS = 4000, MAX_NAME = 120, MAX_TEXT = 60 };
 
-/* Without the numbers that Keras and TensorFlow add to keep names apart. */
+/* Hashes a name without the numbers that Keras and TensorFlow add to keep names unique. */
 static uint64_t hash_name(const char *name) {
     uint64_t hash = 0;
     while (*name) {
@@ -31,8 +31,8 @@ stw_status *stw_tf_parts_add(stw_tf_parts *parts, Stw__Fingerprint__Part__Kind k
     const uint64_t key[] = {kind, group, hash};
     stw_tf_part *part = stw_map_get(&parts->by_hash, key, sizeof key);
     if (part) part->count++;
-    parts->is_cut |= !part && parts->list.count == MAX_PARTS;
-    if (part || parts->is_cut) return NULL;
+    parts->is_truncated |= !part && parts->list.count == MAX_PARTS;
+    if (part || parts->is_truncated) return NULL;
 
     STW_TRY(STW_RESERVE(&parts->list, 1));
     if (!(part = STW_TF_NEW(parts->pool, stw_tf_part, 1))) return stw_out_of_memory();
@@ -90,7 +90,7 @@ stw_status *stw_tf_parts_add_constant(stw_tf_parts *parts, const Stw__NodeDef *n
 
 stw_status *stw_tf_parts_finish(stw_tf_parts *parts, Stw__Fingerprint *out) {
     stw_map_free(&parts->by_hash);
-    out->has_all_parts = !parts->is_cut;
+    out->has_all_parts = !parts->is_truncated;
     if (!parts->list.items) return NULL;
     if (!(out->part = stw_tf_pool_keep(parts->pool, parts->list.items))) return stw_out_of_memory();
     out->n_part = parts->list.count;

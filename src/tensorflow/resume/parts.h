@@ -1,4 +1,5 @@
-/* The parts of a fingerprint, from which a refusal says what has changed. */
+/* The parts of a fingerprint (ops, constants, variables, settings...), which let the error for a
+ * changed model say what has changed. */
 #ifndef STW_TENSORFLOW_RESUME_PARTS_H
 #define STW_TENSORFLOW_RESUME_PARTS_H
 
@@ -9,15 +10,15 @@ typedef Stw__Fingerprint__Part stw_tf_part;
 
 #define STW_PART(kind) STW__FINGERPRINT__PART__KIND__##kind
 
-/* Starts with its pool, which owns the parts. */
+/* Initialise only `pool`, which owns the parts. */
 typedef struct stw_tf_parts {
     stw_tf_pool *pool;
     STW_ARRAY(stw_tf_part *) list;
     stw_map by_hash;
-    bool is_cut; /* there were too many to keep in each checkpoint */
+    bool is_truncated; /* truncated: too many to store in each checkpoint */
 } stw_tf_parts;
 
-/* Copies the texts, or counts one more of a part that is there. */
+/* Adds a part, with copies of the strings, or increments the count of an equal part. */
 STW_MUST_USE stw_status *stw_tf_parts_add(stw_tf_parts *parts, Stw__Fingerprint__Part__Kind kind,
                                           const char *name, const char *text, uint64_t hash);
 

@@ -6,77 +6,15 @@
 
 #include <steward/log.h>
 
-#include "base/options.h"
 #include "base/proto.h"
 #include "session/session.h"
 #include "tensorflow/resume/fingerprint.h"
 #include "tensorflow/resume/graph_hash.h"
 #include "tensorflow/resume/parts.h"
 
-/* With the signature's or the op's name after it, the tracked state in which the command of Steward
- * 0.1.0 kept its fingerprint. */
+/* The tracked state in which the command of Steward 0.1.0 kept its fingerprint. The name of the
+ * signature or op follows this prefix. */
 #define LEGACY_FINGERPRINT "steward/train/model/"
-
-STW_DEFINE_INIT(stw_resume_check, STW_RESUME_CHECK_INIT)
-
-/* ---- This launch ---- */
-
-static bool has_signature(const stw_tf_model *model, const char *name) {
-    for (size_t i = 0; i < model->signature_count; i++)
-        if (strcmp(model->signatures[i].base.name, name) == 0) return true;
-    return false;
-}
-
-static stw_status *set_check(stw_tf_model *model, const stw_resume_check *check) {
-    stw_tf_launch *launch = &model->launch;
-    Stw__Fingerprint *fingerprint = NULL;
-    if (stw_is_given(check->name)) {
-        if (!(fingerprint = STW_TF_NEW(&model->pool, Stw__Fingerprint, 1)))
-            return stw_out_of_memory();
-        STW_TRY(stw_tf_blame_origin(
-            model, stw_tf_take_fingerprint(model, check, &model->pool, fingerprint)));
-    }
-    launch->accepted =
-        STW_TF_TEXT(&model->pool, "%s", check->accept_model ? check->accept_model : "");
-    if (!launch->accepted) return stw_out_of_memory();
-    launch->fingerprint = fingerprint;
-    launch->has_check = true;
-    return NULL;
-}
-
-stw_status *stw_tensorflow_check_resumes(stw_engine *engine, const stw_resume_check *check) {
-    stw_resume_check whole = STW_RESUME_CHECK_INIT;
-    stw_tf_model *model;
-    STW_TRY(STW_READ_OPTIONS(&whole, check));
-    STW_TRY(stw_tf_model_of(engine, &model));
-    STW_TRY(stw_engine_check_open(engine, "set the check of resumes"));
-    pthread_mutex_lock(&model->mutex);
-    stw_status *status = set_check(model, &whole);
-    pthread_mutex_unlock(&model->mutex);
-    return status;
-}
-
-/* Fills in the launch on first use. From then on it does not change. */
-static stw_status *describe_launch(stw_tf_model *model) {
-    stw_tf_launch *launch = &model->launch;
-    if (launch->record.count > 0) return NULL;
-    stw_resume_check usual = STW_RESUME_CHECK_INIT;
-    if (!launch->has_check && has_signature(model, usual.name)) STW_TRY(set_check(model, &usual));
-    STW_TRY(stw_tf_describe_machine(launch->threads, &model->pool, &launch->machine));
-    Stw__Provenance record = STW__PROVENANCE__INIT;
-    record.machine = &launch->machine;
-    record.fingerprint = launch->fingerprint;
-    return stw_proto_pack(&record.base, &launch->record);
-}
-
-stw_status *stw_tf_record(void *self, stw_bytes *out) {
-    stw_tf_model *model = self;
-    pthread_mutex_lock(&model->mutex);
-    stw_status *status = describe_launch(model);
-    *out = stw_buffer_bytes(&model->launch.record);
-    pthread_mutex_unlock(&model->mutex);
-    return status;
-}
 
 /* ---- Comparing with a checkpoint ---- */
 
@@ -125,7 +63,7 @@ static stw_status *compare_legacy(comparison *c, const Stw__Note__State *stored,
     if (stored->value.len != sizeof now || memcmp(stored->value.data, &now, sizeof now) != 0)
         c->changes = "it has other ops, constants or learning rate";
     c->has_same_graph = !c->changes;
-    return stw_tf_blame_origin(c->model, status);
+    return stw_tf_origin_error(c->model, status);
 }
 
 static stw_status *compare(comparison *c, const Stw__Fingerprint *now) {
@@ -138,10 +76,10 @@ static stw_status *compare(comparison *c, const Stw__Fingerprint *now) {
     return stw_tf_describe_changes(before, now, &c->pool, &c->changes);
 }
 
-/* For a model that is not being trained, and so has no settings. */
+/* Compares all but the settings, for a model that is not being trained and so has none. */
 static stw_status *compare_without_settings(comparison *c) {
     const stw_resume_check check = {.name = trained_by(c)};
-    if (!check.name || !has_signature(c->model, check.name)) return NULL;
+    if (!check.name || !stw_tf_has_signature(c->model, check.name)) return NULL;
     Stw__Fingerprint now, *before = c->stored->fingerprint;
     pthread_mutex_lock(&c->model->mutex);
     stw_status *status = stw_tf_take_fingerprint(c->model, &check, &c->pool, &now);
@@ -187,8 +125,8 @@ stw_status *stw_tensorflow_check_trained(const stw_engine *engine, const char *p
 
 /* ---- Restoring ---- */
 
-/* The user names one model, so that a flag which stays in a job's script accepts no later change.
- */
+/* --accept-model must name this very model, so that a flag left in a job's script does not accept a
+ * later change. */
 static stw_status *check_accepted(const comparison *c) {
     const stw_tf_launch *launch = &c->model->launch;
     const Stw__Fingerprint *now = launch->fingerprint;
@@ -211,7 +149,8 @@ static bool has_rate(const Stw__Fingerprint *in, const Stw__Fingerprint__Part *r
     return false;
 }
 
-/* A rate that the new model did not change keeps what the program may have made of it since. */
+/* Assigns only the learning rates that the new model changed. The others keep their restored
+ * values, which the program may have adjusted. */
 static stw_status *assign_new_rates(const comparison *c, stw_tf_assigner *assigner) {
     const Stw__Fingerprint *now = c->model->launch.fingerprint;
     const stw_bundle *origin = c->model->origin.opened;

@@ -1,24 +1,24 @@
-#include "tensorflow/cluster/board.h"
+#include "tensorflow/cluster/control.h"
 
 #include <stdio.h>
 #include <string.h>
 
-static stw_board_name name_of(const char *kind, size_t part) {
-    stw_board_name name;
-    (void)snprintf(name.text, sizeof name.text, STW_BOARD "%s_%zu", kind, part);
+static stw_control_name name_of(const char *kind, size_t part) {
+    stw_control_name name;
+    (void)snprintf(name.text, sizeof name.text, STW_CONTROL_PREFIX "%s_%zu", kind, part);
     return name;
 }
 
-stw_board_name stw_board_position(size_t part) {
+stw_control_name stw_control_position(size_t part) {
     return name_of("position", part);
 }
 
-stw_board_name stw_board_state(size_t part) {
+stw_control_name stw_control_state(size_t part) {
     return name_of("state", part);
 }
 
-stw_status *stw_board_add_variable(stw_tf_model *model, const stw_member *member, const char *name,
-                                   bool counts_runs) {
+stw_status *stw_control_add_variable(stw_tf_model *model, const stw_member *member,
+                                     const char *name, bool counts_runs) {
     const char *device = STW_TF_TEXT(&model->pool, "%s/device:CPU:0", member->device);
     if (!device) return stw_out_of_memory();
     TF_OperationDescription *description = TF_NewOperation(model->graph, "VarHandleOp", name);
@@ -31,28 +31,29 @@ stw_status *stw_board_add_variable(stw_tf_model *model, const stw_member *member
     STW_TRY(stw_tf_status(outcome));
     STW_TRY(stw_tf_find_variables(model));
 
-    /* Now, since a server places the whole graph again whenever it grows. */
+    /* Build the read and assign ops now: a server redoes device placement for the whole graph
+     * whenever the graph grows. */
     stw_tf_variable *variable = stw_tf_variable_of(model, op);
     variable->counts_runs = counts_runs;
     STW_TRY(stw_tf_variable_read(model, variable, NULL, &(TF_Output){0}));
     return stw_tf_variable_prepare_assign(model, variable);
 }
 
-stw_status *stw_board_add(stw_tf_model *model) {
+stw_status *stw_control_add(stw_tf_model *model) {
     const stw_cluster *cluster = model->cluster;
     const stw_member *holder = &cluster->holders[0];
-    STW_TRY(stw_board_add_variable(model, holder, STW_GATE, false));
-    STW_TRY(stw_board_add_variable(model, holder, STW_SHARED_STEP, true));
+    STW_TRY(stw_control_add_variable(model, holder, STW_GATE, false));
+    STW_TRY(stw_control_add_variable(model, holder, STW_SHARED_STEP, true));
     for (size_t part = 0; part < cluster->trainer_count; part++) {
         bool is_own = part == (size_t)cluster->task.part;
         if (!is_own && cluster->task.role != STW_TASK_CHIEF) continue;
-        STW_TRY(stw_board_add_variable(model, holder, stw_board_position(part).text, is_own));
-        STW_TRY(stw_board_add_variable(model, holder, stw_board_state(part).text, false));
+        STW_TRY(stw_control_add_variable(model, holder, stw_control_position(part).text, is_own));
+        STW_TRY(stw_control_add_variable(model, holder, stw_control_state(part).text, false));
     }
     return NULL;
 }
 
-stw_status *stw_board_read(stw_session *raw, const char *name, int64_t *out) {
+stw_status *stw_control_read(stw_session *raw, const char *name, int64_t *out) {
     stw_tensor *value;
     stw_status *status = stw_session_fetch(raw, name, &value);
     *out = status ? 0 : *(const int64_t *)stw_tensor_data(value);
@@ -60,7 +61,7 @@ stw_status *stw_board_read(stw_session *raw, const char *name, int64_t *out) {
     return stw_status_ignore(status, STW_CODE_BIT(STW_FAILED_PRECONDITION));
 }
 
-stw_status *stw_board_write(stw_session *raw, const char *name, int64_t value) {
+stw_status *stw_control_write(stw_session *raw, const char *name, int64_t value) {
     stw_tensor *tensor;
     STW_TRY(stw_tensor_wrap(STW_INT64, 0, NULL, &value, NULL, NULL, &tensor));
     stw_run *run = stw_run_create();
@@ -71,6 +72,6 @@ stw_status *stw_board_write(stw_session *raw, const char *name, int64_t value) {
     return status;
 }
 
-int64_t stw_board_result(const stw_run *run, const char *name) {
+int64_t stw_control_result(const stw_run *run, const char *name) {
     return *(const int64_t *)stw_tensor_data(stw_run_result(run, name));
 }
