@@ -242,7 +242,8 @@ STW_API void stw_loop_stop(stw_loop *loop);
 /* Abandons the current step, and takes `error`, whose code decides what follows. After STW_ABORTED
  * or STW_UNAVAILABLE, the loop continues from the last checkpoint. STW_OUT_OF_RANGE means that the
  * input ended before the step changed anything; it finishes the run, with or without a `break`. Any
- * other error ends the loop without saving. */
+ * other error ends the loop without saving. A NULL `error` does nothing, so a call's result can be
+ * passed straight in. */
 STW_API void stw_loop_fail(stw_loop *loop, stw_status *error);
 
 /* Lends the status that stw_loop_finish() would return so far, until the next call on the loop.
