@@ -1,8 +1,10 @@
-/* Gives each callback of the core one argument, and no result, for the Python package.
+/* Adapts each callback of the core to a Python function with one argument and no result.
+ * steward/_callbacks.py is the other side.
  *
  * A Python signal handler may raise just as a Python function begins, before any `try`. ctypes then
- * loses the exception, and returns garbage. The send() of a generator resumes inside its `try`, but
- * takes one argument. steward/_callbacks.py is the other side. */
+ * loses the exception, and returns garbage. The send() of a generator avoids that, because it
+ * resumes inside its `try`. But send() takes only one argument, so the arguments are packed into a
+ * struct. */
 #include <steward/log.h>
 #include <steward/loop.h>
 
@@ -17,7 +19,8 @@ typedef struct {
 
 typedef void python_fn(arguments *);
 
-/* `user` is an array of Python sides. Two callbacks that share one `user` have one each. */
+/* Calls the Python function `index` of the array `user`. Callbacks that share one `user` have
+ * different indices. */
 static stw_status *call(void *user, size_t index, arguments given) {
     ((python_fn **)user)[index](&given);
     return given.has_returned ? given.result
@@ -37,7 +40,7 @@ STW_API stw_status *stw_python_rollback(void *user, stw_session *session, int64_
 STW_API stw_status *stw_python_all_gather(void *user, const void *mine, void *all, size_t size);
 STW_API void stw_python_hang(void *user, int64_t step);
 
-/* A device's `queue` is the `user` of its first callback, which gives that of the others. */
+/* A device's `queue` is the `user` of its `open`, which gives the `user` of its other callbacks. */
 STW_API stw_status *stw_python_device_open(const stw_device *device, void **out);
 STW_API void stw_python_device_close(void *user);
 STW_API stw_status *stw_python_device_pin(void *user, void *host, size_t size);
@@ -100,7 +103,8 @@ void stw_python_hang(void *user, int64_t step) {
 
 enum { PIN, UNPIN, COPY_OUT, COPY_IN, WAIT_FOR_PROGRAM, MAKE_PROGRAM_WAIT, RECORD, AWAIT };
 
-/* A generator serves one thread at a time, so the writing thread awaits through one more. */
+/* Only one thread at a time may run a generator, so the writer thread awaits fences through a
+ * generator of its own. */
 enum { AWAIT_ON_WRITER = AWAIT + 1 };
 static _Thread_local bool records_fences;
 

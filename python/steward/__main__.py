@@ -1,4 +1,4 @@
-"""The `steward` command: an exec of the program, so signals and the status need no passing on."""
+"""The `steward` command. It execs the C program, so signals and the exit status need no relay."""
 
 import os
 import signal
@@ -8,7 +8,7 @@ from pathlib import Path
 
 def main() -> None:
     program = Path(__file__).parent / "bin" / "steward"
-    # Python ignores these. That would outlast the exec, and reach the programs that it starts.
+    # Python ignores these signals. That setting would survive the exec, and reach child processes.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     try:

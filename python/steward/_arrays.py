@@ -16,7 +16,7 @@ Shape = tuple[int, ...]
 
 
 class Unsupported(Exception):
-    """Says why a value cannot be saved or restored. Whoever knows its path adds that."""
+    """Says why a value cannot be saved or restored. A caller that knows the path adds it."""
 
 
 class Sharing(enum.Enum):
@@ -37,8 +37,8 @@ class Block:
     dtype: int
     shape: Shape
     box: tuple[Shape, Shape] | None = None  # of a shard: the whole shape, and the offsets
-    is_spare: bool = False  # another rank writes the same shard
-    device: int | None = None  # the GPU that has them; `address` then stands for their buffer
+    is_duplicate: bool = False  # another rank writes the same shard
+    device: int | None = None  # the GPU that holds them; `address` is then a buffer handle
 
 
 class Kind:
@@ -47,7 +47,7 @@ class Kind:
     is_mutable = True
 
     def describe(self, value: Any) -> Node:
-        """Has at least "type", "dtype" and "shape"."""
+        """Returns a node with at least "type", "dtype" and "shape"."""
         raise NotImplementedError
 
     def view(self, value: Any) -> Block | None:
@@ -63,7 +63,7 @@ class Kind:
         raise NotImplementedError
 
     def allocate(self, node: Node, like: Any) -> Block:
-        """Room for a stored array. `like` is what the program has in its place, if anything."""
+        """Allocates memory for a stored array. `like` is the program's current value, if any."""
         raise NotImplementedError
 
     def build(self, node: Node, block: Block, like: Any) -> Any:
@@ -75,7 +75,7 @@ class Kind:
         raise NotImplementedError
 
     def identity(self, value: Any) -> Hashable:
-        """Is equal for arrays over the same memory."""
+        """Returns a key that is equal for arrays over the same memory."""
         return id(value)
 
 
@@ -85,7 +85,7 @@ def block_of_bytes(data: bytearray) -> Block:
 
 
 class _Bytes(Kind):
-    """bytes, bytearray and array.array. The last two change their length, so a node omits that."""
+    """bytes, bytearray and array.array. The length may change, so it is not part of the shape."""
 
     def describe(self, value: Any) -> Node:
         dtype = value.typecode if isinstance(value, array.array) else type(value).__name__
@@ -118,7 +118,7 @@ _kinds: dict[type, Kind | None] = {bytes: _FIXED_BYTES, bytearray: _BYTES, array
 
 
 def support(library: str) -> Any:
-    """Steward's module for a library, or None if the program has not imported that."""
+    """Returns Steward's module for a library, or None if the program has not imported it."""
     if library not in sys.modules:
         return None
     return importlib.import_module(f"._{library}", __package__)
@@ -139,7 +139,7 @@ def is_array(node: Node) -> bool:
 
 
 def require(library: str) -> Any:
-    """For a restore. The stored run has used the library, if only from some step on."""
+    """As support(), but imports the library: the stored run may have imported it mid-run."""
     try:
         importlib.import_module(library)
     except ImportError:
@@ -159,7 +159,8 @@ def require_kind(value: Any, what: str) -> Kind:
 
 
 def axis_order(strides: Shape) -> list[int]:
-    """From the slowest axis to the fastest. Kernels round differently for different layouts."""
+    """Orders the axes from the slowest to the fastest. The layout is saved because kernels round
+    differently for different layouts."""
     return sorted(range(len(strides)), key=lambda axis: -abs(strides[axis]))
 
 

@@ -16,14 +16,14 @@ from . import _randomness as randomness
 from ._arrays import Node, Unsupported, kind_of
 from ._core import Error, lib
 from ._generators import Globals
-from ._log import log, warn, warn_once
+from ._log import log, warn, warn_on_first_rank
 from ._stateful import Part, has_state_dict
 
 Batch = TypeVar("Batch")
 
 
 def _checksum(batch: Any, crc: int = 0) -> int:
-    """Of the start of each array, which tells one batch from another."""
+    """Checksums the start of each array, which is enough to tell one batch from another."""
     if kind := kind_of(batch):
         with suppress(Unsupported):
             kind.describe(batch)
@@ -48,7 +48,8 @@ def _is_stream(loader: Any) -> bool:
 
 
 def _draws_order_first(loader: Any) -> bool:
-    """Whether it is known to choose an epoch's order at its start, and to keep no other state."""
+    """Whether the loader is known to choose an epoch's order at its start, and to keep no other
+    state."""
     if type(loader) in (list, tuple, range):
         return True
     if not _is_data_loader(loader) or _is_stream(loader):
@@ -59,7 +60,7 @@ def _draws_order_first(loader: Any) -> bool:
 
 
 class Trainer(Protocol):
-    """What a loader may share with the steps."""
+    """The loop's state that a loader may share with the steps."""
 
     is_stepping: bool
 
@@ -71,7 +72,8 @@ class Trainer(Protocol):
 class Batches(Generic[Batch]):
     """The endless iterator that Loop.batches() returns.
 
-    `epoch` is that of the latest batch, from 0. `taken` counts the batches taken in that epoch.
+    `epoch` is the epoch of the latest batch, from 0. `taken` counts the batches taken in that
+    epoch.
     """
 
     def __init__(self, loader: Iterable[Batch], trainer: Trainer) -> None:
@@ -91,12 +93,12 @@ class Batches(Generic[Batch]):
         if _is_data_loader(loader) and getattr(loader, "num_workers", 0) > 0:
             workers = importlib.import_module("._workers", __package__)
             self._workers = workers.Workers(loader, keeps_states=not self._has_own_state)
-        self._watches_each = not (self._has_own_state or _draws_order_first(loader))
+        self._records_each_batch = not (self._has_own_state or _draws_order_first(loader))
         self._iterator: Iterator[Batch] | None = None
         self._length: int | None = None  # of this epoch, if the loader tells
-        self._start: Node | None = None  # what it takes to repeat this epoch
-        self._latest: Node | None = None  # and to tell whether that has led to the same batch
-        self._restored: Node = {}  # until the iterator has caught up with it
+        self._start: Node | None = None  # the generators' states at this epoch's start
+        self._latest: Node | None = None  # likewise before the latest batch, with its checksum
+        self._restored: Node = {}  # restored state, until _fast_forward() has applied it
 
     def __iter__(self) -> "Batches[Batch]":
         return self
@@ -108,9 +110,9 @@ class Batches(Generic[Batch]):
                     "take batches inside the steps: one that is taken before the first step would "
                     "be the run's first batch again after each resume"
                 )
-            self._catch_up()
+            self._fast_forward()
         if self._iterator is not None:
-            before = self._get_shared() if self._watches_each else None
+            before = self._get_shared() if self._records_each_batch else None
             for batch in self._iterator:
                 self.taken += 1
                 self._latest = before and {**before, "checksum": _checksum(batch)}
@@ -153,7 +155,8 @@ class Batches(Generic[Batch]):
         return iterator
 
     def _measure(self) -> int | None:
-        """The len() of a DataLoader over a stream is a guess, and asking for it has effects."""
+        """Returns the epoch's length, or None. The len() of a DataLoader over a stream is only a
+        guess, and asking for it has side effects."""
         try:
             return None if _is_stream(self._loader) else len(self._loader)
         except TypeError:
@@ -171,8 +174,11 @@ class Batches(Generic[Batch]):
     # ---- In a checkpoint ----
 
     def _list_parts(self) -> tuple[Part, Part]:
-        """The position can go to another number of ranks, unless the loader has a state of its own.
-        The generators behind it are each rank's own, and are restored after it."""
+        """Returns the position and the generators' states, to be tracked separately.
+
+        The position can be restored on another number of ranks, unless the loader has its own
+        state. The generators belong to each rank, and are restored after the position.
+        """
         position = Part(self._get_position, self._set_position, is_common=not self._has_own_state)
         return position, Part(self._get_seeds, self._set_seeds)
 
@@ -203,8 +209,8 @@ class Batches(Generic[Batch]):
 
     # ---- After a restore ----
 
-    def _catch_up(self, may_give_up: bool = False) -> None:
-        """Makes the iterator of the stored moment, and leaves the generators as they were then."""
+    def _fast_forward(self, is_interruptible: bool = False) -> None:
+        """Recreates the iterator at the stored position, with the generators as they were then."""
         if self._iterator is not None:
             return
         if not self.taken:
@@ -214,22 +220,22 @@ class Batches(Generic[Batch]):
             self._iterator = iter(())
         else:
             with self._trainer.undoing_changes():
-                self._iterator = self._repeat_epoch(may_give_up)
+                self._iterator = self._repeat_epoch(is_interruptible)
             if self._iterator is None:
                 return
         randomness.set_own(self._loader, self._restored.get("own", {}))
         self._restored = {}
 
     def _can_skip_epoch(self) -> bool:
-        """At an epoch's end, if what the loader would do there leaves no trace."""
+        """Whether the epoch has ended, and replaying it would leave no trace in the loader."""
         is_plain = _draws_order_first(self._loader) and not self._restored.get("own")
         has_ended = self.taken == self._length and not self._has_own_state
         return is_plain and has_ended and not getattr(self._loader, "persistent_workers", False)
 
-    def _repeat_epoch(self, may_give_up: bool) -> Iterator[Batch] | None:
+    def _repeat_epoch(self, is_interruptible: bool) -> Iterator[Batch] | None:
         if self._workers:
             self._workers.stop()
-        start = self._start = self._start or self._note_start()  # other ranks have stored none
+        start = self._start = self._start or self._note_start()  # a newly added rank has none
         self._set_shared(start)
         randomness.set_own(self._loader, start["own"])
         if self._has_own_state:
@@ -237,9 +243,9 @@ class Batches(Generic[Batch]):
             return self._iterate()
         iterator = self._iterate(start["workers"])
         self._follow_length(start)
-        return iterator if self._skip(iterator, start, may_give_up) else None
+        return iterator if self._skip(iterator, start, is_interruptible) else None
 
-    def _skip(self, iterator: Iterator[Batch], start: Node, may_give_up: bool) -> bool:
+    def _skip(self, iterator: Iterator[Batch], start: Node, is_interruptible: bool) -> bool:
         began, is_exact = time.monotonic(), True
         for number in range(1, self.taken + 1):
             noted = start if number == 1 else self._latest if number == self.taken else None
@@ -248,7 +254,7 @@ class Batches(Generic[Batch]):
             batch = next(iterator, None)
             if noted and "checksum" in noted:
                 is_exact &= _checksum(batch) == noted["checksum"]
-            if may_give_up and lib.stw_is_preempted():
+            if is_interruptible and lib.stw_is_preempted():
                 return False
         if not is_exact:
             warn(
@@ -265,7 +271,7 @@ class Batches(Generic[Batch]):
         if was and now and was != now:
             self.taken, self._length, self._latest = self.taken * now // was, now, None
             start.pop("checksum", None)
-            warn_once(
+            warn_on_first_rank(
                 f"an epoch had {was} batches, and now has {now}: going on from the same share of "
                 f"it, after batch {self.taken}"
             )

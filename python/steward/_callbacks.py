@@ -24,7 +24,11 @@ _FUNCTION = ctypes.CFUNCTYPE(None, ctypes.POINTER(Arguments))
 
 
 def _serve(handler: Handler, raised: list[BaseException]) -> Generator[None, Any, None]:
-    """An Error goes back to the core, which may get past it. Anything else is the program's."""
+    """Calls `handler` for each value that is sent.
+
+    An Error is returned to the core as a status, and the core may recover from it. Any other
+    exception is appended to `raised`, to be raised to the program once the core has returned.
+    """
     while True:
         try:
             call = (yield).contents
@@ -51,7 +55,7 @@ class Callbacks:
     """Keeps the callbacks of one user of the core alive."""
 
     def __init__(self) -> None:
-        self.raised: list[BaseException] = []  # until the core has returned
+        self.raised: list[BaseException] = []  # held until the core has returned
         self._alive: list[object] = []
 
     def raise_pending(self) -> None:
@@ -61,11 +65,11 @@ class Callbacks:
             raise first
 
     def release(self) -> None:
-        """Once the core can make no more calls."""
+        """Frees the callbacks. Call it once the core can make no more calls."""
         self._alive.clear()
 
     def user(self, *handlers: Handler) -> int:
-        """The `user` for a function of callbacks.c."""
+        """Returns the `user` pointer through which a function of callbacks.c calls `handlers`."""
         servers = [_serve(handler, self.raised) for handler in handlers]
         for server in servers:
             next(server)

@@ -87,12 +87,13 @@ def take_apart(value: Any) -> tuple[Node, Items] | None:
 
 
 def define_tree(tree: Any) -> Any:
-    """Is equal for trees of one class with equal static fields."""
+    """Returns a JAX definition that is equal for trees of one class with equal static fields."""
     return support("jax").flatten_node(tree)[1]
 
 
 def is_function(value: Any) -> bool:
-    """As an activation function among a model's fields, which a restore takes from the program."""
+    """Whether `value` is a plain function, such as an activation among a model's fields. A restore
+    takes such a function from the program."""
     return (
         callable(value)
         and hasattr(value, "__name__")
@@ -145,7 +146,7 @@ def _find_factory(node: Node, like: Any) -> Any:
 
 
 def build(node: Node, items: Items, like: Any) -> Any:
-    """`like` is what the program has in its place, if anything."""
+    """Makes a new container. `like` is the program's current value in its place, if any."""
     tag = node["type"]
     if tag == "deque":
         return collections.deque((value for _, value in items), node["maxlen"])
@@ -161,7 +162,7 @@ def build(node: Node, items: Items, like: Any) -> Any:
 
 
 def refill(container: Any, items: Items) -> Any:
-    """Gives a mutable container just these items."""
+    """Replaces the contents of a mutable container with `items`."""
     if dataclasses.is_dataclass(container):
         return _set_attributes(container, items)
     target = vars(container) if type(container) in _NAMESPACES.values() else container

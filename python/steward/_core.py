@@ -6,7 +6,7 @@ from ctypes import POINTER, c_bool, c_char_p, c_double, c_int, c_int64, c_size_t
 from pathlib import Path
 from typing import Any, TypeVar
 
-# It links libsteward, so it has the core's symbols too.
+# This library links libsteward, so the core's symbols resolve through it too.
 lib = ctypes.CDLL(str(Path(__file__).parent / "lib" / "libsteward_python.so"))
 
 CANCELLED, FAILED_PRECONDITION, OUT_OF_RANGE, DATA_LOSS, PREEMPTED = 1, 9, 11, 15, 17
@@ -229,18 +229,18 @@ _METHODS = {"track": "track_own", "track_replica": "track_replicas"}
 
 
 def in_python_terms(message: bytes) -> str:
-    """The core's messages name C functions as their cures."""
+    """Rewrites the C functions that a message of the core suggests as their Python names."""
     decoded = message.decode(errors="replace").replace("stw_preempt()", "steward.preempt()")
     return re.sub(r"stw_loop_(\w+)\(\)", lambda m: f"loop.{_METHODS.get(m[1], m[1])}()", decoded)
 
 
 def to_error(status: int) -> Error:
-    """Borrows `status`."""
+    """Converts `status` to an Error, without freeing it."""
     return Error(in_python_terms(lib.stw_status_message(status)), lib.stw_status_code(status))
 
 
 def check(status: int | None) -> None:
-    """Takes `status`, and raises it."""
+    """If `status` is an error, frees it and raises it as an Error."""
     if status:
         error = to_error(status)
         lib.stw_status_free(status)

@@ -1,7 +1,7 @@
 """Turns what _encode.py made back into values.
 
-That takes two passes. The first finds room for each array, and changes nothing. Once the core has
-filled and verified that room, the second gives the program its values.
+That takes two passes. The first allocates memory for each array, and changes nothing. Once the core
+has filled and verified that memory, the second gives the program its values.
 """
 
 import ctypes
@@ -54,7 +54,7 @@ def _stored_items(node: Node) -> containers.Items:
 
 
 def layout(name: str, root: Node) -> dict[str, str]:
-    """The keys at the top, and the arrays that a program's code decides on, by their paths."""
+    """Describes, by path, the top-level keys and each array whose shape the program's code sets."""
     found = {}
     if "items" in root:
         found = {containers.join(name, key): "a value" for key, _ in _stored_items(root)}
@@ -72,7 +72,7 @@ def layout(name: str, root: Node) -> dict[str, str]:
 
 
 def _find_examples(like: Any) -> Callable[[Any], Any]:
-    """Gives the program's value for each key of a container."""
+    """Returns a function that gives the program's value for each key of the container `like`."""
     if isinstance(like, ForEachPart):
         return lambda key: like.example
     parts = None if like is None or kind_of(like) else containers.take_apart(like)
@@ -90,11 +90,11 @@ class Decoding:
 
     def plan_whole(self, name: str, node: Node, like: Any) -> Finish:
         finish = self.plan(name, node, like)
-        self._planned.clear()  # a cycle, which would keep the program's old arrays alive
+        self._planned.clear()  # a reference cycle, which would keep the old arrays alive
         return finish
 
     def plan(self, path: str, node: Any, like: Any) -> Finish:
-        """`like` is what the program has in that place, if anything."""
+        """Does the first pass, and returns the second. `like` is the program's value, if any."""
         if not isinstance(node, dict):
             return lambda: node
         if node["type"] == "same":
@@ -159,10 +159,10 @@ class Decoding:
 
 
 class Restoration(Decoding):
-    """Gives a running program its state back.
+    """Restores state into a running program.
 
     What the stored run changed in place is changed in place, so that the program's other references
-    see it. What that run replaced is replaced, so that they do not.
+    see the change. What that run replaced is replaced, so that they do not.
     """
 
     def __init__(
@@ -176,7 +176,7 @@ class Restoration(Decoding):
         self._adapters = adapters
         self._originals = originals
         self._untouched = untouched  # such as frozen arrays, which the core fills by itself
-        self._in_place = in_place  # the first pass may give the program's own memory out
+        self._in_place = in_place  # the core may load straight into the program's memory
         self._targets: dict[str, Any] = {}  # the arrays of modules
         self._filled: dict[int, str] = {}
         self.kept: dict[str, Any] = {}
@@ -198,9 +198,8 @@ class Restoration(Decoding):
         kind = kind_of(target)
         live = kind.describe(target) if kind else {"type": type(target).__name__}
         if kind is None or any(live.get(key) != node[key] for key in ("type", "dtype", "shape")):
-            raise Unsupported(
-                f"the checkpoint has {_outline(node)}, and the program {_outline(live)}"
-            )
+            stored, now = _describe_array(node), _describe_array(live)
+            raise Unsupported(f"the checkpoint has {stored}, and the program {now}")
         view = kind.view(target) if self._in_place else None
         block = self.blocks[path] = view or kind.allocate(node, target)
 
@@ -212,7 +211,8 @@ class Restoration(Decoding):
         return finish
 
     def _find_module_target(self, path: str, node: Node) -> Any:
-        """A module may resize a buffer as it loads it."""
+        """Returns the module's tensor to fill in place, or None if its type or shape differs. A
+        module may resize a buffer as it loads it."""
         target = self._targets[path]
         if self._filled.setdefault(id(target), path) != path:
             raise Unsupported(f"it is tied to '{self._filled[id(target)]}' now, and was not before")
@@ -261,5 +261,5 @@ class Restoration(Decoding):
         return containers.refill(original, items)
 
 
-def _outline(node: Node) -> str:
+def _describe_array(node: Node) -> str:
     return f"{node['type']} {node.get('dtype', '')}{node.get('shape', '')}".rstrip()

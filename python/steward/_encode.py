@@ -12,7 +12,7 @@ from ._stateful import Adapters, Stateful
 
 VALUES = ".values.json"  # the entry that has the JSON
 VERSION = 1
-_DEEPEST = 100
+_MAX_DEPTH = 100
 
 
 @dataclass(slots=True)
@@ -25,7 +25,7 @@ class Leaf:
 
 @dataclass(frozen=True, slots=True)
 class _Scope:
-    """What holds for all below some value."""
+    """The settings that apply to everything inside some value."""
 
     sharing: Sharing
     sharing_by_id: dict[int, Sharing]
@@ -35,18 +35,23 @@ class _Scope:
 
 
 @dataclass
-class Start:
+class InitialState:
     """What the program had before the first restore, as a resume will have it."""
 
-    originals: dict[str, Any] | None = None  # what can change in place; None until the first look
+    originals: dict[str, Any] | None = None  # the mutable values; None until first encoded
     trees: dict[str, Any] = field(default_factory=dict)  # JAX's definitions, with static fields
 
 
 class Encoding:
-    """One look at one tracked value. It copies no array."""
+    """The encoding of one tracked value as it is now. It copies no array."""
 
     def __init__(
-        self, name: str, value: Any, adapters: Adapters, sharing: Sharing | None, start: Start
+        self,
+        name: str,
+        value: Any,
+        adapters: Adapters,
+        sharing: Sharing | None,
+        start: InitialState,
     ) -> None:
         """With no `sharing`, the adapters decide."""
         self._adapters = adapters
@@ -58,9 +63,9 @@ class Encoding:
         self._paths = {f"{name}/{VALUES}"}
         self.leaves: dict[str, Leaf] = {}
         self.generators: dict[str, Any] = {}
-        self.kept: dict[str, Any] = {}  # the originals that it still holds, by their first paths
-        self.is_shared = sharing is Sharing.REPLICA  # some of it can go to another number of ranks
-        self.has_own = False  # and some cannot
+        self.kept: dict[str, Any] = {}  # the originals still in the value, by their first paths
+        self.is_shared = sharing is Sharing.REPLICA  # part of it can resume on more or fewer ranks
+        self.has_own = False  # part of it cannot
         scope = _Scope(sharing or Sharing.OWN, {}, is_common=self.is_shared)
         self.node = self._encode(name, value, scope)
 
@@ -69,8 +74,8 @@ class Encoding:
             return value
         if id(value) in self._open:
             raise Error(f"cannot save '{path}': it contains itself")
-        if len(self._open) > _DEEPEST:
-            raise Error(f"cannot save '{path}': it is nested more than {_DEEPEST} deep")
+        if len(self._open) > _MAX_DEPTH:
+            raise Error(f"cannot save '{path}': it is nested more than {_MAX_DEPTH} deep")
         if id(value) in self._seen:
             return {"type": "same", "as": self._seen[id(value)][0]}
         self._open.add(id(value))
@@ -102,7 +107,8 @@ class Encoding:
         )
 
     def _identify(self, path: str, value: Any, scope: _Scope, node: Node) -> Node:
-        """For what can change in place. The program may have other references to that."""
+        """Records the identity of a mutable value, since the program may have other references to
+        it. `node["kept"]` says whether it is one of the objects that the program began with."""
         self._seen[id(value)] = path, value
         first_path = path if self._originals is None else self._first_paths.get(id(value))
         if first_path and not scope.is_in_object:
@@ -163,7 +169,8 @@ class Encoding:
         return {**node, "items": [list(item) for item in zip(keys, children, strict=True)]}
 
     def _check_tree(self, path: str, tree: Any, items: containers.Items, scope: _Scope) -> None:
-        """A restore makes a new tree like the first, and cannot change the program's own."""
+        """Refuses a JAX tree that a restore could not reproduce. A restore makes a new tree like
+        the initial one, and cannot change the program's own tree."""
         definition = containers.define_tree(tree)
         if self._trees.setdefault(path, definition) != definition:
             raise Unsupported("its class or a static field has changed, which a resume would undo")

@@ -1,4 +1,4 @@
-"""What only the program's stack frames can tell."""
+"""Inspects the program's stack frames."""
 
 import inspect
 import opcode
@@ -10,7 +10,8 @@ from typing import Any
 def read_variables(frame: FrameType) -> dict[str, Any]:
     variables = frame.f_locals
     copy = dict(variables)
-    # Before Python 3.13 that is a snapshot, which the frame keeps, with a whole step's tensors.
+    # Before Python 3.13, f_locals is a snapshot that the frame keeps. It would keep a whole step's
+    # tensors alive.
     if (
         type(variables) is dict
         and frame.f_code.co_flags & inspect.CO_OPTIMIZED
@@ -21,8 +22,8 @@ def read_variables(frame: FrameType) -> dict[str, Any]:
 
 
 def is_leaving_loop() -> bool:
-    """For a generator that is being closed: whether a `break` or a `return` does that, and not an
-    exception. They drop the iterator by an instruction that cannot raise."""
+    """Whether a generator is being closed by a `break` or a `return`, and not by an exception.
+    Those two drop the iterator with an instruction that cannot raise."""
     frame: FrameType | None = sys._getframe(1)
     while frame:
         if opcode.opname[frame.f_code.co_code[frame.f_lasti]] in ("POP_TOP", "POP_ITER"):

@@ -10,7 +10,8 @@ from ._core import Error, dims, lib, text
 
 
 def find_arrays(value: Any) -> Iterator[Any]:
-    """A module's buffers are left out, since its forward pass may change them."""
+    """Yields the arrays in `value`, but not a module's buffers, which its forward pass may
+    change."""
     if kind := kind_of(value):
         if not kind.is_mutable:
             raise Error("loop.freeze() takes no JAX arrays: leave a constant untracked instead")

@@ -11,7 +11,7 @@ _NUMPY_ALGORITHMS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 
 
 def kind_of(value: Any) -> str | None:
-    """Says what create() is to make, or that this is no generator."""
+    """Returns the kind that create() needs to remake `value`, or None if it is not a generator."""
     numpy, torch = sys.modules.get("numpy.random"), sys.modules.get("torch")
     if type(value) is random.Random:
         return "random.Random"
@@ -42,7 +42,7 @@ def set_state(generator: Any, state: Any) -> None:
     else:
         bits = getattr(generator, "bit_generator", generator)
         bits.state = state
-        if hasattr(bits.seed_seq, "spawn"):  # the count can only be raised, and only so
+        if hasattr(bits.seed_seq, "spawn"):  # spawning is the only way to change the count
             bits.seed_seq.spawn(max(0, state["spawned"] - bits.seed_seq.n_children_spawned))
 
 
@@ -91,8 +91,8 @@ class Globals(Internal):
                 cuda.set_rng_state(stored, device)
 
     def reseed(self, step: int) -> None:
-        """For ranks that have no stored state. They do not repeat the numbers of the run's start,
-        and those that the program seeded alike stay alike."""
+        """Seeds the generators of a rank that has no stored state. They do not repeat the numbers
+        of the run's start, and ranks that the program seeded alike stay alike."""
         random.seed(random.getrandbits(32) + step)
         if numpy := sys.modules.get("numpy"):
             numpy.random.seed((int(numpy.random.randint(2**31)) + step) % 2**32)

@@ -15,7 +15,7 @@ from ._torch_registry import Registry
 
 
 def _watch(parameter: Any) -> Callable[[], bool]:
-    """Gives what tells whether the gradient is still the same."""
+    """Returns a function that tells whether the parameter's gradient is still unchanged."""
     owner, gradient = weakref.ref(parameter), weakref.ref(parameter.grad)
     version = parameter.grad._version
 
@@ -27,7 +27,8 @@ def _watch(parameter: Any) -> Callable[[], bool]:
 
 
 def _pack(parameter: Any) -> Any:
-    """As integers, since a NaN here is normal under a GradScaler."""
+    """Returns the gradient viewed as integers, to bypass the NaN check. Under a GradScaler, a NaN
+    here is normal."""
     gradient = parameter.grad
     integer = INTEGERS[gradient.element_size()]
     if gradient.is_sparse:
@@ -50,8 +51,8 @@ def _unpack(parameter: Any, stored: Any) -> Any:
 
 
 class Gradients(Internal):
-    """Stores those that no optimizer has used yet. A used one comes back as zeros, which is what
-    zero_grad() may leave of it, and which an optimizer tells from None."""
+    """Stores the gradients that no optimizer has used yet. A used gradient is restored as zeros,
+    which is what zero_grad() may leave, and which an optimizer treats differently from None."""
 
     is_common = True
 
@@ -66,7 +67,8 @@ class Gradients(Internal):
         self._hook.remove()
 
     def _note_use(self, optimizer: Any, *_: Any) -> None:
-        """One gradient stands for all of an optimizer's, so that a step costs little."""
+        """Records that `optimizer` has stepped. It watches only one gradient, so that this is
+        cheap."""
         if torch.compiler.is_compiling():
             return
         parameters = (p for group in optimizer.param_groups for p in group["params"])
@@ -75,7 +77,7 @@ class Gradients(Internal):
             self._stepped[optimizer] = _watch(first)
 
     def get(self) -> dict[str, Any]:
-        self._registry.warn_of_forgotten(self._stepped)
+        self._registry.warn_of_untracked(self._stepped)
         stepped = [optimizer for optimizer, is_same in self._stepped.items() if is_same()]
         used = {id(parameter) for optimizer in stepped for parameter in parameters_of(optimizer)}
         state = {}

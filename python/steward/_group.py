@@ -1,4 +1,4 @@
-"""A group of the core, from torch.distributed."""
+"""Implements the core's stw_group with torch.distributed."""
 
 import collections
 import ctypes
@@ -27,8 +27,8 @@ def find_ranks(wanted: Any) -> list[int]:
 
 
 class Group:
-    """It has a gloo group of its own, so that an exchange waits for no GPU, and cannot be taken for
-    one of the program's collectives."""
+    """Uses a gloo group of its own, so that an exchange waits for no GPU, and cannot be mistaken
+    for one of the program's collectives."""
 
     def __init__(self, ranks: list[int], callbacks: Callbacks) -> None:
         self._torch = sys.modules["torch"]
@@ -65,8 +65,8 @@ class Group:
         ctypes.memmove(call.second, everyone.data_ptr(), everyone.nbytes)
 
     def leave(self) -> None:
-        """After an exception. The others may be in a collective of the step, and would never come
-        to an exchange."""
+        """Makes later exchanges fail. After an exception on this rank, the others may be waiting in
+        a collective of the step, and would never join an exchange."""
         self._has_left = True
 
     def close(self) -> None:

@@ -39,14 +39,15 @@ class _Arrays(Kind):
         return None
 
     def read(self, value: Any) -> Block:
-        # The array would keep its host copy, which on a CPU is a view that stops a donation.
+        # np.asarray() makes the array cache its host copy. On a CPU that copy is a view, which
+        # prevents buffer donation.
         data = _data(value)
         if len(data.devices()) == 1 and data.device.platform == "cpu" and data.dtype.kind in "fiu":
             return block_of(np.asarray(np.from_dlpack(data), order="C"))
         return block_of(np.asarray(data, order="C"))
 
     def allocate(self, node: Node, like: Any) -> Block:
-        """On a CPU, JAX takes aligned memory without a copy."""
+        """Allocates aligned memory, which JAX on a CPU uses without a copy."""
         dtype = find_dtype(node["dtype"])
         if jax.dtypes.canonicalize_dtype(dtype) != dtype:
             raise Unsupported(f"it is {dtype}, so it needs jax_enable_x64")

@@ -25,7 +25,8 @@ class State(dict[str, Any]):
 
 
 class _Loading(Decoding):
-    """With no program to go by, it gives what is nearest where it cannot give the same."""
+    """Decodes without a program's values as examples. Where it cannot make the stored type, it
+    gives the nearest one."""
 
     verb = "load"
 

@@ -13,12 +13,12 @@ from ._core import in_python_terms, lib
 _logger = logging.getLogger("steward")
 _LEVELS = {logging.INFO: "", logging.WARNING: "warning: ", logging.ERROR: "error: "}
 
-# A name from a file must not give commands to a terminal.
+# Control characters are replaced, so that a name from a file cannot send commands to a terminal.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def log(level: int, message: str) -> None:
-    """A program that has not set logging up still sees the progress, as a C program does."""
+    """Logs `message`. If the program has not set logging up, prints it, as a C program would."""
     message = _CONTROLS.sub("?", message)
     if _logger.hasHandlers():
         _logger.log(level, "%s", message)
@@ -31,8 +31,8 @@ def warn(message: str) -> None:
     log(logging.WARNING, message)
 
 
-def warn_once(message: str) -> None:
-    """Of what holds for all ranks. In a callback, the core lets only rank 0 speak."""
+def warn_on_first_rank(message: str) -> None:
+    """Warns of something that holds for all ranks. In a callback, the core logs only on rank 0."""
     lib.stw_log(list(_LEVELS).index(logging.WARNING), b"%s", message.encode())
 
 

@@ -24,7 +24,7 @@ from ._signals import Interrupts
 from ._state import LoopState
 
 _Restorer = TypeVar("_Restorer", bound=Callable[[int, bool], object])
-_GIVEN_UP = "the program raised an exception"
+_EXCEPTION_MESSAGE = "the program raised an exception"
 
 _next, _loss = lib.stw_loop_next, lib.stw_loop_loss
 
@@ -37,16 +37,16 @@ class Preempted(SystemExit):
 
 
 def preempt() -> None:
-    """Has each loop of this process finish its step, save and raise Preempted. Thread-safe."""
+    """Makes each loop of this process finish its step, save and raise Preempted. Thread-safe."""
     lib.stw_preempt()
 
 
 class Loop:
     """Supervises a training loop. Use it in a `with`, on one thread, and iterate over it.
 
-    Each step gets the number of steps that are done. The first restores what is tracked. `logdir`
-    is the run directory, or None for none. An option that is None has the default of the field
-    of that name in <steward/loop.h> or <steward/safety.h>.
+    Iterating yields the number of completed steps, and restores the tracked state before the first
+    step. `logdir` is the run directory, or None for none. An option that is None has the default of
+    the field of that name in <steward/loop.h> or <steward/safety.h>.
     """
 
     def __init__(
@@ -92,9 +92,9 @@ class Loop:
         self._step_address = ctypes.addressof(self._step)
         self._steps_begun = 0  # up to 2
         self._is_stopping = False
-        self._tags: set[str] | None = None  # of the scalars, if this launch has seen the whole run
-        self._told_code = 0  # of the end that has been raised
-        self._alerts = self._state.lent, self._callbacks.raised, _log.callbacks.raised
+        self._tags: set[str] | None = None  # scalar tags, if this launch has seen the whole run
+        self._raised_code = 0  # the code of the status that has already been raised
+        self._pending = self._state.lent, self._callbacks.raised, _log.callbacks.raised
 
     def _set_safety_callbacks(self, on_rollback: Any, on_hang: Any) -> None:
         safety = self._options.safety.contents
@@ -137,19 +137,19 @@ class Loop:
         """Waits for the disk. After an exception, the current step is not saved."""
         assert self._cleanup is not None
         with self._cleanup:
-            if error is not None and not self._told_code:
-                self._give_up()
+            if error is not None and not self._raised_code:
+                self._finish_after_exception()
             else:
                 self._finish()
             if error is not None:
-                self._interrupts.withdraw()
+                self._interrupts.cancel_preemption()
 
     def _finish(self) -> None:
         self.before_update()
         handle, self._handle = self._handle, None
         status = lib.stw_loop_finish(handle)
         try:
-            self._tell_end(status)
+            self._raise_result(status)
         finally:
             lib.stw_status_free(status)
         metric = (self._options.best_metric or b"loss").decode(errors="surrogateescape")
@@ -157,34 +157,40 @@ class Loop:
             tags = ", ".join(sorted(self._tags)[:20])
             _log.warn(f"there is no best checkpoint: no scalar was '{metric}'. They were {tags}")
 
-    def _give_up(self) -> None:
-        """The program's exception goes on as it is, so another failure is only logged."""
+    def _finish_after_exception(self) -> None:
+        """Abandons the step and finishes. The program's exception propagates unchanged, so any
+        other failure is only logged."""
         if self._group:
             self._group.leave()
         self.before_update()
         handle, self._handle = self._handle, None
-        lib.stw_loop_fail(handle, lib.stw_status_create(core.CANCELLED, text(_GIVEN_UP)))
+        lib.stw_loop_fail(handle, lib.stw_status_create(core.CANCELLED, text(_EXCEPTION_MESSAGE)))
         status = lib.stw_loop_finish(handle)
-        if status and _GIVEN_UP not in (message := str(core.to_error(status))) and not self._group:
+        if (
+            status
+            and _EXCEPTION_MESSAGE not in (message := str(core.to_error(status)))
+            and not self._group
+        ):
             _log.log(logging.ERROR, message)
         lib.stw_status_free(status)
 
-    def _tell_end(self, status: int | None) -> None:
-        """Borrows `status`. Each end is raised once."""
+    def _raise_result(self, status: int | None) -> None:
+        """Raises the run's result as Error or Preempted, but only once. Does not free `status`."""
         error = core.to_error(status) if status else None
-        if error is None or error.code == self._told_code:
-            return self._settle()
-        self._told_code = error.code
-        self._settle()
+        if error is None or error.code == self._raised_code:
+            return self._after_callbacks()
+        self._raised_code = error.code
+        self._after_callbacks()
         if error.code != core.PREEMPTED:
             raise error
-        cause = "SIGINT" if self._interrupts.has_come else "steward.preempt()"
+        cause = "SIGINT" if self._interrupts.was_received else "steward.preempt()"
         if not (self._group and self._group.struct.rank):
             _log.log(logging.INFO, str(error).replace("steward.preempt()", cause))
         raise Preempted
 
-    def _settle(self) -> None:
-        """After a call that may have come back into Python."""
+    def _after_callbacks(self) -> None:
+        """After a call of the core that may have run callbacks: releases the buffers that were lent
+        to the core, and raises any exception from a callback."""
         self._state.lent.clear()
         self._callbacks.raise_pending()
         _log.callbacks.raise_pending()
@@ -210,11 +216,13 @@ class Loop:
         self._track("track", values, None)
 
     def track_replicas(self, /, **values: Any) -> None:
-        """The same for values that are equal on all ranks. They are stored once, and compared."""
+        """As track(), for values that are equal on all ranks. They are stored once, and
+        compared."""
         self._track("track_replicas", values, Sharing.REPLICA)
 
     def track_own(self, /, **values: Any) -> None:
-        """The same for a DDP model, or its optimizer, that is meant to differ among the ranks."""
+        """As track(), for a DDP model, or its optimizer, that is meant to differ among the
+        ranks."""
         self._track("track_own", values, Sharing.OWN)
 
     def batches(self, loader: Iterable[Batch], name: str = "batches") -> Batches[Batch]:
@@ -235,7 +243,7 @@ class Loop:
         tracked.is_optional, tracked.init = True, init
 
     def drop(self, name: str) -> None:
-        """Lets a resume leave behind what an earlier launch tracked as `name`."""
+        """Lets a resume discard what an earlier launch tracked as `name`."""
         self._setup("drop")
         for pattern in (name, f"{name}/*", f"steward/generators/of {name}/*"):
             lib.stw_loop_drop(self._open(), text(pattern))
@@ -258,7 +266,7 @@ class Loop:
         except GeneratorExit:
             # The code after a `break` may change the state, as by loading the best weights.
             if self._is_stopping and self._handle and frames.is_leaving_loop():
-                self._interrupts.give_back()
+                self._interrupts.restore_handler()
                 self.before_update()
                 _next(self._handle, self._step_address)
                 self._state.end_overlap()
@@ -266,7 +274,8 @@ class Loop:
             raise
 
     def __next__(self) -> int:
-        """Ends the step before, and begins the next. A rollback takes the count back."""
+        """Ends the previous step, and returns the number of completed steps. A rollback lowers
+        it."""
         if self._steps_begun < 2:
             return self._next_at_start()
         if overlap := self._state.overlap:
@@ -275,8 +284,8 @@ class Loop:
             self._end()
         if overlap:
             overlap.is_ranking = self._options.best_metric == b"loss"
-        if any(self._alerts):
-            self._settle()
+        if any(self._pending):
+            self._after_callbacks()
         return self._step.value
 
     def _next_at_start(self) -> int:
@@ -290,15 +299,15 @@ class Loop:
         if not _next(handle, self._step_address):
             self._steps_begun = 2
             self._end()
-        self._settle()
+        self._after_callbacks()
         self._state.before_first_step()
         self._tags = {"loss"} if self.step == 0 else None
         return self._step.value
 
     def _end(self) -> None:
         self._state.end_overlap()
-        self._interrupts.give_back()
-        self._tell_end(lib.stw_loop_status(self._open()))
+        self._interrupts.restore_handler()
+        self._raise_result(lib.stw_loop_status(self._open()))
         raise StopIteration
 
     @property
@@ -307,8 +316,8 @@ class Loop:
         return self._step.value
 
     def before_update(self) -> None:
-        """With `overlap`, waits for a save's copy. Call it before a step changes an optimizer's
-        parameters or state sooner than in its step()."""
+        """With `overlap`, waits until a save has copied the state. Call it if a step changes an
+        optimizer's parameters or state before the optimizer's step()."""
         if self._state.overlap and self._handle:
             self._state.overlap.before_update()
 
@@ -329,7 +338,7 @@ class Loop:
     # ---- Values for TensorBoard ----
 
     def loss(self, loss: Any) -> None:
-        """Checks the step's loss for NaN and infinity, shows it, and logs it as "loss". One on a
+        """Checks the step's loss for NaN and infinity, shows it, and logs it as "loss". A loss on a
         GPU is read a step later, or before a save."""
         if type(loss) is float:
             _loss(self._handle or self._open(), loss)
@@ -344,32 +353,35 @@ class Loop:
         return support("torch").lend_loss(loss) if is_on_gpu else None
 
     def scalar(self, tag: str, value: Any) -> None:
-        """A value of `best_metric` also cuts a checkpoint, and counts for `patience`."""
+        """Logs a point of the curve `tag`. A value of `best_metric` also causes a checkpoint, and
+        counts for `patience`."""
         if self._state.overlap and text(tag) == self._options.best_metric:
             self._state.overlap.is_ranking = True
             self._state.overlap.discard_if_changed()  # with `evaluates_first`, the copy ends here
         lib.stw_loop_scalar(self._open(), text(tag), summaries.number(value))
         if self._tags:
             self._tags.add(tag)
-        self._settle()
+        self._after_callbacks()
 
     def histogram(self, tag: str, values: Any) -> None:
+        """Logs the histogram of an array or a tensor."""
         block = summaries.elements(tag, values)
         lib.stw_loop_histogram(
             self._open(), text(tag), block.dtype, block.address, math.prod(block.shape)
         )
 
     def image(self, tag: str, image: Any) -> None:
-        """`image` has its channels first, last or not at all, as uint8 or from 0 to 1."""
+        """Logs an image, with its channels first, last or absent, as uint8 or from 0 to 1."""
         block, *shape = summaries.pixels(tag, image)
         lib.stw_loop_image(self._open(), text(tag), block.dtype, block.address, *shape)
 
     def text(self, tag: str, markdown: str) -> None:
+        """Logs text, which TensorBoard shows as Markdown."""
         lib.stw_loop_text(self._open(), core.text(tag), markdown.encode(errors="replace"))
 
     def hparams(self, values: Any, fixed: str | Iterable[str] = ()) -> None:
-        """Stores a mapping, or an object's attributes. A resume warns of each that has changed, and
-        refuses if that is among the `fixed`."""
+        """Stores hyperparameters, from a mapping or an object's attributes. A resume warns of each
+        one that has changed, and fails if that one is named in `fixed`."""
         hparams = summaries.hparams(values)
         lib.stw_loop_hparams(self._open(), hparams, len(hparams))
         for name in [fixed] if isinstance(fixed, str) else fixed:

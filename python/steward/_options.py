@@ -51,7 +51,7 @@ def _warm_start_struct(given: WarmStart | Path) -> core.WarmStart:
 
 
 def _set_field(struct: ctypes.Structure, name: str, value: Any) -> None:
-    """ctypes would take anything as a bool, and wrap a large number around."""
+    """Sets a field and checks it: ctypes accepts anything as a bool, and wraps large numbers."""
     stored = core.text(value) if name == "best_metric" else value
     try:
         setattr(struct, name, stored)
@@ -62,7 +62,7 @@ def _set_field(struct: ctypes.Structure, name: str, value: Any) -> None:
 
 
 def make_options(given: dict[str, Any]) -> core.LoopOptions:
-    """From the arguments of Loop(). One that is None keeps the core's default."""
+    """Builds the options from the arguments of Loop(). None keeps the core's default."""
     logdir, warm_start = given["logdir"], given["warm_start"]
     options = core.defaults(core.LoopOptions, core.lib.stw_loop_options_init)
     safety = core.defaults(core.Safety, core.lib.stw_safety_init)

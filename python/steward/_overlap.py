@@ -1,7 +1,7 @@
-"""Lets a save's copy go on beside the forward and the backward pass, until an optimizer steps.
+"""Lets a save copy the state during the forward and backward passes, until an optimizer steps.
 
-A step may change a weight sooner than that. If it goes through `.data`, it first waits for the
-copy. Most other operations move the tensor's version counter, and the copy is then discarded.
+A step may change a weight sooner than that. A change through `.data` first waits for the copy. Most
+other operations bump the tensor's version counter, and the copy is then discarded.
 """
 
 import threading
@@ -22,12 +22,12 @@ class Overlap:
     def __init__(self, loop: int, optimizers: list[Any]) -> None:
         self._loop, self._optimizers = loop, optimizers
         # By the tensor's id(): its path, itself, its version, and the blocks that the core reads.
-        self._late: dict[int, tuple[str, Any, int, list[Block]]] = {}
+        self._overlapped: dict[int, tuple[str, Any, int, list[Block]]] = {}
         self._stepped: set[int] = set()  # the id() of each parameter that an optimizer has updated
         self._captured: set[int] = set()  # likewise, while a CUDA graph was being captured
-        self._has_marked = False  # in this step
-        # The best metric ranks the next save. No later save could replace a discarded copy of it,
-        # so it is not overlapped.
+        self._update_has_begun = False  # in this step
+        # Whether the best metric ranks the next save. Such a save is not overlapped, because no
+        # later save could replace it if its copy were discarded.
         self.is_ranking = False
         self._hook = register_optimizer_step_pre_hook(torch.compiler.disable(self._on_step))
 
@@ -36,19 +36,19 @@ class Overlap:
         self.forget()
 
     def forget(self) -> None:
-        """Once the core has no copy under way."""
-        if self._late:
-            self._late.clear()
+        """Stops watching the tensors. Call it once the core has no copy in progress."""
+        if self._overlapped:
+            self._overlapped.clear()
             _stop_guarding(self)
 
     # ---- As a save lists the state ----
 
     def find_updated(self) -> set[int]:
-        """The id() of what only a step of an optimizer changes. A CUDA graph replays that step
-        without its hooks."""
+        """Returns the id() of each tensor that only an optimizer's step changes. Steps in a CUDA
+        graph do not count, since the graph replays them without their hooks."""
         return {
             id(value)
-            for optimizer in ([] if self.is_ranking or self._has_marked else self._optimizers)
+            for optimizer in ([] if self.is_ranking or self._update_has_begun else self._optimizers)
             if not any(group.get("capturable") for group in optimizer.param_groups)
             for parameter in parameters_of(optimizer)
             if id(parameter) in self._stepped and id(parameter) not in self._captured
@@ -57,33 +57,37 @@ class Overlap:
         }
 
     def allow(self, listing: int, path: str, tensor: Any, block: Block) -> None:
-        """For the entry that was listed last. The core may list it several times for one step."""
+        """Lets the last listed entry be copied during the step. The core may list an entry several
+        times for one step."""
         if block.size <= _SMALL_BUFFER:
             return
-        if not self._late:
+        if not self._overlapped:
             _start_guarding(self)
         lib.stw_listing_allow_overlap(listing)
-        self._late.setdefault(id(tensor), (path, tensor, tensor._version, []))[-1].append(block)
+        self._overlapped.setdefault(id(tensor), (path, tensor, tensor._version, []))[-1].append(
+            block
+        )
 
     # ---- In the step after it ----
 
     def _on_step(self, optimizer: Any, *_: Any) -> None:
-        """It comes for any optimizer, since a tracked one may leave its step to one inside it."""
+        """Runs before any optimizer's step, since a tracked optimizer may delegate to an inner
+        one."""
         parameters = set(map(id, parameters_of(optimizer)))
         if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
             self._captured |= parameters
             return
         self._stepped |= parameters
         tracked = (id(p) for each in self._optimizers for p in parameters_of(each))
-        if self._late and not parameters.isdisjoint(tracked):
+        if self._overlapped and not parameters.isdisjoint(tracked):
             self.before_update()
 
     def on_data(self, tensor: Any) -> None:
-        if id(tensor) in self._late:
+        if id(tensor) in self._overlapped:
             self.before_update()
 
     def discard_if_changed(self) -> None:
-        for path, tensor, version, _ in self._late.values():
+        for path, tensor, version, _ in self._overlapped.values():
             if tensor._version != version:
                 lib.stw_loop_discard_copy(self._loop)
                 self._optimizers = []
@@ -94,8 +98,8 @@ class Overlap:
                 return self.forget()
 
     def before_update(self) -> None:
-        if not self._has_marked:
-            self._has_marked = True
+        if not self._update_has_begun:
+            self._update_has_begun = True
             self.discard_if_changed()
             lib.stw_loop_before_update(self._loop)
             self.forget()
@@ -103,7 +107,7 @@ class Overlap:
     def end_step(self) -> None:
         """A step may have no update, as when it only accumulates gradients."""
         self.before_update()
-        self._has_marked = False
+        self._update_has_begun = False
 
 
 # ---- Tensor.data, which PyTorch has no hook for. It is wrapped only while a copy goes on. ----

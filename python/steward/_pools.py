@@ -1,4 +1,4 @@
-"""DataLoaders with persistent workers that the steps go through by themselves, as for validation.
+"""DataLoaders with persistent workers that the program iterates by itself, as for validation.
 
 Such a loader draws its workers' seed from the global generator only when it first starts. A resumed
 process starts it again, and that second draw would shift each later random number.
@@ -16,7 +16,7 @@ from ._workers import is_managed, replaced
 
 
 def _describe(loader: Any) -> str:
-    """Finds a loader again in another process."""
+    """Returns a text that identifies the loader in another process."""
     size = len(loader.dataset) if hasattr(loader.dataset, "__len__") else None
     return f"{type(loader.dataset).__name__} of {size} by {loader.batch_size}"
 
@@ -25,7 +25,7 @@ class Pools(Internal):
     def __init__(self) -> None:
         super().__init__()
         self._started: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
-        self._stored: list[tuple[str, Any]] = []  # of those that this process has yet to start
+        self._stored: list[tuple[str, Any]] = []  # of loaders that this process has not started
         self._get_iterator = get_iterator = DataLoader._get_iterator
         self._wrapper = DataLoader._get_iterator = lambda loader: self._start(loader, get_iterator)
 

@@ -5,22 +5,22 @@ from typing import Any
 
 from . import _generators as generators
 
-_DEEPEST, _WIDEST = 5, 64  # as loader.dataset.dataset.transform.transforms[2].rng
+_MAX_DEPTH, _MAX_WIDTH = 5, 64  # enough for loader.dataset.dataset.transform.transforms[2].rng
 
 
 def _parts(value: Any) -> dict[Any, Any]:
     if isinstance(value, list | tuple):
-        return dict(enumerate(value)) if len(value) <= _WIDEST else {}
+        return dict(enumerate(value)) if len(value) <= _MAX_WIDTH else {}
     is_code = isinstance(value, type | types.ModuleType | types.FunctionType)
     parts = {} if is_code else getattr(value, "__dict__", {})
-    return {k: v for k, v in parts.items() if k != "_iterator"} if len(parts) <= _WIDEST else {}
+    return {k: v for k, v in parts.items() if k != "_iterator"} if len(parts) <= _MAX_WIDTH else {}
 
 
 def find_generators(owner: Any) -> dict[str, Any]:
-    """Those among the attributes of `owner`, and among theirs, by their paths."""
+    """Returns the generators among the attributes of `owner`, and nested in them, by path."""
     found: dict[str, Any] = {}
     seen, level = {id(owner)}, {"": owner}
-    for _ in range(_DEEPEST + 1):
+    for _ in range(_MAX_DEPTH + 1):
         below: dict[str, Any] = {}
         for path, value in level.items():
             for name, part in _parts(value).items():

@@ -1,7 +1,7 @@
 """Notices a program that tracks a value, and then trains another.
 
 After `w = w - rate * gradient`, Steward would go on saving the first `w`, and a resume would start
-from it in silence.
+from it without a warning.
 """
 
 import sys
@@ -43,11 +43,11 @@ def check_can_change(name: str, value: Any) -> None:
 
 
 def _count_references(holder: Any, key: Any) -> int:
-    """Those beside the holder's."""
-    return sys.getrefcount(holder[key]) - sys.getrefcount(_ALONE[0])
+    """Counts the references to holder[key], other than the holder's own."""
+    return sys.getrefcount(holder[key]) - sys.getrefcount(_UNSHARED[0])
 
 
-_ALONE = [object()]
+_UNSHARED = [object()]
 
 
 def find_held(name: str, holder: dict[str, Any], ours: Mapping[int, int]) -> set[str]:
@@ -64,7 +64,8 @@ def find_held(name: str, holder: dict[str, Any], ours: Mapping[int, int]) -> set
 
 
 def check_still_held(name: str, value: Any, at_start: set[str], now: set[str]) -> None:
-    """The program may reach a container's parts through the container, or by themselves."""
+    """Raises if the program has dropped its references to the value. It may reach a container's
+    parts through the container, or directly."""
     if name in now:
         return
     if lost := at_start - now - ({name} if now else set()):
@@ -81,14 +82,15 @@ def _lost(path: str, value: Any) -> Error:
     )
 
 
-# Something else may still refer to the old value, as a caller does to a function's argument.
+# Reference counts miss a rebinding if something else still refers to the old value, as a caller
+# does to a function's argument. So the variables of the frame that called track() are checked too.
 
 
 def find_variables(frame: FrameType, value: Any) -> list[str]:
     return [name for name, each in frames.read_variables(frame).items() if each is value]
 
 
-def _outline(value: Any) -> tuple[Any, ...]:
+def _structure(value: Any) -> tuple[Any, ...]:
     keys = list(value) if isinstance(value, dict) else None
     return type(value), getattr(value, "shape", None), keys and set(keys)
 
@@ -96,5 +98,5 @@ def _outline(value: Any) -> tuple[Any, ...]:
 def check_variables(name: str, frame: FrameType, variables: list[str], value: Any) -> None:
     now = frames.read_variables(frame)
     others = [now.get(variable) for variable in variables]
-    if all(other is not value and _outline(other) == _outline(value) for other in others):
+    if all(other is not value and _structure(other) == _structure(value) for other in others):
         raise _lost(name, value)

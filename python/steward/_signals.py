@@ -29,15 +29,16 @@ _is_shielded = False
 
 
 class Interrupts:
-    """The core takes the signals that are at their default, and Python's SIGINT never is."""
+    """Turns SIGINT into a preemption. The core handles only signals that are at their default, and
+    Python always installs a handler for SIGINT."""
 
     def __init__(self) -> None:
-        self.has_come = False
+        self.was_received = False
 
     def _on_interrupt(self, number: int, frame: FrameType | None) -> None:
-        if self.has_come:
+        if self.was_received:
             raise KeyboardInterrupt
-        self.has_come = True
+        self.was_received = True
         lib.stw_preempt()
 
     def __enter__(self) -> None:
@@ -45,20 +46,21 @@ class Interrupts:
         _open_loops += 1
         _swap_interrupt_handler(signal.default_int_handler, self._on_interrupt)
 
-    def give_back(self) -> None:
-        """Once there is no step left to finish."""
+    def restore_handler(self) -> None:
+        """Restores Python's SIGINT handler, once there is no step left to finish."""
         _swap_interrupt_handler(self._on_interrupt, signal.default_int_handler)
 
     def __exit__(self, *_: object) -> None:
         global _open_loops
         _open_loops -= 1
         _announce_closing()
-        self.give_back()
+        self.restore_handler()
 
-    def withdraw(self) -> None:
-        """An exception has answered the interrupt, which must not stop a notebook's next run too.
-        The core keeps the request until a loop has ended with it."""
-        if self.has_come and lib.stw_is_preempted():
+    def cancel_preemption(self) -> None:
+        """Clears the interrupt after an exception has ended the loop, so that it does not stop a
+        notebook's next run. The core keeps the request until a loop has ended with it, so this runs
+        an empty loop."""
+        if self.was_received and lib.stw_is_preempted():
             options = defaults(LoopOptions, lib.stw_loop_options_init)
             options.logdir = b""
             loop = lib.stw_loop_create(ctypes.byref(options))
@@ -116,7 +118,7 @@ def shield_worker(closing: Any) -> None:
 
 
 def _before_fork() -> None:
-    """This covers the loaders that loop.batches() does not know, as one for validation."""
+    """Shields the workers of loaders that loop.batches() does not know, as one for validation."""
     _forking.closing = find_closing() if _open_loops and frames.is_in_module("dataloader") else None
     if _forking.closing:
         _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)

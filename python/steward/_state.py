@@ -14,7 +14,7 @@ from ._core import Error, LoopOptions, lib
 from ._encode import Leaf
 from ._frozen import Frozen
 from ._generators import Globals
-from ._log import warn, warn_once
+from ._log import warn, warn_on_first_rank
 from ._stateful import Adapters, Internal
 from ._tracked import Tracked
 
@@ -26,7 +26,7 @@ class LoopState:
         self.tracked: dict[str, Tracked] = {}
         self.frozen: list[Any] = []
         self.on_restore: list[Callable[[int, bool], object]] = []
-        self.lent: list[object] = []  # to the core, until it returns
+        self.lent: list[object] = []  # buffers that the core may read, until it returns
         self._batches: list[Batches[Any]] = []
         self._immutable: dict[str, weakref.ref[Any]] = {}  # the JAX arrays before the first step
         self._cleanup = ExitStack()
@@ -66,13 +66,13 @@ class LoopState:
         adapters = Adapters()
         if adapters.torch and group_size > 1:
             adapters.torch.find_replicas(group_size)
-        self._look_first(adapters, group_size)
+        self._encode_initial_state(adapters, group_size)
         if adapters.torch:
             module = importlib.import_module("._torch_device", __package__)
             self.devices = adapters.devices = module.Devices(callbacks)
         if options.marks_updates:
             self._start_overlap(loop, adapters)
-        for name, value in self._list_unasked(adapters):
+        for name, value in self._list_implicit_state(adapters):
             self._track_internal(name, value)
             self.tracked[name].begin(adapters, group_size)
         for each in self.tracked.values():
@@ -94,15 +94,16 @@ class LoopState:
             self.overlap.close()
         self.overlap = None
 
-    def _look_first(self, adapters: Adapters, group_size: int) -> None:
+    def _encode_initial_state(self, adapters: Adapters, group_size: int) -> None:
         leaves = {each: each.begin(adapters, group_size).leaves for each in self.tracked.values()}
         self._freeze(leaves, is_in_group=group_size > 1)
         if adapters.torch:
             arrays = {path: leaf.value for found in leaves.values() for path, leaf in found.items()}
             adapters.torch.note_tensors(arrays)
 
-    def _list_unasked(self, adapters: Adapters) -> Iterator[tuple[str, Any]]:
-        """The global generators come last, since restoring the rest may draw from them."""
+    def _list_implicit_state(self, adapters: Adapters) -> Iterator[tuple[str, Any]]:
+        """Yields the state that is tracked without the program asking. The global generators come
+        last, since restoring the rest may draw from them."""
         pools = None
         if adapters.torch:
             gradients = importlib.import_module("._gradients", __package__).Gradients(
@@ -140,7 +141,9 @@ class LoopState:
         for each in self.tracked.values():
             each.finish_restore(is_new_run)
         if self.tracked[_GLOBALS].is_missing and not is_new_run:
-            warn_once("the number of ranks has changed, so the global generators are seeded anew")
+            warn_on_first_rank(
+                "the number of ranks has changed, so the global generators are seeded anew"
+            )
             Globals().reseed(step)
         numbers = Globals().get()
         for each in self.tracked.values():
@@ -150,21 +153,26 @@ class LoopState:
         if not is_new_run:
             Globals().set(numbers)  # a run that was not interrupted has not drawn these
         self.is_stepping = True
-        # Here, the watchdog does not take a long skip for a step that hangs.
+        # Skip now, before the step, so that the watchdog does not mistake a long skip for a hang.
         for batches in self._batches if step != self._last_step else ():
-            batches._catch_up(may_give_up=True)
+            batches._fast_forward(is_interruptible=True)
 
-    def _list_programs(self) -> list[Tracked]:
+    def _list_user_values(self) -> list[Tracked]:
         return [each for each in self.tracked.values() if not each.is_internal]
 
     def find_generators(self) -> dict[str, Any]:
-        return {path: g for each in self._list_programs() for path, g in each.generators.items()}
+        return {path: g for each in self._list_user_values() for path, g in each.generators.items()}
 
     @contextmanager
     def undoing_changes(self) -> Iterator[None]:
-        """For a loader that repeats itself. It may count, or draw from the steps' generators."""
+        """Undoes the side effects of replaying a loader, which may update tracked counters or draw
+        from the steps' generators."""
         numbers = Globals().get()
-        undo = [each.keep_small_parts() for each in self._list_programs() if each.look().has_own]
+        undo = [
+            each.snapshot_small_parts()
+            for each in self._list_user_values()
+            if each.encode().has_own
+        ]
         try:
             yield
         finally:
@@ -185,11 +193,12 @@ class LoopState:
     # ---- Around the first step ----
 
     def _find_immutable(self) -> dict[str, Any]:
-        """This also finds what a step has made that cannot be saved, long before a save would."""
+        """Returns the tracked JAX arrays by path. Encoding also raises for any value that cannot be
+        saved, long before a save would."""
         return {
             path: leaf.value
-            for each in self._list_programs()
-            for path, leaf in each.look().leaves.items()
+            for each in self._list_user_values()
+            for path, leaf in each.encode().leaves.items()
             if not leaf.kind.is_mutable and not isinstance(leaf.value, bytes)
         }
 
@@ -197,7 +206,7 @@ class LoopState:
         self._immutable = {path: weakref.ref(v) for path, v in self._find_immutable().items()}
 
     def after_first_step(self) -> None:
-        for each in self._list_programs():
+        for each in self._list_user_values():
             each.check_references()
         now = self._find_immutable()
         is_same = {p: p in self._immutable and self._immutable[p]() is v for p, v in now.items()}

@@ -1,4 +1,4 @@
-"""Objects that hand their state over, and take it back."""
+"""Adapters for objects that export their state, and load it again."""
 
 import importlib
 import sys
@@ -32,8 +32,8 @@ class Stateful:
         return self.value.state_dict()
 
     def get_example(self, notes: Node) -> Any:
-        """What a stored state is made to look like, in its classes, devices and shards. Raises
-        Unsupported if the stored `notes` are not of this object."""
+        """Returns an example that gives the restored state its classes, devices and shards. Raises
+        Unsupported if the stored `notes` do not fit this object."""
         return self.get()
 
     def set(self, state: Any, notes: Node) -> None:
@@ -44,7 +44,7 @@ class Stateful:
         return {}
 
     def find_sharing(self, state: Any, default: Sharing) -> dict[int, Sharing]:
-        """By the id() of the arrays in `state`."""
+        """Returns how the ranks share each array in `state`, by the array's id()."""
         return {}
 
 
@@ -67,7 +67,7 @@ class Internal(Stateful):
 
 
 class Part(Internal):
-    """Such state behind two functions."""
+    """Steward's own state, given as a getter and a setter."""
 
     def __init__(
         self, get: Callable[[], Any], set_: Callable[[Any], None], is_common: bool = False

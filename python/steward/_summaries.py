@@ -11,7 +11,7 @@ _NUMBER, _STRING, _BOOL = range(3)
 
 
 def number(value: Any) -> float:
-    """float() warns of a tensor that has a gradient."""
+    """Converts to a float. Plain float() would warn of a tensor that requires a gradient."""
     return float(value.item() if hasattr(value, "item") else value)
 
 
@@ -25,7 +25,7 @@ def elements(tag: str, value: Any) -> Block:
 
 
 def pixels(tag: str, image: Any) -> tuple[Block, int, int, int]:
-    """Gives the height, the width and the channels too."""
+    """Returns the image's elements with the channels last, and its height, width and channels."""
     require_kind(image, f"'{tag}'")
     if image.ndim == 3 and image.shape[0] <= 4 < image.shape[2]:
         image = image.swapaxes(0, 1).swapaxes(1, 2)

@@ -79,7 +79,7 @@ def _as_shard(block: Block, whole: Shape, mesh: Any, axes: list[int | None]) -> 
         raise Unsupported("its shards are not split as torch.chunk() does")
     block.shape, block.box = lengths, (whole, offsets)
     coordinates = zip(axes, mesh.get_coordinate(), strict=True)
-    block.is_spare = any(axis is None and index > 0 for axis, index in coordinates)
+    block.is_duplicate = any(axis is None and index > 0 for axis, index in coordinates)
     return block
 
 
@@ -124,7 +124,7 @@ def _is_plain(tensor: Any) -> bool:
 
 
 def lend_loss(loss: Any) -> Block | None:
-    """For one number on a GPU."""
+    """Returns a block for a loss that is one number on a GPU, or else None."""
     if is_distributed(loss) or loss.numel() != 1:
         return None
     return KIND.on_device(loss if loss.dtype is torch.float64 else loss.detach().float())

@@ -11,12 +11,12 @@ from . import _core as core
 from ._arrays import Block
 from ._callbacks import Arguments, Callbacks, function
 
-# The bytes of each tensor that the core may be reading, by the number that stands for its buffer.
+# The bytes of each tensor that the core may be reading, by its buffer handle.
 _buffers: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
 def lend(block: Block) -> Block:
-    """Makes a block of a contiguous tensor on a GPU one that the core can copy."""
+    """Turns the block of a contiguous GPU tensor into one that the core can copy, by a handle."""
     tensor = block.owner
     block.owner = tensor.as_strided((tensor.numel(),), (1,)).view(torch.uint8)
     block.address, block.device = id(block.owner), tensor.get_device()
@@ -29,7 +29,7 @@ def _host_bytes(address: int, size: int) -> Any:
 
 
 class _Copier:
-    """The program's queue is whichever stream is current, so it need not stay with one."""
+    """Copies on its own stream. Whichever stream is current counts as the program's queue."""
 
     def __init__(self, index: int) -> None:
         self.index = index
@@ -75,7 +75,8 @@ def _call_runtime(index: int, name: str, *arguments: int) -> None:
 
 
 def _clear_error() -> None:
-    """PyTorch would report it after the program's next kernel, and has no call that clears it."""
+    """Consumes CUDA's last error, which PyTorch would report after the program's next kernel.
+    PyTorch has no call that clears it."""
     try:
         torch.empty(1, device="cuda").zero_()
     except RuntimeError:
@@ -95,7 +96,7 @@ class Devices:
         self._pins: dict[int, int] = {}  # by address, how many copiers have each pinned
 
     def find(self, index: int) -> Any:
-        """For an argument of the type stw_device *."""
+        """Returns a `stw_device *` for GPU `index`."""
         if index not in self._structs:
             device = self._structs[index] = core.defaults(core.Device, core.lib.stw_device_init)
             device.index, device.queue = index, self._opener

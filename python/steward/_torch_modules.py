@@ -20,7 +20,8 @@ def _wrapped_attribute(module: Any) -> str | None:
 
 
 def _plain_names(root: Any, names: Any) -> dict[str, str]:
-    """Maps each name without the parts that DDP and torch.compile() add to the name as it is."""
+    """Maps each plain name, without the parts that DDP and torch.compile() add, to its full
+    name."""
     added = [
         (f"{name}." if name else "", f"{attribute}.")
         for name, module in root.named_modules(remove_duplicate=False)
@@ -42,7 +43,7 @@ def named_parameters(module: Any) -> dict[str, Any]:
 
 
 def _holds_gradients_back(root: Any) -> bool:
-    """FSDP2 keeps those that it has not reduced where nothing public reaches them."""
+    """Whether FSDP2 holds unreduced gradients, which no public API can reach."""
     for module in root.modules():
         state = module._get_fsdp_state() if hasattr(type(module), "_get_fsdp_state") else None
         groups = getattr(state, "_fsdp_param_groups", [getattr(state, "_fsdp_param_group", None)])
@@ -93,8 +94,8 @@ class Module(Stateful):
                 setattr(owner, attribute, flags[name])
 
     def _reshape(self, state: Any, live_state: Any) -> None:
-        """For what the steps have made, or given another type or shape. Loading would cast that, or
-        refuse it."""
+        """Adjusts the tensors that the steps have created, or given another type or shape.
+        Otherwise load_state_dict() would cast the stored tensors, or refuse them."""
         places = {
             f"{prefix}.{name}".lstrip("."): (table, name, table is module._buffers)
             for prefix, module in self.value.named_modules()
@@ -127,13 +128,14 @@ class Module(Stateful):
         return {name: getattr(*place) for name, place in self._find_flags().items()}
 
     def notes(self) -> Node:
-        """Only what the steps have changed, so that a launch can still set the others."""
+        """Records only the flags that the steps have changed, so that a launch can set the
+        others."""
         flags = self._read_flags().items()
         changed = {name: flag for name, flag in flags if self._first_flags.get(name) != flag}
         return {"flags": changed} if changed else {}
 
     def find_sharing(self, state: Any, default: Sharing) -> dict[int, Sharing]:
         sharing = {id(p): self._sharing_of(p, default) for p in self.value.parameters()}
-        if sharing:  # parameters that differ among the ranks stop a change in their number
+        if sharing:  # the parameters decide whether the number of ranks may change
             sharing.update((id(buffer), Sharing.PORTABLE) for buffer in self.value.buffers())
         return sharing

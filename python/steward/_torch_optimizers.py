@@ -20,8 +20,11 @@ def parameters_of(optimizer: Any) -> list[Any]:
 
 
 def _load_in_place(optimizer: Any, state: Any) -> None:
-    """load_state_dict() replaces the groups and the state. The program may have references to
-    those, as to a rate that is a tensor, and so may an optimizer that this one wraps."""
+    """Loads `state`, but keeps the objects that load_state_dict() would replace.
+
+    The program may have references to the groups and the state, or to a learning rate that is a
+    tensor. So may an optimizer that this one wraps.
+    """
     before = {"param_groups": optimizer.param_groups, "state": optimizer.state}
     groups = [(group, dict(group)) for group in optimizer.param_groups]
     optimizer.load_state_dict(state)
@@ -34,7 +37,7 @@ def _load_in_place(optimizer: Any, state: Any) -> None:
     before["state"].update(entries)
     for name, old in before.items():
         new = getattr(optimizer, name)
-        for owner in [*vars(optimizer).values(), optimizer]:  # which may only show an inner one's
+        for owner in [*vars(optimizer).values(), optimizer]:  # it may only expose an inner one's
             if new is not old and getattr(owner, name, None) is new:
                 setattr(owner, name, old)
 
@@ -47,7 +50,8 @@ def _reuse(old: Any, new: Any) -> Any:
 
 
 def _undo_casts(live: dict[Any, Any], stored: dict[Any, Any]) -> None:
-    """load_state_dict() casts each tensor to its parameter's type, and rebuilds containers."""
+    """Undoes what load_state_dict() does: it casts each tensor to its parameter's type, and
+    rebuilds containers."""
     for key in live.keys() & stored.keys():
         if not torch.is_tensor(live[key]):
             live[key] = stored[key]

@@ -39,7 +39,8 @@ class Registry:
         return [each.value for each in self._found.values() if isinstance(each, Optimizer)]
 
     def note_tensors(self, arrays: dict[str, Any]) -> None:
-        """Takes all that is tracked at the start, by path."""
+        """Records the initially tracked `arrays`, and finds the optimizers' untracked
+        parameters."""
         tensors = {path: each for path, each in arrays.items() if torch.is_tensor(each)}
         self._tensors.update({path: each for path, each in tensors.items() if each.requires_grad})
         tracked = set(map(KIND.identity, tensors.values()))
@@ -49,8 +50,9 @@ class Registry:
                     if parameter.requires_grad and KIND.identity(parameter) not in tracked:
                         optimizer.untracked.append(index)
 
-    def warn_of_forgotten(self, stepped: Iterable[Any]) -> None:
-        """An object of the program's own may hold anything, so then there is no telling."""
+    def warn_of_untracked(self, stepped: Iterable[Any]) -> None:
+        """Warns of a stepped optimizer, or its scheduler, that is not tracked. It cannot tell if
+        the program tracks an object of its own class, which may hold anything."""
         adapters = list(self._found.values())
         if self._has_warned or any(type(each) is Stateful for each in adapters):
             return
@@ -70,7 +72,7 @@ class Registry:
     # ---- Names ----
 
     def find_names(self, parameters: list[Any]) -> list[str | None]:
-        """Their names within the tracked modules."""
+        """Returns each parameter's name within the tracked modules, or None."""
         names: dict[int, str] = {}
         for module in self._found.values():
             if isinstance(module, Module):
@@ -79,7 +81,7 @@ class Registry:
         return [names.get(id(parameter)) for parameter in parameters]
 
     def _list_parameters(self) -> Iterator[tuple[str, Any]]:
-        """An object of the program's own may have its modules as attributes."""
+        """Yields paths and parameters, also from modules that are attributes of tracked objects."""
         for each in self._found.values():
             parts = (
                 {"": each.value}
@@ -106,7 +108,8 @@ class Registry:
     # ---- In a group ----
 
     def find_replicas(self, group_size: int) -> None:
-        """Programs often track the module inside DDP, which has no link to its wrapper."""
+        """Finds the parameters that DDP replicates. It searches the heap, because programs often
+        track the module inside DDP, which has no link to its wrapper."""
         for wrapper in gc.get_objects():
             is_ddp = issubclass(type(wrapper), torch.nn.parallel.DistributedDataParallel)
             if is_ddp and "reducer" in vars(wrapper) and wrapper.process_group.size() == group_size:

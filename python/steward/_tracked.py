@@ -12,7 +12,7 @@ from ._arrays import Block, Node, Sharing, Unsupported, block_of_bytes
 from ._callbacks import Arguments, Callbacks, function
 from ._core import TO_RESTORE, TO_WARM_START, Error, TensorInfo, check, dims, lib, text
 from ._decode import Restoration, layout, read_document
-from ._encode import VALUES, VERSION, Encoding, Leaf, Start
+from ._encode import VALUES, VERSION, Encoding, InitialState, Leaf
 from ._frozen import Frozen
 from ._stateful import Adapters, Internal
 
@@ -30,11 +30,11 @@ class Tracked:
         self.is_missing = False  # from the checkpoint that was restored last
         self.frozen: dict[str, Frozen] = {}
         self._sharing = sharing
-        self.generators: dict[str, Any] = {}  # as of the latest look
-        self._start = Start()
-        self.caller: FrameType | None = None  # of track()
+        self.generators: dict[str, Any] = {}  # as of the latest encode()
+        self._start = InitialState()
+        self.caller: FrameType | None = None  # the frame that called track()
         self._held: set[str] = set()
-        self._variables: list[str] = []  # the caller's for the value
+        self._variables: list[str] = []  # the caller's variables that refer to the value
         self._first_layout: dict[str, Any] = {}  # at the start of the whole run
         self._stored_first_layout: dict[str, Any] = {}
         self._restoration: Restoration | None = None
@@ -44,12 +44,12 @@ class Tracked:
     def begin(self, adapters: Adapters, group_size: int) -> Encoding:
         """Notes what the program has before the first restore."""
         self._adapters, self._group_size = adapters, group_size
-        encoding = self.look()
+        encoding = self.encode()
         self._first_layout = layout(self.name, encoding.node)
         self._is_shared = encoding.is_shared
         return encoding
 
-    def look(self) -> Encoding:
+    def encode(self) -> Encoding:
         encoding = Encoding(self.name, self.value, self._adapters, self._sharing, self._start)
         self._start.originals, self.generators = encoding.kept, encoding.generators
         return encoding
@@ -72,7 +72,7 @@ class Tracked:
             rebinding.check_still_held(self.name, self.value, self._held, held)
 
     def register(self, loop: int, callbacks: Callbacks, lent: list[object]) -> None:
-        """`lent` keeps what the core reads alive, until that has returned."""
+        """Registers with the core. `lent` keeps blocks alive until the core's call has returned."""
         self._loop, self._lent = loop, lent
         prefix = text(f"{self.name}/")
         track = (
@@ -90,7 +90,9 @@ class Tracked:
         for frozen in self.frozen.values():
             frozen.register(loop, callbacks, self._adapters.devices)
         if self.is_optional:
-            lib.stw_loop_optional(loop, prefix + b"*", function("init"), callbacks.user(self._miss))
+            lib.stw_loop_optional(
+                loop, prefix + b"*", function("init"), callbacks.user(self._mark_missing)
+            )
 
     # ---- Listing ----
 
@@ -119,13 +121,13 @@ class Tracked:
         changed = sorted(path for path in first | now if first.get(path) != now.get(path))
         document = {"version": VERSION, "value": encoding.node}
         document["began_as"] = {path: first.get(path) for path in changed}
-        if encoding.is_shared and encoding.has_own:  # the core would take all of it along
+        if encoding.is_shared and encoding.has_own:  # the core alone would allow resharding
             document["ranks"] = self._group_size
         return document
 
     def _list_to_read(self, listing: int) -> None:
         self.check_references()
-        encoding, overlap = self.look(), self._adapters.overlap
+        encoding, overlap = self.encode(), self._adapters.overlap
         updated = overlap.find_updated() if overlap and not self.is_internal else ()
         for path, leaf in encoding.leaves.items():
             if path in self.frozen:
@@ -135,7 +137,7 @@ class Tracked:
                 block = leaf.kind.on_device(leaf.value) or leaf.kind.read(leaf.value)
             except Unsupported as reason:
                 raise Error(f"cannot save '{path}': {reason}") from None
-            if block.is_spare:
+            if block.is_duplicate:
                 block.shape = (0,) * len(block.shape)
             self._add(listing, path, block, leaf.sharing if self._is_shared else Sharing.OWN)
             if id(leaf.value) in updated:
@@ -153,7 +155,7 @@ class Tracked:
 
     def _list_to_warm_start(self, listing: int) -> None:
         """Plans a restore of the values as they are, of which the core then replaces some."""
-        encoding = self.look()
+        encoding = self.encode()
         if self.is_internal or not any(leaf.is_weight for leaf in encoding.leaves.values()):
             return
         for path, block in self._plan(encoding.node).blocks.items():
@@ -161,9 +163,9 @@ class Tracked:
             if encoding.leaves[path].is_weight:
                 self._add(listing, path, block)
 
-    def keep_small_parts(self) -> Callable[[], object]:
-        """Gives what puts all but the large arrays back as they are now."""
-        encoding = self.look()
+    def snapshot_small_parts(self) -> Callable[[], object]:
+        """Returns a function that restores all but the large arrays to their current values."""
+        encoding = self.encode()
         untouched = {
             path: leaf.value for path, leaf in encoding.leaves.items() if not _is_small(leaf)
         }
@@ -203,15 +205,15 @@ class Tracked:
         self._plan(document["value"])
 
     def _check_layout(self, stored: dict[str, str], began_as: dict[str, Any]) -> None:
-        """A program that was changed must not get the old model back in silence. What the run
-        itself has changed is free to differ."""
+        """Refuses a checkpoint whose layout differs from the program's, so that an edited program
+        does not silently get its old model back. What the run itself has changed may differ."""
         now = self._first_layout
         for path in stored | now:
             if path not in began_as and stored.get(path) != now.get(path):
-                raise Error(_describe_misfit(path, stored.get(path), now.get(path)))
+                raise Error(_describe_mismatch(path, stored.get(path), now.get(path)))
         self._stored_first_layout = {p: v for p, v in (stored | began_as).items() if v is not None}
 
-    def _miss(self, call: Arguments) -> None:
+    def _mark_missing(self, call: Arguments) -> None:
         if ctypes.string_at(call.first) == text(f"{self.name}/"):
             self.is_missing = True
             self._restoration = self._finish = None
@@ -226,7 +228,7 @@ class Tracked:
             raise Error(f"cannot restore '{self.name}': the checkpoint has another kind of value")
         self._start.originals = restoration.kept
         if self.generators and not self.is_internal:
-            self.look()  # some may be new objects now
+            self.encode()  # some may be new objects now
         if not (is_new_run or self.is_internal):
             self._first_layout = self._stored_first_layout
 
@@ -241,7 +243,7 @@ def _fill(block: Block, leaf: Leaf) -> None:
         ctypes.memmove(block.address, now.address, block.size)
 
 
-def _describe_misfit(path: str, stored: str | None, now: str | None) -> str:
+def _describe_mismatch(path: str, stored: str | None, now: str | None) -> str:
     if stored is None:
         return _LACKS.format(path) + "track it by itself, and mark that with loop.optional()"
     return (

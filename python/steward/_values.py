@@ -1,4 +1,4 @@
-"""Values that have no parts to look into, and that JSON lacks."""
+"""Encodes values that are not containers, and that JSON has no type for."""
 
 import datetime
 import decimal
@@ -33,7 +33,7 @@ def class_name(cls: type) -> str:
 
 
 def find_class(name: str, like: Any, fits: Callable[[type], bool]) -> Any:
-    """A checkpoint only names a class that the program has. Nothing is imported, or called."""
+    """Finds a class that the program already has, or None. Nothing is imported or called."""
     module, _, qualified = name.partition(":")
     found: Any = type(like)
     if found.__qualname__ != qualified:

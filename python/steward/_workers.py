@@ -17,7 +17,7 @@ import torch
 from . import _randomness as randomness
 from ._signals import blocked_for_workers, find_closing, shield_worker
 
-_ROOM = 1 << 18  # for one worker's states
+_SLOT_SIZE = 1 << 18  # bytes of shared memory for one worker's generator states
 
 
 class _Hooks:
@@ -44,10 +44,11 @@ class _Hooks:
         return batch
 
     def _publish(self) -> None:
-        """Pickle only takes them to the trainer, as it does the batches."""
+        """Writes the generators' states to shared memory. Pickle only carries them to the trainer,
+        as it does the batches; it never reaches a checkpoint."""
         worker = torch.utils.data.get_worker_info()
         data = pickle.dumps(randomness.get_all(worker.dataset))
-        if len(data) > _ROOM:
+        if len(data) > _SLOT_SIZE:
             raise ValueError("the data set has too many generators for persistent workers")
         ctypes.memmove(self._slots[worker.id].data_ptr(), data, len(data))
 
@@ -63,7 +64,7 @@ def replaced(owner: Any, **attributes: Any) -> Iterator[None]:
 
 
 def is_managed(loader: Any) -> bool:
-    """While Workers is starting it."""
+    """Whether Workers is starting this loader now."""
     return isinstance(getattr(loader.worker_init_fn, "__self__", None), _Hooks)
 
 
@@ -75,17 +76,20 @@ class Workers:
         self._seed_state: Any = None  # of the generator that their seeds came from
 
     def read_states(self) -> dict[str, Any] | None:
-        """Between two epochs, when the workers are idle."""
+        """Reads the persistent workers' states. Call it between two epochs, when they are idle."""
         if self._slots is None:
             return None
-        states = [pickle.loads(ctypes.string_at(slot.data_ptr(), _ROOM)) for slot in self._slots]
+        states = [
+            pickle.loads(ctypes.string_at(slot.data_ptr(), _SLOT_SIZE)) for slot in self._slots
+        ]
         return {"seed": self._seed_state, "states": states}
 
     def stop(self) -> None:
         self._slots = self._loader._iterator = None
 
     def begin_epoch(self, stored: dict[str, Any] | None = None) -> Any:
-        """`stored` is from read_states(), for new workers that are to go on as those would have."""
+        """Returns an epoch's iterator. With `stored`, from read_states(), new workers continue as
+        the old ones would have."""
         loader = self._loader
         if self._slots is not None:
             return iter(loader)
@@ -94,7 +98,7 @@ class Workers:
         replacements = {}
         if self._keeps_states:
             self.stop()
-            slots = torch.zeros(loader.num_workers, _ROOM, dtype=torch.uint8, device="cpu")
+            slots = torch.zeros(loader.num_workers, _SLOT_SIZE, dtype=torch.uint8, device="cpu")
             self._slots = slots.share_memory_()
             self._seed_state = (loader.generator or torch.default_generator).get_state()
             if stored:
