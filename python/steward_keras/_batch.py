@@ -123,7 +123,7 @@ def _to_tensors(sample: Any) -> Any:
 
 
 def _identifier(name: str) -> str:
-    """A signature's inputs are the parameters of a Python function."""
+    """Makes `name` an identifier, since a signature's inputs are a Python function's parameters."""
     name = re.sub(r"\W", "_", name, flags=re.ASCII)
     return name if name[:1].isalpha() and not keyword.iskeyword(name) else f"arg_{name}"
 
@@ -138,7 +138,7 @@ def _spec(name: str, sample: Any, declared: Any) -> Any:
 
 
 def _open_like(spec: Any, shape: Any) -> Any:
-    """A dataset's batches may differ in more than their rows, as padded ones do."""
+    """Leaves open the dimensions that `shape` does: padded batches differ in more than rows."""
     sizes = spec.shape.as_list()
     for axis in range(1, shape.rank or 0):
         sizes[axis] = None if shape[axis] is None else sizes[axis]

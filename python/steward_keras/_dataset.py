@@ -69,7 +69,7 @@ class Dataset:
         return bytes(graph.as_graph_def().SerializeToString())
 
     def for_evaluation(self, model: Any, training: Batch) -> bytes:
-        """It may lack the sample weights that training has."""
+        """Serializes the graph for evaluation. The dataset may lack training's sample weights."""
         if self.is_endless:
             raise ValueError(f"{self.label} never ends; limit it with take()")
         batch = Batch(model, self.sample)
@@ -126,7 +126,7 @@ class Dataset:
         return dataset.skip(skip).with_options(options)
 
     def _files(self) -> dict[bytes, int]:
-        """The sizes of the files that it names; of evenly spaced ones if there are very many."""
+        """Returns the sizes of the dataset's files, or of an evenly spaced sample of very many."""
         names = sorted(self.strings)
         spaced = names[:: -(-len(names) // MOST_CHECKED_FILES) or 1]
         return {name: os.path.getsize(name) for name in spaced if os.path.isfile(name)}

@@ -12,44 +12,45 @@ from typing import Any
 
 import tensorflow as tf
 from tensorflow.python.data.ops.dataset_ops import from_variant
-from tensorflow.python.framework import op_def_registry
+
+from ._dataset_checks import check_ops, check_selections, has_selection, is_endless
+from ._dataset_nodes import (
+    CACHES,
+    RESEEDS,
+    SEEDED,
+    all_nodes,
+    input_index,
+    repeat_count,
+    reseeds,
+    upstream,
+    zero_seeds,
+)
 
 SEED, PART, PARTS = "steward_seed", "steward_part", "steward_parts"
 
-_SEEDED = re.compile(r"(Global)?Shuffle.*Dataset.*|RandomDataset.*|SamplingDataset")
-_RESEEDS = ("reshuffle_each_iteration", "rerandomize_each_iteration")
-_CACHES = re.compile(r"(Cache|Snapshot)Dataset(V\d)?")
-_SELECTS = re.compile(r"(Take|Skip|Shard|(Parallel)?Filter)Dataset")
 _FILE_READERS = re.compile(r"(FlatMap|(Legacy|Parallel)*Interleave)Dataset(V\d)?")
 # Dividing the input of these among tasks divides their output too.
 _DIVISIBLE = re.compile(
     r"((Parallel)?(Map|Batch|Filter)|PaddedBatch|Unbatch|Shuffle|Repeat|Prefetch|Options)"
     r"Dataset(V\d)?|Identity"
 )
-_RANDOM = re.compile(
-    r"Random(?!Dataset).*|.*TruncatedNormal|Multinomial|SampleDistortedBoundingBox.*|.*Sampler"
-    "|Timestamp"
-)
-_WRITES = re.compile(
-    r"Assign.*VariableOp|ResourceScatter.*|Rng.*Skip|Stateful(?!Partitioned).*|LookupTableInsert.*"
-)
 
 
 class DatasetGraph:
-    """The ops of a dataset. Creating one refuses what Steward could not run or resume."""
+    """A dataset's rewritten graph. Creating one refuses what Steward could not run or resume."""
 
     def __init__(self, dataset: Any) -> None:
         self.graph = _serialize(dataset)
-        _check_ops(self.graph)
+        check_ops(self.graph)
         self.nodes = {node.name: node for node in self.graph.node}
         (result,) = (node for node in self.graph.node if node.op == "_Retval")
         self.graph.node.remove(result)
         self.output = self._add("Identity", "steward_output", result.input[0], T=tf.variant).name
         self.repeats: dict[str, Any] = {}
-        self.is_shuffled = any(_SEEDED.fullmatch(node.op) for node in _all_nodes(self.graph))
-        self.is_endless = self._is_endless()
-        self.selects = any(_SELECTS.fullmatch(node.op) for node in self.graph.node)
-        self.selects_anew = self._check_selections()
+        self.is_shuffled = any(SEEDED.fullmatch(node.op) for node in all_nodes(self.graph))
+        self.is_endless = is_endless(self.nodes)
+        self.selects = has_selection(self.nodes)
+        self.selects_anew = check_selections(self.nodes)
         for name in (SEED, PART, PARTS):
             self._add("Placeholder", name, dtype=tf.int64)
 
@@ -60,7 +61,7 @@ class DatasetGraph:
         for nodes in bodies:
             _fix_order(nodes)
         self._drop_caches()
-        self._divide()
+        self._shard_among_tasks()
         self._cut_repeats()
 
     def strings(self) -> Iterator[bytes]:
@@ -72,7 +73,7 @@ class DatasetGraph:
 
     def build(self, name: str, inputs: dict[str, Any]) -> Any:
         """Adds the node `name` to the default graph. `inputs` are SEED, PART and PARTS."""
-        used = self._upstream(name)
+        used = upstream(self.nodes, name)
         part = tf.compat.v1.GraphDef(
             node=used.values(), library=self.graph.library, versions=self.graph.versions
         )
@@ -88,7 +89,7 @@ class DatasetGraph:
         node = self.repeats[name]
         types, shapes = node.attr["output_types"].list.type, node.attr["output_shapes"].list.shape
         spec = tuple(tf.TensorSpec(s, t) for s, t in zip(shapes, types, strict=True))
-        count = self._repeat_count(node)
+        count = repeat_count(self.nodes, node)
         passes = tf.data.Dataset.range(count if count >= 0 else tf.int64.max)
         return self.repeat(node.input[0], spec, passes, inputs)._variant_tensor
 
@@ -101,39 +102,6 @@ class DatasetGraph:
             return from_variant(self.build(name, {**inputs, SEED: seed}), spec)
 
         return passes.flat_map(tf.autograph.experimental.do_not_convert(one_pass))
-
-    # ---- Checks ----
-
-    def _is_endless(self) -> bool:
-        """TensorFlow's own answer is "unknown" once a filter follows the repeat."""
-        if any(re.fullmatch("Take.*|Zip.*", node.op) for node in self.graph.node):
-            return False
-        repeats = (node for node in self.graph.node if node.op == "RepeatDataset")
-        return any(self._repeat_count(node) < 0 for node in repeats)
-
-    def _repeat_count(self, node: Any) -> int:
-        return int(tf.make_ndarray(self.nodes[node.input[1]].attr["value"].tensor))
-
-    def _check_selections(self) -> bool:
-        """Refuses a split whose rows only the script's process knows, since the script may test on
-        the others. Returns whether a split takes other rows in each epoch."""
-        selects_anew = False
-        for selection in (node for node in self.graph.node if _SELECTS.fullmatch(node.op)):
-            sources = self._upstream(selection.name)
-            if "Filter" in selection.op and all(n.op != "ZipDataset" for n in sources.values()):
-                continue  # by content, since it has no enumerate()
-            uncached = self._upstream(selection.name, passes_caches=False)
-            for shuffle in (node for node in sources.values() if "Shuffle" in node.op):
-                is_cached, reseeds = shuffle.name not in uncached, _reseeds(shuffle)
-                if is_cached if reseeds else _zero_seeds(shuffle, self.nodes):
-                    raise ValueError(
-                        "the dataset takes or skips rows after a shuffle whose order only this "
-                        "process knows, so Steward would train on other rows than the script sees. "
-                        "Split before you shuffle or cache, as validation_split does, or give that "
-                        "shuffle a seed and reshuffle_each_iteration=False"
-                    )
-                selects_anew |= reseeds
-        return selects_anew
 
     # ---- Edits ----
 
@@ -148,22 +116,11 @@ class DatasetGraph:
         node.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(value, tf.int64))
         return name
 
-    def _upstream(self, name: str, passes_caches: bool = True) -> dict[str, Any]:
-        """The node and those that it needs, by name."""
-        found: dict[str, Any] = {}
-        pending = [name]
-        while pending:
-            node = self.nodes[pending.pop().lstrip("^").partition(":")[0]]
-            if node.name not in found and (passes_caches or not _CACHES.fullmatch(node.op)):
-                found[node.name] = node
-                pending += node.input
-        return found
-
     def _seed_by_epoch(self) -> None:
         """Two datasets that have one seed stay in step. What a cache held keeps its first order."""
-        for node in self._upstream(self.output, passes_caches=False).values():
-            if _reseeds(node):
-                at = _input_index(node, "seed")
+        for node in upstream(self.nodes, self.output, passes_caches=False).values():
+            if reseeds(node):
+                at = input_index(node, "seed")
                 mixed = self._add(
                     "BitwiseXor", f"{node.name}/seed", node.input[at], SEED, T=tf.int64
                 )
@@ -171,7 +128,7 @@ class DatasetGraph:
 
     def _drop_caches(self) -> None:
         for node in self.graph.node:
-            if _CACHES.fullmatch(node.op):
+            if CACHES.fullmatch(node.op):
                 warnings.warn(
                     "the dataset's cache is left out, since each checkpoint would hold a copy of "
                     "it; every epoch reads the files",
@@ -179,7 +136,7 @@ class DatasetGraph:
                 )
                 _replace(node, "Identity", [node.input[0]], "T")
 
-    def _divide(self) -> None:
+    def _shard_among_tasks(self) -> None:
         """Takes a task's part as early as is safe: whole files if they share out evenly enough, or
         else every PARTS-th element."""
         consumer = self._first_divisible(self.nodes[self.output])
@@ -227,6 +184,7 @@ class DatasetGraph:
         consumer.input[0] = shard.name
 
     def _cut_repeats(self) -> None:
+        """Replaces each repeat by a placeholder, which build() maps to a loop over epochs."""
         for node in self.graph.node:
             if node.op == "RepeatDataset":
                 self.repeats[node.name] = type(node).FromString(node.SerializeToString())
@@ -234,7 +192,7 @@ class DatasetGraph:
 
 
 def _serialize(dataset: Any) -> Any:
-    ignore = tf.data.experimental.ExternalStatePolicy.IGNORE  # _check_ops() has better words
+    ignore = tf.data.experimental.ExternalStatePolicy.IGNORE  # check_ops() gives a clearer error
     try:
         data = dataset._as_serialized_graph(
             strip_device_assignment=True, external_state_policy=ignore
@@ -247,63 +205,25 @@ def _serialize(dataset: Any) -> Any:
     return tf.compat.v1.GraphDef.FromString(data.numpy())
 
 
-def _all_nodes(graph: Any) -> list[Any]:
-    return [*graph.node, *(node for inner in graph.library.function for node in inner.node_def)]
-
-
-def _check_ops(graph: Any) -> None:
-    for node in _all_nodes(graph):
-        if "PyFunc" in node.op:
-            raise ValueError(
-                "the dataset calls Python, as from_generator, tf.py_function and "
-                "tf.numpy_function do, and Steward trains without it; write that part with "
-                "TensorFlow's ops, or save its results as files"
-            )
-    for node in (node for inner in graph.library.function for node in inner.node_def):
-        if _RANDOM.fullmatch(node.op) or _WRITES.fullmatch(node.op):
-            raise ValueError(
-                f"the dataset cannot be saved, since its op {node.name!r} ({node.op}) keeps state "
-                "of its own, as a random op or a Keras augmentation layer does. Move such layers "
-                "into the model; or zip the dataset with tf.data.Dataset.random(seed, "
-                "rerandomize_each_iteration=True).batch(2), and seed stateless ops with that"
-            )
-
-
-def _input_index(node: Any, argument: str) -> int:
-    return [arg.name for arg in op_def_registry.get(node.op).input_arg].index(argument)
-
-
 def _replace(node: Any, op: str, inputs: list[str], type_key: str) -> None:
     node.CopyFrom(type(node)(name=node.name, op=op, input=inputs))
     node.attr[type_key].type = tf.variant.as_datatype_enum
-
-
-def _reseeds(node: Any) -> bool:
-    return any(node.attr[key].b for key in _RESEEDS if key in node.attr)
-
-
-def _zero_seeds(node: Any, nodes: dict[str, Any]) -> list[Any]:
-    """The node's two seeds if both are 0, which stands for seeds that differ in each process."""
-    names = [node.input[_input_index(node, key)].partition(":")[0] for key in ("seed", "seed2")]
-    constants = [nodes[name] for name in names if name in nodes and nodes[name].op == "Const"]
-    seeds = [constant.attr["value"].tensor for constant in constants]
-    return seeds if [tf.make_ndarray(seed) for seed in seeds] == [0, 0] else []
 
 
 def _fix_seeds(nodes: Any) -> None:
     """A dataset that is used twice is there twice. So the shuffles that keep one order all get the
     same seed, and stay in step."""
     by_name = {node.name: node for node in nodes}
-    for number, node in enumerate((node for node in nodes if _SEEDED.fullmatch(node.op)), 2):
-        if seeds := _zero_seeds(node, by_name):
-            keeps_order = "Shuffle" in node.op and not _reseeds(node)
+    for number, node in enumerate((node for node in nodes if SEEDED.fullmatch(node.op)), 2):
+        if seeds := zero_seeds(node, by_name):
+            keeps_order = "Shuffle" in node.op and not reseeds(node)
             seeds[1].CopyFrom(tf.make_tensor_proto(1 if keeps_order else number, tf.int64))
 
 
 def _fix_order(nodes: Any) -> None:
-    """Takes away TensorFlow's own reshuffling, and any leave to give elements out of order."""
+    """Turns off TensorFlow's own reshuffling, and any permission to reorder elements."""
     for node in nodes:
-        for key in {*_RESEEDS, "sloppy"} & {*node.attr}:
+        for key in {*RESEEDS, "sloppy"} & {*node.attr}:
             node.attr[key].b = False
         if "deterministic" in node.attr:
             node.attr["deterministic"].s = b"true"

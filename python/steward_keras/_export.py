@@ -12,6 +12,7 @@ import tensorflow as tf
 from . import _identity
 from ._batch import Batch, Sample
 from ._dataset import Dataset
+from ._dataset_nodes import all_nodes
 from ._directory import check_target, staged
 from ._labels import describe_classes, describe_labels
 from ._signatures import Signatures, is_own
@@ -41,9 +42,9 @@ def export(
     "2nd" is "arg_2nd". `class_weight` is that of `fit`, and like it weighs only training.
 
     `x` may instead be a tf.data.Dataset of batches, as `fit` takes it. It is then exported too, and
-    the command needs no --data. So is `validation_data`, another such dataset. An epoch is one pass,
-    or `steps_per_epoch` batches; to count them, the export reads a dataset of unknown length once.
-    `steward predict` shows `class_names`, which by default are the dataset's own, if it has any.
+    the command needs no --data. So is `validation_data`, another such dataset. An epoch is one
+    pass, or `steps_per_epoch` batches; to count them, the export reads a dataset of unknown length
+    once. `steward predict` shows `class_names`, which by default are the dataset's own, if any.
 
     The model keeps its values, and the directory appears whole or not at all. An existing
     SavedModel is replaced only with `overwrite`.
@@ -130,11 +131,7 @@ def _check_batch(model: Any, sample: Sample, class_weight: Any) -> None:
 
 
 def _check_needs_no_python(function: Any) -> None:
-    graph = function.graph.as_graph_def()
-    for node in [
-        *graph.node,
-        *(node for inner in graph.library.function for node in inner.node_def),
-    ]:
+    for node in all_nodes(function.graph.as_graph_def()):
         if "PyFunc" in node.op:
             raise ValueError(
                 f"the training step calls Python in {node.name!r}, and Steward trains without it; "
@@ -153,7 +150,7 @@ def _kept(variables: Iterable[Any]) -> Iterator[None]:
 
 
 def _track(model: Any, global_step: Any, functions: Iterable[Any], has_dataset: bool) -> Any:
-    """Gives the object to save. Stored runs have its lists' names and order in their keys."""
+    """Gives the object to save. Checkpoint keys depend on its lists' names and order."""
     # Tracking the model, or a Keras variable and not its value, saves a twin of each variable.
     module = tf.Module()
     module.weights = [v.value for v in model.weights]

@@ -39,7 +39,8 @@ def attach(module: Any, model: Any, saved: list[Any]) -> None:
 
 
 def _describe(model: Any, saved: list[Any], ids: Mapping[int, int]) -> Described:
-    """The first description of a variable counts. `ids` has those of the ones so far."""
+    """Yields variables and descriptions, of which the first for each variable counts. `ids` maps
+    the variables described so far to their numbers."""
     yield from _describe_layers(model)
     main = unwrap("optimizer", model.optimizer)
     for name, optimizer in reversed(optimizers(model).items()):  # the inner ones first
@@ -79,7 +80,7 @@ def places(model: Any) -> Iterator[Place]:
 
 
 def _children(layer: Any) -> Iterator[tuple[str, bool, Any]]:
-    """Each with its name, and whether that ends in a number which says only what its place is.
+    """Yields each child's name, whether the name ends in a merely positional number, and the child.
 
     In the program's own classes, a layer that Keras named goes by its attribute instead, as in
     Keras's files of weights.
@@ -102,7 +103,8 @@ def stem(name: str) -> str:
 
 
 def _is_automatic(layer: Any) -> bool:
-    """Keras does not record it, but names a layer after its class. Bidirectional adds a word."""
+    """Whether Keras chose the layer's name. Keras does not record that, but names a layer after its
+    class. Bidirectional adds a prefix."""
     name = re.sub(r"^(forward|backward)_", "", stem(layer.name))
     return name.replace("_", "") == re.sub(r"[\W_]", "", type(layer).__name__).lower()
 
@@ -192,7 +194,8 @@ def unwrap(name: str, optimizer: Any) -> dict[str, Any]:
 
 
 def _kind(optimizer: Any) -> str:
-    """Optimizers of one kind mean the same by their state, as Adam and AdamW do."""
+    """Names the update rule. The state of optimizers of one kind, as Adam and AdamW, is
+    compatible."""
     rule = next(c for c in type(optimizer).__mro__ if "update_step" in vars(c))
     name = rule.__name__ if issubclass(rule, keras.Optimizer) else type(optimizer).__name__
     steps = optimizer.gradient_accumulation_steps

@@ -102,7 +102,8 @@ def _creation_order(entries: list[Description]) -> list[int]:
 
 
 def _in_order(own: list[Description], stored: list[Description]) -> Iterator[Pair]:
-    """A variable's name may lack its layer's. So only the very same list of weights will do."""
+    """Pairs weights by position. A variable's name may lack its layer's, so the lists must
+    match."""
     own = [entry for entry in own if "variable" in entry]
     if [stem(entry["name"]) for entry in own] != [stem(entry["name"]) for entry in stored]:
         raise ValueError(

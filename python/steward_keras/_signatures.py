@@ -80,7 +80,8 @@ class Signatures:
         return _trace(signature, batch.specs)
 
     def _trace_training(self) -> Any:
-        """A step that reads `x.shape[0]` works in fit, as long as all batches are whole."""
+        """Traces with an open batch size, or else a fixed one. A step that reads `x.shape[0]` works
+        in fit, as long as all batches are full."""
         try:
             return self._trace(self._train, self.sample)
         except (TypeError, ValueError):
@@ -105,14 +106,14 @@ class Signatures:
 
     def _evaluate(self, x: Any, y: Any, sample_weight: Any) -> Tensors:
         rows = tf.shape(tf.nest.flatten(x)[0])[0]
-        with self._seeds_borrowed(), _losses_weighted_by(self.model, rows):
+        with self._seeds_restored(), _losses_weighted_by(self.model, rows):
             logs = self.model.test_step(keras.utils.pack_x_y_sample_weight(x, y, sample_weight))
         return _name_logs(logs)
 
     @contextmanager
-    def _seeds_borrowed(self) -> Iterator[None]:
-        """A layer that samples even at test time gets new numbers for each batch, as in Keras. But
-        it must not move training's on."""
+    def _seeds_restored(self) -> Iterator[None]:
+        """Restores the seeds after an evaluation. A layer that samples even at test time gets new
+        numbers for each batch, as in Keras, but must not advance the seeds that training uses."""
         seeds = [seed.value for seed in _identity.seeds(self.model)]
         before = [seed.read_value() for seed in seeds]
         for i, seed in enumerate(seeds if self.draws is not None else []):
@@ -173,7 +174,7 @@ def _wrapped(instance: Any, method: str, wrapper: Callable[..., Any]) -> Iterato
 
 
 def _call_eagerly(method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-    """What an optimizer assigns as it is built would be lost with a trace that never runs."""
+    """Calls `method` outside the trace, which never runs, so that its assignments take effect."""
     with tf.init_scope():
         return method(*arguments, **options)
 

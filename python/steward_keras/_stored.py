@@ -44,7 +44,7 @@ def open_weights(path: Path, best: bool) -> Iterator[Stored]:
     with _literal(prefix) as name:
         reader = tf.train.load_checkpoint(name)
         entries, is_described = _describe(reader, path)
-        if is_run and not best:  # the best is the best by its raw weights
+        if is_run and not best:  # the best was ranked by its raw weights
             _take_averages(reader, entries)
         kept = [entry for entry in entries if entry["role"] in ("weight", "vocabulary")]
         yield Stored(reader, kept, is_described)
@@ -52,7 +52,7 @@ def open_weights(path: Path, best: bool) -> Iterator[Stored]:
 
 @contextmanager
 def _literal(prefix: Path) -> Iterator[str]:
-    """TensorFlow takes some characters of a path for a pattern."""
+    """Yields a path to `prefix` whose directory has nothing that TensorFlow treats as a glob."""
     if not re.search(r"[*?\[]", str(prefix.parent)):
         yield str(prefix)
         return
@@ -156,7 +156,7 @@ def _from_names(weights: dict[str, Any], optimizer: dict[str, Any]) -> list[Desc
 
 
 def _take_averages(reader: Any, entries: list[Description]) -> None:
-    """As fit does at its end. Before the first step there is no average yet."""
+    """Replaces weights by their moving averages, as fit does at its end, once a step has run."""
     weights = {entry["id"]: entry for entry in entries if entry["role"] == "weight"}
     steps = {
         entry["optimizer"]: reader.get_tensor(entry["key"])
