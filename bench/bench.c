@@ -40,7 +40,7 @@ double peak_mib(void) {
 }
 
 double resident_mib(void) {
-    malloc_trim(0); /* what the allocator merely has not given back is not in use */
+    malloc_trim(0); /* free memory that the allocator still holds does not count */
     char pages[128] = "";
     FILE *file = must_have(fopen("/proc/self/statm", "r"));
     must_have(fgets(pages, sizeof pages, file));

@@ -24,9 +24,9 @@ void wait_for_clean_up(void);
 /* The same for a run directory that matches `pattern`, and not for "run". */
 void wait_for_commit_in(const char *pattern, int64_t step);
 
-/* Takes steps from one save to the fourth after it. Reports their mean as "step", and as
- * "undisturbed" the mean of those with no save in or beside them. The machine drifts too much for a
- * separate run to stand in for those. */
+/* Takes steps from one save to the fourth save after it. Reports their mean time as "step", and as
+ * "undisturbed" the mean of the steps that no save overlapped. The machine's speed drifts too much
+ * for a separate run to be the baseline. */
 void report_whole_run(double (*time_step)(void *user), void *user);
 
 typedef struct {

@@ -16,7 +16,7 @@ static size_t number(const char *text) {
 typedef struct {
     float *values;
     size_t count;
-    bool has_batches; /* its passes wait for arithmetic, and not for memory */
+    bool has_batches; /* its passes are bound by arithmetic, not by memory */
 } model;
 
 static void update(const model *self) {
@@ -177,8 +177,8 @@ static void initial_save(const char *argument) {
 enum { INTERVAL = 7 };
 static size_t saved_tensors = TENSORS;
 
-/* Takes INTERVAL steps. The stall is what the last, with a save before it, takes beyond a usual
- * one. */
+/* Takes INTERVAL steps. The stall is the extra time of the last step, which follows a save, over a
+ * usual step. */
 static void time_round(run *self, const copier *plain, bool marks_updates, int64_t round) {
     report("copy", time_copy(plain));
     time_step(self);
@@ -354,14 +354,14 @@ static run start_stored(const char *argument, int64_t last_step) {
     return self;
 }
 
-/* It leaves as a kill would, so the store keeps the checkpoint that it had. */
+/* Exits without finishing, as after a kill, so the store keeps the checkpoint that it had. */
 static void stored_start(const char *argument) {
     start_stored(argument, INT32_MAX); /* which lets a stopped run go on */
     (void)fflush(stdout);
     _exit(0);
 }
 
-/* After the first, it makes one save for each line on standard input. */
+/* After the first save, makes one more for each line on standard input. */
 static void stored_saves(const char *argument) {
     run self = start_stored(argument, STW_DEFAULT);
     bool is_remote = strstr(must_have(getenv("BENCH_LOGDIR")), "://") != NULL;
@@ -448,7 +448,8 @@ static void many_checkpoints(const char *argument) {
     free(self.values);
 }
 
-/* As many as the argument says, which all stay: as permanent ones, or listed in the state file. */
+/* Makes as many checkpoints as the argument says. All are kept: as permanent checkpoints, or listed
+ * in the state file. */
 static void fill_with(const char *argument, bool are_listed) {
     model self = new_model(64);
     int count = (int)number(argument);

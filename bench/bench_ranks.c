@@ -52,7 +52,8 @@ static void steps(const char *milliseconds) {
     must(stw_loop_finish(loop));
 }
 
-/* All that the ranks write for each of a run's two checkpoints, of replicas and as many shards. */
+/* Measures the bytes that all ranks write for each of a run's two checkpoints. The state is half
+ * replicas and half shards. */
 static void saves(const char *mebibytes) {
     int64_t count = strtoll(mebibytes, NULL, 10) * MIB / TENSORS;
     int64_t first = count * group.rank / group.size;

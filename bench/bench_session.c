@@ -112,7 +112,8 @@ static stw_status *note_time(void *out_time, stw_context *context) {
     return NULL;
 }
 
-/* From a ready model to the first step, which is left out: TensorFlow prepares its graph in it. */
+/* Times from a ready model to the first step. That step is left out, because TensorFlow prepares
+ * its graph in it. */
 static void initial_save(const char *argument) {
     double ready_at = 0;
     stw_hook *hook;
@@ -132,8 +133,8 @@ static void initial_save(const char *argument) {
 
 enum { INTERVAL = 16, STATE_MIB = 1040 }; /* with the model's gradient */
 
-/* Takes INTERVAL steps. The stall is what the one that saves, and the next, take beyond two usual
- * ones. */
+/* Takes INTERVAL steps. The stall is the extra time of the step that saves and the next one, over
+ * two usual steps. */
 static void time_round(stw_session *session, const copier *plain, int64_t round) {
     report("copy", time_copy(plain));
     for (int i = 0; i < 4; i++) time_step(session);

@@ -43,7 +43,7 @@ static int create_file(int flags) {
     return file;
 }
 
-/* Waits, so that the next figure does not pay for it. */
+/* Waits for the removal, so that the next measurement does not pay for it. */
 static void remove_file(void) {
     must_hold(unlink("plain") == 0, "remove a file");
     sync();

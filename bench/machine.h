@@ -1,5 +1,5 @@
-/* What the machine does with no Steward in the way. Its speed drifts, so these go beside each save.
- */
+/* Baselines: what the machine does without Steward. Its speed drifts, so these are measured next to
+ * each save. */
 #ifndef STW_BENCH_MACHINE_H
 #define STW_BENCH_MACHINE_H
 

@@ -46,7 +46,7 @@ def steps() -> None:
 
 
 def await_checkpoint(step: int) -> None:
-    """The staging directory goes last, once the checkpoint before is deleted."""
+    """A save is over when its staging directory is gone, after the old checkpoint is deleted."""
     run = Path("run")
     while f'ckpt-{step}"' not in (run / "checkpoint").read_text() or any(run.glob(".*staging*")):
         time.sleep(0.05)
@@ -78,7 +78,7 @@ def time_steward(state: dict[str, Any], update: Action) -> None:
 
 
 def time_peer(save: Callable[[int], Action], restore: Action, update: Action) -> None:
-    """`save` returns what waits for its end."""
+    """`save` returns a function that waits for the save to end."""
     for attempt in range(ROUNDS + 1):
         calm, start = usual(update), time.perf_counter()
         wait = save(attempt)

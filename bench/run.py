@@ -142,7 +142,7 @@ def saves(bench: Bench) -> None:
 
 
 def first_save(bench: Bench) -> None:
-    """Of a state that is small enough to be copied before the first step."""
+    """Times the initial save of a state small enough to be copied before the first step."""
     bench.peer("export_weights", 256)
     for name, program, state in [
         ("loop", bench.loop, "256"),

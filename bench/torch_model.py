@@ -142,7 +142,7 @@ def watch_commits(trace: Trace, first_step: int, is_over: threading.Event) -> No
 
 
 def trace_steward(trainer: Trainer, saves: int, **options: Any) -> Trace:
-    """It ends with no last save, so the next launch takes it for killed."""
+    """Ends without a last save, so the next launch treats the run as killed."""
     is_over = threading.Event()
     try:
         with steward.Loop("run", overlap=True, **options) as loop:

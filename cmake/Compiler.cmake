@@ -7,7 +7,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wstrict-prototypes
   -Wmissing-prototypes -Wformat=2 -Wno-format-nonliteral -Wvla)
 
-# The second lets a library inline its own exported functions.
+# -fno-semantic-interposition lets a library inline its own exported functions.
 add_compile_options(-ftree-vectorize -fno-semantic-interposition)
 add_link_options(LINKER:-Bsymbolic-functions)
 

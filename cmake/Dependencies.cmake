@@ -7,7 +7,7 @@ set(compiler "${CMAKE_C_COMPILER}")
 if(NOT compiler)
   check_language(C)
   set(compiler "${CMAKE_C_COMPILER}")
-  # It would remember a failure, and of CC="ccache gcc" only the first word.
+  # The cache would remember a failure, and keep only the first word of CC="ccache gcc".
   unset(CMAKE_C_COMPILER CACHE)
   unset(CMAKE_C_COMPILER)
 endif()

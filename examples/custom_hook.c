@@ -32,7 +32,7 @@ static stw_status *begin(void *user, stw_context *context) {
     return stw_engine_track(stw_context_engine(context), "plateau", self, sizeof *self, false);
 }
 
-/* What a hook asks for joins the program's run, so it costs no run of its own. */
+/* A hook's fetches are merged into the program's run, so they need no run of their own. */
 static stw_status *before_run(void *user, stw_context *context, stw_run *request) {
     (void)user, (void)context;
     stw_run_fetch(request, "train/loss");
@@ -53,7 +53,7 @@ static stw_status *set_rate(stw_context *context, float rate) {
     return status;
 }
 
-/* Checkpoints are cut after every hook has had its say, so none sees a change half made. */
+/* A checkpoint is taken only after every hook has run, so it never holds a half-made change. */
 static stw_status *after_run(void *user, stw_context *context, const stw_run *request) {
     plateau *self = user;
     self->window_sum += stw_run_number(request, "train/loss");

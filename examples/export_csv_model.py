@@ -29,7 +29,7 @@ loss = tf.reduce_mean(tf.square(errors), name="loss")
 step = v1.train.get_or_create_global_step()
 v1.train.GradientDescentOptimizer(0.1).minimize(loss, step, name="train")
 
-# A supervisor computes summaries on a thread of its own, so one of the loss would use up a batch.
+# A supervisor computes summaries on its own thread, so a summary of the loss would use up a batch.
 v1.summary.scalar("fit/bias", bias)
 
 v1.train.export_meta_graph(sys.argv[1])

@@ -18,7 +18,7 @@ model = keras.Sequential(
         keras.layers.Dense(10, activation="softmax"),
     ]
 )
-# Quick at first, and then too high to settle.
+# This rate learns quickly at first, and is then too high to converge.
 model.compile(keras.optimizers.SGD(0.5, name="sgd"), "sparse_categorical_crossentropy")
 
 steward_keras.export(

@@ -12,15 +12,15 @@ typedef struct {
     uint8_t test_images[TEST_COUNT][PIXELS];
     uint8_t test_labels[TEST_COUNT];
 
-    int64_t epoch; /* that `order` is for, counted from 1 */
+    int64_t epoch; /* the epoch that `order` belongs to, counted from 1 */
     int order[TRAIN_COUNT];
 } fashion_mnist;
 
 /* Reads the folder that $FASHION_MNIST names, or else Debian's. */
 stw_status *fashion_mnist_load(fashion_mnist *data);
 
-/* The training example at `position` of an endless series of shuffled epochs. It depends on nothing
- * else, so a resumed run gets the batches of an uninterrupted one. */
+/* The training example at `position` of an endless series of shuffled epochs. It depends only on
+ * `position`, so a resumed run gets the batches of an uninterrupted one. */
 int fashion_mnist_pick(fashion_mnist *data, int64_t position);
 
 /* Advances a SplitMix64 generator. */

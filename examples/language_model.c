@@ -28,7 +28,7 @@ static float uniform(void) {
 
 /* ---- The loader: each epoch takes the files in a new order, and each file's windows too ---- */
 
-/* What is still to come, with the next at the end. */
+/* The indices that this epoch has yet to use. The next one is at the end. */
 typedef struct {
     uint32_t *items;
     size_t count;
@@ -216,7 +216,7 @@ static void track(stw_loop *loop, loader *data) {
     const stw_hparam hparams[] = {{"rate", STW_HPARAM_NUMBER, rate, NULL},
                                   {"files", STW_HPARAM_NUMBER, (double)data->path_count, NULL}};
     stw_loop_hparams(loop, hparams, 2);
-    stw_loop_fix_hparam(loop, "files"); /* the loader's state has their numbers */
+    stw_loop_fix_hparam(loop, "files"); /* the loader's state refers to files by index */
 }
 
 int main(int argc, char **argv) {

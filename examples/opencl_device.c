@@ -50,7 +50,7 @@ static stw_status *copy_in(void *copier, void *buffer, size_t offset, const void
                                       host, 0, NULL, NULL));
 }
 
-/* Another queue may wait for an event only once its own has been flushed. */
+/* Queues a marker and flushes it, since another queue may wait only for a flushed event. */
 static cl_int mark(cl_command_queue queue, cl_event *out) {
     cl_int error = clEnqueueMarkerWithWaitList(queue, 0, NULL, out);
     if (error) return error;
@@ -93,7 +93,7 @@ static stw_status *await_fence(void *copier, void *fence) {
     return check(error);
 }
 
-/* OpenCL has no call that pins given memory. */
+/* `pin` stays NULL, because OpenCL cannot pin existing host memory. */
 void opencl_device_init(stw_device *device, cl_command_queue queue) {
     stw_device_init(device, sizeof *device);
     device->queue = queue;

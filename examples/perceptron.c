@@ -72,14 +72,14 @@ static float learn(model *self, const uint8_t *image, int label, float rate) {
     float loss = -logf(fmaxf(seen.output[label], 1e-30F));
     seen.output[label] -= 1; /* now the gradient of the logits */
 
-    float blame[HIDDEN] = {0};
+    float hidden_error[HIDDEN] = {0};
     for (int i = 0; i < HIDDEN; i++)
         for (int j = 0; seen.hidden[i] > 0 && j < CLASSES; j++)
-            blame[i] += self->output[i][j] * seen.output[j];
+            hidden_error[i] += self->output[i][j] * seen.output[j];
     for (int i = 0; i <= HIDDEN; i++)
         add_scaled(self->output[i], seen.output, -rate * seen.hidden[i], CLASSES);
     for (int i = 0; i <= PIXELS; i++)
-        add_scaled(self->hidden[i], blame, -rate * seen.input[i], HIDDEN);
+        add_scaled(self->hidden[i], hidden_error, -rate * seen.input[i], HIDDEN);
     return loss;
 }
 

@@ -134,12 +134,12 @@ static float backward(model *self, const uint8_t *image, int label) {
     for (int j = 0; j < CLASSES; j++) sum += error[j] = expf(seen.logits[j] - seen.logits[best]);
     for (int j = 0; j < CLASSES; j++) error[j] = error[j] / sum - (float)(j == label);
 
-    float blame[HIDDEN] = {0};
+    float hidden_error[HIDDEN] = {0};
     for (int i = 0; i < HIDDEN; i++)
         for (int j = 0; seen.hidden[i] > 0 && j < CLASSES; j++)
-            blame[i] += self->output.weights[i * CLASSES + j] * error[j];
+            hidden_error[i] += self->output.weights[i * CLASSES + j] * error[j];
     add_gradient(&self->output, seen.hidden, 16, error);
-    add_gradient(&self->hidden, seen.pixels, 1, blame);
+    add_gradient(&self->hidden, seen.pixels, 1, hidden_error);
     return logf(sum) + seen.logits[best] - seen.logits[label];
 }
 
@@ -205,14 +205,14 @@ int main(int argc, char **argv) {
     }
     /* Steward has threads of its own, which never call MPI. */
     MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &(int){0});
-    (void)signal(SIGUSR1, SIG_DFL); /* MPICH takes it, and Steward leaves a handler alone */
+    (void)signal(SIGUSR1, SIG_DFL); /* MPICH sets a handler, which Steward would not replace */
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
 
     static model self;
     static fashion_mnist data;
     stw_status *status = prepare(&self, &data);
-    /* The others do not know of this error, and would wait. */
+    /* The other ranks do not know of this error, and would wait forever. */
     if (status) return MPI_Abort(MPI_COMM_WORLD, stw_exit_status(status));
 
     status = supervise(&self, &data, argv[1]);

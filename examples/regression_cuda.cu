@@ -1,5 +1,5 @@
-/* Fits many small linear models on a GPU. Its checkpoints are copied beside the next step's
- * gradient, and the host waits neither for those nor for the loss.
+/* Fits many small linear models on a GPU. A checkpoint is copied while the next step computes its
+ * gradient, and the host waits neither for the copy nor for the loss.
  *
  * Usage: regression_cuda RUN_DIRECTORY STEPS [SAVE_STEPS] */
 #include <stdio.h>

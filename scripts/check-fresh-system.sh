@@ -66,7 +66,7 @@ git ls-files -z --cached --others --exclude-standard |
 for wheel in "${wheels[@]}"; do cp "$wheel" "$root/home/user"; done
 chroot "$root" chown -R user: /home/user
 
-# The mounts and processes end with the namespaces. Unlike chroot, pivot_root lets tests make more.
+# The mounts and processes end with the namespaces. Unlike chroot, pivot_root lets tests nest more.
 # shellcheck disable=SC2016 # the inner shell expands them
 unshare --mount --pid --kill-child bash -euc '
     mount --bind "$0" "$0" && cd "$0"
