@@ -61,11 +61,11 @@ stw_status *stw_check_unpacked_size(uint64_t claimed, size_t packed) {
 }
 
 stw_status *stw_array_drop_row(stw_array *array, int64_t row) {
-    stw_buffer *marks = &array->dropped;
-    size_t extra = (size_t)row < marks->count ? 0 : (size_t)row + 1 - marks->count;
-    STW_TRY(STW_RESERVE(marks, extra));
-    marks->count += extra;
-    marks->items[row] = 1;
+    stw_buffer *mask = &array->dropped;
+    size_t extra = (size_t)row < mask->count ? 0 : (size_t)row + 1 - mask->count;
+    STW_TRY(STW_RESERVE(mask, extra));
+    mask->count += extra;
+    mask->items[row] = 1;
     return NULL;
 }
 
@@ -112,7 +112,7 @@ static stw_phrase describe_misfit(const stw_array *array, size_t position, stw_d
     return out;
 }
 
-/* Of the values that do not fit, only NaN may be allowed. */
+/* Handles a value that the input's type cannot hold. Only NaN can be allowed, by --missing. */
 static stw_status *allow_misfit(stw_array *array, size_t position, const stw_data_target *target) {
     stw_dtype to = target->dtype;
     if (!stw_number_is_nan(array->encoding, value_at(array, position)))

@@ -26,7 +26,7 @@ typedef struct stw_array {
     const char *values; /* in the file or in a buffer; strings are stw_bytes that point into one */
     stw_contents file;
     stw_buffer unpacked, strings, text;
-    stw_buffer dropped; /* 1 for each row that --missing drop leaves out, up to the last such */
+    stw_buffer dropped; /* 1 for each row that --missing drop removes; ends at the last 1 */
     bool has_nan;       /* under --missing nan */
 } stw_array;
 
@@ -41,10 +41,11 @@ typedef struct stw_data_target {
 /* Frees what the array owns. Call it after a failed read too. */
 void stw_array_free(stw_array *array);
 
-/* The values in one row. */
+/* Returns the number of values in one row. */
 size_t stw_array_row_length(const stw_array *array);
 
-/* Fails unless the array, which has rows, has values that the input can take. Notes the missing. */
+/* Fails unless the input can take every value of the array, which must have rows. Records missing
+ * values in `dropped` or `has_nan`. */
 STW_MUST_USE stw_status *stw_array_check(stw_array *array, const stw_data_target *target);
 
 STW_MUST_USE stw_status *stw_array_drop_row(stw_array *array, int64_t row);

@@ -1,4 +1,5 @@
-/* The caller holds one slot while a thread fills the other with the next step's batch. */
+/* Makes batches from a dataset. They are double-buffered: the caller holds one slot while a thread
+ * fills the other with the next step's batch. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -80,7 +81,8 @@ static void *fill_ahead(void *argument) {
     return NULL;
 }
 
-/* Takes the thread's batch if it is the one for `step`, and starts it on the one after. */
+/* Takes the thread's batch if it is the one for `step`, and starts the thread on the next step's.
+ */
 static void trade_slots(stw_batcher *batcher, int64_t step) {
     pthread_mutex_lock(&batcher->mutex);
     while (batcher->filling) pthread_cond_wait(&batcher->changed, &batcher->mutex);

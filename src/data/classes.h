@@ -26,8 +26,8 @@ STW_MUST_USE stw_status *stw_classes_add_row(stw_classes *classes, const char *n
 STW_MUST_USE stw_status *stw_classes_encode(stw_classes *classes, stw_missing missing,
                                             stw_array *array);
 
-/* Keeps the classes whose entry in `order` is not 0, and sorts them. Each of those entries becomes
- * the class's new index. No names may be added afterwards. */
+/* `order` has an entry for each class. Drops the classes whose entry is 0, sorts the rest by name,
+ * and replaces their entries with their new indices. No names may be added afterwards. */
 STW_MUST_USE stw_status *stw_classes_sort(stw_classes *classes, int32_t *order);
 
 void stw_classes_free(stw_classes *classes);

@@ -11,7 +11,8 @@
 #include "data/classes.h"
 #include "data/missing.h"
 
-/* The rows that decide the layout may lie in many files, so files wait until there is this much. */
+/* The rows that decide the layout may lie in many files, so parsing waits until this many bytes
+ * have been added. */
 enum { SAMPLE_BYTES = 64 << 20 };
 
 /* Reads one file. */
@@ -42,7 +43,7 @@ static stw_status *decode(stw_contents *file, stw_csv_text *out) {
                             "it is not CSV in UTF-8, or in UTF-16 with a byte order mark; convert "
                             "it, or export a tf.data dataset with the model");
     out->bytes = bytes;
-    /* Excel's "sep=;". What is left of its line is a blank row. */
+    /* Excel may start a file with "sep=;". The rest of that line is read as a blank row. */
     if (bytes.size > 5 && stw_starts_with(bytes, "sep=") && strchr("\t;,|: ", bytes.data[4])) {
         out->bytes = (stw_bytes){bytes.data + 5, bytes.size - 5};
         out->delimiter = bytes.data[4];
@@ -50,7 +51,7 @@ static stw_status *decode(stw_contents *file, stw_csv_text *out) {
     return NULL;
 }
 
-/* Takes `cause`, and puts the cell's place and contents before it. */
+/* Takes `cause`, and prefixes its message with the cell's position and contents. */
 static stw_status *at_cell(const csv_reader *reader, const stw_csv_row *row, size_t column,
                            stw_status *cause) {
     if (!cause) return NULL;
@@ -62,7 +63,7 @@ static stw_status *at_cell(const csv_reader *reader, const stw_csv_row *row, siz
                                *cell ? stw_quote(cell).text : "empty");
 }
 
-static stw_csv_mark *use_of(stw_csv_table *table, char mark) {
+static stw_csv_mark *mark_usage(stw_csv_table *table, char mark) {
     return mark == '.' ? &table->point : &table->comma;
 }
 
@@ -74,14 +75,15 @@ static stw_status *check_mark(csv_reader *reader, const stw_csv_row *row, size_t
         return stw_bad_data("--decimal says that the decimal mark is '%c'; save the numbers with "
                             "that mark, and with no thousands separator",
                             stated);
-    stw_csv_mark *use = use_of(reader->table, number->mark);
-    if (!number->may_group) use->decimal = use->picked_decimal = true;
-    if (!number->may_group || use->doubt) return NULL;
-    stw_status *doubt = stw_bad_data("its '%c' may mark decimals or thousands; give --decimal %c "
-                                     "for decimals, or save the numbers with no thousands "
-                                     "separator",
-                                     number->mark, number->mark);
-    use->doubt = stw_in_file(reader->file, at_cell(reader, row, column, doubt));
+    stw_csv_mark *usage = mark_usage(reader->table, number->mark);
+    if (!number->may_group) usage->decimal = usage->picked_decimal = true;
+    if (!number->may_group || usage->ambiguity) return NULL;
+    stw_status *ambiguity =
+        stw_bad_data("its '%c' may mark decimals or thousands; give --decimal %c "
+                     "for decimals, or save the numbers with no thousands "
+                     "separator",
+                     number->mark, number->mark);
+    usage->ambiguity = stw_in_file(reader->file, at_cell(reader, row, column, ambiguity));
     return NULL;
 }
 
@@ -138,19 +140,23 @@ static stw_status *add_cell(csv_reader *reader, const stw_csv_row *row, size_t c
     return add_number(reader, row, column);
 }
 
-/* Columns that are not picked may still show which mark the table has for decimals. */
+/* Columns that are not picked may still show whether the table's decimal mark is '.' or ','. */
 static void note_marks(stw_csv_table *table, const stw_csv_row *row) {
     for (size_t i = 0; i < row->width; i++) {
         stw_csv_number number;
         if (stw_csv_scan_number(row->cells[i], &number) && number.mark && !number.may_group)
-            use_of(table, number.mark)->decimal = true;
+            mark_usage(table, number.mark)->decimal = true;
     }
 }
 
-/* The mark's doubt, unless the rest of the table settles it. */
-static stw_status *settle(const stw_csv_mark *use, const stw_csv_mark *other, bool usual) {
-    bool decimal = !other->picked_decimal && (use->decimal || (usual && !other->decimal));
-    return decimal || !use->doubt ? NULL : stw_status_clone(use->doubt);
+/* Returns the error for an ambiguous cell such as 1,234, unless the rest of the table shows that
+ * its mark is the decimal mark. If no cell shows which mark that is, `is_default_decimal` decides.
+ */
+static stw_status *check_ambiguous_mark(const stw_csv_mark *usage, const stw_csv_mark *other,
+                                        bool is_default_decimal) {
+    bool decimal =
+        !other->picked_decimal && (usage->decimal || (is_default_decimal && !other->decimal));
+    return decimal || !usage->ambiguity ? NULL : stw_status_clone(usage->ambiguity);
 }
 
 static stw_status *check_row(const stw_csv_table *table, const stw_csv_row *row) {
@@ -169,7 +175,7 @@ static stw_status *check_row(const stw_csv_table *table, const stw_csv_row *row)
 
 static bool is_total(const stw_csv_row *row) {
     static const char *const labels[] = {"total", "total:", "totals", "grand total", "sum"};
-    for (size_t i = 0; row->width > 1 && i < sizeof labels / sizeof *labels; i++)
+    for (size_t i = 0; row->width > 1 && i < STW_COUNT(labels); i++)
         if (strcasecmp(row->cells[0], labels[i]) == 0) return true;
     return false;
 }
@@ -269,14 +275,14 @@ stw_status *stw_csv_table_finish(stw_csv_table *table) {
                            stw_bad_data("line %zu, the last, looks like a row of totals; delete it "
                                         "from each file that has one or, if it is data, move it up",
                                         table->total_line));
-    STW_TRY(settle(&table->comma, &table->point, false));
-    /* Semicolons come from countries where 1.234 is a thousand and more. */
-    return settle(&table->point, &table->comma, table->layout.delimiter != ';');
+    STW_TRY(check_ambiguous_mark(&table->comma, &table->point, false));
+    /* Files with semicolons come from locales in which 1.234 means 1234. */
+    return check_ambiguous_mark(&table->point, &table->comma, table->layout.delimiter != ';');
 }
 
 void stw_csv_table_free(stw_csv_table *table) {
-    stw_status_free(table->point.doubt);
-    stw_status_free(table->comma.doubt);
+    stw_status_free(table->point.ambiguity);
+    stw_status_free(table->comma.ambiguity);
     free(table->waiting.items);
     free(table->layout.header);
     free(table->layout.holds_numbers);

@@ -57,7 +57,8 @@ void stw_csv_sample_free(stw_csv_sample *sample);
 
 /* csv_delimiter.c */
 
-/* The one that a file states, or else the one that splits the first rows most evenly. */
+/* Gives the delimiter that a file states, or else the one that splits the first rows most evenly.
+ */
 STW_MUST_USE stw_status *stw_csv_find_delimiter(const stw_csv_file *files, size_t count,
                                                 char decimal, char *out);
 
@@ -69,7 +70,7 @@ typedef struct stw_csv_layout {
     size_t width;               /* 0 if there are no rows */
     size_t usual_width;         /* a title is narrower */
     stw_csv_row *header;        /* NULL if there is none */
-    bool *holds_numbers;        /* for each column, if it was a guess that there is no header */
+    bool *holds_numbers;        /* for each column; NULL unless "no header" was guessed */
     const stw_data_file *first; /* the file of the first row */
 } stw_csv_layout;
 
@@ -78,8 +79,8 @@ STW_MUST_USE stw_status *stw_csv_find_layout(const stw_csv_file *files, size_t c
 
 typedef enum stw_csv_role { STW_CSV_TITLE, STW_CSV_HEADER, STW_CSV_DATA } stw_csv_role;
 
-/* What a row is that has only titles above it in its file. Fails if the file does not start as the
- * first does. `after_data` says that an earlier file had rows of data. */
+/* Classifies a row that has only titles above it in its file. Fails if the file does not start as
+ * the first file does. `after_data` says that an earlier file had rows of data. */
 STW_MUST_USE stw_status *stw_csv_find_role(const stw_csv_layout *layout, const stw_csv_row *row,
                                            bool after_data, stw_csv_role *out);
 
@@ -96,7 +97,7 @@ STW_MUST_USE stw_status *stw_csv_select(const stw_csv_layout *layout, const char
 typedef struct stw_csv_number {
     stw_bytes digits; /* the cell without padding */
     char mark;        /* the decimal '.' or ',', or 0 */
-    bool may_group;   /* as in 1,234 the mark could as well separate thousands */
+    bool may_group;   /* the mark may also separate thousands, as in 1,234 */
     bool whole;       /* a sign and digits alone */
 } stw_csv_number;
 
@@ -113,20 +114,20 @@ bool stw_csv_is_missing(const char *cell);
 /* Whether the cell is neither a number nor anything that may stand for a missing one. */
 bool stw_csv_is_word(const char *cell);
 
-/* Writes the number as a `to`, or fails with what was expected. */
+/* Converts the number to the type `to`, or fails with a message that says what was expected. */
 STW_MUST_USE stw_status *stw_csv_convert_number(const stw_csv_number *number, stw_dtype to,
                                                 void *out);
 
 /* csv.c: the CSV files of one input. */
 
-/* What the table shows of '.' or of ','. */
+/* How the table uses '.' or ',' in numbers. */
 typedef struct stw_csv_mark {
-    bool decimal;        /* some cell, like 2,5, can only have it as a decimal mark */
-    bool picked_decimal; /* and one in a picked column */
-    stw_status *doubt;   /* the error for the first picked cell like 1,234 */
+    bool decimal;          /* some cell, like 2,5, can only have it as a decimal mark */
+    bool picked_decimal;   /* such a cell is in a picked column */
+    stw_status *ambiguity; /* the error for the first picked cell like 1,234 */
 } stw_csv_mark;
 
-/* Starts as zeros, but for the target. */
+/* Starts as zeros, except for `target`. */
 typedef struct stw_csv_table {
     const stw_data_target *target;
     STW_ARRAY(stw_csv_file) waiting;

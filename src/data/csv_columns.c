@@ -1,11 +1,13 @@
-/* COLUMNS is a list with commas of names, numbers from 1, and ranges FIRST-LAST of either. */
+/* Parses the COLUMNS of FILE:COLUMNS: a comma-separated list of names, numbers from 1, and ranges
+ * FIRST-LAST of either. */
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "data/csv.h"
 
-/* The readings of a piece of the selector. Only one reading is an answer. */
+/* The columns that an item of the list matches. It is valid only if `readings`, the number of ways
+ * to interpret the item, is 1. */
 typedef struct {
     size_t readings, first, last;
 } match;
@@ -38,12 +40,13 @@ static match find_column(const stw_csv_layout *layout, stw_bytes word) {
     if (word.size == 0 || strspn(word.data, "0123456789") != word.size) return found;
     size_t index = strtoull(word.data, NULL, 10) - 1;
     if (index >= layout->width || (found.readings == 1 && found.first == index)) return found;
-    /* Under a header such as 0,1,2 no column could be picked otherwise. */
+    /* Under a header such as 0,1,2 a number means the position, or every number would be ambiguous.
+     */
     if (found.readings > 0 && stw_csv_words_in(layout->header) == 0) found.readings = 0;
     return (match){found.readings + 1, index, index};
 }
 
-/* A name may contain '-' itself, so each one is tried as the range's. */
+/* A name may itself contain '-', so each dash is tried as the range's separator. */
 static match find_item(const stw_csv_layout *layout, stw_bytes item) {
     match found = find_column(layout, item);
     if (found.readings > 0) return found;

@@ -4,7 +4,8 @@
 
 #include "data/csv.h"
 
-/* How many rows split into the same number of cells, if most rows split at all. */
+/* Returns the most rows that split into the same number of cells, or 0 if too few rows split at
+ * all. */
 static size_t regularity(const stw_csv_sample *rows) {
     size_t best = 0, split = 0;
     for (size_t i = 0; i < rows->count; i++) {
@@ -24,7 +25,8 @@ static bool picks_first_line(const stw_csv_sample *rows) {
     return selector && strncasecmp(selector, word, size) == 0 && selector[size] == ' ';
 }
 
-/* Text has spaces too, so they split only numbers, and at most one column of words beside them. */
+/* Whether spaces are the delimiter. Text has spaces too, so this requires numbers, with at most one
+ * column of words beside them. */
 static bool spaces_split(const stw_csv_sample *rows) {
     const stw_csv_row *last = rows->rows[rows->count - 1];
     if (last->count > 1 && stw_csv_numbers_in(last) == last->count) return true;
@@ -59,7 +61,8 @@ stw_status *stw_csv_find_delimiter(const stw_csv_file *files, size_t count, char
     bool commas_split = decimal != ',' || has_quotes(files, count);
     *out = commas_split ? ',' : ';';
     size_t best = 0, points;
-    /* Of equals the first wins, as cells hold commas more often than tabs or semicolons. */
+    /* In a tie the first candidate wins, since cells hold commas more often than tabs or
+     * semicolons. */
     for (const char *candidate = commas_split ? "\t;,| " : "\t;| "; *candidate; candidate++) {
         if (*candidate == ' ' && best > 0) break;
         STW_TRY(score(files, count, *candidate, &points));

@@ -1,12 +1,12 @@
-/* Finds the titles and the header. A row is passed over only if it cannot be data;
- * in doubt, this fails and says how to remove the doubt. */
+/* Finds a table's title lines and its header. A row is skipped only if it cannot be data. If that
+ * is ambiguous, this fails and names the flag that decides it. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "data/csv.h"
 
-/* The most common width, or the widest such. Short rows without numbers may be titles, so they
- * count for little. */
+/* Returns the most common row width, or the widest in a tie. Rows without numbers may be titles, so
+ * they weigh less. */
 static size_t usual_width(const stw_csv_sample *rows) {
     size_t weights[STW_CSV_SAMPLE_ROWS], usual = 0, most = 0;
     for (size_t i = 0; i < rows->count; i++) weights[i] = stw_csv_numbers_in(rows->rows[i]) ? 4 : 1;
@@ -21,6 +21,7 @@ static size_t usual_width(const stw_csv_sample *rows) {
     return usual;
 }
 
+/* Whether `column` holds mostly numbers from row `first` on. */
 static bool numbers_from(const stw_csv_sample *rows, size_t first, size_t column) {
     size_t numbers = 0, words = 0;
     for (size_t i = first; i < rows->count; i++) {
@@ -32,11 +33,11 @@ static bool numbers_from(const stw_csv_sample *rows, size_t first, size_t column
     return numbers > 0 && numbers >= words;
 }
 
-/* pandas names columns 0, 1, 2 and so on. Data may start so too, but hardly above fractions, or
- * for long. */
+/* Whether row `top` looks like pandas' default header: 0, 1, 2 and so on. Data may start so too,
+ * but rarely above a row of fractions, or for many columns. */
 static bool counts_columns(const stw_csv_sample *rows, size_t top) {
     const stw_csv_row *row = rows->rows[top];
-    size_t skipped = row->cells[0][0] == '\0'; /* above its index */
+    size_t skipped = row->cells[0][0] == '\0'; /* the empty cell above pandas' index */
     for (size_t i = skipped; i < row->width; i++) {
         char *end;
         if (strtoull(row->cells[i], &end, 10) != i - skipped || *end) return false;
@@ -46,12 +47,12 @@ static bool counts_columns(const stw_csv_sample *rows, size_t top) {
     return row->width >= 3 && strpbrk(next->cells[0], ".,");
 }
 
-static stw_status *in_doubt(const stw_csv_row *row, const char *cause) {
+static stw_status *ambiguous_header(const stw_csv_row *row, const char *cause) {
     return stw_bad_data("line %zu may be a header or data, as %s; give --header or --no-header",
                         row->line, cause);
 }
 
-static stw_status *judge_header(const stw_csv_sample *rows, size_t top, bool *out) {
+static stw_status *detect_header(const stw_csv_sample *rows, size_t top, bool *out) {
     const stw_csv_row *row = rows->rows[top];
     const char *name = ""; /* a word above a column of numbers */
     bool any_numbers_below = false;
@@ -68,12 +69,12 @@ static stw_status *judge_header(const stw_csv_sample *rows, size_t top, bool *ou
                             "numbers; correct that cell, or give --header or --no-header",
                             row->line, stw_quote(name).text);
     if (!has_numbers && !any_numbers_below)
-        return in_doubt(
+        return ambiguous_header(
             row, "no column holds plain numbers (if cells are split wrongly, see --delimiter)");
-    if (counts_columns(rows, top)) return in_doubt(row, "it counts 0, 1, 2");
+    if (counts_columns(rows, top)) return ambiguous_header(row, "it counts 0, 1, 2");
     if (!has_numbers && !*row->cells[0] && numbers_from(rows, top + 1, 0) &&
         stw_csv_words_in(row) > 0)
-        return in_doubt(row, "its first cell is empty, like the one above pandas' index");
+        return ambiguous_header(row, "its first cell is empty, like the one above pandas' index");
     return NULL;
 }
 
@@ -85,7 +86,7 @@ static bool may_be_title(const stw_csv_layout *layout, const stw_csv_row *row) {
     return row->width < layout->usual_width && stw_csv_numbers_in(row) == 0;
 }
 
-/* Without a header to count, the last columns may be empty in most rows. */
+/* Returns the width of a table without a header, whose last columns may be empty in most rows. */
 static size_t width_of_data(const stw_csv_sample *rows, size_t usual) {
     size_t cells = SIZE_MAX, width = usual;
     for (size_t i = 0; i < rows->count; i++)
@@ -128,7 +129,7 @@ static stw_status *lay_out(const stw_csv_sample *rows, stw_header stated, stw_cs
     if (stated == STW_HEADER_DETECT) {
         has_header =
             stw_csv_uses_names(rows->first->selector) && stw_csv_numbers_in(row) < row->width;
-        if (!has_header) STW_TRY(judge_header(rows, top, &has_header));
+        if (!has_header) STW_TRY(detect_header(rows, top, &has_header));
     }
     out->width = has_header ? row->width : width_of_data(rows, out->usual_width);
     if (!has_header) return stated == STW_HEADER_NO ? NULL : confirm_no_header(rows, top, out);

@@ -1,3 +1,4 @@
+/* Parses CSV cells as numbers, with '.' or ',' as the decimal mark, whatever the locale. */
 #include <errno.h>
 #include <locale.h>
 #include <math.h>
@@ -37,7 +38,7 @@ static bool scan_word(const char *start, stw_csv_number *out) {
         {"true", "1"},  {"false", "0"},   {"nan", "nan"},      {"-nan", "nan"},
         {"inf", "inf"}, {"-inf", "-inf"}, {"infinity", "inf"}, {"-infinity", "-inf"},
     };
-    for (size_t i = 0; i < sizeof words / sizeof *words; i++) {
+    for (size_t i = 0; i < STW_COUNT(words); i++) {
         size_t size = strlen(words[i][0]);
         if (strncasecmp(start, words[i][0], size) != 0 || *skip_padding(start + size)) continue;
         *out = (stw_csv_number){.digits = {words[i][1], strlen(words[i][1])}};
@@ -126,7 +127,7 @@ stw_status *stw_csv_convert_number(const stw_csv_number *number, stw_dtype to, v
     }
     double real = 0;
     STW_TRY(parse_real(number, &real));
-    /* From here on a double has lost digits, as 1.23457E+17 from a spreadsheet has. */
+    /* From 2^53 on, a double may have lost digits, as a spreadsheet's 1.23457E+17 has. */
     if (stw_number_is_integer(to) && fabs(real) >= 0x1p53)
         return stw_bad_data("expected %s, in plain digits", stw_number_expected(to).text);
     return store(STW_FLOAT64, &real, to, out);

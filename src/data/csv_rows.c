@@ -1,4 +1,4 @@
-/* libcsv reports cells and line ends; this gathers them into rows with line numbers. */
+/* Splits text into rows with line numbers. libcsv reports only cells and line ends. */
 #include <csv.h>
 #include <stdlib.h>
 #include <string.h>

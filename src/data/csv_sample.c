@@ -20,7 +20,8 @@ static bool same_cells(const stw_csv_row *a, const stw_csv_row *b) {
     return true;
 }
 
-/* A later file with more columns must not outvote the first, so that the error names the later. */
+/* Whether a later file starts with more columns. It must not outvote the first file, so that the
+ * error names the later one. */
 static bool is_wider_header(const sampler *state, const stw_csv_row *row) {
     if (state->past_header || state->first_file_rows == 0) return false;
     for (size_t i = 0; i < state->sample->count; i++)

@@ -28,7 +28,8 @@ static stw_dataset *allocate(size_t count) {
     return dataset;
 }
 
-/* Takes the dataset and `status`. Gives out the dataset, with its fingerprints, if all is well. */
+/* Takes the dataset and `status`. On success, computes the fingerprints and sets `out`; otherwise
+ * frees the dataset. */
 static stw_status *complete(stw_dataset *dataset, stw_status *status, stw_dataset **out) {
     for (size_t i = 0; !status && i < dataset->count; i++)
         status = stw_take_fingerprint(&dataset->feeds[i], dataset->file_rows, dataset->rows,
@@ -40,11 +41,12 @@ static stw_status *complete(stw_dataset *dataset, stw_status *status, stw_datase
     return status;
 }
 
-/* Gives `dataset` the rows of `from`, which may be itself, whose mark is `wanted`. */
-static stw_status *keep_rows(const stw_dataset *from, const bool *marks, bool wanted,
+/* Gives `dataset` the rows of `from` whose entry in `mask` equals `wanted`. The two may be the same
+ * dataset. */
+static stw_status *keep_rows(const stw_dataset *from, const bool *mask, bool wanted,
                              stw_dataset *dataset) {
     int64_t count = 0;
-    for (int64_t row = 0; row < from->rows; row++) count += marks[row] == wanted;
+    for (int64_t row = 0; row < from->rows; row++) count += mask[row] == wanted;
     if (count == from->rows) return NULL;
     if (count == 0)
         return stw_bad_data("every row has a missing value, so --missing drop leaves none; leave "
@@ -53,7 +55,7 @@ static stw_status *keep_rows(const stw_dataset *from, const bool *marks, bool wa
     int64_t *kept = calloc((size_t)count, sizeof *kept), *next = kept;
     if (!kept) return stw_out_of_memory();
     for (int64_t row = 0; row < from->rows; row++)
-        if (marks[row] == wanted) *next++ = stw_dataset_file_row(from, row);
+        if (mask[row] == wanted) *next++ = stw_dataset_file_row(from, row);
     dataset->file_rows = kept;
     dataset->rows = count;
     return NULL;
@@ -110,10 +112,11 @@ stw_status *stw_dataset_open(const stw_data_input *inputs, size_t count,
     return complete(dataset, status, out);
 }
 
-/* Resumed runs depend on this choice, so it must never change. docs/data.md repeats it. It is made
- * among the files' rows, since which of those are dropped depends on the inputs that are read. */
-static stw_status *choose_side(const stw_dataset *whole, double fraction, uint64_t seed,
-                               bool held_out, stw_dataset *side) {
+/* Resumed runs depend on this choice, so it must never change. docs/data.md repeats it. The rows
+ * are drawn from all of the files' rows, since which of those are dropped depends on the inputs
+ * that are read. */
+static stw_status *choose_subset(const stw_dataset *whole, double fraction, uint64_t seed,
+                                 bool held_out, stw_dataset *subset) {
     int64_t all = stw_dataset_file_rows(whole), held_count = 0;
     bool *is_held = calloc((size_t)all, sizeof *is_held);
     if (!is_held) return stw_out_of_memory();
@@ -124,7 +127,7 @@ static stw_status *choose_side(const stw_dataset *whole, double fraction, uint64
         held_count += is_held[row] = is_held[stw_dataset_file_row(whole, row)];
     stw_status *status =
         held_count > 0 && held_count < whole->rows
-            ? keep_rows(whole, is_held, held_out, side)
+            ? keep_rows(whole, is_held, held_out, subset)
             : stw_bad_data("--eval-split %g of %" PRId64 " row(s) leaves none to %s; change the "
                            "fraction, or give more data",
                            fraction, whole->rows, held_count > 0 ? "train on" : "evaluate");
@@ -135,11 +138,11 @@ static stw_status *choose_side(const stw_dataset *whole, double fraction, uint64
 stw_status *stw_dataset_split(const stw_dataset *whole, double fraction, uint64_t seed,
                               bool held_out, stw_dataset **out) {
     *out = NULL;
-    stw_dataset *side = allocate(whole->count);
-    if (!side) return stw_out_of_memory();
-    side->feeds = whole->feeds;
-    side->borrows_feeds = true;
-    return complete(side, choose_side(whole, fraction, seed, held_out, side), out);
+    stw_dataset *subset = allocate(whole->count);
+    if (!subset) return stw_out_of_memory();
+    subset->feeds = whole->feeds;
+    subset->borrows_feeds = true;
+    return complete(subset, choose_subset(whole, fraction, seed, held_out, subset), out);
 }
 
 void stw_dataset_destroy(stw_dataset *dataset) {

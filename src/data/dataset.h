@@ -24,10 +24,11 @@ STW_MUST_USE stw_status *stw_dataset_split(const stw_dataset *whole, double frac
 /* Takes and frees the dataset, once its batchers are gone. */
 void stw_dataset_destroy(stw_dataset *dataset);
 
-/* At least 1. */
+/* Returns the number of rows, which is at least 1. */
 int64_t stw_dataset_rows(const stw_dataset *dataset);
 
-/* The rows that the files have, dropped ones included, and which of them `row` is. */
+/* The first returns the number of rows in the files, dropped ones included. The second maps a row
+ * of the dataset to its index among those. */
 int64_t stw_dataset_file_rows(const stw_dataset *dataset);
 int64_t stw_dataset_file_row(const stw_dataset *dataset, int64_t row);
 
@@ -37,8 +38,8 @@ const char *const *stw_dataset_classes(const stw_dataset *dataset, size_t input,
 /* Whether `path` names one of its files, under that name or another. */
 bool stw_dataset_has_file(const stw_dataset *dataset, const char *path);
 
-/* Tells one input's data from other data. It covers the type, the number of rows and the values
- * as the model gets them, so the file's name and format make no difference. */
+/* Returns a hash of one input's data. It covers the type, the number of rows and the values as the
+ * model gets them, so the file's name and format make no difference. */
 uint64_t stw_dataset_fingerprint(const stw_dataset *dataset, size_t input);
 
 /* Lends the data of each input, for batchers. */
@@ -74,8 +75,8 @@ int64_t stw_batcher_rows(const stw_batcher *batcher);
 int64_t stw_batcher_steps_per_epoch(const stw_batcher *batcher);
 
 /* Lends the batch of `step`, counted from 0, until the next call. The batch depends only on the
- * data, the plan and the step, so steps may be asked for in any order. The one after the last is
- * the cheapest, as a large batch is prepared on another thread in the meantime. */
+ * data, the plan and the step, so steps may be asked for in any order. Consecutive steps are the
+ * fastest, since a large batch is prefetched on another thread. */
 STW_MUST_USE stw_status *stw_batcher_get(stw_batcher *batcher, int64_t step, const stw_batch **out);
 
 #endif

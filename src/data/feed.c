@@ -112,13 +112,13 @@ static int64_t first_row(const stw_data_feed *feed, size_t shard) {
 
 void stw_data_feed_mark_dropped(const stw_data_feed *feed, bool *dropped) {
     for (size_t i = 0; i < feed->shard_count; i++) {
-        const stw_buffer *marks = &feed->shards[i].dropped;
-        for (size_t row = 0; row < marks->count; row++)
-            if (marks->items[row]) dropped[first_row(feed, i) + (int64_t)row] = true;
+        const stw_buffer *mask = &feed->shards[i].dropped;
+        for (size_t row = 0; row < mask->count; row++)
+            if (mask->items[row]) dropped[first_row(feed, i) + (int64_t)row] = true;
     }
 }
 
-/* The shard that has `row`, which becomes a row of that shard. */
+/* Returns the shard that holds `*row`, and makes `*row` relative to that shard. */
 static const stw_array *find_shard(const stw_data_feed *feed, int64_t *row) {
     size_t low = 0, high = feed->shard_count - 1;
     while (low < high) {

@@ -32,7 +32,7 @@ STW_MUST_USE stw_status *stw_data_feed_read(const stw_data_input *input,
 /* Sets the entry of each row that --missing drop leaves out. */
 void stw_data_feed_mark_dropped(const stw_data_feed *feed, bool *dropped);
 
-/* Settles the classes, which depend on the rows that are kept. `dropped` may be NULL. */
+/* Sorts and checks the classes, which depend on the rows that are kept. `dropped` may be NULL. */
 STW_MUST_USE stw_status *stw_data_feed_finish(stw_data_feed *feed, const bool *dropped);
 
 /* Writes a row as the model gets it. Strings are lent. */

@@ -19,7 +19,7 @@ stw_status *stw_in_file(const stw_data_file *file, stw_status *status) {
     return stw_status_annotate(status, "'%s' for input '%s'", file->source, file->input);
 }
 
-/* `file` has all but the path and the id. */
+/* Fills in the path and the id of `file`, and appends it. */
 static stw_status *add_file(stw_data_file file, const char *path, stw_data_files *files) {
     if (files->count == STW_DATA_MAX_FILES)
         return stw_bad_data("the input has more than the limit of %d files; join them into fewer, "
@@ -34,7 +34,7 @@ static stw_status *add_file(stw_data_file file, const char *path, stw_data_files
     return NULL;
 }
 
-/* glob() passes its callback no pointer of ours. */
+/* glob() gives its error callback no user pointer. */
 static _Thread_local stw_status *listing_error;
 
 static int on_listing_error(const char *path, int error) {
@@ -92,7 +92,8 @@ static stw_status *add_if_present(stw_data_file file, const char *path, stw_data
 
 typedef stw_status *add_fn(stw_data_file file, const char *path, stw_data_files *files);
 
-/* A path may contain colons, so this tries the whole source, and then ever less of it. */
+/* A path may contain colons, so this tries the whole source as the path, and then cuts it at each
+ * colon from the right. */
 static stw_status *add_longest(stw_data_file file, add_fn *add, stw_data_files *files) {
     char *path = strdup(file.source);
     if (!path) return stw_out_of_memory();
@@ -115,7 +116,7 @@ static stw_status *add_source(stw_data_file file, stw_data_files *files) {
     if (files->count > before) return NULL;
     if (strpbrk(file.source, WILDCARDS))
         return stw_status_format(STW_NOT_FOUND, "no file matches the pattern");
-    return add_file(file, file.source, files); /* for the system's reason */
+    return add_file(file, file.source, files); /* fails, with the system's reason */
 }
 
 /* Two members of one .npz archive count as two files. */

@@ -1,4 +1,5 @@
-/* From the sources that a user typed to a list of files. All thread-safe. */
+/* Expands the sources that a user typed, such as "part-*.csv:1-4", to a list of files. All
+ * thread-safe. */
 #ifndef STW_DATA_FILES_H
 #define STW_DATA_FILES_H
 

@@ -1,3 +1,4 @@
+/* The hash by which a resume recognises its data. */
 #ifndef STW_DATA_FINGERPRINT_H
 #define STW_DATA_FINGERPRINT_H
 

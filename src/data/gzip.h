@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 
-/* How many bytes the file unpacks to, or `limit` if it is more. Takes next to no memory. */
+/* Gives the file's unpacked size, or `limit` if that is smaller. It needs almost no memory. */
 STW_MUST_USE stw_status *stw_gzip_measure(stw_bytes file, size_t limit, size_t *out_size);
 
 /* Unpacks the file, or its first `limit` bytes, in place of what `out` holds. */

@@ -63,7 +63,7 @@ static stw_status *parse_type(const char *descr, item_type *type, stw_encoding *
     const char *code = descr + strspn(descr, "<>|=");
     encoding->big_endian = descr[0] == '>';
     type->kind = code[0];
-    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) {
+    for (size_t i = 0; i < STW_COUNT(numbers); i++) {
         if (strcmp(code, numbers[i].code) != 0) continue;
         encoding->dtype = numbers[i].dtype;
         type->item_size = stw_dtype_size(encoding->dtype);

@@ -10,7 +10,7 @@
 
 static const struct {
     size_t offset;
-    const char *signature, *name, *cure;
+    const char *signature, *name, *advice;
 } formats[] = {
     {0, "PAR1", "a Parquet file", CONVERT},
     {0, "ARROW1", "a Feather or Arrow file", CONVERT},
@@ -58,7 +58,7 @@ stw_status *stw_refuse_other_formats(stw_bytes file) {
         stw_bytes rest = {file.data + offset, file.size - offset};
         if (stw_starts_with(rest, formats[i].signature))
             return stw_bad_data("it is %s, which Steward does not read; %s", formats[i].name,
-                                formats[i].cure);
+                                formats[i].advice);
     }
     return NULL;
 }

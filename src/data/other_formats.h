@@ -1,3 +1,4 @@
+/* Recognises file formats that Steward does not read, to give a useful error. */
 #ifndef STW_DATA_OTHER_FORMATS_H
 #define STW_DATA_OTHER_FORMATS_H
 

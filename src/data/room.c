@@ -7,7 +7,7 @@
 #include "base/cgroup.h"
 #include "base/kernel_file.h"
 
-/* Asking takes several system calls, so it is done once for this many bytes. */
+/* Reading the free memory takes several system calls, so it is done once for this many bytes. */
 enum { CHECK_INTERVAL = 16 << 20 };
 
 /* stw_find_memory_room() would count the pages of a file that was mapped earlier as taken. */

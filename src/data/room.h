@@ -1,5 +1,5 @@
-/* Refuses data that would not fit in memory. Linux grants memory that it does not have, and kills
- * the process that uses it, so a failed malloc() is not enough. */
+/* Refuses data that would not fit in memory. Linux overcommits, and kills the process that touches
+ * too much, so checking malloc() is not enough. */
 #ifndef STW_DATA_ROOM_H
 #define STW_DATA_ROOM_H
 

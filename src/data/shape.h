@@ -1,3 +1,4 @@
+/* Fits the shape of a file's rows to a model's input. */
 #ifndef STW_DATA_SHAPE_H
 #define STW_DATA_SHAPE_H
 

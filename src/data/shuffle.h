@@ -16,7 +16,7 @@ typedef struct stw_shuffle {
 /* A permutation of 0 to count - 1. Thread-safe. */
 stw_shuffle stw_shuffle_make(int64_t count, uint64_t seed, int64_t epoch, int64_t part);
 
-/* What stands at `position`, which is below the count. Thread-safe. */
+/* Returns the permutation's value at `position`, which is below the count. Thread-safe. */
 int64_t stw_shuffle_at(const stw_shuffle *shuffle, int64_t position);
 
 #endif
