@@ -21,20 +21,20 @@ void stw_cli_parse(const struct argp *parser, int argc, char **argv, void *flags
 error_t stw_cli_parse_operand(int key, const char *argument, struct argp_state *state,
                               const char *name, const char **out);
 
+/* Each of these parses `text`, the value of `flag`. This one takes a whole number in a range. */
 int64_t stw_cli_integer(struct argp_state *state, const char *flag, const char *text, int64_t least,
                         int64_t most);
 
-/* Above 0, with or without a unit such as MB or GiB. */
+/* A size above 0, with or without a unit such as MB or GiB. */
 uint64_t stw_cli_bytes(struct argp_state *state, const char *flag, const char *text);
 
-/* Above 0. */
+/* Seconds, above 0. */
 double stw_cli_seconds(struct argp_state *state, const char *flag, const char *text);
 
-/* Above 0 and below 1. */
+/* A number above 0 and below 1. */
 double stw_cli_fraction(struct argp_state *state, const char *flag, const char *text);
 
-/* Seconds, 0 or more. It also takes those of Slurm's forms that have one reading: H:M:S, D-H, D-H:M
- * and D-H:M:S. */
+/* Seconds, 0 or more. It also takes Slurm's unambiguous forms: H:M:S, D-H, D-H:M and D-H:M:S. */
 double stw_cli_duration(struct argp_state *state, const char *flag, const char *text);
 
 #endif

@@ -37,7 +37,7 @@ typedef struct {
     size_t steps;
     stw_checked_program program;
 
-    /* Of the first launch. Its checkpoints are numbered from 0, which has the initial state. */
+    /* What the first launch did. Its checkpoints are numbered from 0, the initial state. */
     stw_trajectory trajectory;
     STW_ARRAY(int64_t) saved_steps;
     size_t killed_at; /* the number of the checkpoint to resume from */
@@ -46,15 +46,16 @@ typedef struct {
     stw_names differences;
 } checker;
 
-/* One launch. It follows the first run in the program that saves. */
+/* One launch of the program. Of the program's loops and sessions, it follows the first that saves.
+ */
 typedef struct {
     launch_kind kind;
     const char *directory; /* NULL until that run has started */
     pid_t process;
     uint64_t run;
     size_t saves;   /* the number of its next checkpoint */
-    int64_t step;   /* of the last one */
-    size_t repeats; /* of that step */
+    int64_t step;   /* of its latest checkpoint */
+    size_t repeats; /* further saves of that step */
     bool is_over;
 } launch;
 
@@ -64,7 +65,7 @@ static int64_t killed_step(const checker *self) {
     return self->saved_steps.items[self->killed_at];
 }
 
-static void blame_step(checker *self, const launch *current, int64_t step) {
+static void fail_at_step(checker *self, const launch *current, int64_t step) {
     self->verdict =
         current->kind == RESUMED
             ? stw_cli_format("state is missing: after a resume from step %" PRId64 ", step %" PRId64
@@ -74,9 +75,9 @@ static void blame_step(checker *self, const launch *current, int64_t step) {
                              step);
 }
 
-static stw_status *blame_step_for(checker *self, const launch *current, int64_t step,
-                                  const char *difference) {
-    blame_step(self, current, step);
+static stw_status *fail_at_step_with(checker *self, const launch *current, int64_t step,
+                                     const char *difference) {
+    fail_at_step(self, current, step);
     return stw_names_add(&self->differences, difference);
 }
 
@@ -125,19 +126,19 @@ static stw_status *record(checker *self, const launch *current) {
 
 static stw_status *compare(checker *self, const launch *current) {
     if (current->saves >= self->saved_steps.count)
-        return blame_step_for(self, current, current->step, "the first run had ended before it");
+        return fail_at_step_with(self, current, current->step, "the first run had ended before it");
     STW_TRY(stw_trajectory_compare(&self->trajectory, current->saves, current->kind == RESUMED,
                                    &self->differences));
     int64_t expected = self->saved_steps.items[current->saves];
     if (current->step != expected)
-        return blame_step_for(self, current, expected,
-                              stw_cli_format("the step is %" PRId64, current->step));
-    if (self->differences.count > 0) blame_step(self, current, expected);
+        return fail_at_step_with(self, current, expected,
+                                 stw_cli_format("the step is %" PRId64, current->step));
+    if (self->differences.count > 0) fail_at_step(self, current, expected);
     return NULL;
 }
 
-/* A step may be saved again, as after a run that leaves the global step alone. Its first checkpoint
- * counts. With no global step, each checkpoint counts as a step. */
+/* A step may be saved more than once, as after a session run that leaves the global step alone.
+ * Only its first checkpoint is compared. With no global step, each checkpoint counts as a step. */
 static stw_status *on_save(checker *self, launch *current, int64_t step) {
     if (step < 0) step = current->step + 1;
     if (step <= current->step)
@@ -165,8 +166,8 @@ static stw_status *on_end(checker *self, launch *current) {
             "libsteward is older than this command, or " STW_CHECK_VARIABLE
             " did not reach it, and it has used its real run directory");
     if (current->kind == FIRST || current->saves >= self->saved_steps.count) return NULL;
-    return blame_step_for(self, current, self->saved_steps.items[current->saves],
-                          "this run has ended before it");
+    return fail_at_step_with(self, current, self->saved_steps.items[current->saves],
+                             "this run has ended before it");
 }
 
 static stw_status *on_report(checker *self, launch *current, const stw_check_report *report) {
@@ -213,7 +214,7 @@ static stw_status *follow(checker *self, launch *current) {
     return NULL;
 }
 
-/* Does nothing once there is a verdict. */
+/* Launches the program once, unless there is already a verdict. */
 static stw_status *run(checker *self, launch_kind kind, const char *description) {
     if (self->verdict) return NULL;
     stw_log(STW_LOG_INFO, "%s", description);
@@ -232,8 +233,9 @@ static bool is_prime(size_t number) {
     return true;
 }
 
-/* State that starts anew every few steps goes unnoticed if the kill comes just then. The largest
- * odd prime in the first half is a multiple of no other period. */
+/* Chooses the step to kill at. Untracked state that resets every few steps goes unnoticed if the
+ * kill falls on a reset. So this takes the largest odd prime in the first half, which is a multiple
+ * of no shorter period. */
 static stw_status *plan_kill(checker *self) {
     size_t steps = self->saved_steps.count > 0 ? self->saved_steps.count - 1 : 0;
     if (steps < 2)
@@ -246,7 +248,8 @@ static stw_status *plan_kill(checker *self) {
     return NULL;
 }
 
-/* So that a seed from time() differs. That call may lag behind the precise clock by a tick. */
+/* Waits so that a seed from time() differs between launches. time() may lag behind the precise
+ * clock by a tick. */
 static void wait_for_next_second(void) {
     const double tick_secs = 0.02;
     double now = stw_wall_time();

@@ -20,7 +20,7 @@
 #include "cli/signals.h"
 #include "cli/text.h"
 
-enum { CANNOT_RUN = 127, LOOK_MILLISECONDS = 10, SILENT_SECS = 60, SHOWN_BYTES = 8192 };
+enum { CANNOT_RUN = 127, POLL_MILLISECONDS = 10, SILENT_SECS = 60, SHOWN_BYTES = 8192 };
 
 static const char *in_scratch(const stw_checked_program *self, const char *name) {
     return stw_cli_format("%s/%s", self->scratch, name);
@@ -39,7 +39,7 @@ static stw_status *make_scratch(stw_checked_program *self) {
                                  parent);
 }
 
-/* The directory goes by a descriptor, since a socket's address has room for only a short path. */
+/* The address names the directory through a descriptor, since it has room for only a short path. */
 static stw_status *listen_for_reports(stw_checked_program *self) {
     int directory = open(self->scratch, O_PATH | O_CLOEXEC);
     struct sockaddr_un address = {.sun_family = AF_UNIX};
@@ -57,7 +57,7 @@ stw_status *stw_checked_program_open(stw_checked_program *self, char **command) 
     sigset_t signals = *stw_cli_stop_signals();
     sigaddset(&signals, SIGINT);
     sigaddset(&signals, SIGCHLD);
-    stw_cli_outlive_readers();
+    stw_cli_block_sigpipe();
     STW_TRY(stw_process_tree_begin(&signals));
     self->signals = signalfd(-1, &signals, SFD_CLOEXEC);
     if (self->signals < 0) return stw_status_from_errno(errno, "cannot wait for signals");
@@ -71,7 +71,7 @@ stw_status *stw_checked_program_close(stw_checked_program *self) {
 
 /* ---- The process ---- */
 
-static _Noreturn void become_program(const stw_checked_program *self) {
+static _Noreturn void exec_program(const stw_checked_program *self) {
     sigset_t none;
     sigemptyset(&none);
     int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
@@ -92,7 +92,7 @@ stw_status *stw_checked_program_start(stw_checked_program *self, bool resumes) {
     STW_TRY(listen_for_reports(self));
     pid_t child = fork();
     if (child < 0) return stw_status_from_errno(errno, "cannot start '%s'", self->command[0]);
-    if (child == 0) become_program(self);
+    if (child == 0) exec_program(self);
     (void)setpgid(child, child); /* as the child does, whichever comes first */
     self->leader = child;
     return NULL;
@@ -126,7 +126,7 @@ void stw_checked_program_show_output(const stw_checked_program *self) {
 
 /* ---- Reports ---- */
 
-/* A process that dies as it reports leaves `out` alone. */
+/* Leaves `out` unchanged if the process dies while it reports. */
 static stw_status *receive(stw_checked_program *self, stw_check_report *out) {
     struct ucred peer;
     self->connection = accept4(self->listener, NULL, NULL, SOCK_CLOEXEC);
@@ -142,7 +142,7 @@ static stw_status *receive(stw_checked_program *self, stw_check_report *out) {
                              "`steward` of that release");
 }
 
-/* The leader is not reaped yet, so that the number of its group stays its own until the kill. */
+/* The leader is left unreaped, so that its process group id cannot be reused before the kill. */
 static stw_status *take_signal(stw_checked_program *self, stw_check_report *out) {
     struct signalfd_siginfo signal;
     siginfo_t end = {0};
@@ -162,7 +162,8 @@ static stw_status *take_signal(stw_checked_program *self, stw_check_report *out)
     return NULL;
 }
 
-/* Every release holds a lock file in its run directory. */
+/* Detects a library that ignores the check: every release holds a lock file open in its run
+ * directory, which then lies outside the scratch directory. */
 static stw_status *check_for_real_run(const stw_checked_program *self) {
     stw_path lock, directory;
     if (!stw_process_tree_has_open(STW_LOCK_FILE, &lock)) return NULL;
@@ -192,7 +193,7 @@ stw_status *stw_checked_program_next(stw_checked_program *self, bool is_in_scrat
     *out = (stw_check_report){0};
     for (double warn_at = stw_now() + SILENT_SECS; !out->version;) {
         struct pollfd polled[] = {{self->signals, POLLIN, 0}, {self->listener, POLLIN, 0}};
-        if (poll(polled, 2, is_in_scratch ? -1 : LOOK_MILLISECONDS) < 0 && errno != EINTR)
+        if (poll(polled, 2, is_in_scratch ? -1 : POLL_MILLISECONDS) < 0 && errno != EINTR)
             return stw_status_from_errno(errno, "cannot wait for the program");
         if (polled[0].revents) {
             STW_TRY(take_signal(self, out));

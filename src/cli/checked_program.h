@@ -12,11 +12,11 @@ typedef struct stw_checked_program {
     const char *scratch;
     int listener;
     int signals;     /* a signalfd */
-    int stop_signal; /* that has interrupted the check, or 0 */
+    int stop_signal; /* the signal that interrupted the check, or 0 */
 
     pid_t leader;   /* the process that runs the command, or 0 */
     int connection; /* of the report that is yet to be answered, or -1 */
-    pid_t reporter; /* that sent it */
+    pid_t reporter; /* the process that sent that report */
 } stw_checked_program;
 
 /* Makes the scratch directory. Close `self` whether this fails or not. */
@@ -25,12 +25,12 @@ STW_MUST_USE stw_status *stw_checked_program_open(stw_checked_program *self, cha
 /* Kills the program, and removes the scratch directory. */
 STW_MUST_USE stw_status *stw_checked_program_close(stw_checked_program *self);
 
-/* Unless it `resumes`, this first removes what earlier launches wrote. */
+/* Starts the command. Unless it `resumes`, this first removes what earlier launches wrote. */
 STW_MUST_USE stw_status *stw_checked_program_start(stw_checked_program *self, bool resumes);
 
-/* Lets the program go on from its last report, and waits for the next. Its exit comes as
- * STW_CHECK_ENDED or STW_CHECK_FAILED, with a `run` of 0. Until it `is_in_scratch`, this also
- * watches for a library that ignores the check. */
+/* Lets the program continue from its last report, and waits for the next. Its exit arrives as
+ * STW_CHECK_ENDED or STW_CHECK_FAILED, with a `run` of 0. Until the program's run `is_in_scratch`,
+ * this also watches for a library that ignores the check. */
 STW_MUST_USE stw_status *stw_checked_program_next(stw_checked_program *self, bool is_in_scratch,
                                                   stw_check_report *out);
 

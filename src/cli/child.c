@@ -29,8 +29,9 @@ static void close_relay(stw_relay *relay, const char *label) {
     relay->pipe = -1;
 }
 
-/* A pipe's worth at most, so that one talkative task cannot hold up the rest. */
-static void pass_on(stw_relay *relay, const char *label) {
+/* Reads at most about one pipe buffer, so that a task with much output cannot hold up the others.
+ */
+static void relay_output(stw_relay *relay, const char *label) {
     enum { MOST_READS = 32 };
     for (int reads = 0; relay->pipe >= 0 && reads < MOST_READS; reads++) {
         ssize_t count =
@@ -46,12 +47,12 @@ static void pass_on(stw_relay *relay, const char *label) {
 
 void stw_child_relay(stw_child *child) {
     for (size_t i = 0; child->pid && i < STW_CLI_COUNT(child->relays); i++)
-        pass_on(&child->relays[i], child->label);
+        relay_output(&child->relays[i], child->label);
 }
 
-/* ---- Life ---- */
+/* ---- The process ---- */
 
-static void become(const stw_child *child, pid_t launcher, int output, int errors) {
+static void exec_command(const stw_child *child, pid_t launcher, int output, int errors) {
     sigset_t none;
     sigemptyset(&none);
     int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
@@ -74,7 +75,7 @@ stw_status *stw_child_start(stw_child *child) {
     pid_t launcher = getpid(), pid = open_pipe(output) && open_pipe(errors) ? fork() : -1;
     if (pid < 0)
         return stw_status_format(STW_UNKNOWN, "cannot start %s: %s", child->label, strerror(errno));
-    if (pid == 0) become(child, launcher, output[1], errors[1]);
+    if (pid == 0) exec_command(child, launcher, output[1], errors[1]);
     close(output[1]);
     close(errors[1]);
     child->pid = pid;
@@ -88,7 +89,7 @@ bool stw_child_reap(stw_child *child, int *out_status) {
     siginfo_t ended = {0};
     if (child->pid) waitid(P_PID, (id_t)child->pid, &ended, WEXITED | WNOHANG | WNOWAIT);
     if (!ended.si_pid) return false;
-    kill(-child->pid, SIGKILL); /* now, while the group's number cannot be anyone else's */
+    kill(-child->pid, SIGKILL); /* before reaping, while the group id cannot be reused */
     waitpid(child->pid, out_status, 0);
     stw_child_relay(child);
     for (size_t i = 0; i < STW_CLI_COUNT(child->relays); i++)

@@ -10,7 +10,7 @@
 typedef struct stw_relay {
     int pipe; /* -1 once it is closed */
     FILE *stream;
-    char line[4096]; /* the part of one that has come so far; a longer one is broken */
+    char line[4096]; /* the incomplete line so far; a longer one is split */
     size_t length;
 } stw_relay;
 
@@ -26,10 +26,11 @@ typedef struct stw_child {
  * is killed if the launcher dies. */
 STW_MUST_USE stw_status *stw_child_start(stw_child *child);
 
-/* Passes on what it has written, without waiting. */
+/* Copies the child's pending output to the launcher's, without blocking. */
 void stw_child_relay(stw_child *child);
 
-/* If it has ended, kills what it left behind, and gives its status as from waitpid(). */
+/* Returns whether the child has ended. If so, kills the rest of its process group, and gives its
+ * status as waitpid() does. */
 bool stw_child_reap(stw_child *child, int *out_status);
 
 void stw_child_signal(const stw_child *child, int number);

@@ -6,7 +6,7 @@
 
 #include "cli/memory.h"
 
-bool stw_cli_was_retired(const char *directory, const char *prefix, const stw_status *failure) {
+bool stw_cli_was_deleted(const char *directory, const char *prefix, const stw_status *failure) {
     if (!failure) return false;
     stw_checkpoint_list *list = NULL;
     stw_status_free(stw_checkpoint_list_read(directory, &list));
@@ -22,7 +22,7 @@ static bool is_stale(const char *directory, const stw_checkpoint_list *list) {
     const stw_checkpoint_info *info;
     for (size_t i = 0; (info = stw_checkpoint_list_at(list, i)); i++)
         if ((i == 0 || info->best_rank) &&
-            stw_cli_was_retired(directory, info->prefix, info->damage))
+            stw_cli_was_deleted(directory, info->prefix, info->damage))
             return true;
     return false;
 }
@@ -67,13 +67,14 @@ stw_status *stw_cli_choose_checkpoint(const char *directory, bool best, const ch
                                   : "checkpoint that opens: name the --logdir of a run");
 }
 
-/* A long export that fails for another cause outlasts its checkpoint too, and is not repeated. */
+/* Only STW_NOT_FOUND is retried. The checkpoint is often gone too after a long export that failed
+ * for another reason, and repeating that would not help. */
 stw_status *stw_cli_use_checkpoint(const char *directory, bool best, const char **prefix,
                                    stw_cli_checkpoint_fn *use, void *user) {
     for (int tries = 0; tries < STW_CLI_RACE_TRIES; tries++) {
         stw_status *status = use(user, *prefix);
         bool is_missing = stw_status_code(status) == STW_NOT_FOUND;
-        if (!is_missing || !stw_cli_was_retired(directory, *prefix, status)) return status;
+        if (!is_missing || !stw_cli_was_deleted(directory, *prefix, status)) return status;
         stw_status_free(status);
         STW_TRY(stw_cli_choose_checkpoint(directory, best, prefix));
     }

@@ -7,13 +7,14 @@
 
 enum { STW_CLI_RACE_TRIES = 100 };
 
-/* The error once those tries are used up. */
+/* Returns the error to report once those tries are used up. */
 STW_MUST_USE stw_status *stw_cli_lost_race(const char *directory);
 
-/* Whether `failure`, which may be NULL, came of the run's deleting that checkpoint. */
-bool stw_cli_was_retired(const char *directory, const char *prefix, const stw_status *failure);
+/* Whether `failure`, which may be NULL, is explained by the run having deleted that checkpoint. */
+bool stw_cli_was_deleted(const char *directory, const char *prefix, const stw_status *failure);
 
-/* As stw_checkpoint_list_read(), but again while the latest or a best one went as it was read. */
+/* As stw_checkpoint_list_read(), but retries if the latest or a best checkpoint was deleted during
+ * the read. */
 STW_MUST_USE stw_status *stw_cli_list_checkpoints(const char *directory, stw_checkpoint_list **out);
 
 /* Gives the prefix of a run's latest or best checkpoint. It warns of any damaged one that it passes
@@ -23,8 +24,8 @@ STW_MUST_USE stw_status *stw_cli_choose_checkpoint(const char *directory, bool b
 
 typedef stw_status *stw_cli_checkpoint_fn(void *user, const char *prefix);
 
-/* Calls `use` with `*prefix`, which was chosen as above. While that fails because the checkpoint is
- * gone, it chooses again. */
+/* Calls `use` with `*prefix`, from stw_cli_choose_checkpoint(). While that fails because the
+ * checkpoint is gone, chooses again and retries. */
 STW_MUST_USE stw_status *stw_cli_use_checkpoint(const char *directory, bool best,
                                                 const char **prefix, stw_cli_checkpoint_fn *use,
                                                 void *user);

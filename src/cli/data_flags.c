@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/path.h"
 #include "cli/arguments.h"
 #include "cli/memory.h"
 #include "cli/path_kind.h"
@@ -41,7 +42,7 @@ error_t stw_cli_parse_model(int key, const char *text, struct argp_state *state,
 }
 
 const char *stw_cli_find_extra(const char *model, const char *name) {
-    const char *base = stw_cli_base_name(model);
+    const char *base = stw_path_base(model);
     const char *path = strcmp(base, "saved_model.pb") == 0
                            ? stw_cli_format("%.*s%s", (int)(base - model), model, name)
                            : stw_cli_format("%s/%s", model, name);

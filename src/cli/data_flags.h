@@ -13,7 +13,7 @@ typedef struct stw_flag_list {
     size_t count;
 } stw_flag_list;
 
-/* With room for all `argc` arguments. */
+/* Returns an empty list with room for all `argc` arguments. */
 stw_flag_list stw_flag_list_make(const char *flag, int argc);
 
 /* Adds `text`, which must have the `form` A=B. */
@@ -24,8 +24,8 @@ void stw_flag_list_add_pair(struct argp_state *state, stw_flag_list *list, const
 stw_flag_list *stw_flag_list_add_source(struct argp_state *state, stw_flag_list *list,
                                         const char *text);
 
-/* A parser's default case: takes MODEL, or one more INPUT=FILE for `*open_list`, which is NULL
- * unless the argument before was one too. */
+/* For a parser's default case. Takes MODEL, or a further INPUT=FILE for `*open_list`. That is the
+ * list which the previous argument was added to, or NULL. */
 error_t stw_cli_parse_model(int key, const char *text, struct argp_state *state,
                             stw_flag_list **open_list, const char **model);
 
@@ -42,7 +42,8 @@ extern const struct argp stw_cli_data_parser;
 #define STW_CLI_DATA_FLAGS                                                                         \
     { &stw_cli_data_parser, .header = "Reading the files:", .group = 9 }
 
-/* Whether a SavedModel has that file of tensorflow/extras.h, and then its path. Otherwise NULL. */
+/* Returns the path of the file `name`, one of those in tensorflow/extras.h, within a SavedModel.
+ * Returns NULL if the model has no such file. */
 const char *stw_cli_find_extra(const char *model, const char *name);
 
 #endif

@@ -1,3 +1,4 @@
+/* `steward diff`: compares two checkpoints, and prints a line for each tensor that differs. */
 #include <inttypes.h>
 #include <math.h>
 
@@ -24,7 +25,7 @@ static const char *describe(const stw_tensor_info *info) {
     return stw_cli_format("%s", stw_tensor_info_describe(info, text, sizeof text));
 }
 
-/* As in " at [3,4]", or "" for a scalar. */
+/* Returns an element's position, as in " at [3,4]", or "" for a scalar. */
 static const char *position(const stw_tensor_info *info, size_t index) {
     const char *text = "";
     for (int axis = info->rank; axis-- > 0; index /= (size_t)info->dims[axis])
@@ -67,7 +68,8 @@ static stw_status *choose(const char *path, const char **out_prefix, bool *out_i
                              "'%s' has no tensors: name a run, a checkpoint or a SavedModel", path);
 }
 
-/* It is not done, and has shown nothing, if a live run has deleted its checkpoint meanwhile. */
+/* Prints nothing and leaves `out_is_done` false if a live run has deleted its checkpoint meanwhile.
+ */
 static stw_status *try_to_compare(const char *paths[2], stw_comparison *out, bool *out_is_done) {
     const char *prefixes[2];
     bool is_run[2];
@@ -77,7 +79,7 @@ static stw_status *try_to_compare(const char *paths[2], stw_comparison *out, boo
     *out = comparison;
     *out_is_done = true;
     for (int i = 0; i < 2 && stw_status_code(status) == STW_NOT_FOUND; i++)
-        if (is_run[i] && stw_cli_was_retired(paths[i], prefixes[i], status)) *out_is_done = false;
+        if (is_run[i] && stw_cli_was_deleted(paths[i], prefixes[i], status)) *out_is_done = false;
     if (*out_is_done) return status;
     stw_status_free(status);
     return NULL;

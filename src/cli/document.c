@@ -59,7 +59,7 @@ json_t *stw_document_tensor_info(const stw_tensor_info *info) {
                      stw_dtype_name(info->dtype), "shape", shape);
 }
 
-/* As ASCII, since a terminal takes some other characters for commands. */
+/* The output is ASCII, since a terminal takes some other characters for commands. */
 void stw_document_dump(const json_t *value, size_t flags) {
     (void)json_dumpf(value, stdout, flags | JSON_ENSURE_ASCII);
 }
@@ -114,22 +114,19 @@ void stw_document_print_fields(const json_t *object, const char *const *keys) {
     }
 }
 
-static int columns_of(const char *text) {
-    return stw_cli_escape(NULL, text, strlen(text), "");
-}
-
-/* 0 if no row has a value. */
+/* Returns a column's width, or 0 if no row has a value in it. */
 static int width_of(const json_t *rows, const char *key) {
     int width = 0;
     for (size_t i = 0; i < json_array_size(rows); i++) {
         char *text = stw_document_show(json_object_get(json_array_get(rows, i), key));
-        width = MAX(width, columns_of(text));
+        width = MAX(width, stw_cli_width(text));
         free(text);
     }
-    return width > 0 ? MAX(width, columns_of(key)) : 0;
+    return width > 0 ? MAX(width, stw_cli_width(key)) : 0;
 }
 
-/* The header, without a `row`. Padding waits for a cell to follow it, so no line ends in spaces. */
+/* Prints the header if `row` is NULL. Padding is held back until a cell follows, so no line ends in
+ * spaces. */
 static void print_row(const json_t *row, const char *const *keys, const int *widths) {
     enum { GAP = 2 };
     int padding = 0;
@@ -139,7 +136,7 @@ static void print_row(const json_t *row, const char *const *keys, const int *wid
         const char *text = cell ? cell : label_of(keys[i]);
         padding += GAP;
         if (*text) (void)printf("%*s%s", padding, "", text);
-        padding = (*text ? 0 : padding) + widths[i] - columns_of(text);
+        padding = (*text ? 0 : padding) + widths[i] - stw_cli_width(text);
         free(cell);
     }
     (void)putchar('\n');

@@ -10,7 +10,7 @@
 /* Has Jansson end the process when memory runs out. Call it first. */
 void stw_document_set_up(void);
 
-/* Takes `value`, and lends it back. */
+/* These take ownership of `value`, and return it as a borrowed pointer. */
 json_t *stw_document_set(json_t *object, const char *key, json_t *value);
 json_t *stw_document_add(json_t *array, json_t *value);
 
@@ -18,18 +18,18 @@ json_t *stw_document_add(json_t *array, json_t *value);
 json_t *stw_document_text(const char *text);
 json_t *stw_document_bytes(const char *data, size_t size);
 
-/* What JSON has no number for is the string "NaN", "Infinity" or "-Infinity". */
+/* A value that is not finite becomes the string "NaN", "Infinity" or "-Infinity". */
 json_t *stw_document_number(double value);
 
 /* {name, dtype, shape}, with null for an unknown rank or size. */
 json_t *stw_document_tensor_info(const stw_tensor_info *info);
 
-/* Prints JSON with these flags of Jansson's. An error stays in `stdout`. */
+/* Prints JSON with Jansson's `flags`. A write error shows in ferror(stdout). */
 void stw_document_dump(const json_t *value, size_t flags);
 
 /* ---- As text ---- */
 
-/* A value as people read it, and safe to print. The caller frees it with free(). */
+/* Formats a value for people, escaped for a terminal. The caller frees it with free(). */
 char *stw_document_show(const json_t *value);
 
 /* Prints "key: value" for each of `keys` that `object` has. A NULL ends the list. */

@@ -1,3 +1,4 @@
+/* `steward export`: its flags, and the choice of the checkpoint and the format. */
 #include "cli/arguments.h"
 #include "cli/choose_checkpoint.h"
 #include "cli/command.h"

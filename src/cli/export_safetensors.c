@@ -8,9 +8,10 @@
 #include "format/safetensors.h"
 #include "tensorflow/keras/identity.h"
 
-/* A Keras checkpoint's keys are only positions, such as "weights/3". */
+/* Selects the weights under their layers' names, since a Keras checkpoint's keys are only
+ * positions, such as "weights/3". */
 static stw_status *select_weights(stw_keras_identity *keras, bool is_final, stw_selection *out) {
-    double steps = 0; /* before the first, the averages are zeros */
+    double steps = 0; /* before the first step, the moving averages are zeros */
     if (is_final) STW_TRY(stw_keras_count_main_steps(keras, &steps));
     bool has_averages = false;
     STW_KERAS_FOR_EACH (entry, keras) {

@@ -13,7 +13,7 @@ typedef struct stw_safetensors_job {
     bool is_final;   /* the checkpoint is a run's latest, so moving averages replace the weights */
 } stw_safetensors_job;
 
-/* `user` is the job. */
+/* `user` is a stw_safetensors_job. */
 stw_cli_checkpoint_fn stw_cli_export_safetensors;
 
 #endif

@@ -1,5 +1,5 @@
-/* How `steward` gets TensorFlow: by becoming the program that links it. The process stays the same,
- * so a scheduler's signals and the exit status need no passing on. */
+/* `steward` gets TensorFlow by executing `steward-tensorflow`, which links it. The process stays
+ * the same, so a scheduler's signals and the exit status need no forwarding. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -37,7 +37,8 @@ static void list_libraries(char *program, int listing) {
     _exit(EXIT_FAILURE);
 }
 
-/* Left to itself, the loader would fail with status 127 and no cure. */
+/* Checks that TensorFlow's libraries are found, since the loader would only exit with status 127
+ * and give no advice. */
 static stw_status *check_libraries(char *program) {
     int ends[2];
     pid_t child = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;

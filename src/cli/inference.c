@@ -1,4 +1,5 @@
-/* The flags of `steward evaluate` and `steward predict`. tensorflow/inference.c does the work. */
+/* The flags of `steward evaluate` and `steward predict`. tensorflow/evaluation.c and
+ * tensorflow/prediction.c do the work. */
 #include "cli/inference.h"
 
 #include <fnmatch.h>
@@ -40,7 +41,7 @@ static const struct argp_option shared_options[] = {
 
 typedef struct {
     stw_inference_flags flags;
-    stw_flag_list *open_list; /* which a following INPUT=FILE joins */
+    stw_flag_list *open_list; /* the list that a following INPUT=FILE is added to */
 } parsing;
 
 static error_t parse_shared(int key, char *text, struct argp_state *state) {

@@ -1,3 +1,4 @@
+/* `steward inspect`: its flags, and the choice of what to show for each kind of path. */
 #include "cli/inspect.h"
 
 #include <stdlib.h>
@@ -187,7 +188,7 @@ static stw_status *inspect_one(const inspect_flags *flags) {
     return status;
 }
 
-/* Adds no runs if there is one PATH, and that is no folder of runs. */
+/* Collects the runs to compare. There are none if the only PATH is not a folder of runs. */
 static stw_status *choose_runs(const inspect_flags *flags, stw_comparison *out) {
     if (flags->path_count > 1) {
         for (size_t i = 0; i < flags->path_count; i++)

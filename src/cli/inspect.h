@@ -11,7 +11,7 @@
 STW_MUST_USE stw_status *stw_cli_describe_checkpoint(const char *prefix, json_t *out);
 void stw_cli_print_checkpoint(const json_t *document);
 
-/* With at most `most_values` of its values. */
+/* Describes one tensor, with at most `most_values` of its values. */
 STW_MUST_USE stw_status *stw_cli_describe_tensor(const char *prefix, const char *name,
                                                  size_t most_values, json_t *out);
 void stw_cli_print_tensor(const json_t *document);
@@ -21,7 +21,7 @@ void stw_cli_print_run(const json_t *document);
 
 /* The curve whose points are shown. They may not fit in memory, so they are not in the document. */
 typedef struct stw_shown_curve {
-    const char *tag;    /* with its prefix; NULL at first asks for the loss, or else the first */
+    const char *tag;    /* with its prefix; start with NULL for the loss, or else the first */
     stw_curves *curves; /* owned; NULL until the curve is found */
     const stw_curve *curve;
 } stw_shown_curve;
@@ -45,7 +45,7 @@ STW_MUST_USE stw_status *stw_cli_dump_with_curve(const json_t *document,
 
 typedef struct stw_compared_run {
     const char *name;
-    const char *path; /* of a URL, its local copy */
+    const char *path; /* for a URL, its local copy */
     json_t *summary;  /* as in --json */
     stw_shown_curve shown;
 } stw_compared_run;

@@ -1,3 +1,4 @@
+/* `steward inspect` of a checkpoint: the list of its tensors, or the values of one. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -110,7 +111,7 @@ stw_status *stw_cli_describe_tensor(const char *prefix, const char *name, size_t
     return NULL;
 }
 
-/* A line for each row of the last axis. */
+/* Prints the values with a line for each row of the last axis. */
 void stw_cli_print_tensor(const json_t *document) {
     stw_document_print_fields(
         document, STW_KEYS("name", "dtype", "shape", "min", "max", "mean", "not_finite"));

@@ -1,4 +1,5 @@
-/* Reads the runs of a comparison, one at a time. Of each it keeps a summary and no open file. */
+/* `steward inspect` of several runs. Reads them one at a time, and keeps a summary of each but no
+ * open file. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,7 +21,7 @@ static bool has_error(const stw_compared_run *run) {
     return json_is_string(json_object_get(run->summary, "error"));
 }
 
-/* Takes `failure`, which may be NULL. The first one stays. */
+/* Records and frees `failure`, which may be NULL. Only a run's first error is kept. */
 static void note_error(stw_compared_run *run, stw_status *failure) {
     if (failure && !has_error(run))
         stw_document_set(run->summary, "error", stw_document_text(stw_status_message(failure)));
@@ -96,7 +97,7 @@ static void summarize_checkpoints(json_t *summary, const json_t *details) {
     }
 }
 
-/* Its curves may be readable when its checkpoints are not, and the other way round. */
+/* A run's curves may be readable when its checkpoints are not, and the other way round. */
 static void read_run(stw_compared_run *run, const char *tag) {
     json_t *details = json_pack("{sn sn sn s[] s[]}", "reason", "step", "best", "curves", "damage");
     if (!has_error(run)) {

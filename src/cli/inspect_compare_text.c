@@ -1,5 +1,5 @@
-/* Shows a comparison as text. Its columns are named after tags, which come from files and must stay
- * as they are, so stw_document_print_table() does not fit. */
+/* Prints a comparison of runs as text. Its column titles are tags from event files, which must stay
+ * as they are; stw_document_print_table() would turn their underscores into spaces. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -34,10 +34,6 @@ static const char *shown(const json_t *value) {
     return kept;
 }
 
-static int width_of(const char *text) {
-    return stw_cli_escape(NULL, text, strlen(text), "");
-}
-
 static void add_column(table *self, const char *title, cell_fn *cell, const char *key) {
     const stw_comparison *comparison = self->comparison;
     column *added = STW_CLI_NEW(column, 1);
@@ -45,10 +41,10 @@ static void add_column(table *self, const char *title, cell_fn *cell, const char
     added->cells[0] = title;
     for (size_t i = 0; i < comparison->count; i++) {
         added->cells[i + 1] = shown(cell(comparison->runs[i].summary, key));
-        added->width = MAX(added->width, width_of(added->cells[i + 1]));
+        added->width = MAX(added->width, stw_cli_width(added->cells[i + 1]));
     }
     if (added->width == 0) return;
-    added->width = MAX(added->width, width_of(title));
+    added->width = MAX(added->width, stw_cli_width(title));
     *self->end = added;
     self->end = &added->next;
 }
@@ -102,7 +98,7 @@ static void add_settings(table *self) {
     }
 }
 
-/* NULL unless the runs that have a best checkpoint all rank by the same metric. */
+/* Returns the metric that all runs with a best checkpoint rank by, or NULL if they disagree. */
 static const char *common_metric(const stw_comparison *comparison) {
     const char *common = NULL;
     for (size_t i = 0; i < comparison->count; i++) {
@@ -138,7 +134,7 @@ static json_t *evaluation_tags(const stw_comparison *comparison) {
     return tags;
 }
 
-/* Gives the number of evaluation curves that it left out. */
+/* Adds the curves' columns, and returns how many evaluation curves did not fit. */
 static size_t add_curves(table *self) {
     json_t *tags = evaluation_tags(self->comparison);
     if (self->comparison->tag) {

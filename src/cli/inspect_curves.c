@@ -1,3 +1,4 @@
+/* `steward inspect` of event files: a summary of each curve, and the points of one as JSON. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -35,8 +36,8 @@ stw_status *stw_cli_describe_curves(const char *path, const char *prefix, stw_sh
     const stw_curve *curve;
     for (size_t i = 0; (curve = stw_curves_get(curves, i)); i++) {
         const char *tag = stw_cli_format("%s%s", prefix, curve->tag);
-        if (*prefix && has_tag(summaries, tag))
-            continue; /* training logs the metric that it ranks by */
+        /* Training also logs the metric that it ranks by, under this same tag. */
+        if (*prefix && has_tag(summaries, tag)) continue;
         stw_document_add(summaries, summarize(curve, tag));
         bool is_wanted = shown->tag ? strcmp(tag, shown->tag) == 0 : curve == usual;
         if (is_wanted && !shown->curves) *shown = (stw_shown_curve){tag, curves, curve};

@@ -1,12 +1,13 @@
+/* `steward inspect` of a run directory: its state, settings and checkpoints. */
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
 #include <steward/run_directory.h>
 
+#include "base/path.h"
 #include "cli/choose_checkpoint.h"
 #include "cli/inspect.h"
-#include "cli/path_kind.h"
 #include "cli/run_record.h"
 #include "cli/text.h"
 #include "tensorflow/extras.h"
@@ -32,7 +33,7 @@ static json_t *time_of(double wall_time) {
 
 static json_t *describe_checkpoint(const stw_checkpoint_info *info) {
     json_t *out =
-        json_pack("{so so so sb so}", "name", stw_document_text(stw_cli_base_name(info->prefix)),
+        json_pack("{so so so sb so}", "name", stw_document_text(stw_path_base(info->prefix)),
                   "step", step_of(info->step), "saved", time_of(info->wall_time), "listed",
                   info->listed, "damage", damage_of(info->damage));
     if (info->best_rank == 0) return out;
@@ -42,7 +43,8 @@ static json_t *describe_checkpoint(const stw_checkpoint_info *info) {
     return out;
 }
 
-/* The entry is {INPUT: [NAME, ...], ...}. Any other is only listed as tracked. */
+/* The entry should be {INPUT: [NAME, ...], ...}. Anything else appears only in the list of tracked
+ * state. */
 static void describe_classes(stw_bytes bytes, json_t *out) {
     json_t *classes = json_loadb(bytes.data, bytes.size, JSON_ALLOW_NUL, NULL);
     if (json_is_object(classes))
@@ -51,7 +53,8 @@ static void describe_classes(stw_bytes bytes, json_t *out) {
         json_decref(classes);
 }
 
-/* Lists the latest checkpoint's tracked state, and gives what `steward train` put there. */
+/* Lists the latest checkpoint's tracked state, and returns the record that `steward train` stored
+ * in it. */
 static stw_run_record describe_tracked(const stw_checkpoint_list *list, json_t *out) {
     stw_run_record record = {.last_step = STW_DEFAULT};
     json_t *tracked = stw_document_set(out, "tracked", json_array());
@@ -103,7 +106,7 @@ static void describe_state(const stw_checkpoint_list *list, const stw_run_record
 }
 
 static json_t *name_of(const stw_checkpoint_info *info) {
-    return stw_document_text(info ? stw_cli_base_name(info->prefix) : NULL);
+    return stw_document_text(info ? stw_path_base(info->prefix) : NULL);
 }
 
 stw_status *stw_cli_describe_run(const char *directory, json_t *out) {
@@ -120,7 +123,7 @@ stw_status *stw_cli_describe_run(const char *directory, json_t *out) {
 
     json_t *checkpoints = stw_document_set(out, "checkpoints", json_array());
     for (size_t i = 0; (info = stw_checkpoint_list_at(list, i)); i++)
-        if (!stw_cli_was_retired(directory, info->prefix, info->damage))
+        if (!stw_cli_was_deleted(directory, info->prefix, info->damage))
             stw_document_add(checkpoints, describe_checkpoint(info));
     stw_checkpoint_list_destroy(list);
     return NULL;

@@ -43,7 +43,7 @@ static int by_name(const void *a, const void *b) {
 }
 
 static void add_path(stw_found_runs *list, const char *path) {
-    bool is_full = (list->count & (list->count - 1)) == 0; /* its room is a power of two */
+    bool is_full = (list->count & (list->count - 1)) == 0; /* its capacity is a power of two */
     if (is_full) {
         const char **paths = STW_CLI_NEW(const char *, list->count ? 2 * list->count : 1);
         for (size_t i = 0; i < list->count; i++) paths[i] = list->paths[i];
@@ -68,7 +68,7 @@ static void note_file(listing *self, const char *name) {
 }
 
 static void note_folder(listing *self, const char *path, bool is_link) {
-    const char *name = stw_cli_base_name(path);
+    const char *name = stw_path_base(path);
     if (*name == '.' || strcmp(name, "lost+found") == 0) return;
     if (fnmatch("abandoned-[0-9]*", name, 0) == 0 || fnmatch("damaged-[0-9]*", name, 0) == 0)
         self->has_set_aside = true;
@@ -88,7 +88,7 @@ static bool list_folder(const char *path, listing *out) {
     *out = (listing){.is_empty = true};
     DIR *folder = opendir(path);
     if (!folder) return false;
-    const char *slash = *stw_cli_base_name(path) ? "/" : "";
+    const char *slash = *stw_path_base(path) ? "/" : "";
     for (const struct dirent *entry; (entry = readdir(folder));) {
         const char *name = entry->d_name;
         out->is_empty &= strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
@@ -136,7 +136,7 @@ static void leave_key(void *key) {
     (void)key;
 }
 
-/* Marks a folder as seen, and tells whether it already was. */
+/* Marks a folder as seen, and returns whether it already was. */
 static bool was_seen(search *self, const char *path) {
     struct stat about;
     if (stat(path, &about) != 0) return false;
@@ -165,8 +165,9 @@ static void visit_each(search *self, const stw_found_runs *folders, int depth) {
             visit(self, folders->paths[i], depth);
 }
 
-/* Tells whether it found runs. Links come late, so that a run goes by its own name and not by
- * "latest". A folder `eval` is its parent's evaluation, unless it lies beside runs. */
+/* Returns whether it found runs. Symbolic links come after folders, so that a run is listed under
+ * its own name and not as "latest". A folder `eval` holds its parent's evaluation, unless it lies
+ * beside runs. */
 // NOLINTNEXTLINE(misc-no-recursion): the depth is limited
 static bool visit_below(search *self, const listing *inside, int depth) {
     size_t count = self->runs.count;

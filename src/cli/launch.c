@@ -1,4 +1,5 @@
-/* `steward launch`: lays a cluster out on this machine. crew.c runs it. */
+/* `steward launch`: gives each task a port, a command and a TF_CONFIG. local_cluster.c runs them.
+ */
 #include <arpa/inet.h>
 #include <errno.h>
 #include <limits.h>
@@ -6,11 +7,11 @@
 
 #include "cli/arguments.h"
 #include "cli/command.h"
-#include "cli/crew.h"
+#include "cli/local_cluster.h"
 #include "cli/memory.h"
 
 enum { WORKERS = STW_CLI_FIRST_KEY, PS, EVALUATOR, RESTARTS };
-enum { MOST_OF_A_JOB = 128 };
+enum { MOST_TASKS_PER_JOB = 128 };
 
 static const struct argp_option options[] = {
     {"workers", WORKERS, "N", .doc = "Workers beside the chief, which trains too (default 1)"},
@@ -42,9 +43,11 @@ static error_t parse(int key, char *text, struct argp_state *state) {
     launch_flags *flags = state->input;
     switch (key) {
     case WORKERS:
-        flags->workers = (int)stw_cli_integer(state, "--workers", text, 0, MOST_OF_A_JOB);
+        flags->workers = (int)stw_cli_integer(state, "--workers", text, 0, MOST_TASKS_PER_JOB);
         break;
-    case PS: flags->servers = (int)stw_cli_integer(state, "--ps", text, 1, MOST_OF_A_JOB); break;
+    case PS:
+        flags->servers = (int)stw_cli_integer(state, "--ps", text, 1, MOST_TASKS_PER_JOB);
+        break;
     case EVALUATOR: flags->has_evaluator = true; break;
     case RESTARTS:
         flags->restarts = (int)stw_cli_integer(state, "--restarts", text, 0, INT_MAX);
@@ -61,8 +64,8 @@ static error_t parse(int key, char *text, struct argp_state *state) {
 
 /* ---- Addresses ---- */
 
-/* The socket stays bound, so the port is nobody else's while a task restarts. It never listens,
- * and so leaves the port to a server that also asks to reuse addresses. */
+/* The socket stays bound, so no other program takes the port while a task restarts. It never
+ * listens, so the task's server can still bind the port with SO_REUSEADDR. */
 static stw_status *reserve_port(int *out) {
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
     int holder = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
@@ -74,16 +77,15 @@ static stw_status *reserve_port(int *out) {
     return NULL;
 }
 
-/* Adds a member to the text of a JSON object. */
-static stw_status *list_job(const char *job, int count, const char **members) {
+/* Reserves a port for each of a job's tasks, and appends "JOB": [ADDRESS, ...] to `jobs`. */
+static stw_status *list_job(const char *job, int count, const char **jobs) {
     const char *addresses = NULL;
     for (int i = 0; i < count; i++) {
         int port = 0;
         STW_TRY(reserve_port(&port));
         addresses = stw_cli_append(addresses, stw_cli_format("\"127.0.0.1:%d\"", port));
     }
-    if (addresses)
-        *members = stw_cli_append(*members, stw_cli_format("\"%s\": [%s]", job, addresses));
+    if (addresses) *jobs = stw_cli_append(*jobs, stw_cli_format("\"%s\": [%s]", job, addresses));
     return NULL;
 }
 
@@ -93,23 +95,23 @@ typedef struct {
     const char *jobs; /* the members of TF_CONFIG's "cluster" */
     char **command;
     char **serve; /* NULL if the command brings its own server */
-    stw_crew_member *members;
+    stw_local_task *tasks;
     size_t count;
 } layout;
 
-static void add_job(layout *self, const char *job, int count, stw_duty duty) {
+static void add_job(layout *self, const char *job, int count, stw_local_role role) {
     for (int i = 0; i < count; i++) {
         const char *label = stw_cli_format("%s:%d", job, i);
         const char *config = stw_cli_format(
             "{\"cluster\": {%s}, \"task\": {\"type\": \"%s\", \"index\": %d}}", self->jobs, job, i);
-        bool only_serves = duty == STW_DUTY_SERVER;
-        self->members[self->count++] = (stw_crew_member){
+        bool only_serves = role == STW_LOCAL_TASK_SERVER;
+        self->tasks[self->count++] = (stw_local_task){
             {label, self->serve && only_serves ? self->serve : self->command, .tf_config = config},
-            .duty = duty};
-        if (self->serve && !only_serves && duty != STW_DUTY_EVALUATOR)
-            self->members[self->count++] = (stw_crew_member){
+            .role = role};
+        if (self->serve && !only_serves && role != STW_LOCAL_TASK_EVALUATOR)
+            self->tasks[self->count++] = (stw_local_task){
                 {stw_cli_format("%s/server", label), self->serve, .tf_config = config},
-                .duty = STW_DUTY_SERVER};
+                .role = STW_LOCAL_TASK_SERVER};
     }
 }
 
@@ -134,11 +136,11 @@ static stw_status *lay_out(const launch_flags *flags, layout *out) {
     STW_TRY(list_job("ps", flags->servers, &out->jobs));
     STW_TRY(list_job("evaluator", flags->has_evaluator, &out->jobs));
     choose_commands(flags, out);
-    out->members = STW_CLI_NEW(stw_crew_member, (size_t)(2 * flags->workers + flags->servers + 3));
-    add_job(out, "ps", flags->servers, STW_DUTY_SERVER);
-    add_job(out, "chief", 1, STW_DUTY_CHIEF);
-    add_job(out, "worker", flags->workers, STW_DUTY_WORKER);
-    add_job(out, "evaluator", flags->has_evaluator, STW_DUTY_EVALUATOR);
+    out->tasks = STW_CLI_NEW(stw_local_task, (size_t)(2 * flags->workers + flags->servers + 3));
+    add_job(out, "ps", flags->servers, STW_LOCAL_TASK_SERVER);
+    add_job(out, "chief", 1, STW_LOCAL_TASK_CHIEF);
+    add_job(out, "worker", flags->workers, STW_LOCAL_TASK_WORKER);
+    add_job(out, "evaluator", flags->has_evaluator, STW_LOCAL_TASK_EVALUATOR);
     return NULL;
 }
 
@@ -150,5 +152,5 @@ int stw_cli_launch(int argc, char **argv) {
     layout cluster = {0};
     stw_status *status = lay_out(&flags, &cluster);
     if (status) return stw_cli_finish(status);
-    return stw_crew_run(cluster.members, cluster.count, flags.restarts);
+    return stw_local_cluster_run(cluster.tasks, cluster.count, flags.restarts);
 }

@@ -1,3 +1,5 @@
+/* The entry point of both programs: finds the subcommand, and turns its result into an exit status.
+ */
 #include <argp.h>
 #include <locale.h>
 #include <stdlib.h>
@@ -51,7 +53,7 @@ int stw_cli_finish(stw_status *status) {
     if ((fflush(stdout) != 0 || ferror(stdout)) && !stw_cli_has_lost_reader())
         status = stw_status_first(
             status, stw_status_create(STW_UNKNOWN, "cannot write to standard output"));
-    stw_cli_outlive_readers();
+    stw_cli_block_sigpipe();
     stw_cli_close_urls();
     stw_log_set_handler(stw_cli_log_safely, NULL);
     return stw_exit_status(status);

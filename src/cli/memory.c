@@ -11,7 +11,7 @@ typedef struct block {
     max_align_t data[];
 } block;
 
-static block *newest; /* keeps every block in a leak checker's sight */
+static block *newest; /* keeps every block reachable, for leak checkers */
 
 void *stw_cli_require(void *allocation) {
     if (allocation) return allocation;

@@ -7,14 +7,14 @@
 
 #define STW_CLI_COUNT(array) (sizeof(array) / sizeof *(array))
 
-/* Zeroed. */
+/* Allocates `count` zeroed elements. */
 #define STW_CLI_NEW(type, count) ((type *)stw_cli_allocate((count), sizeof(type)))
 void *stw_cli_allocate(size_t count, size_t size) __attribute__((returns_nonnull));
 
 char *stw_cli_format(const char *format, ...)
     __attribute__((format(printf, 1, 2), returns_nonnull));
 
-/* Gives "list, item", or `item` after a NULL list. */
+/* Returns "list, item", or just `item` if `list` is NULL. */
 const char *stw_cli_append(const char *list, const char *item);
 
 /* Returns `allocation`, or ends the process if it is NULL. */

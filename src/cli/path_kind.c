@@ -9,6 +9,7 @@
 
 #include <steward/event_reader.h>
 
+#include "base/path.h"
 #include "cli/memory.h"
 #include "format/safetensors.h"
 #include "remote/mirror.h"
@@ -17,11 +18,6 @@
 
 bool stw_cli_exists(const char *path) {
     return access(path, F_OK) == 0;
-}
-
-const char *stw_cli_base_name(const char *path) {
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
 }
 
 static stw_located checkpoint(const char *prefix) {
@@ -38,7 +34,7 @@ static stw_located saved_model(const char *directory) {
 }
 
 static stw_located locate_file(const char *path) {
-    const char *name = stw_cli_base_name(path);
+    const char *name = stw_path_base(path);
     if (fnmatch("*.index", name, 0) == 0 || fnmatch("*.data-[0-9]*-of-*[0-9]", name, 0) == 0)
         return checkpoint(stw_cli_format("%.*s", (int)(strrchr(path, '.') - path), path));
     if (strcmp(name, SAVED_MODEL_FILE) == 0)

@@ -1,4 +1,4 @@
-/* What the PATH of `inspect` and `verify` stands for. */
+/* Finds out what a path on the command line names, and makes local copies of URLs. */
 #ifndef STW_CLI_PATH_KIND_H
 #define STW_CLI_PATH_KIND_H
 
@@ -15,8 +15,8 @@ typedef enum stw_path_kind {
 
 typedef struct stw_located {
     stw_path_kind kind;
-    const char *path;   /* of a checkpoint its prefix, and of a SavedModel its directory */
-    const char *bundle; /* what stw_bundle_open() takes for the first three; otherwise NULL */
+    const char *path;   /* a checkpoint's prefix, or a SavedModel's directory */
+    const char *bundle; /* for stw_bundle_open(); NULL unless it is one of the first three */
 } stw_located;
 
 typedef enum stw_url_use {
@@ -33,8 +33,5 @@ void stw_cli_close_urls(void);
 STW_MUST_USE stw_status *stw_cli_locate(const char *path, stw_located *out);
 
 bool stw_cli_exists(const char *path);
-
-/* What follows the last slash. */
-const char *stw_cli_base_name(const char *path);
 
 #endif

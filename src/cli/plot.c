@@ -11,11 +11,12 @@
 enum { WIDTH = 64, HEIGHT = 12, HEIGHT_FOR_RUNS = 20, LABEL = 11 };
 enum { NOT_FINITE = '!', SHARED = '#', OTHER = '.' };
 
-/* One run that diverged would otherwise press all the others into the lowest row. */
+/* A log scale is used past this ratio, or one run that diverged would press all the others into the
+ * lowest row. */
 enum { RATIO_FOR_LOG_SCALE = 1000 };
 
-static const char marks[] = "*o+x@%&=";
-enum { MARK_COUNT = sizeof marks - 1 };
+static const char markers[] = "*o+x@%&=";
+enum { MARKER_COUNT = sizeof markers - 1 };
 
 typedef struct {
     int64_t first_step, last_step;
@@ -37,7 +38,7 @@ static double mean_of(const series *line, int column) {
     return line->sums[column] / (double)line->counts[column];
 }
 
-/* The nearest of `count` evenly spaced places from `low` to `high`. */
+/* Returns the index of the nearest of `count` evenly spaced values from `low` to `high`. */
 static int place_of(double value, double low, double high, int count) {
     double fraction = (value - low) / (high - low);
     return isfinite(fraction) ? (int)lround(fraction * (count - 1)) : 0;
@@ -45,7 +46,7 @@ static int place_of(double value, double low, double high, int count) {
 
 static void add_point(void *user, const stw_point *point) {
     series *line = user;
-    /* Only if the file was rewritten since its steps were found. */
+    /* This happens only if the file was rewritten after its range of steps was read. */
     if (point->step < line->first_step || point->step > line->last_step) return;
     int column =
         place_of((double)point->step, (double)line->first_step, (double)line->last_step, WIDTH);
@@ -74,18 +75,18 @@ static int row_of(const chart *self, double value) {
     return place_of(log(value), log(self->least), log(self->most), self->height);
 }
 
-static char combine(char old, char mark) {
-    if (old == NOT_FINITE || mark == NOT_FINITE) return NOT_FINITE;
-    if (!old || old == OTHER) return mark;
-    return (char)(mark == OTHER ? old : SHARED);
+static char combine(char old, char marker) {
+    if (old == NOT_FINITE || marker == NOT_FINITE) return NOT_FINITE;
+    if (!old || old == OTHER) return marker;
+    return (char)(marker == OTHER ? old : SHARED);
 }
 
-static void draw(chart *self, const series *line, char mark) {
+static void draw(chart *self, const series *line, char marker) {
     for (int column = 0; column < WIDTH; column++) {
         if (line->counts[column] == 0) continue;
         double mean = mean_of(line, column);
         char *cell = &self->cells[row_of(self, mean)][column];
-        *cell = combine(*cell, (char)(isfinite(mean) ? mark : NOT_FINITE));
+        *cell = combine(*cell, (char)(isfinite(mean) ? marker : NOT_FINITE));
     }
 }
 
@@ -117,7 +118,7 @@ stw_status *stw_cli_plot(const char *title, const stw_curves *curves, const stw_
     chart self = {HEIGHT, curve->min_step, curve->max_step, .least = NAN, .most = NAN};
     series line;
     STW_TRY(read_series(&self, curves, curve, &line));
-    draw(&self, &line, marks[0]);
+    draw(&self, &line, markers[0]);
     print_chart(&self, title);
     return NULL;
 }
@@ -125,19 +126,17 @@ stw_status *stw_cli_plot(const char *title, const stw_curves *curves, const stw_
 /* ---- Several runs ---- */
 
 /* A long name loses its start, since the runs of a sweep differ at the end. */
-static void print_key(char mark, const char *name) {
+static void print_key(char marker, const char *name) {
     const char *end = name;
-    while (stw_cli_escape(NULL, end, strlen(end), "") > WIDTH ||
-           (end > name && (*end & 0xc0) == 0x80))
-        end++;
-    stw_cli_print("%*c  %s%s", LABEL, mark, end > name ? "..." : "", end);
+    while (stw_cli_width(end) > WIDTH || (end > name && (*end & 0xc0) == 0x80)) end++;
+    stw_cli_print("%*c  %s%s", LABEL, marker, end > name ? "..." : "", end);
 }
 
 static void print_legend(const chart *self, const stw_plotted *runs, size_t count) {
-    for (size_t i = 0; i < MIN(count, MARK_COUNT); i++) print_key(marks[i], runs[i].name);
-    if (count == MARK_COUNT + 1) print_key(OTHER, runs[MARK_COUNT].name);
-    if (count > MARK_COUNT + 1)
-        print_key(OTHER, stw_cli_format("the other %zu runs", count - MARK_COUNT));
+    for (size_t i = 0; i < MIN(count, MARKER_COUNT); i++) print_key(markers[i], runs[i].name);
+    if (count == MARKER_COUNT + 1) print_key(OTHER, runs[MARKER_COUNT].name);
+    if (count > MARKER_COUNT + 1)
+        print_key(OTHER, stw_cli_format("the other %zu runs", count - MARKER_COUNT));
     if (memchr(self->cells, SHARED, sizeof self->cells)) print_key(SHARED, "several runs");
     if (memchr(self->cells, NOT_FINITE, sizeof self->cells)) print_key(NOT_FINITE, "not finite");
 }
@@ -158,7 +157,7 @@ void stw_cli_plot_runs(const char *title, const stw_plotted *runs, size_t count)
     }
     self.is_logarithmic = self.least > 0 && self.most > self.least * RATIO_FOR_LOG_SCALE;
     for (size_t i = 0; i < count; i++)
-        draw(&self, &lines[i], (char)(i < MARK_COUNT ? marks[i] : OTHER));
+        draw(&self, &lines[i], (char)(i < MARKER_COUNT ? markers[i] : OTHER));
     print_chart(&self, title);
     print_legend(&self, runs, count);
 }

@@ -1,3 +1,4 @@
+/* Plots of curves in a terminal, for `steward inspect`. */
 #ifndef STW_CLI_PLOT_H
 #define STW_CLI_PLOT_H
 
@@ -14,8 +15,8 @@ typedef struct stw_plotted {
     const stw_curve *curve;
 } stw_plotted;
 
-/* Draws the curves of one or more runs on shared axes, with a legend. The first eight have a mark
- * each, and the others are dots behind them. It warns of a curve that cannot be read again. */
+/* Draws the curves of one or more runs on shared axes, with a legend. The first eight have a marker
+ * each, and the others are dots behind them. Warns if a curve's points cannot be read. */
 void stw_cli_plot_runs(const char *title, const stw_plotted *runs, size_t count);
 
 #endif

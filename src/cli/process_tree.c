@@ -18,7 +18,7 @@ static _Noreturn void wait_for_child(pid_t child, const sigset_t *signals) {
     exit(WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
 }
 
-/* A session of its own keeps the child out of a kill of the parent's whole group. */
+/* setsid() keeps the child out of a kill of the parent's whole process group. */
 stw_status *stw_process_tree_begin(const sigset_t *signals) {
     bool is_ready = signal(SIGCHLD, SIG_DFL) != SIG_ERR && !sigprocmask(SIG_BLOCK, signals, NULL);
     pid_t parent = getpid(), child = is_ready ? fork() : -1;

@@ -1,4 +1,4 @@
-/* The processes that this one has started, and those that they have started in turn. */
+/* Tracks and kills all descendants of this process, for `steward check`. */
 #ifndef STW_CLI_PROCESS_TREE_H
 #define STW_CLI_PROCESS_TREE_H
 

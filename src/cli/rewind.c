@@ -1,3 +1,4 @@
+/* `steward rewind`: takes a run back to one of its checkpoints. */
 #include <inttypes.h>
 #include <string.h>
 

@@ -16,13 +16,14 @@ enum { STW_NO_SHUFFLE = -1 };
 /* A cluster's evaluator task writes its curves here. */
 #define STW_EVALUATOR_DIRECTORY "evaluator"
 
-/* A checkpoint of 0.1.0 has no ending but this, in its record. */
+/* How a run ended, as 0.1.0 recorded it. Its checkpoints hold the ending nowhere else. */
 enum { STW_RECORDED_INPUT_END = 1, STW_RECORDED_PATIENCE_END = 2 };
 
-/* Saved as it is, so it has no padding. Its size is fixed: track anything new under a new name. */
+/* Checkpoints store the struct's bytes, so it has no padding and its size is fixed. Track anything
+ * new under a new name. */
 typedef struct stw_run_record {
-    /* These four are 0 for a model that reads its own input. For an exported dataset, the batch
-     * size and the rows are. */
+    /* These four are 0 for a model that reads its own input. For an exported dataset, `batch_size`
+     * and `rows` are 0. */
     int64_t batch_size;
     int64_t seed;
     int64_t rows;

@@ -44,7 +44,7 @@ int stw_cli_serve(int argc, char **argv) {
                                     (const struct argp_child[]){STW_CLI_CLUSTER_FLAGS, {0}}};
     stw_cli_parse(&parser, argc, argv, &flags);
 
-    stw_cli_outlive_readers();
+    stw_cli_block_sigpipe();
     stw_cli_on_stop_signal(STW_STOP_LATER);
     const stw_tensorflow_jobs *jobs = stw_cli_need_tensorflow();
     stw_cli_on_stop_signal(STW_STOP_AT_ONCE);

@@ -11,7 +11,7 @@ static bool is_ignored(int number) {
     return sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
 }
 
-/* Worked out once, since the command itself may ignore them later. */
+/* The set is computed once, since the command itself may ignore these signals later. */
 const sigset_t *stw_cli_stop_signals(void) {
     static const int unless_ignored[] = {SIGHUP, SIGUSR2, SIGXCPU};
     static sigset_t set;
@@ -42,8 +42,9 @@ void stw_cli_on_stop_signal(stw_stop_response response) {
     pthread_sigmask(response == STW_STOP_LATER ? SIG_BLOCK : SIG_UNBLOCK, set, NULL);
 }
 
-/* Blocked and not ignored, so that a task of `steward launch` can start with the default. */
-void stw_cli_outlive_readers(void) {
+/* SIGPIPE is blocked and not ignored, so that a task of `steward launch` starts with the default
+ * action. */
+void stw_cli_block_sigpipe(void) {
     sigset_t set;
     sigemptyset(&set);
     sigaddset(&set, SIGPIPE);

@@ -9,7 +9,7 @@
 #include "base/utf8.h"
 #include "cli/memory.h"
 
-/* Gives the length of the character at `text` if it may be shown, or else 0. */
+/* Returns the bytes of the character at `text` if it is safe to print, or else 0. */
 static size_t measure(const char *text, size_t size, const char *allowed, int *out_columns) {
     *out_columns = 0;
     if (*text && strchr(allowed, *text)) return 1;
@@ -31,6 +31,10 @@ int stw_cli_escape(FILE *stream, const char *text, size_t size, const char *allo
         text += length ? length : 1;
     }
     return total;
+}
+
+int stw_cli_width(const char *text) {
+    return stw_cli_escape(NULL, text, strlen(text), "");
 }
 
 const char *stw_cli_escaped(const char *text) {

@@ -11,13 +11,16 @@
  * characters in `allowed` through. With a NULL stream it only measures. */
 int stw_cli_escape(FILE *stream, const char *text, size_t size, const char *allowed);
 
-/* Gives the same for a whole text. The result lasts until the process ends. */
+/* Returns `text` escaped in the same way. The result lasts until the process ends. */
 const char *stw_cli_escaped(const char *text);
+
+/* Returns the columns that `text` takes once it is escaped. */
+int stw_cli_width(const char *text);
 
 /* Prints one line on standard output. */
 void stw_cli_print(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* A log handler that escapes. The second shows only warnings and errors. */
+/* Log handlers that escape their messages. The second shows only warnings and errors. */
 stw_log_fn stw_cli_log_safely;
 stw_log_fn stw_cli_log_quietly;
 

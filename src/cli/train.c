@@ -156,7 +156,7 @@ static const char help[] =
 
 typedef struct {
     stw_train_flags flags;
-    stw_flag_list *open_list; /* which a following INPUT=FILE joins */
+    stw_flag_list *open_list; /* the list that a following INPUT=FILE is added to */
 } parsing;
 
 bool stw_train_has_eval_data(const stw_train_flags *flags) {
@@ -324,7 +324,7 @@ int stw_cli_train(int argc, char **argv) {
     stw_cli_parse(&parser, argc, argv, &self);
     if (self.flags.is_quiet) stw_log_set_handler(stw_cli_log_quietly, NULL);
 
-    stw_cli_outlive_readers();
+    stw_cli_block_sigpipe();
     stw_cli_on_stop_signal(STW_STOP_LATER);
     const stw_tensorflow_jobs *jobs = stw_cli_need_tensorflow();
     stw_cli_on_stop_signal(STW_STOP_AT_ONCE);

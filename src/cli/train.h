@@ -1,4 +1,4 @@
-/* What `steward train` was asked to do. A text that was not given is NULL. */
+/* The flags of `steward train`. A string that was not given is NULL. */
 #ifndef STW_CLI_TRAIN_H
 #define STW_CLI_TRAIN_H
 

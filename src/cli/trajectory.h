@@ -16,7 +16,7 @@ typedef struct stw_trajectory {
 
 void stw_trajectory_free(stw_trajectory *self);
 
-/* These two add to the current step. Of a value that comes twice, the last counts. */
+/* These two add to the current step. If a value is reported twice, the last one counts. */
 STW_MUST_USE stw_status *stw_trajectory_add_value(stw_trajectory *self, const char *name,
                                                   int64_t bits);
 STW_MUST_USE stw_status *stw_trajectory_add_checkpoint(stw_trajectory *self, const char *directory);
@@ -33,7 +33,8 @@ STW_MUST_USE stw_status *stw_trajectory_record(stw_trajectory *self, size_t inde
 STW_MUST_USE stw_status *stw_trajectory_compare(stw_trajectory *self, size_t index, bool is_resumed,
                                                 stw_names *out);
 
-/* The names of the values that are compared, or else left out, as "a, b"; NULL for none. */
+/* Returns the names of the compared values, or with `are_left_out` of the excluded ones, as "a, b".
+ * Returns NULL if there are none. */
 const char *stw_trajectory_list_values(const stw_trajectory *self, bool are_left_out);
 
 #endif

@@ -1,3 +1,4 @@
+/* `steward verify`: checks the checksums of checkpoints and event files. */
 #include <dirent.h>
 #include <errno.h>
 #include <string.h>
@@ -29,14 +30,15 @@ static const char help[] =
 typedef struct {
     size_t checked;
     size_t damaged;
-} tally;
+} verifier;
 
 static void show_damage(const char *path, const stw_status *damage) {
     stw_cli_print("DAMAGED  %s: %s", path, stw_status_message(damage));
 }
 
-/* Takes `damage`, which is NULL if the thing is sound. */
-static void conclude(tally *self, const char *path, stw_status *damage, const char *detail) {
+/* Counts and prints one result. Takes `damage`, which is NULL if `path` is intact. */
+static void report_result(verifier *self, const char *path, stw_status *damage,
+                          const char *detail) {
     self->checked++;
     self->damaged += damage != NULL;
     if (damage)
@@ -48,7 +50,7 @@ static void conclude(tally *self, const char *path, stw_status *damage, const ch
 
 /* ---- Checkpoints ---- */
 
-static void verify_entries(tally *self, const char *prefix, const stw_bundle *bundle) {
+static void verify_entries(verifier *self, const char *prefix, const stw_bundle *bundle) {
     size_t count = 0, damaged = 0;
     for (const stw_tensor_info *entry; (entry = stw_bundle_entry(bundle, count)); count++) {
         stw_status *damage = stw_bundle_verify(bundle, entry->name);
@@ -58,38 +60,40 @@ static void verify_entries(tally *self, const char *prefix, const stw_bundle *bu
     }
     stw_status *verdict =
         damaged ? stw_status_format(STW_DATA_LOSS, "%zu of %zu tensors", damaged, count) : NULL;
-    conclude(self, prefix, verdict, stw_cli_format("%zu tensors", count));
+    report_result(self, prefix, verdict, stw_cli_format("%zu tensors", count));
 }
 
 /* Takes the checkpoint's `bundle`, or the `damage` that kept it from opening. */
-static void verify_opened(tally *self, const char *prefix, stw_bundle *bundle, stw_status *damage) {
+static void verify_opened(verifier *self, const char *prefix, stw_bundle *bundle,
+                          stw_status *damage) {
     if (damage)
-        conclude(self, prefix, damage, NULL);
+        report_result(self, prefix, damage, NULL);
     else
         verify_entries(self, prefix, bundle);
     stw_bundle_close(bundle);
 }
 
-static void verify_bundle(tally *self, const char *prefix) {
+static void verify_bundle(verifier *self, const char *prefix) {
     stw_bundle *bundle;
     stw_status *damage = stw_bundle_open(prefix, &bundle);
     verify_opened(self, prefix, bundle, damage);
 }
 
-/* False if a live run has deleted it since it was listed. */
-static bool verify_listed(tally *self, const char *directory, const char *prefix) {
+/* Returns false if a live run has deleted the checkpoint since it was listed. */
+static bool verify_listed(verifier *self, const char *directory, const char *prefix) {
     stw_bundle *bundle;
     stw_status *damage = stw_bundle_open(prefix, &bundle);
-    bool was_retired = stw_cli_was_retired(directory, prefix, damage);
-    if (was_retired)
+    bool was_deleted = stw_cli_was_deleted(directory, prefix, damage);
+    if (was_deleted)
         stw_status_free(damage);
     else
         verify_opened(self, prefix, bundle, damage);
-    return !was_retired;
+    return !was_deleted;
 }
 
-/* It is not done, and has checked nothing, if the latest checkpoint is gone already. */
-static stw_status *try_checkpoints(tally *self, const char *directory, bool *out_is_done) {
+/* Checks nothing and leaves `out_is_done` false if the latest checkpoint has already been deleted.
+ */
+static stw_status *try_checkpoints(verifier *self, const char *directory, bool *out_is_done) {
     stw_checkpoint_list *list;
     STW_TRY(stw_checkpoint_list_read(directory, &list));
     const stw_checkpoint_info *info;
@@ -98,12 +102,13 @@ static stw_status *try_checkpoints(tally *self, const char *directory, bool *out
         *out_is_done = verify_listed(self, directory, info->prefix) || i > 0;
     const stw_status *error = stw_checkpoint_list_state_error(list);
     if (*out_is_done && error && stw_status_code(error) != STW_NOT_FOUND)
-        conclude(self, stw_cli_format("%s/checkpoint", directory), stw_status_clone(error), NULL);
+        report_result(self, stw_cli_format("%s/checkpoint", directory), stw_status_clone(error),
+                      NULL);
     stw_checkpoint_list_destroy(list);
     return NULL;
 }
 
-static stw_status *verify_checkpoints(tally *self, const char *directory) {
+static stw_status *verify_checkpoints(verifier *self, const char *directory) {
     bool is_done = false;
     for (int tries = 0; !is_done && tries < STW_CLI_RACE_TRIES; tries++)
         STW_TRY(try_checkpoints(self, directory, &is_done));
@@ -112,8 +117,9 @@ static stw_status *verify_checkpoints(tally *self, const char *directory) {
 
 /* ---- Events ---- */
 
-/* A torn tail is what a kill or a writer at work leaves, and hides nothing. */
-static void verify_events(tally *self, const char *path) {
+/* An incomplete last record is not damage: a kill or a live writer leaves one, and no event follows
+ * it. */
+static void verify_events(verifier *self, const char *path) {
     stw_event_reader *reader;
     stw_status *damage = stw_event_reader_open(path, &reader);
     size_t count = 0;
@@ -122,15 +128,15 @@ static void verify_events(tally *self, const char *path) {
     bool is_torn = damage && reader && stw_event_reader_torn(reader);
     stw_event_reader_destroy(reader);
     if (is_torn) stw_status_free(damage);
-    conclude(self, path, is_torn ? NULL : damage,
-             stw_cli_format("%zu events%s", count, is_torn ? ", and an unfinished one" : ""));
+    report_result(self, path, is_torn ? NULL : damage,
+                  stw_cli_format("%zu events%s", count, is_torn ? ", and an unfinished one" : ""));
 }
 
 static int is_event_entry(const struct dirent *entry) {
     return entry->d_type != DT_DIR && stw_is_event_file(entry->d_name);
 }
 
-static stw_status *verify_event_files(tally *self, const char *directory) {
+static stw_status *verify_event_files(verifier *self, const char *directory) {
     struct dirent **entries;
     int count = scandir(directory, &entries, is_event_entry, alphasort);
     if (count < 0)
@@ -145,12 +151,12 @@ static stw_status *verify_event_files(tally *self, const char *directory) {
 
 /* ---- The command ---- */
 
-static stw_status *verify_evaluation(tally *self, const char *directory, const char *name) {
+static stw_status *verify_evaluation(verifier *self, const char *directory, const char *name) {
     const char *path = stw_cli_format("%s/%s", directory, name);
     return stw_cli_exists(path) ? verify_event_files(self, path) : NULL;
 }
 
-static stw_status *verify_run(tally *self, const char *directory) {
+static stw_status *verify_run(verifier *self, const char *directory) {
     STW_TRY(verify_checkpoints(self, directory));
     STW_TRY(verify_event_files(self, directory));
     STW_TRY(verify_evaluation(self, directory, STW_EVAL_DIRECTORY));
@@ -158,17 +164,17 @@ static stw_status *verify_run(tally *self, const char *directory) {
 }
 
 /* A run that cannot be read counts as damaged, and the others are still checked. */
-static void verify_runs(tally *self, stw_found_runs runs) {
+static void verify_runs(verifier *self, stw_found_runs runs) {
     for (size_t i = 0; i < runs.count; i++) {
         size_t checked = self->checked;
         stw_status *failure = verify_run(self, runs.paths[i]);
-        if (failure) conclude(self, runs.paths[i], failure, NULL);
+        if (failure) report_result(self, runs.paths[i], failure, NULL);
         if (self->checked == checked)
             stw_cli_print("not checked: %s, which has no checkpoints or events", runs.paths[i]);
     }
 }
 
-static stw_status *verify_one(tally *self, const char *path) {
+static stw_status *verify_one(verifier *self, const char *path) {
     stw_located place;
     STW_TRY(stw_cli_locate(path, &place));
     if (place.bundle) verify_bundle(self, place.bundle);
@@ -182,7 +188,7 @@ static stw_status *verify_one(tally *self, const char *path) {
 }
 
 static stw_status *verify(const char *path) {
-    tally self = {0};
+    verifier self = {0};
     const char *given = path;
     STW_TRY(stw_cli_open_url(&path, STW_USE_TO_VERIFY));
     STW_TRY(stw_cli_refuse_folder_url(given, path, STW_SEARCH_ALL_FILES));

@@ -46,7 +46,7 @@ stw_status *stw_classes_read(const char *model, const char *checkpoint, json_t *
     return status;
 }
 
-/* The name ends in the checksum, since the bytes under one name must keep their size. */
+/* The tracked name ends in the checksum, because a tracked entry may not change its size. */
 stw_status *stw_classes_track(const json_t *classes, stw_engine *engine, uint64_t *out_checksum) {
     *out_checksum = 0;
     if (json_object_size(classes) == 0) return NULL;

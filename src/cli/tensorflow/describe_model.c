@@ -1,3 +1,4 @@
+/* `steward inspect` of a model: its signatures, placeholders and variables, as JSON. */
 #include "cli/document.h"
 #include "cli/tensorflow/jobs.h"
 
@@ -17,7 +18,7 @@ static json_t *describe_signatures(const stw_engine *engine) {
     return out;
 }
 
-/* A signature's inputs have better names than their placeholders. */
+/* Lists none if the model has signatures, whose inputs have better names. */
 static stw_status *describe_placeholders(const stw_engine *engine, json_t *out) {
     const stw_tensor_info *infos = NULL;
     size_t count = 0;

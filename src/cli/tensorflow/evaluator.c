@@ -1,6 +1,7 @@
-/* An output is either a running value, whose last reading is the result, or its batch's alone, and
- * then the result is the mean weighted by rows. Nothing in a model says which. So where there are
- * counters to reset, an output counts as running if earlier batches change its reading. */
+/* A metric either accumulates over the batches, as Keras's AUC does, and its result is its value
+ * after the last batch. Or it describes one batch alone, and its result is the mean weighted by
+ * rows. Nothing in a model says which. So if the model can reset its metrics, a metric counts as
+ * accumulating when earlier batches change its value. */
 #include "cli/tensorflow/evaluator.h"
 
 #include <inttypes.h>
@@ -11,27 +12,28 @@
 #include <steward/log.h>
 
 #include "cli/memory.h"
+#include "cli/tensorflow/choose_computation.h"
 #include "cli/text.h"
 #include "tensorflow/extras.h"
 
-/* The readings of one output over some batches. */
+/* The values of one metric over a pass through the data. */
 typedef struct {
     double first;
     double last;
-    double sum; /* of each reading times its batch's rows */
+    double sum; /* of each value times its batch's rows */
 } readings;
 
-typedef struct stw_tally {
-    readings latest;   /* of the pass under way */
-    readings together; /* of the pass that reset only at its start */
-    bool is_running;
-} tally;
+typedef struct stw_metric_state {
+    readings latest;     /* of the current pass */
+    readings cumulative; /* of the pass that reset only at its start */
+    bool accumulates;
+} metric_state;
 
 typedef struct {
     stw_evaluator *evaluator;
     stw_session *session;
-    bool may_yield;
-    bool has_yielded;
+    bool is_interruptible;
+    bool was_interrupted;
     int64_t batches, rows; /* of the latest pass */
 } evaluation;
 
@@ -40,27 +42,27 @@ typedef struct {
 static stw_status *save_variables(stw_evaluator *self, stw_session *raw) {
     const stw_footprint *footprint = &self->footprint;
     if (footprint->written_count == 0) return NULL;
-    stw_run_clear(self->upkeep);
+    stw_run_clear(self->variable_run);
     for (size_t i = 0; i < footprint->written_count; i++)
-        stw_run_fetch(self->upkeep, footprint->written[i].name);
-    STW_TRY(stw_session_run(raw, self->upkeep));
+        stw_run_fetch(self->variable_run, footprint->written[i].name);
+    STW_TRY(stw_session_run(raw, self->variable_run));
     /* A fetched value may share its variable's memory. */
     for (size_t i = 0; i < footprint->written_count; i++)
-        STW_TRY(stw_tensor_clone(stw_run_result(self->upkeep, footprint->written[i].name),
+        STW_TRY(stw_tensor_clone(stw_run_result(self->variable_run, footprint->written[i].name),
                                  &self->saved[i]));
     return NULL;
 }
 
 static stw_status *restore_variables(stw_evaluator *self, stw_session *raw) {
     if (self->footprint.written_count == 0) return NULL;
-    stw_run_clear(self->upkeep);
+    stw_run_clear(self->variable_run);
     for (size_t i = 0; i < self->footprint.written_count; i++)
-        stw_run_assign(self->upkeep, self->footprint.written[i].name, self->saved[i]);
-    return stw_session_run(raw, self->upkeep);
+        stw_run_assign(self->variable_run, self->footprint.written[i].name, self->saved[i]);
+    return stw_session_run(raw, self->variable_run);
 }
 
-static void forget_variables(stw_evaluator *self) {
-    stw_run_clear(self->upkeep);
+static void free_saved_variables(stw_evaluator *self) {
+    stw_run_clear(self->variable_run);
     for (size_t i = 0; i < self->footprint.written_count; i++) {
         stw_tensor_destroy(self->saved[i]);
         self->saved[i] = NULL;
@@ -70,14 +72,14 @@ static void forget_variables(stw_evaluator *self) {
 /* ---- Passes ---- */
 
 static stw_status *run_batch(stw_evaluator *self, stw_session *raw, const stw_batch *batch,
-                             bool is_first, bool afresh) {
-    if (afresh) STW_TRY(restore_variables(self, raw));
-    if (afresh && self->can_reset) STW_TRY(stw_session_run_op(raw, STW_RESET_METRICS));
+                             bool is_first, bool resets) {
+    if (resets) STW_TRY(restore_variables(self, raw));
+    if (resets && self->can_reset) STW_TRY(stw_session_run_op(raw, STW_RESET_METRICS));
     stw_computation_prepare(&self->computation, batch->tensors, self->run);
     STW_TRY(stw_session_run(raw, self->run));
 
     for (size_t i = 0; i < self->computation.metric_count; i++) {
-        readings *latest = &self->tallies[i].latest;
+        readings *latest = &self->metric_states[i].latest;
         latest->last = stw_computation_result(&self->computation, self->run, i);
         if (is_first) *latest = (readings){.first = latest->last, .last = latest->last};
         latest->sum += (double)batch->rows * latest->last;
@@ -86,80 +88,82 @@ static stw_status *run_batch(stw_evaluator *self, stw_session *raw, const stw_ba
 }
 
 static stw_status *get_batch(stw_evaluator *self, int64_t index, const stw_batch **out) {
-    STW_TRY(stw_supply_get(&self->supply, index, out));
+    STW_TRY(stw_pipeline_get(&self->pipeline, index, out));
     if (*out || index > 0) return NULL;
     return stw_status_create(STW_FAILED_PRECONDITION, "the data has no batches");
 }
 
-/* Runs all batches: each afresh if they are to be `apart`. */
-static stw_status *run_pass(evaluation *job, bool apart) {
+/* Runs every batch. The metrics are reset before the first, or before each. */
+static stw_status *run_pass(evaluation *job, bool resets_each_batch) {
     stw_evaluator *self = job->evaluator;
     for (job->batches = job->rows = 0;; job->batches++) {
         const stw_batch *batch;
         STW_TRY(get_batch(self, job->batches, &batch));
         if (!batch) return NULL;
-        job->has_yielded |= job->may_yield && stw_session_should_stop(job->session);
-        if (job->has_yielded) return NULL;
+        job->was_interrupted |= job->is_interruptible && stw_session_should_stop(job->session);
+        if (job->was_interrupted) return NULL;
         bool is_first = job->batches == 0;
-        STW_TRY(run_batch(self, stw_session_raw(job->session), batch, is_first, apart || is_first));
+        STW_TRY(run_batch(self, stw_session_raw(job->session), batch, is_first,
+                          resets_each_batch || is_first));
         job->rows += batch->rows;
         stw_session_heartbeat(job->session);
     }
 }
 
-/* By more than the rounding of a sum in another order. */
+/* Whether they differ by more than summing in another order would explain. */
 static bool differ(double a, double b) {
     return isnan(a) != isnan(b) || fabs(a - b) > 1e-5 * fmin(fabs(a), fabs(b));
 }
 
-/* The first batch once more, on top of the rest, is usually enough to tell that every output is
- * running. */
-static stw_status *find_running_outputs(evaluation *job) {
+/* After one pass, running the first batch again without a reset usually shows that every metric
+ * accumulates. If not, a second pass that resets before each batch decides. */
+static stw_status *find_accumulating_metrics(evaluation *job) {
     stw_evaluator *self = job->evaluator;
-    tally *end = self->tallies + self->computation.metric_count;
+    metric_state *end = self->metric_states + self->computation.metric_count;
     STW_TRY(run_pass(job, false));
-    if (job->has_yielded || job->batches == 1) return NULL;
-    for (tally *it = self->tallies; it < end; it++) it->together = it->latest;
+    if (job->was_interrupted || job->batches == 1) return NULL;
+    for (metric_state *it = self->metric_states; it < end; it++) it->cumulative = it->latest;
 
     const stw_batch *first;
     STW_TRY(get_batch(self, 0, &first));
     STW_TRY(run_batch(self, stw_session_raw(job->session), first, true, false));
-    bool are_all_running = true;
-    for (tally *it = self->tallies; it < end; it++) {
-        it->is_running = differ(it->latest.first, it->together.first);
-        are_all_running &= it->is_running;
+    bool all_accumulate = true;
+    for (metric_state *it = self->metric_states; it < end; it++) {
+        it->accumulates = differ(it->latest.first, it->cumulative.first);
+        all_accumulate &= it->accumulates;
     }
-    if (are_all_running) return NULL;
+    if (all_accumulate) return NULL;
 
     STW_TRY(run_pass(job, true));
-    for (tally *it = self->tallies; it < end; it++)
-        it->is_running |= differ(it->latest.sum, it->together.sum);
+    for (metric_state *it = self->metric_states; it < end; it++)
+        it->accumulates |= differ(it->latest.sum, it->cumulative.sum);
     return NULL;
 }
 
 static stw_status *measure(evaluation *job) {
     stw_evaluator *self = job->evaluator;
-    STW_TRY(self->can_reset ? find_running_outputs(job) : run_pass(job, true));
-    for (size_t i = 0; !job->has_yielded && i < self->computation.metric_count; i++) {
-        const tally *it = &self->tallies[i];
-        self->results[i] = it->is_running ? it->together.last : it->latest.sum / (double)job->rows;
+    STW_TRY(self->can_reset ? find_accumulating_metrics(job) : run_pass(job, true));
+    for (size_t i = 0; !job->was_interrupted && i < self->computation.metric_count; i++) {
+        const metric_state *it = &self->metric_states[i];
+        self->results[i] =
+            it->accumulates ? it->cumulative.last : it->latest.sum / (double)job->rows;
     }
     return NULL;
 }
 
-stw_status *stw_evaluator_run(stw_evaluator *self, stw_session *session, bool may_yield,
-                              bool *out_is_whole) {
-    evaluation job = {self, session, .may_yield = may_yield};
+stw_status *stw_evaluator_run(stw_evaluator *self, stw_session *session, bool is_interruptible,
+                              bool *out_is_complete) {
+    evaluation job = {self, session, .is_interruptible = is_interruptible};
     stw_session *raw = stw_session_raw(session);
     stw_status *status = save_variables(self, raw);
     if (!status) {
         status = measure(&job);
         status = stw_status_first(status, restore_variables(self, raw));
     }
-    forget_variables(self);
-    *out_is_whole = !status && !job.has_yielded;
-    if (stw_status_code(status) ==
-        STW_OUT_OF_RANGE) { /* which would pass for the end of training */
+    free_saved_variables(self);
+    *out_is_complete = !status && !job.was_interrupted;
+    /* The caller would take this code for the end of the training input. */
+    if (stw_status_code(status) == STW_OUT_OF_RANGE) {
         stw_status *cause = status;
         status = stw_status_create(STW_FAILED_PRECONDITION, stw_status_message(cause));
         stw_status_free(cause);
@@ -167,7 +171,7 @@ stw_status *stw_evaluator_run(stw_evaluator *self, stw_session *session, bool ma
     return stw_status_annotate(status, "cannot evaluate");
 }
 
-/* ---- Life ---- */
+/* ---- Opening and closing ---- */
 
 static stw_status *find_reset(stw_evaluator *self, const stw_engine *engine) {
     const stw_computation *computation = &self->computation;
@@ -200,24 +204,25 @@ static stw_status *find_weights(const stw_train_flags *flags, bool *out) {
 }
 
 stw_status *stw_evaluator_open(const stw_engine *engine, const stw_train_flags *flags,
-                               const stw_supply *training, json_t *classes, stw_evaluator *out) {
+                               const stw_pipeline *training, json_t *classes, stw_evaluator *out) {
     bool has_weights;
     STW_TRY(find_weights(flags, &has_weights));
     STW_TRY(stw_computation_for_evaluation(engine, flags, has_weights, &out->computation));
-    STW_TRY(stw_supply_for_evaluation(&out->computation, flags, training, classes, &out->supply));
+    STW_TRY(
+        stw_pipeline_for_evaluation(&out->computation, flags, training, classes, &out->pipeline));
     STW_TRY(find_reset(out, engine));
     out->results = STW_CLI_NEW(double, out->computation.metric_count);
-    out->tallies = STW_CLI_NEW(tally, out->computation.metric_count);
+    out->metric_states = STW_CLI_NEW(metric_state, out->computation.metric_count);
     out->saved = STW_CLI_NEW(stw_tensor *, out->footprint.written_count);
     out->run = stw_cli_require(stw_run_create());
-    out->upkeep = stw_cli_require(stw_run_create());
+    out->variable_run = stw_cli_require(stw_run_create());
     return NULL;
 }
 
 void stw_evaluator_close(stw_evaluator *self) {
     stw_run_destroy(self->run);
-    stw_run_destroy(self->upkeep);
-    stw_supply_close(&self->supply);
+    stw_run_destroy(self->variable_run);
+    stw_pipeline_close(&self->pipeline);
 }
 
 /* ---- Results ---- */

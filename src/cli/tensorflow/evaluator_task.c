@@ -1,4 +1,5 @@
-/* A cluster's evaluator: measures each checkpoint on a model of its own, so nobody waits for it. */
+/* A cluster's evaluator task. It evaluates each checkpoint on its own copy of the model, so
+ * training never waits for it. */
 #include "cli/memory.h"
 #include "cli/tensorflow/classes.h"
 #include "cli/tensorflow/jobs.h"
@@ -12,7 +13,7 @@ typedef struct {
     stw_scaffold scaffold;
     stw_training_data training; /* opened only as far as evaluation depends on it */
     stw_evaluator evaluator;
-    stw_event_writer *writer; /* from the first result on; apart from the chief's curves */
+    stw_event_writer *writer; /* created at the first result, in its own folder */
 } evaluator_task;
 
 static stw_status *measure(evaluator_task *self, const char *prefix) {
@@ -47,7 +48,7 @@ static stw_status *set_up(evaluator_task *self) {
         STW_TRY(stw_training_data_open(self->engine, flags, &(stw_task){0}, training));
     else
         STW_TRY(stw_classes_read(flags->model, NULL, &training->classes));
-    STW_TRY(stw_evaluator_open(self->engine, flags, &training->supply, training->classes,
+    STW_TRY(stw_evaluator_open(self->engine, flags, &training->pipeline, training->classes,
                                &self->evaluator));
     return stw_scaffold_finalize(&self->scaffold, self->engine);
 }

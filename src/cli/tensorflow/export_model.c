@@ -1,4 +1,4 @@
-/* `steward export`, once it has chosen a checkpoint. */
+/* `steward export` to a SavedModel, once export.c has chosen a checkpoint. */
 #include <steward/log.h>
 
 #include "cli/choose_checkpoint.h"
@@ -24,7 +24,8 @@ static stw_status *write_model(void *user, const char *checkpoint) {
     return NULL;
 }
 
-/* Loading the model and checking it may each outlast a checkpoint, so neither is done again. */
+/* A live run may delete the checkpoint while the model is loaded, and again while it is checked. So
+ * the check and the export retry separately, and no finished part is repeated. */
 static stw_status *export_from_run(export_job *job, const char *checkpoint) {
     STW_TRY(stw_cli_use_checkpoint(job->run, !job->is_final, &checkpoint, check_run, job));
     return stw_cli_use_checkpoint(job->run, !job->is_final, &checkpoint, write_model, job);

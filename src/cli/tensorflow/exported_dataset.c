@@ -14,7 +14,8 @@
 
 /* ---- Batches ---- */
 
-/* A task of a cluster has only its share of a pass's batches. */
+/* Positions the iterator at batch `index`. In a cluster, a task's pass has only its share of the
+ * batches. */
 static stw_status *start_at(stw_exported_dataset *self, int64_t index) {
     static const char *const names[] = {"seed", "part", "parts", "epoch", "skip"};
     const stw_batch_plan *plan = &self->plan;
@@ -84,7 +85,8 @@ static stw_status *restore_iterator(stw_exported_dataset *self, stw_session *mod
     return status;
 }
 
-/* A cluster's checkpoint has no iterator, so the first batch after it is found by reading. */
+/* A cluster's checkpoint has no iterator state, so a resume reads the pass from its start up to the
+ * next batch. */
 static stw_status *after_create_session(void *user, stw_context *context) {
     stw_exported_dataset *self = user;
     if (self->saved_at != stw_context_step(context)) self->saved_at = -1;
@@ -126,10 +128,10 @@ static stw_status *check_file(stw_bytes name, int64_t size) {
                              path.text, (int64_t)about.st_size, size);
 }
 
-static stw_status *read_facts(stw_exported_dataset *self, stw_run *run) {
-    static const char *const facts[] = {"steps_per_epoch", "batches_per_pass", "is_shuffled",
-                                        "files", "file_sizes"};
-    for (size_t i = 0; i < STW_CLI_COUNT(facts); i++) stw_run_fetch(run, facts[i]);
+static stw_status *read_metadata(stw_exported_dataset *self, stw_run *run) {
+    static const char *const keys[] = {"steps_per_epoch", "batches_per_pass", "is_shuffled",
+                                       "files", "file_sizes"};
+    for (size_t i = 0; i < STW_CLI_COUNT(keys); i++) stw_run_fetch(run, keys[i]);
     STW_TRY(stw_session_run(self->session, run));
     self->steps_per_epoch = (int64_t)stw_run_number(run, "steps_per_epoch");
     self->batches_per_pass = (int64_t)stw_run_number(run, "batches_per_pass");
@@ -184,7 +186,7 @@ static stw_status *set_up(stw_exported_dataset *self, const char *path,
     STW_TRY(take_fingerprint(self));
     STW_TRY(stw_session_create(self->engine, &config, &self->session));
     stw_run *run = stw_run_create();
-    stw_status *status = read_facts(self, run);
+    stw_status *status = read_metadata(self, run);
     stw_run_destroy(run);
     if (status || self->batches_per_pass == 0 || self->batches_per_pass >= self->plan.parts)
         return status;

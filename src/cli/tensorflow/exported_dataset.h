@@ -11,7 +11,7 @@ typedef struct stw_exported_dataset {
     bool is_shuffled;
     uint64_t fingerprint;
 
-    /* The rest is its own. */
+    /* The remaining fields are private. */
     int64_t batches_per_pass; /* 0 if that is unknown or endless */
     stw_batch_plan plan;
     stw_engine *engine;
@@ -22,11 +22,11 @@ typedef struct stw_exported_dataset {
     size_t count;
     stw_batch batch;
     int64_t next;     /* the batch that the iterator gives next, or -1 before it is made */
-    int64_t saved_at; /* the same for the state in the model's variable */
+    int64_t saved_at; /* `next` as of the state saved in the model's variable */
 } stw_exported_dataset;
 
-/* Opens the graph at `path` to feed `computation`, and checks that its files are there. Of `plan`
- * it takes the seed and the part. Close `out`, which starts as {0}, whether this fails or not. */
+/* Opens the graph at `path` to feed `computation`, and checks that its files exist. Only the seed
+ * and the part of `plan` are used. Close `out`, which starts as {0}, whether this fails or not. */
 STW_MUST_USE stw_status *stw_exported_dataset_open(const char *path,
                                                    const stw_computation *computation,
                                                    const stw_batch_plan *plan, int threads,
@@ -36,8 +36,8 @@ void stw_exported_dataset_close(stw_exported_dataset *self);
 /* Whether the graph at `path` gives sample weights. */
 STW_MUST_USE stw_status *stw_exported_dataset_has_weights(const char *path, bool *out);
 
-/* Lends batch `index` until the next call, or gives NULL past the end. For any but the next one, it
- * reads that pass again from its start. */
+/* Lends batch `index` until the next call, or gives NULL past the end. A batch out of sequence is
+ * slow, since its pass is read again from the start. */
 STW_MUST_USE stw_status *stw_exported_dataset_get(stw_exported_dataset *self, int64_t index,
                                                   const stw_batch **out);
 

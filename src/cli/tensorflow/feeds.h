@@ -2,11 +2,12 @@
 #ifndef STW_CLI_TENSORFLOW_FEEDS_H
 #define STW_CLI_TENSORFLOW_FEEDS_H
 
-#include <steward/tensor.h>
+#include "cli/tensorflow/computation.h"
 
-/* Makes the single value that `text` gives the input `info`. `out_text` is the same for one value
- * however it was typed. */
-STW_MUST_USE stw_status *stw_feed_parse(const stw_tensor_info *info, const char *text,
-                                        stw_tensor **out, const char **out_text);
+/* Parses each INPUT=VALUE of `texts`, and moves that input from the computation's `inputs` to its
+ * `feeds`. */
+STW_MUST_USE stw_status *stw_computation_add_feeds(const stw_engine *engine,
+                                                   const stw_flag_list *texts,
+                                                   stw_computation *computation);
 
 #endif

@@ -1,3 +1,4 @@
+/* In `steward-tensorflow`, the jobs that need TensorFlow are linked in. Compare cli/hand_over.c. */
 #include "cli/tensorflow/jobs.h"
 
 const stw_tensorflow_jobs *stw_cli_need_tensorflow(void) {

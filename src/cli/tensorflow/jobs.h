@@ -1,4 +1,4 @@
-/* The members of stw_tensorflow_jobs. */
+/* The functions behind stw_tensorflow_jobs, and the roles of a task. */
 #ifndef STW_CLI_TENSORFLOW_JOBS_H
 #define STW_CLI_TENSORFLOW_JOBS_H
 
@@ -13,7 +13,7 @@ stw_status *stw_cli_describe_model(const char *model, const char *tags, struct j
 stw_status *stw_cli_export_model(const char *model, const char *tags, const char *run,
                                  const char *checkpoint, bool is_final, const char *directory);
 
-/* As a chief or a worker, or with a NULL `cluster` on one machine. */
+/* Trains as a chief or a worker or, if `cluster` is NULL, on one machine. */
 stw_status *stw_cli_run_training(const struct stw_train_flags *flags, const stw_cluster *cluster);
 stw_status *stw_cli_run_evaluator(const struct stw_train_flags *flags, const stw_cluster *cluster,
                                   const stw_training_options *run);

@@ -1,6 +1,6 @@
-/* Which checkpoints a run has depends on timing and on kills. So the rate is not lowered at the one
- * that a rollback restores, but at a step that follows from the failure alone. The run goes back to
- * any checkpoint before that step, and repeats what it did up to there. */
+/* Which checkpoints a run has depends on timing and on kills. So after NaN the rate is not lowered
+ * at the checkpoint that the rollback restores, but at a step computed from the failing step alone.
+ * The run restores any checkpoint up to that step, and repeats the steps from there unchanged. */
 #include "cli/tensorflow/learning_rate.h"
 
 #include <inttypes.h>
@@ -20,7 +20,7 @@ static const double least_improvement = 1e-4; /* as in Keras's ReduceLROnPlateau
 
 /* ---- The variables ---- */
 
-/* Mixed precision wraps the optimizer in one whose own rate is not used. */
+/* Mixed precision wraps the optimizer in a loss-scaling one, whose own rate is not used. */
 static bool is_rate(const stw_variable *variable) {
     const stw_tensor_info *info = &variable->info;
     return variable->key && strcmp(stw_path_base(info->name), "learning_rate") == 0 &&
@@ -107,9 +107,10 @@ void stw_learning_rate_after_restore(stw_learning_rate *self, int64_t step, bool
     self->engine->rollback.earliest = self->cuts.changed_at;
 }
 
-/* Never before the last cut, since the checkpoints before that are no longer kept. Nor before a
- * change of the model, whose steps could not be repeated. */
-static void aim_rollback(stw_learning_rate *self, int64_t steps_done) {
+/* Sets the step at which a rollback would lower the rate. It is never before the last cut, since
+ * earlier checkpoints are no longer kept, nor before a change of the model, since the old model's
+ * steps cannot be repeated. */
+static void set_rollback_target(stw_learning_rate *self, int64_t steps_done) {
     const stw_rate_cuts *cuts = &self->cuts;
     int64_t earliest = cuts->count > 0 ? cuts->steps[cuts->count - 1] : 0;
     self->engine->rollback.target =
@@ -121,16 +122,17 @@ stw_status *stw_learning_rate_before_run(stw_learning_rate *self, stw_session *s
                                          int64_t step) {
     double factor = self->flags->rollback_lr_factor;
     if (factor == 0) return NULL;
-    aim_rollback(self, step);
+    set_rollback_target(self, step);
     for (int64_t i = 0; i < self->cuts.count; i++)
         if (self->cuts.steps[i] == step)
             STW_TRY(lower(self, session, factor, "the higher one led to NaN"));
     return NULL;
 }
 
-/* A save may find NaN now that the next step's loss would show. Both lead to the same cut. */
+/* The save after this step may find the NaN that the next step's loss would show. Both must lead to
+ * the same cut, so the target moves on now. */
 void stw_learning_rate_after_run(stw_learning_rate *self, int64_t step) {
-    if (self->flags->rollback_lr_factor > 0) aim_rollback(self, step + 1);
+    if (self->flags->rollback_lr_factor > 0) set_rollback_target(self, step + 1);
 }
 
 stw_status *stw_learning_rate_on_rollback(void *user, stw_session *session, int64_t bad_step,

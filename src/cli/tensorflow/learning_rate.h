@@ -1,5 +1,6 @@
 /* Lowers the learning rate when a metric stops improving, and after NaN. The rate is a variable of
- * the model, and what decides on it is tracked, so a resumed run lowers it at the same steps. */
+ * the model, and the state behind each decision is checkpointed, so a resumed run lowers it at the
+ * same steps. */
 #ifndef STW_CLI_TENSORFLOW_LEARNING_RATE_H
 #define STW_CLI_TENSORFLOW_LEARNING_RATE_H
 
@@ -10,9 +11,10 @@
 
 enum { STW_MOST_RATE_CUTS = 32 };
 
-/* The steps before which a rollback has the rate lowered, in order. Saved as it is. */
+/* A cut is a step before which the rate is lowered because of a rollback. They are in order.
+ * Checkpoints store the struct's bytes. */
 typedef struct stw_rate_cuts {
-    int64_t changed_at; /* the step from which the model is this one, by --accept-model */
+    int64_t changed_at; /* the step at which --accept-model changed the model */
     int64_t count;
     int64_t steps[STW_MOST_RATE_CUTS];
 } stw_rate_cuts;
@@ -35,20 +37,21 @@ STW_MUST_USE stw_status *stw_learning_rate_open(stw_engine *engine, const stw_tr
                                                 const stw_computation *evaluation,
                                                 stw_learning_rate *out);
 
-/* After each restore of `step`. `has_changed` says that --accept-model took effect. */
+/* Call it after each restore of `step`. `has_changed` says that --accept-model took effect. */
 void stw_learning_rate_after_restore(stw_learning_rate *self, int64_t step, bool has_changed);
 
-/* After an evaluation that is on schedule, with its `results`. */
+/* Call it with the `results` of each scheduled evaluation. */
 STW_MUST_USE stw_status *stw_learning_rate_after_evaluation(stw_learning_rate *self,
                                                             stw_session *session,
                                                             const double *results);
 
-/* Around the run of the step that follows `step` earlier ones; the second only if it worked. */
+/* Call these before and after each training step, the second only if the step succeeded. `step`
+ * counts the steps before this one. */
 STW_MUST_USE stw_status *stw_learning_rate_before_run(stw_learning_rate *self, stw_session *session,
                                                       int64_t step);
 void stw_learning_rate_after_run(stw_learning_rate *self, int64_t step);
 
-/* For stw_safety, whose `user` is the stw_learning_rate. */
+/* The on_rollback callback of stw_safety. `user` is the stw_learning_rate. */
 stw_status *stw_learning_rate_on_rollback(void *user, stw_session *session, int64_t bad_step,
                                           int attempt);
 

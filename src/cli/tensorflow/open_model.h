@@ -9,15 +9,16 @@
 STW_MUST_USE stw_status *stw_cli_open_model(const char *model, const char *tags,
                                             const stw_cluster *cluster, stw_engine **out);
 
-/* Refuses a `checkpoint` of `run` that another model trained. `verb` is what it was wanted for. */
+/* Refuses a `checkpoint` of `run` that another model trained. `verb`, such as "export", is for the
+ * message. */
 STW_MUST_USE stw_status *stw_cli_check_trained(const stw_engine *engine, const char *run,
                                                const char *checkpoint, const char *verb);
 
-/* For --threads, which is 0 by default. */
+/* Returns the session's settings. `threads` is --threads, or 0 for TensorFlow's default. */
 stw_session_config stw_cli_session_config(int threads);
 
 /* Gives a raw session, which the caller owns, with the weights of `checkpoint` or, if that is NULL,
- * the model's own. `scaffold` is finalized. */
+ * the model's own. `scaffold` must already be finalized. */
 STW_MUST_USE stw_status *stw_cli_load_session(stw_engine *engine, const stw_scaffold *scaffold,
                                               const char *checkpoint, int threads,
                                               stw_session **out);

@@ -9,25 +9,26 @@
 #include "base/fs.h"
 #include "base/path.h"
 #include "cli/memory.h"
+#include "cli/tensorflow/choose_computation.h"
+#include "cli/tensorflow/input_pipeline.h"
 #include "cli/tensorflow/jobs.h"
 #include "cli/tensorflow/prediction_outputs.h"
-#include "cli/tensorflow/supply.h"
 #include "cli/tensorflow/trained_model.h"
 
 typedef struct {
     stw_trained_model model;
     stw_computation computation;
-    stw_supply supply;
+    stw_pipeline pipeline;
     stw_run *run;
     const stw_prediction_format *format;
     stw_prediction_table table;
     int64_t predicted; /* rows */
-    int64_t written;   /* those, and the gaps for rows that were left out */
+    int64_t written;   /* rows, including the blank ones for skipped data */
 } predictor;
 
 /* ---- Rows ---- */
 
-/* So that row n of the file belongs to row n of the data. */
+/* Writes blank rows for skipped data, so that row n of the file belongs to row n of the data. */
 static stw_status *write_gaps_until(predictor *self, int64_t row) {
     for (; self->written < row; self->written++) STW_TRY(self->format->write_gap(&self->table));
     return NULL;
@@ -50,9 +51,9 @@ static stw_status *predict_batch(predictor *self, const stw_batch *batch, bool i
     }
     if (is_first) STW_TRY(begin(self));
     for (size_t row = 0; row < (size_t)batch->rows; row++, self->predicted++, self->written++) {
-        if (self->supply.rows)
+        if (self->pipeline.rows)
             STW_TRY(
-                write_gaps_until(self, stw_dataset_file_row(self->supply.rows, self->predicted)));
+                write_gaps_until(self, stw_dataset_file_row(self->pipeline.rows, self->predicted)));
         self->format->write_row(&self->table, row);
     }
     return ferror(self->table.stream) ? stw_status_from_errno(errno, "cannot write") : NULL;
@@ -61,14 +62,14 @@ static stw_status *predict_batch(predictor *self, const stw_batch *batch, bool i
 static stw_status *predict_all(predictor *self) {
     for (int64_t index = 0;; index++) {
         const stw_batch *batch;
-        STW_TRY(stw_supply_get(&self->supply, index, &batch));
+        STW_TRY(stw_pipeline_get(&self->pipeline, index, &batch));
         if (!batch) break;
         STW_TRY(predict_batch(self, batch, index == 0));
     }
     if (self->predicted == 0)
         return stw_status_create(STW_INVALID_ARGUMENT, "the data has no rows");
-    if (self->supply.rows)
-        STW_TRY(write_gaps_until(self, stw_dataset_file_rows(self->supply.rows)));
+    if (self->pipeline.rows)
+        STW_TRY(write_gaps_until(self, stw_dataset_file_rows(self->pipeline.rows)));
     return self->format->end ? self->format->end(&self->table, self->written) : NULL;
 }
 
@@ -113,14 +114,14 @@ static stw_status *write_file(predictor *self, const char *path) {
     return status;
 }
 
-/* ---- The whole ---- */
+/* ---- The command ---- */
 
 static stw_status *check_target(const predictor *self, const char *path) {
     STW_TRY(stw_path_check_local(path));
-    if (self->supply.files && stw_dataset_has_file(self->supply.files, path))
+    if (self->pipeline.files && stw_dataset_has_file(self->pipeline.files, path))
         return stw_status_create(STW_INVALID_ARGUMENT,
                                  "it is one of the --data; name another file");
-    if (self->supply.exported && self->supply.exported->is_shuffled)
+    if (self->pipeline.exported && self->pipeline.exported->is_shuffled)
         return stw_status_create(
             STW_FAILED_PRECONDITION,
             "the exported validation_data is shuffled, so no row could be told "
@@ -133,9 +134,9 @@ static stw_status *predict(predictor *self) {
     const stw_inference_flags *flags = self->model.flags;
     const stw_computation *computation = &self->computation;
     STW_TRY(stw_computation_for_prediction(self->model.engine, &flags->model, &self->computation));
-    STW_TRY(stw_supply_for_evaluation(computation, &flags->model, NULL, self->model.classes,
-                                      &self->supply));
-    STW_TRY(stw_trained_model_check_split(&self->model, &self->supply));
+    STW_TRY(stw_pipeline_for_evaluation(computation, &flags->model, NULL, self->model.classes,
+                                        &self->pipeline));
+    STW_TRY(stw_trained_model_check_split(&self->model, &self->pipeline));
     self->table.count = computation->metric_count;
     self->table.outputs = STW_CLI_NEW(stw_prediction_output, self->table.count);
     for (size_t i = 0; i < self->table.count; i++)
@@ -155,6 +156,6 @@ stw_status *stw_cli_run_prediction(const stw_inference_flags *flags) {
     stw_status *status = stw_trained_model_open(flags, &self.model);
     if (!status) status = predict(&self);
     stw_run_destroy(self.run);
-    stw_supply_close(&self.supply);
+    stw_pipeline_close(&self.pipeline);
     return stw_trained_model_close(&self.model, status);
 }

@@ -1,5 +1,5 @@
-/* A header, and then for each output the predicted class, if there is one, and a column for each
- * value. */
+/* Predictions as CSV. After the header, each output has a column for its predicted class, if it has
+ * classes, and a column for each value. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -22,7 +22,8 @@ static FILE *next_cell(line *self) {
     return self->stream;
 }
 
-/* A spreadsheet runs such a cell even if it is quoted. A signed number, such as -1, is harmless. */
+/* Whether a spreadsheet would run the cell as a formula, which it does even in quotes. A signed
+ * number, such as -1, is harmless. */
 static bool is_formula(stw_bytes text) {
     if (text.size == 0 || !*text.data || !strchr("=+-@\t\r", *text.data)) return false;
     bool is_number = text.size > 1 && strchr("+-", *text.data);
@@ -45,7 +46,7 @@ static void write_name(line *self, const char *name) {
     write_text(self, (stw_bytes){name, strlen(name)});
 }
 
-/* With enough digits to give the same bits when it is read. */
+/* Writes enough digits for the value to be read back bit for bit. */
 static void write_value(line *self, const stw_tensor *batch, size_t index) {
     stw_dtype dtype = stw_tensor_dtype(batch);
     const char *value = (const char *)stw_tensor_data(batch) + index * stw_dtype_size(dtype);
@@ -107,7 +108,7 @@ static void write_row(const stw_prediction_table *table, size_t row) {
     (void)fputc('\n', table->stream);
 }
 
-/* Quoted, so that a single column gets no blank line, which readers skip. */
+/* The empty cells are quoted, or a single column would give a blank line, which readers skip. */
 static stw_status *write_gap(const stw_prediction_table *table) {
     line cells = {.stream = table->stream};
     for (size_t i = 0; i < table->count; i++)

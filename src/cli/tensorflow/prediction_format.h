@@ -1,4 +1,4 @@
-/* The files that `steward predict` writes. An error in writing sticks to the stream. */
+/* The file formats that `steward predict` writes. The caller checks ferror() for write errors. */
 #ifndef STW_CLI_TENSORFLOW_PREDICTION_FORMAT_H
 #define STW_CLI_TENSORFLOW_PREDICTION_FORMAT_H
 
@@ -19,7 +19,7 @@ typedef struct stw_prediction_output {
 
     const char *label;     /* the input whose class it predicts, or NULL */
     const json_t *classes; /* their names: one for each value, or two for a lone score */
-    double threshold;      /* above which that score means the second */
+    double threshold;      /* a lone score above this means the second class */
 } stw_prediction_output;
 
 typedef struct stw_prediction_table {
@@ -29,11 +29,11 @@ typedef struct stw_prediction_table {
 } stw_prediction_table;
 
 typedef struct stw_prediction_format {
-    /* Once the outputs' shapes are known. Fails if the format cannot hold them. */
+    /* Called once the outputs' shapes are known. Fails if the format cannot hold them. */
     stw_status *(*begin)(const stw_prediction_table *table);
     /* Writes a row of the outputs' batches. */
     void (*write_row)(const stw_prediction_table *table, size_t row);
-    /* Stands in for a row of the data that was dropped, or not held out. */
+    /* Writes a blank row for a row of the data that was dropped, or was not held out. */
     stw_status *(*write_gap)(const stw_prediction_table *table);
     /* Optional. */
     stw_status *(*end)(const stw_prediction_table *table, int64_t rows);

@@ -1,4 +1,4 @@
-/* One output, as the array that Keras's predict returns. */
+/* Predictions as .npy: one output, as the array that Keras's predict() returns. */
 #include <errno.h>
 #include <inttypes.h>
 #include <math.h>
@@ -21,7 +21,7 @@ static stw_dtype stored_type(const stw_prediction_output *output) {
     return output->dtype == STW_BFLOAT16 ? STW_FLOAT32 : output->dtype;
 }
 
-/* It has one size for any number of `rows`, so the last header can replace the first. */
+/* The header has the same size for any number of `rows`, so end() can overwrite it in place. */
 static void write_header(const stw_prediction_table *table, int64_t rows) {
     enum { PREFIX_SIZE = 10, ALIGNMENT = 64 };
     const stw_prediction_output *output = table->outputs;

@@ -36,7 +36,8 @@ stw_status *stw_prediction_output_take(stw_prediction_output *output, const stw_
 
 /* ---- Classes ---- */
 
-/* Where the export does not say, only a lone output can be meant. */
+/* Returns the output that predicts a label, or NULL. If the export names none, the model must have
+ * exactly one. */
 static stw_prediction_output *find_output(const stw_prediction_table *table, const json_t *about) {
     const char *name = json_string_value(json_object_get(about, "output"));
     for (size_t i = 0; name && i < table->count; i++)

@@ -9,7 +9,8 @@
 STW_MUST_USE stw_status *stw_prediction_output_take(stw_prediction_output *output,
                                                     const stw_tensor *batch, int64_t rows);
 
-/* Once they have a batch: gives each output that predicts one of `classes` its label. */
+/* Sets the label and class names of each output that predicts one of `classes`. Call it after the
+ * first batch, when the shapes are known. */
 STW_MUST_USE stw_status *stw_prediction_find_labels(const stw_prediction_table *table,
                                                     const stw_computation *computation,
                                                     const char *model, json_t *classes);

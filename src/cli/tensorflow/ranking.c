@@ -16,7 +16,7 @@ static const char *const better_high[] = {
     "specificity", "f1",  "fbeta", "r2",        "iou",    NULL,
 };
 
-/* As a whole word, so that "acc" is in "top_5_acc" and not in "acceleration". */
+/* Matches whole words only, so that "acc" is in "top_5_acc" and not in "acceleration". */
 static bool has_word(const char *name, const char *word) {
     size_t length = strlen(word);
     for (const char *at = name; (at = strcasestr(at, word)); at++)

@@ -1,4 +1,4 @@
-/* What the METRIC of --keep-best or --lr-metric means for a model. */
+/* Resolves the METRIC of --keep-best or --lr-metric to an output and a direction. */
 #ifndef STW_CLI_TENSORFLOW_RANKING_H
 #define STW_CLI_TENSORFLOW_RANKING_H
 
@@ -6,7 +6,7 @@
 
 typedef struct stw_ranking {
     const char *name; /* as it is reported to the session, such as "eval/accuracy" */
-    size_t metric;    /* among the evaluation's */
+    size_t metric;    /* its index in the evaluation's metrics */
     bool higher_is_better;
 } stw_ranking;
 

@@ -9,7 +9,7 @@
 typedef struct {
     const char *logdir;
     const stw_computation *computation;
-    const stw_supply *supply;
+    const stw_pipeline *pipeline;
     stw_run_record launched;
     stw_run_record *restored; /* a restore overwrites these four */
     uint64_t *fingerprints;
@@ -24,7 +24,8 @@ static const char *compare(const char *changes, const char *what, int64_t before
         changes, stw_cli_format("%s was %" PRId64 " and is now %" PRId64, what, before, now));
 }
 
-/* By their order, since a model that is exported again may number its inputs differently. */
+/* Combines the inputs' fingerprints by the order of their names and not by the names, since a model
+ * that is exported again may number its inputs differently. */
 static uint64_t fingerprint_all(const resume_check *self) {
     const stw_port *inputs = self->computation->inputs;
     uint64_t sum = 1;
@@ -32,25 +33,25 @@ static uint64_t fingerprint_all(const resume_check *self) {
         uint64_t place = 0;
         for (size_t j = 0; j < self->computation->input_count; j++)
             place += strverscmp(inputs[j].info.name, inputs[i].info.name) < 0;
-        sum += (2 * place + 1) * stw_supply_fingerprint(self->supply, i);
+        sum += (2 * place + 1) * stw_pipeline_fingerprint(self->pipeline, i);
     }
     return sum;
 }
 
 static const char *compare_inputs(const resume_check *self, const char *changes) {
     if (self->all_inputs == fingerprint_all(self)) return changes;
-    if (self->supply->exported && self->all_inputs != 0)
+    if (self->pipeline->exported && self->all_inputs != 0)
         return stw_cli_append(changes, "the exported dataset has other files, seeds or steps");
     const char *named = changes;
     for (size_t i = 0; i < self->computation->input_count; i++)
-        if (self->fingerprints[i] != stw_supply_fingerprint(self->supply, i))
+        if (self->fingerprints[i] != stw_pipeline_fingerprint(self->pipeline, i))
             named = stw_cli_append(named, stw_cli_format("input '%s' has other values",
                                                          self->computation->inputs[i].info.name));
     bool is_unnamed = named == changes && self->all_inputs != 0;
     return is_unnamed ? stw_cli_append(changes, "the inputs have other values") : named;
 }
 
-/* NULL if there are none. */
+/* Returns a list of what differs from the checkpoint, or NULL if nothing does. */
 static const char *list_changes(const resume_check *self) {
     const stw_run_record *before = self->restored, *now = &self->launched;
     if (before->input_count && now->input_count && !before->rows != !now->rows)
@@ -89,7 +90,7 @@ static stw_status *after_create_session(void *user, stw_context *context) {
     *self->restored = merged;
     self->all_inputs = fingerprint_all(self);
     for (size_t i = 0; i < self->computation->input_count; i++)
-        self->fingerprints[i] = stw_supply_fingerprint(self->supply, i);
+        self->fingerprints[i] = stw_pipeline_fingerprint(self->pipeline, i);
     return NULL;
 }
 
@@ -113,7 +114,7 @@ stw_status *stw_resume_check_hook(stw_engine *engine, const char *logdir,
     const stw_computation *computation = &data->computation;
     resume_check *self = STW_CLI_NEW(resume_check, 1);
     *self = (resume_check){
-        logdir,  computation, &data->supply,
+        logdir,  computation, &data->pipeline,
         *record, record,      .fingerprints = STW_CLI_NEW(uint64_t, computation->input_count)};
     STW_TRY(stw_classes_track(data->classes, engine, &self->launched_classes));
     self->classes = self->launched_classes;
@@ -125,7 +126,7 @@ stw_status *stw_resume_check_hook(stw_engine *engine, const char *logdir,
     STW_TRY(stw_engine_track(engine, STW_RUN_RECORD "/inputs", &self->all_inputs, sizeof(uint64_t),
                              true));
     for (size_t i = 0; i < computation->input_count; i++) {
-        self->fingerprints[i] = stw_supply_fingerprint(&data->supply, i);
+        self->fingerprints[i] = stw_pipeline_fingerprint(&data->pipeline, i);
         const char *name =
             stw_cli_format(STW_RUN_RECORD "/data/%s", computation->inputs[i].info.name);
         STW_TRY(stw_engine_track(engine, name, &self->fingerprints[i], sizeof(uint64_t), true));

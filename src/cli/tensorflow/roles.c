@@ -9,8 +9,9 @@
 #include "cli/tensorflow/jobs.h"
 #include "cli/train.h"
 
-/* TensorFlow's calls come here, and not to the C library. With _GNU_SOURCE the address is a union
- * of pointers, so this has another name in C. */
+/* Interposes bind(), so that TensorFlow's calls come here and not to the C library. With
+ * _GNU_SOURCE, glibc declares the address as a union of pointers, so the function needs another
+ * name in C. */
 __attribute__((visibility("default"))) int stw_cli_bind(int socket, const struct sockaddr *address,
                                                         socklen_t size) __asm__("bind");
 
@@ -43,13 +44,13 @@ stw_status *stw_cli_run_server(const stw_cluster_options *options, int threads) 
                                                    "--help` has an example");
 }
 
-/* From the flags alone, since a parameter server reads no data. */
+/* Describes when training ends. It uses the flags alone, since a parameter server reads no data. */
 static const char *describe_goal(const stw_train_flags *flags) {
     return stw_cli_format("steps %" PRId64 ", epochs %" PRId64 ", patience %d", flags->steps,
                           flags->epochs, flags->patience);
 }
 
-static stw_status *play_role(const stw_train_flags *flags, const stw_cluster *cluster) {
+static stw_status *run_role(const stw_train_flags *flags, const stw_cluster *cluster) {
     stw_training_options run = STW_TRAINING_OPTIONS_INIT;
     run.logdir = flags->logdir;
     stw_task_role role = stw_cluster_task(cluster)->role;
@@ -64,6 +65,6 @@ stw_status *stw_cli_run_task(const stw_train_flags *flags) {
     options.goal = describe_goal(flags);
     stw_cluster *cluster;
     STW_TRY(open_cluster(&options, &cluster));
-    if (cluster) end_task(play_role(flags, cluster));
+    if (cluster) end_task(run_role(flags, cluster));
     return stw_cli_run_training(flags, NULL);
 }

@@ -37,12 +37,12 @@ static stw_status *refuse_missing(const stw_computation *computation, const stw_
                                   const char *flag) {
     const char *rows = stw_cli_format("%s %s=FILE", flag, input->name);
     const char *constant = stw_cli_format("%s %s=VALUE", computation->feed_flag, input->name);
-    const char *cure = input->rank > 0    ? rows
-                       : input->rank == 0 ? constant
-                                          : stw_cli_format("%s or %s", rows, constant);
+    const char *advice = input->rank > 0    ? rows
+                         : input->rank == 0 ? constant
+                                            : stw_cli_format("%s or %s", rows, constant);
     return stw_status_format(STW_INVALID_ARGUMENT,
                              "input '%s' of %s is missing: add %s (its inputs: %s)", input->name,
-                             computation->title, cure, list_inputs(computation));
+                             computation->title, advice, list_inputs(computation));
 }
 
 static stw_status *match(const stw_computation *computation, const stw_flag_list *sources,
@@ -69,8 +69,8 @@ static bool has_number_for_name(const json_t *list) {
     return false;
 }
 
-/* A model with class names may be given their indices all the same, unless a name could be taken
- * for one. Returns whether that changes any input. */
+/* An input with stored class names may also be given class indices, unless a name looks like a
+ * number. Switches such inputs to plain numbers, and returns whether there were any. */
 static bool allow_indices(stw_data_input *inputs, size_t count, const stw_data_flags *reading,
                           const json_t *classes) {
     bool has_changed = false;

@@ -9,12 +9,14 @@
 
 #define TRACKED_AS STW_RUN_RECORD "/split"
 
-stw_split stw_split_of(const stw_data_flags *flags, const stw_supply *supply) {
-    if (!supply->side) return (stw_split){0};
-    return (stw_split){flags->eval_split, flags->split_seed, stw_dataset_file_rows(supply->side)};
+stw_split stw_split_of(const stw_data_flags *flags, const stw_pipeline *pipeline) {
+    if (!pipeline->subset) return (stw_split){0};
+    return (stw_split){flags->eval_split, flags->split_seed,
+                       stw_dataset_file_rows(pipeline->subset)};
 }
 
-/* A resume with another split is refused for its rows, so what a restore brings is never wrong. */
+/* A restore cannot bring in a wrong split: another split has other rows, so that resume is refused.
+ */
 stw_status *stw_split_track(stw_split split, stw_engine *engine) {
     if (split.fraction == 0) return NULL;
     stw_split *tracked = STW_CLI_NEW(stw_split, 1);

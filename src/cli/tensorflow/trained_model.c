@@ -36,13 +36,14 @@ static stw_status *load_trained(stw_trained_model *self, const char *checkpoint)
     return self->flags->best ? NULL : stw_tf_use_averages(self->session, checkpoint);
 }
 
-/* A live run may delete the checkpoint at any point of this. */
+/* A live run may delete the checkpoint at any moment. That is reported as STW_NOT_FOUND, so that
+ * the caller chooses again. */
 static stw_status *load_from_run(void *user, const char *checkpoint) {
     const run_source *source = user;
     stw_status *status = load_trained(source->model, checkpoint);
     if (!status) return NULL;
     status = unload(source->model, status);
-    if (!stw_cli_was_retired(source->run, checkpoint, status)) return status;
+    if (!stw_cli_was_deleted(source->run, checkpoint, status)) return status;
     stw_status_free(status);
     return stw_status_format(STW_NOT_FOUND, "'%s' is gone", checkpoint);
 }
@@ -74,11 +75,12 @@ stw_status *stw_trained_model_open(const stw_inference_flags *flags, stw_trained
     return stw_classes_add_flags(out->classes, &flags->model.reading.classes, true);
 }
 
-stw_status *stw_trained_model_check_split(const stw_trained_model *self, const stw_supply *supply) {
+stw_status *stw_trained_model_check_split(const stw_trained_model *self,
+                                          const stw_pipeline *pipeline) {
     const char *run = self->flags->from;
-    if (!run || !supply->side) return NULL;
+    if (!run || !pipeline->subset) return NULL;
     const char *other =
-        stw_split_compare(self->split, stw_split_of(&self->flags->model.reading, supply));
+        stw_split_compare(self->split, stw_split_of(&self->flags->model.reading, pipeline));
     if (!other) return NULL;
     return stw_status_format(
         STW_FAILED_PRECONDITION,

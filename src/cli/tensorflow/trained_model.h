@@ -23,8 +23,8 @@ STW_MUST_USE stw_status *stw_trained_model_open(const stw_inference_flags *flags
                                                 stw_trained_model *out);
 STW_MUST_USE stw_status *stw_trained_model_close(stw_trained_model *self, stw_status *outcome);
 
-/* Refuses an --eval-split that is not the run's, and so has rows that it trained on. */
+/* Refuses an --eval-split other than the run's, since it may hold rows that the run trained on. */
 STW_MUST_USE stw_status *stw_trained_model_check_split(const stw_trained_model *self,
-                                                       const stw_supply *supply);
+                                                       const stw_pipeline *pipeline);
 
 #endif

@@ -6,6 +6,7 @@
 #include <steward/log.h>
 
 #include "cli/document.h"
+#include "cli/tensorflow/choose_computation.h"
 #include "cli/tensorflow/classes.h"
 
 enum { MOST_SHOWN = 300 }; /* characters of a list of classes */
@@ -24,11 +25,11 @@ static stw_status *check_classes_flags(const stw_computation *computation,
 }
 
 static void log_data(const stw_training_data *self) {
-    const stw_supply *supply = &self->supply;
-    if (supply->side)
+    const stw_pipeline *pipeline = &self->pipeline;
+    if (pipeline->subset)
         stw_log(STW_LOG_INFO, "training on %" PRId64 " rows, and holding %" PRId64 " out",
-                stw_dataset_rows(supply->side),
-                stw_dataset_rows(supply->files) - stw_dataset_rows(supply->side));
+                stw_dataset_rows(pipeline->subset),
+                stw_dataset_rows(pipeline->files) - stw_dataset_rows(pipeline->subset));
     const char *input;
     json_t *names;
     json_object_foreach(self->classes, input, names) {
@@ -45,12 +46,13 @@ stw_status *stw_training_data_open(const stw_engine *engine, const stw_train_fla
     STW_TRY(check_classes_flags(&out->computation, &flags->reading.classes));
     STW_TRY(stw_classes_read(flags->model, NULL, &out->classes));
     STW_TRY(stw_classes_add_flags(out->classes, &flags->reading.classes, false));
-    STW_TRY(stw_supply_for_training(&out->computation, flags, task, out->classes, &out->supply));
+    STW_TRY(
+        stw_pipeline_for_training(&out->computation, flags, task, out->classes, &out->pipeline));
     log_data(out);
     return NULL;
 }
 
 void stw_training_data_close(stw_training_data *self) {
-    stw_supply_close(&self->supply);
+    stw_pipeline_close(&self->pipeline);
     json_decref(self->classes);
 }

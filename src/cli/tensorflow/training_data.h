@@ -2,11 +2,11 @@
 #ifndef STW_CLI_TENSORFLOW_TRAINING_DATA_H
 #define STW_CLI_TENSORFLOW_TRAINING_DATA_H
 
-#include "cli/tensorflow/supply.h"
+#include "cli/tensorflow/input_pipeline.h"
 
 typedef struct stw_training_data {
     stw_computation computation;
-    stw_supply supply;
+    stw_pipeline pipeline;
     json_t *classes; /* as in classes.h */
 } stw_training_data;
 

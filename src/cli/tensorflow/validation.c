@@ -15,7 +15,7 @@ static bool is_on_schedule(const stw_validation *self, int64_t step) {
 
 /* ---- An evaluation ---- */
 
-/* A run of an earlier release has a best value, but no record of its step. */
+/* A run of 0.1.0 has a best value in its patience count, but no record of its step. */
 static void note_best(stw_validation *self, double value, int64_t step) {
     double best = isnan(self->best.value) ? self->saved.count.best : self->best.value;
     if (!isnan(best) && !(self->ranking.higher_is_better ? value > best : value < best)) return;
@@ -30,8 +30,9 @@ static void print_best(const stw_validation *self) {
     if (has_step) stw_cli_print("best step: %" PRId64, self->best.step);
 }
 
-/* The evaluation at the last step is ranked, but counts towards patience only if it is on schedule,
- * or a run that goes on later would stop elsewhere. */
+/* The evaluation at the last step may become the best, but counts towards patience only if it is on
+ * schedule. Otherwise a run that is extended later would stop at another step than a straight one.
+ */
 static stw_status *publish(stw_validation *self, stw_session *session, int64_t step) {
     const stw_evaluator *evaluator = &self->evaluator;
     STW_TRY(stw_evaluation_publish(evaluator, self->writer, step));
@@ -45,8 +46,9 @@ static stw_status *publish(stw_validation *self, stw_session *session, int64_t s
     return stw_session_report(session, self->ranking.name, value);
 }
 
-/* Has a cluster's workers rest, whose steps in flight still move `step`. */
-static stw_status *hold_still(stw_validation *self, stw_session *session, int64_t *step) {
+/* Pauses a cluster's workers. The steps that they have in flight still finish, so this updates
+ * `step`. */
+static stw_status *pause_workers(stw_validation *self, stw_session *session, int64_t *step) {
     int64_t seen = *step;
     STW_TRY(stw_cluster_hold(session));
     STW_TRY(stw_session_global_step(session, step));
@@ -54,14 +56,15 @@ static stw_status *hold_still(stw_validation *self, stw_session *session, int64_
     return NULL;
 }
 
-/* A signal does not wait for a long evaluation: the checkpoint notes that it is owed. */
+/* A stop signal does not wait for a long evaluation. The checkpoint records it as pending, and the
+ * resumed run repeats it. */
 static stw_status *evaluate(stw_validation *self, stw_session *session, int64_t step,
                             bool is_last) {
-    bool is_whole;
-    STW_TRY(hold_still(self, session, &step));
-    STW_TRY(stw_evaluator_run(&self->evaluator, session, !is_last, &is_whole));
-    self->saved.owed_step = is_whole ? -1 : step;
-    if (!is_whole) return NULL;
+    bool is_complete;
+    STW_TRY(pause_workers(self, session, &step));
+    STW_TRY(stw_evaluator_run(&self->evaluator, session, !is_last, &is_complete));
+    self->saved.pending_step = is_complete ? -1 : step;
+    if (!is_complete) return NULL;
     self->measured_step = step;
     return publish(self, session, step);
 }
@@ -75,14 +78,14 @@ stw_status *stw_validation_after_step(stw_validation *self, stw_session *session
     return is_last || is_on_schedule(self, step) ? evaluate(self, session, step, is_last) : NULL;
 }
 
-stw_status *stw_validation_catch_up(stw_validation *self, stw_session *session) {
+stw_status *stw_validation_run_pending(stw_validation *self, stw_session *session) {
     int64_t step;
     STW_TRY(stw_session_global_step(session, &step));
-    if (!stw_validation_is_owed(self, step)) return NULL;
+    if (!stw_validation_is_pending(self, step)) return NULL;
     return evaluate(self, session, step, step == self->record->last_step);
 }
 
-stw_status *stw_validation_conclude(stw_validation *self, stw_session *session, bool is_new) {
+stw_status *stw_validation_finish(stw_validation *self, stw_session *session, bool is_new) {
     int64_t step;
     STW_TRY(stw_session_global_step(session, &step));
     stw_evaluator *evaluator = &self->evaluator;
@@ -94,9 +97,10 @@ stw_status *stw_validation_conclude(stw_validation *self, stw_session *session, 
     return NULL;
 }
 
-/* ---- Life ---- */
+/* ---- Opening and closing ---- */
 
-/* The writer is not asked for in `begin`, since a resume that is refused must create nothing. */
+/* The event writer is created here and not in `begin`, since a refused resume must create no files.
+ */
 static stw_status *after_create_session(void *user, stw_context *context) {
     stw_validation *self = user;
     self->measured_step = -1;
@@ -118,7 +122,7 @@ static stw_status *set_up_ranking(stw_validation *self, stw_engine *engine) {
         self->flags->patience, "evaluations; raise --patience to go on", &self->saved.count};
     uint64_t fingerprint = 0;
     for (size_t i = 0; i < evaluator->computation.input_count; i++)
-        fingerprint = fingerprint * 31 + stw_supply_fingerprint(&evaluator->supply, i);
+        fingerprint = fingerprint * 31 + stw_pipeline_fingerprint(&evaluator->pipeline, i);
     self->record->ranking_data = fingerprint;
     const char *name = stw_cli_format(STW_RUN_RECORD "/best/%s", self->ranking.name);
     return stw_engine_track(engine, name, &self->best, sizeof self->best, true);
@@ -131,8 +135,8 @@ stw_status *stw_validation_open(stw_engine *engine, const stw_train_flags *flags
         .flags = flags,
         .record = record,
         .every_steps =
-            flags->eval_steps == STW_DEFAULT ? data->supply.steps_per_epoch : flags->eval_steps,
-        .saved = {.count.best = NAN, .owed_step = -1},
+            flags->eval_steps == STW_DEFAULT ? data->pipeline.steps_per_epoch : flags->eval_steps,
+        .saved = {.count.best = NAN, .pending_step = -1},
         .best.value = NAN,
         .rate = rate,
     };
@@ -141,10 +145,10 @@ stw_status *stw_validation_open(stw_engine *engine, const stw_train_flags *flags
                                  "%s needs --eval-steps, since a model that reads its own input "
                                  "has no epochs",
                                  flags->patience ? "--patience" : "--lr-patience");
-    STW_TRY(stw_evaluator_open(engine, flags, &data->supply, data->classes, &out->evaluator));
+    STW_TRY(stw_evaluator_open(engine, flags, &data->pipeline, data->classes, &out->evaluator));
     if (flags->keep_best) STW_TRY(set_up_ranking(out, engine));
 
-    /* By the metric, so that patience starts anew with another. */
+    /* The tracked name includes the metric, so that patience restarts if the metric changes. */
     const char *name = stw_cli_format(STW_RUN_RECORD "/%s",
                                       out->ranking.name ? out->ranking.name : STW_EVAL_DIRECTORY);
     return stw_engine_track(engine, name, &out->saved, sizeof out->saved, true);

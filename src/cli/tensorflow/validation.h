@@ -12,20 +12,20 @@
 
 typedef struct stw_validation {
     stw_evaluator evaluator;
-    stw_ranking ranking; /* without a name if there is none */
+    stw_ranking ranking; /* its name is NULL without --keep-best */
 
     const stw_train_flags *flags;
     stw_run_record *record;
     int64_t every_steps;   /* 0 for only at the end */
-    int64_t stride;        /* how far the step has moved since the last look; 1 on one machine */
-    int64_t measured_step; /* which the evaluator's results belong to, or -1 */
+    int64_t stride;        /* steps since the last check; always 1 on one machine */
+    int64_t measured_step; /* the step of the evaluator's results, or -1 */
     stw_event_writer *writer;
     stw_lifecycle *life;
     stw_patience patience;
     struct {
         stw_patience_count count;
-        int64_t owed_step; /* whose evaluation gave way to a signal, or -1 */
-    } saved;               /* with each checkpoint */
+        int64_t pending_step; /* a signal interrupted this step's evaluation; or -1 */
+    } saved;                  /* in each checkpoint */
     struct {
         double value; /* NaN before the first */
         int64_t step;
@@ -43,22 +43,23 @@ void stw_validation_close(stw_validation *self);
 /* Gives the hook that the chief's session needs, which the caller owns. */
 STW_MUST_USE stw_status *stw_validation_hook(stw_validation *self, stw_hook **out);
 
-/* Evaluates if that has fallen due since `step_before`. Call it inside the step, so that what
- * follows from it is committed with the step's checkpoint. */
+/* Evaluates if an evaluation has become due since `step_before`. Call it inside the step, so that
+ * its effects are committed with the step's checkpoint. */
 STW_MUST_USE stw_status *stw_validation_after_step(stw_validation *self, stw_session *session,
                                                    int64_t step_before);
 
 /* Whether a signal cut the evaluation of `step` short. */
-static inline bool stw_validation_is_owed(const stw_validation *self, int64_t step) {
-    return step == self->saved.owed_step;
+static inline bool stw_validation_is_pending(const stw_validation *self, int64_t step) {
+    return step == self->saved.pending_step;
 }
 
-/* Between steps: makes up for such an evaluation. */
-STW_MUST_USE stw_status *stw_validation_catch_up(stw_validation *self, stw_session *session);
+/* Runs the current step's evaluation if it is pending. Call it between steps. */
+STW_MUST_USE stw_status *stw_validation_run_pending(stw_validation *self, stw_session *session);
 
-/* Once training is over: prints the evaluation of its last step, and after an early stop the best.
- * One that is only made now goes into the run directory if that step `is_new`. */
-STW_MUST_USE stw_status *stw_validation_conclude(stw_validation *self, stw_session *session,
-                                                 bool is_new);
+/* Prints the evaluation of the last step, and after an early stop also the best. If that step has
+ * not been evaluated yet, it is now; the result goes into the run directory only if the step
+ * `is_new`, that is, taken by this launch. */
+STW_MUST_USE stw_status *stw_validation_finish(stw_validation *self, stw_session *session,
+                                               bool is_new);
 
 #endif

@@ -14,8 +14,9 @@
 
 /* ---- Classes ---- */
 
-/* Lists that share no name are for a new task, and one that only grows keeps its meaning. */
-static bool moves_a_name(const json_t *before, const json_t *now) {
+/* Whether a class has another index than before. Lists that share no name are for a new task, and
+ * appending names changes no index. */
+static bool renumbers_a_class(const json_t *before, const json_t *now) {
     for (size_t i = 0; i < json_array_size(now); i++) {
         if (json_equal(json_array_get(now, i), json_array_get(before, i))) continue;
         for (size_t j = 0; j < json_array_size(before); j++)
@@ -52,20 +53,20 @@ static stw_status *compare_classes(const stw_train_flags *flags, const json_t *b
     const char *input;
     json_t *names;
     json_object_foreach(now, input, names) {
-        if (moves_a_name(json_object_get(before, input), names))
+        if (renumbers_a_class(json_object_get(before, input), names))
             STW_TRY(report_order(flags, input, json_object_get(before, input)));
     }
     return NULL;
 }
 
-/* ---- The whole ---- */
+/* ---- The check ---- */
 
-static stw_status *compare_splits(const stw_train_flags *flags, const stw_supply *supply,
+static stw_status *compare_splits(const stw_train_flags *flags, const stw_pipeline *pipeline,
                                   const char *checkpoint) {
-    stw_split before, now = stw_split_of(&flags->reading, supply);
+    stw_split before, now = stw_split_of(&flags->reading, pipeline);
     STW_TRY(stw_split_read(checkpoint, &before));
     const char *other = stw_split_compare(before, now);
-    if (other && supply->side && before.file_rows == now.file_rows)
+    if (other && pipeline->subset && before.file_rows == now.file_rows)
         stw_log(STW_LOG_WARNING,
                 "'%s' %s; if those were these rows, it has trained on some that "
                 "are now held out",
@@ -75,14 +76,14 @@ static stw_status *compare_splits(const stw_train_flags *flags, const stw_supply
 
 stw_status *stw_warm_start_check(const stw_train_flags *flags, const stw_training_data *data) {
     const char *path = flags->warm_start;
-    if (!path || (json_object_size(data->classes) == 0 && !data->supply.side)) return NULL;
+    if (!path || (json_object_size(data->classes) == 0 && !data->pipeline.subset)) return NULL;
     stw_located place;
     STW_TRY(stw_cli_open_url(&path, STW_USE_CHECKPOINTS));
     STW_TRY(stw_cli_locate(path, &place));
     const char *checkpoint = place.kind == STW_PATH_CHECKPOINT ? place.path : NULL;
     if (place.kind == STW_PATH_RUN)
         STW_TRY(stw_cli_choose_checkpoint(place.path, false, &checkpoint));
-    if (checkpoint) STW_TRY(compare_splits(flags, &data->supply, checkpoint));
+    if (checkpoint) STW_TRY(compare_splits(flags, &data->pipeline, checkpoint));
     json_t *before;
     stw_status *status = stw_classes_read(place.path, checkpoint, &before);
     if (!status) status = compare_classes(flags, before, data->classes);

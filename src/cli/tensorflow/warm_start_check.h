@@ -1,3 +1,4 @@
+/* Catches a warm start whose class indices or held-out rows do not match its source. */
 #ifndef STW_CLI_TENSORFLOW_WARM_START_CHECK_H
 #define STW_CLI_TENSORFLOW_WARM_START_CHECK_H
 

@@ -1,20 +1,20 @@
-#include "cli/tensorflow/supply.h"
+#include "cli/tensorflow/input_pipeline.h"
 
 #include "cli/memory.h"
 #include "cli/tensorflow/sources.h"
 #include "tensorflow/extras.h"
 
-static stw_status *serve_exported(stw_supply *self, const char *path, const stw_batch_plan *plan,
-                                  int threads) {
+static stw_status *use_exported(stw_pipeline *self, const char *path, const stw_batch_plan *plan,
+                                int threads) {
     self->exported = STW_CLI_NEW(stw_exported_dataset, 1);
     STW_TRY(stw_exported_dataset_open(path, self->computation, plan, threads, self->exported));
     self->steps_per_epoch = self->exported->steps_per_epoch;
     return NULL;
 }
 
-static stw_status *find_places(stw_supply *self, const stw_computation *owner) {
+static stw_status *map_inputs(stw_pipeline *self, const stw_computation *owner) {
     const stw_computation *computation = self->computation;
-    self->places = STW_CLI_NEW(size_t, computation->input_count);
+    self->input_indices = STW_CLI_NEW(size_t, computation->input_count);
     self->tensors = STW_CLI_NEW(const stw_tensor *, computation->input_count);
     for (size_t i = 0; i < computation->input_count; i++) {
         const char *name = computation->inputs[i].info.name;
@@ -23,34 +23,35 @@ static stw_status *find_places(stw_supply *self, const stw_computation *owner) {
             return stw_status_format(
                 STW_NOT_FOUND, "--eval-split: %s takes '%s', and %s does not; use --eval-data",
                 computation->title, name, owner->title);
-        self->places[i] = (size_t)(port - owner->inputs);
+        self->input_indices[i] = (size_t)(port - owner->inputs);
     }
     return NULL;
 }
 
-/* `owner` has opened the files. */
-static stw_status *serve_rows(stw_supply *self, const stw_supply *owner,
-                              const stw_data_flags *reading, const stw_batch_plan *plan) {
+/* Batches the files of `owner`, which is this pipeline, or training's under --eval-split. */
+static stw_status *use_files(stw_pipeline *self, const stw_pipeline *owner,
+                             const stw_data_flags *reading, const stw_batch_plan *plan) {
     if (!owner->files) return NULL;
     if (reading->eval_split > 0)
         STW_TRY(stw_dataset_split(owner->files, reading->eval_split, (uint64_t)reading->split_seed,
-                                  self->ends, &self->side));
-    self->rows = self->side ? self->side : owner->files;
+                                  self->is_single_pass, &self->subset));
+    self->rows = self->subset ? self->subset : owner->files;
     self->steps_per_epoch = (stw_dataset_rows(self->rows) - 1) / plan->batch_size + 1;
-    STW_TRY(find_places(self, owner->computation));
+    STW_TRY(map_inputs(self, owner->computation));
     return stw_batcher_create(self->rows, plan, &self->batcher);
 }
 
-/* NULL if there are files to read instead, or nothing to feed. */
+/* Returns the path of the model's exported dataset. Returns NULL if it has none, if files were
+ * given, or if there is nothing to feed. */
 static const char *find_exported(const stw_computation *computation, const stw_flag_list *sources,
                                  const char *model, const char *name) {
     return sources->count == 0 && computation->input_count > 0 ? stw_cli_find_extra(model, name)
                                                                : NULL;
 }
 
-stw_status *stw_supply_for_training(const stw_computation *computation,
-                                    const stw_train_flags *flags, const stw_task *task,
-                                    json_t *classes, stw_supply *out) {
+stw_status *stw_pipeline_for_training(const stw_computation *computation,
+                                      const stw_train_flags *flags, const stw_task *task,
+                                      json_t *classes, stw_pipeline *out) {
     out->computation = computation;
     const stw_batch_plan plan = {flags->batch_size, (uint64_t)flags->seed,
                                  .shuffle = !flags->keeps_order, .part = task->part,
@@ -60,48 +61,48 @@ stw_status *stw_supply_for_training(const stw_computation *computation,
         return stw_status_format(STW_INVALID_ARGUMENT,
                                  "%s needs --data: the exported dataset makes its own batches",
                                  flags->keeps_order ? "--no-shuffle" : "--batch-size");
-    if (path) return serve_exported(out, path, &plan, flags->threads);
+    if (path) return use_exported(out, path, &plan, flags->threads);
     STW_TRY(stw_sources_open(computation, &flags->data, &flags->reading, classes, &out->files));
-    return stw_status_annotate(serve_rows(out, out, &flags->reading, &plan), "--data");
+    return stw_status_annotate(use_files(out, out, &flags->reading, &plan), "--data");
 }
 
-stw_status *stw_supply_for_evaluation(const stw_computation *computation,
-                                      const stw_train_flags *flags, const stw_supply *training,
-                                      json_t *classes, stw_supply *out) {
+stw_status *stw_pipeline_for_evaluation(const stw_computation *computation,
+                                        const stw_train_flags *flags, const stw_pipeline *training,
+                                        json_t *classes, stw_pipeline *out) {
     out->computation = computation;
-    out->ends = true;
+    out->is_single_pass = true;
     const stw_batch_plan plan = {.batch_size = flags->batch_size};
     if (training && flags->reading.eval_split > 0)
-        return serve_rows(out, training, &flags->reading, &plan);
+        return use_files(out, training, &flags->reading, &plan);
     const stw_flag_list *sources = &flags->eval_data;
     const char *path = find_exported(computation, sources, flags->model, STW_EVAL_DATA_FILE);
-    if (path) return serve_exported(out, path, &plan, flags->threads);
+    if (path) return use_exported(out, path, &plan, flags->threads);
     STW_TRY(stw_sources_open(computation, sources, &flags->reading, classes, &out->files));
     if (!out->files)
         return stw_status_format(STW_INVALID_ARGUMENT, "%s takes no data", computation->title);
-    return stw_status_annotate(serve_rows(out, out, &flags->reading, &plan), "%s", sources->flag);
+    return stw_status_annotate(use_files(out, out, &flags->reading, &plan), "%s", sources->flag);
 }
 
-void stw_supply_close(stw_supply *self) {
+void stw_pipeline_close(stw_pipeline *self) {
     if (self->exported) stw_exported_dataset_close(self->exported);
     stw_batcher_destroy(self->batcher);
-    stw_dataset_destroy(self->side);
+    stw_dataset_destroy(self->subset);
     stw_dataset_destroy(self->files);
 }
 
-stw_status *stw_supply_get(stw_supply *self, int64_t index, const stw_batch **out) {
+stw_status *stw_pipeline_get(stw_pipeline *self, int64_t index, const stw_batch **out) {
     if (self->exported) return stw_exported_dataset_get(self->exported, index, out);
-    *out = self->ends && index >= self->steps_per_epoch ? NULL : &self->batch;
+    *out = self->is_single_pass && index >= self->steps_per_epoch ? NULL : &self->batch;
     if (!*out || !self->batcher) return NULL;
     const stw_batch *batch;
     STW_TRY(stw_batcher_get(self->batcher, index, &batch));
     for (size_t i = 0; i < self->computation->input_count; i++)
-        self->tensors[i] = batch->tensors[self->places[i]];
+        self->tensors[i] = batch->tensors[self->input_indices[i]];
     self->batch = (stw_batch){self->tensors, batch->rows, batch->epoch};
     return NULL;
 }
 
-uint64_t stw_supply_fingerprint(const stw_supply *self, size_t input) {
+uint64_t stw_pipeline_fingerprint(const stw_pipeline *self, size_t input) {
     return self->exported ? self->exported->fingerprint
-                          : stw_dataset_fingerprint(self->rows, self->places[input]);
+                          : stw_dataset_fingerprint(self->rows, self->input_indices[input]);
 }
