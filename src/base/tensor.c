@@ -45,8 +45,8 @@ stw_status *stw_shape_count(stw_dtype dtype, int rank, const int64_t *dims, size
     return NULL;
 }
 
-stw_status *stw_saved_misfit(const stw_tensor_info *saved, const stw_tensor_info *wanted,
-                             const char *cure) {
+stw_status *stw_tensor_mismatch_error(const stw_tensor_info *saved, const stw_tensor_info *wanted,
+                                      const char *cure) {
     stw_description saved_text, wanted_text;
     return stw_status_format(
         STW_INVALID_ARGUMENT, "it has '%s' as %s, and the model as %s. %s", saved->name,

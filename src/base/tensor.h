@@ -17,8 +17,9 @@ STW_SHARED STW_MUST_USE stw_status *stw_shape_count(stw_dtype dtype, int rank, c
 STW_SHARED bool stw_shape_fits(const stw_tensor_info *wanted, const stw_tensor_info *actual);
 
 /* The error for a checkpoint's tensor that the model cannot take. `cure` ends the message. */
-STW_SHARED STW_MUST_USE stw_status *
-stw_saved_misfit(const stw_tensor_info *saved, const stw_tensor_info *wanted, const char *cure);
+STW_SHARED STW_MUST_USE stw_status *stw_tensor_mismatch_error(const stw_tensor_info *saved,
+                                                              const stw_tensor_info *wanted,
+                                                              const char *cure);
 
 /* The size of the tensor's elements in bytes, or 0 if its shape is not known. */
 STW_SHARED size_t stw_tensor_info_size(const stw_tensor_info *info);

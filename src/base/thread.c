@@ -43,7 +43,7 @@ static size_t find_other_cores(cpu_set_t *out) {
     return (size_t)CPU_COUNT(out);
 }
 
-stw_status *stw_thread_spawn_aside(void *(*fn)(void *), void *argument, pthread_t *out) {
+stw_status *stw_thread_spawn_on_other_core(void *(*fn)(void *), void *argument, pthread_t *out) {
     cpu_set_t cores;
     pthread_attr_t attributes;
     if (find_other_cores(&cores) == 0 || pthread_attr_init(&attributes) != 0)
@@ -64,7 +64,7 @@ void stw_run_on_cores(void *(*fn)(void *), void *argument, size_t size) {
     size_t count = 0;
     for (; count < other_cores && count < MOST_HELPERS && count < size / BYTES_PER_HELPER;
          count++) {
-        stw_status *status = stw_thread_spawn_aside(fn, argument, &helpers[count]);
+        stw_status *status = stw_thread_spawn_on_other_core(fn, argument, &helpers[count]);
         stw_status_free(status);
         if (status) break;
     }

@@ -14,8 +14,8 @@ STW_SHARED STW_MUST_USE stw_status *stw_thread_spawn(void *(*fn)(void *), void *
 
 /* The same, but the thread stays off the caller's current core. Otherwise the scheduler may have
  * the two share that core while another is idle. */
-STW_MUST_USE stw_status *stw_thread_spawn_aside(void *(*fn)(void *), void *argument,
-                                                pthread_t *out);
+STW_MUST_USE stw_status *stw_thread_spawn_on_other_core(void *(*fn)(void *), void *argument,
+                                                        pthread_t *out);
 
 /* The number of cores that this thread may use, or 0 if that is not known. */
 STW_SHARED int stw_core_count(void);
@@ -30,7 +30,7 @@ stw_for_each_on_cores(size_t count, size_t size, stw_status *(*fn)(void *user, s
                       void *user);
 
 /* Increments a counter that only this thread writes, without the cost of a locked instruction. */
-static inline void stw_increment_alone(_Atomic int64_t *counter) {
+static inline void stw_increment_single_writer(_Atomic int64_t *counter) {
     atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + 1,
                           memory_order_relaxed);
 }

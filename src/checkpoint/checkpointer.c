@@ -47,7 +47,7 @@ stw_status *stw_checkpointer_attach(stw_checkpointer *self, stw_claims *claims,
     self->client = client;
     if (stw_peers_rank(client.peers) > 0) return NULL;
     STW_TRY(stw_claim_directory(claims, self->directory.text, STW_CLAIM_SAVING, &self->locked));
-    return stw_event_logs_require(client.events, stw_run_directory_marker(self->locked));
+    return stw_event_logs_set_marker(client.events, stw_run_directory_marker(self->locked));
 }
 
 static void drop_capture(stw_checkpointer *self) {
@@ -60,7 +60,7 @@ static void drop_capture(stw_checkpointer *self) {
 static stw_status *release_events(const stw_checkpointer *self) {
     bool is_owner = false;
     if (self->locked) stw_status_free(stw_event_logs_may_write(self->client.events, &is_owner));
-    return is_owner ? stw_event_logs_require(self->client.events, NULL) : NULL;
+    return is_owner ? stw_event_logs_set_marker(self->client.events, NULL) : NULL;
 }
 
 stw_status *stw_checkpointer_detach(stw_checkpointer *self) {
@@ -114,7 +114,7 @@ static void adapt_interval(stw_checkpointer *self) {
 
 static void begin_interval(stw_checkpointer *self, stw_moment moment) {
     self->latest = moment;
-    self->owes_save = self->is_initial = self->is_scored = false;
+    self->needs_save = self->is_initial = self->is_scored = false;
     stw_timer_mark(&self->timer, moment.step, NULL, NULL);
     adapt_interval(self);
 }
@@ -130,7 +130,7 @@ void stw_checkpointer_start(stw_checkpointer *self, stw_moment moment, size_t si
         self->resumed_at = stw_now();
     bool is_scored = self->is_scored;
     begin_interval(self, moment);
-    self->owes_save = self->is_initial = !is_saved;
+    self->needs_save = self->is_initial = !is_saved;
     self->needs_warm_up = true;
     self->started_changes = moment.changes;
     self->is_scored = is_scored && !is_saved; /* a hook may have measured the initial state */
@@ -143,13 +143,13 @@ bool stw_checkpointer_score(stw_checkpointer *self, const char *name, double val
 }
 
 bool stw_checkpointer_has(const stw_checkpointer *self, stw_moment moment) {
-    return !self->owes_save && moment.step == self->latest.step &&
+    return !self->needs_save && moment.step == self->latest.step &&
            moment.changes == self->latest.changes;
 }
 
 bool stw_checkpointer_is_due(const stw_checkpointer *self, stw_moment moment) {
     if (!self->client.peers) return stw_checkpointer_is_due_by_own_clock(self, moment);
-    return self->is_scored || (self->owes_save && !self->outage.is_on);
+    return self->is_scored || (self->needs_save && !self->outage.is_on);
 }
 
 bool stw_checkpointer_is_writing(const stw_checkpointer *self) {
@@ -165,7 +165,7 @@ bool stw_checkpointer_is_due_by_own_clock(const stw_checkpointer *self, stw_mome
     if (self->is_scored || has_upload_failed(self)) return true;
     if (postpones_save(self)) return false;
     if (self->outage.is_on) return !self->is_in_background && stw_now() >= self->outage.retry_at;
-    if (self->owes_save) return true;
+    if (self->needs_save) return true;
     /* If the global step stands still, the count of changes stands in for it. */
     int64_t changes = (int64_t)(moment.changes - self->latest.changes);
     bool has_moved = moment.step != self->latest.step;
@@ -175,7 +175,7 @@ bool stw_checkpointer_is_due_by_own_clock(const stw_checkpointer *self, stw_mome
 static stw_due next_save(const stw_checkpointer *self) {
     if (self->is_in_background || self->is_scored || self->needs_warm_up) return STW_DUE_NOW;
     if (self->outage.is_on) return (stw_due){INT64_MAX, self->outage.retry_at};
-    return self->owes_save ? STW_DUE_NOW : stw_timer_next_due(&self->timer);
+    return self->needs_save ? STW_DUE_NOW : stw_timer_next_due(&self->timer);
 }
 
 stw_due stw_checkpointer_next_due(const stw_checkpointer *self) {
@@ -187,7 +187,7 @@ stw_due stw_checkpointer_next_due(const stw_checkpointer *self) {
 size_t stw_checkpointer_copy_limit(const stw_checkpointer *self) {
     /* The first save of a launch may come before any step has shown how much memory training needs.
      * A job that fits must not be killed for a copy, so the limit is much lower then. */
-    bool has_stepped = !self->owes_save || self->latest.changes > 0;
+    bool has_stepped = !self->needs_save || self->latest.changes > 0;
     const stw_peers *peers = self->client.peers;
     return stw_snapshot_limit(self->policy.snapshot_limit, self->size, has_stepped,
                               peers ? peers->on_this_host : 1);
@@ -257,7 +257,7 @@ static stw_status *conclude(stw_checkpointer *self, stw_status *result) {
         self->is_transient && self->capture.is_copy && !isnan(self->save.metric_value);
     if (!self->holds_copy) drop_capture(self);
     stw_status_set_refused_save(result, (stw_refused_save){self->save.step, self->committed_step});
-    self->owes_save |= result && !self->holds_copy;
+    self->needs_save |= result && !self->holds_copy;
     if (result) return result;
     self->committed_step = self->save.step;
     end_outage(self);
@@ -281,7 +281,8 @@ static void start_commit(stw_checkpointer *self, bool in_background) {
     self->is_written = false;
     self->save.is_in_background = in_background;
     stw_status *failure =
-        in_background ? stw_thread_spawn_aside(write_in_background, self, &self->thread) : NULL;
+        in_background ? stw_thread_spawn_on_other_core(write_in_background, self, &self->thread)
+                      : NULL;
     self->has_thread = in_background && !failure;
     if (failure) self->save.is_in_background = false;
     stw_status_free(failure);

@@ -67,7 +67,7 @@ typedef struct stw_checkpointer {
 
     stw_timer timer;
     stw_moment latest; /* of the latest save, even one under way, or of the start */
-    bool owes_save;    /* `latest` has no checkpoint yet, or its save failed */
+    bool needs_save;   /* `latest` has no checkpoint yet, or its save failed */
     bool is_initial;   /* `latest` is a new run's initial state, so a NaN in it is intended */
     double score;      /* a metric value that is yet to be ranked, if `is_scored` */
     bool is_scored;

@@ -82,7 +82,7 @@ static stw_status *refuse_mangled_url(const char *path) {
 
 static stw_status *make_local(const char *path) {
     STW_TRY(refuse_mangled_url(path));
-    STW_TRY(stw_rclone_refuse_own_spelling(path));
+    STW_TRY(stw_rclone_refuse_native_path(path));
     return stw_fs_make_directories(path);
 }
 

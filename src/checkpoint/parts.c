@@ -126,7 +126,7 @@ void stw_parts_write(stw_parts *self, const stw_save *save, bool allow_backgroun
             : stw_status_format(STW_PERMISSION_DENIED, "the run directory cannot be written");
     if (!save->capture->is_copy) stage(self);
     if (allow_background) {
-        stw_status *failure = stw_thread_spawn_aside(run_writer, self, &self->writer);
+        stw_status *failure = stw_thread_spawn_on_other_core(run_writer, self, &self->writer);
         self->has_writer = !failure;
         stw_status_free(failure);
     }

@@ -61,8 +61,8 @@ static stw_status *choose(const char *directory, const stw_save *save, const stw
     return status;
 }
 
-stw_status *stw_choose_fewer(const char *directory, const stw_save *save, bool has_refused,
-                             int *out_keep) {
+stw_status *stw_choose_keep_for_full_disk(const char *directory, const stw_save *save,
+                                          bool has_refused, int *out_keep) {
     *out_keep = 0;
     if (!save->retention.may_make_room || !save->capture) return NULL;
     stw_names listed = {0};

@@ -147,7 +147,7 @@ static bool make_room(const stw_run_directory *self, const stw_save *save, bool 
     stw_retention fewer = save->retention;
     fewer.is_by_age = false;
     stw_status *status =
-        stw_choose_fewer(self->owner.directory.text, save, has_refused, &fewer.keep);
+        stw_choose_keep_for_full_disk(self->owner.directory.text, save, has_refused, &fewer.keep);
     bool is_fewer = fewer.keep > 0 && fewer.keep < *keep;
     if (!status && is_fewer) status = prune(self, fewer);
     bool has_pruned = !status && is_fewer;

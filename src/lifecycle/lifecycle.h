@@ -158,8 +158,8 @@ static inline void stw_lifecycle_wake(stw_lifecycle *life) {
 static inline bool stw_lifecycle_pass_quietly(stw_lifecycle *life) {
     if (life->step + 1 >= life->due.step || stw_is_preempted()) return false;
     if (life->due.time < STW_FOREVER && stw_now() >= life->due.time) return false;
-    stw_increment_alone(&life->step);
-    stw_increment_alone(&life->watchdog.progress);
+    stw_increment_single_writer(&life->step);
+    stw_increment_single_writer(&life->watchdog.progress);
     return true;
 }
 

@@ -84,7 +84,7 @@ void stw_lifecycle_score(const stw_lifecycle *life, stw_checkpointer *checkpoint
                          const char *name, double value) {
     if (life->ending.reason == STW_RUN_PREEMPTED) return;
     if (stw_checkpointer_score(checkpointer, name, value) && !stw_lifecycle_is_over(life))
-        checkpointer->owes_save = true;
+        checkpointer->needs_save = true;
 }
 
 /* A launch that has changed nothing records no ending but a first preemption. */

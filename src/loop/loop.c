@@ -155,7 +155,7 @@ static void check_update_was_marked(stw_loop *loop, bool has_failed) {
 
 static stw_status *complete_step(stw_loop *loop) {
     STW_TRY(stw_adapter_run_requests(loop->adapter));
-    stw_increment_alone(&loop->life.step);
+    stw_increment_single_writer(&loop->life.step);
     if (loop->has_first_value && loop->patience.limit > 0)
         stw_patience_report(&loop->patience, &loop->life, loop->best_metric, loop->first_value);
     stw_lifecycle_check_last_step(&loop->life);

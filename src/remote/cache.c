@@ -236,7 +236,7 @@ stw_status *stw_cache_keep(const stw_cache *self, const char *object, const char
     return status ? status : stw_fs_link(file, path.text);
 }
 
-stw_status *stw_cache_make_way(const char *directory, const char *name, stw_path *out) {
+stw_status *stw_cache_make_parents(const char *directory, const char *name, stw_path *out) {
     STW_TRY(stw_path_format(out, "%s/%s", directory, name));
     /* Not stw_fs_make_directories(), whose syncs would wait for a save that is being written. */
     for (char *slash = out->text + strlen(directory); slash; slash = strchr(slash + 1, '/')) {

@@ -47,6 +47,7 @@ STW_MUST_USE stw_status *stw_cache_keep(const stw_cache *self, const char *objec
                                         const char *file);
 
 /* Gives "directory/name", and creates the folders that lead to it. */
-STW_MUST_USE stw_status *stw_cache_make_way(const char *directory, const char *name, stw_path *out);
+STW_MUST_USE stw_status *stw_cache_make_parents(const char *directory, const char *name,
+                                                stw_path *out);
 
 #endif

@@ -75,7 +75,7 @@ static stw_status *join(const stw_cache *cache, const char *inbox, const char *s
     stw_path from, name, to;
     STW_TRY(stw_path_format(&from, "%s/%s", inbox, segment));
     STW_TRY(stw_path_format(&name, "%.*s", (int)stw_event_file_length(segment), segment));
-    STW_TRY(stw_cache_make_way(cache->run.text, name.text, &to));
+    STW_TRY(stw_cache_make_parents(cache->run.text, name.text, &to));
     STW_TRY(stw_status_ignore(append_file(from.text, to.text), STW_CODE_BIT(STW_NOT_FOUND)));
     return stw_fs_remove(from.text);
 }
@@ -156,7 +156,7 @@ static stw_status *write_segment(const upload *self, const stw_file *file, stw_l
     stw_file *segment;
     STW_TRY(stw_path_format(&name, "%s" STW_SEGMENT_SUFFIX, self->name, launch.text,
                             (uintmax_t)at->start));
-    STW_TRY(stw_cache_make_way(outbox, name.text, &path));
+    STW_TRY(stw_cache_make_parents(outbox, name.text, &path));
     STW_TRY(stw_file_create(path.text, &segment));
     return stw_file_close(segment,
                           stw_file_append_range(segment, file, at->start, at->end - at->start));

@@ -38,7 +38,7 @@ static stw_status *add_file(stw_mirror *self, const char *name, const stw_object
                             const char *copy) {
     stw_path path;
     stw_content *content;
-    STW_TRY(stw_cache_make_way(self->cache.run.text, name, &path));
+    STW_TRY(stw_cache_make_parents(self->cache.run.text, name, &path));
     if (copy) STW_TRY(stw_fs_rename(copy, path.text));
     STW_TRY(copy ? stw_contents_add_copy(&self->contents, path.text, object->name, &content)
                  : stw_contents_add_placeholder(&self->contents, path.text, object->name,

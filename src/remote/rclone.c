@@ -261,7 +261,7 @@ static stw_status *drop_listed(const rclone *self, const char *folder, const stw
     return status;
 }
 
-static stw_status *drop_pieces(stw_store *store, const char *folder) {
+static stw_status *abort_incomplete(stw_store *store, const char *folder) {
     const rclone *self = (rclone *)store;
     if (self->url.cloud == STW_GOOGLE || self->url.cloud == STW_AZURE) return NULL;
     stw_path place;
@@ -292,7 +292,7 @@ static const stw_store_operations operations = {
     .get = get,
     .copy = copy,
     .remove = remove_objects,
-    .drop_pieces = drop_pieces,
+    .abort_incomplete = abort_incomplete,
     .close = close_store,
 };
 
@@ -361,7 +361,7 @@ static bool has_remote(const char *name, size_t size) {
     return is_found;
 }
 
-stw_status *stw_rclone_refuse_own_spelling(const char *path) {
+stw_status *stw_rclone_refuse_native_path(const char *path) {
     bool is_backend = path[0] == ':'; /* as in ":s3,env_auth:bucket/run" */
     size_t size = is_backend + strcspn(path + is_backend, ":/");
     if (size == 0 || path[size] != ':' || strncmp(path + size, "://", 3) == 0) return NULL;

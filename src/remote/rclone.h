@@ -9,6 +9,6 @@ STW_MUST_USE stw_status *stw_rclone_open(const stw_url *url, stw_store **out);
 /* Refuses a path such as "NAME:bucket/run" if no such folder exists and rclone has a remote NAME,
  * or NAME is a backend such as ":s3". That is how rclone spells a remote, and a run would otherwise
  * stay on this disk unnoticed. */
-STW_MUST_USE stw_status *stw_rclone_refuse_own_spelling(const char *path);
+STW_MUST_USE stw_status *stw_rclone_refuse_native_path(const char *path);
 
 #endif

@@ -40,7 +40,7 @@ static stw_status *put_part(const stw_group_save *save, int rank, const char *ou
     for (part_file file = FILES_IN_PART; file-- > DATA;) {
         STW_TRY(local_path(save, rank, file, &path));
         STW_TRY(object_name(save, rank, file, &object));
-        STW_TRY(stw_cache_make_way(outbox, object.text, &link));
+        STW_TRY(stw_cache_make_parents(outbox, object.text, &link));
         STW_TRY(stw_fs_link(path.text, link.text));
     }
     stw_mirror *mirror = save->mirror;

@@ -55,7 +55,7 @@ typedef struct stw_store_operations {
 
     /* Aborts the multipart uploads that killed processes have left under `folder`. No listing shows
      * those. */
-    stw_status *(*drop_pieces)(stw_store *store, const char *folder);
+    stw_status *(*abort_incomplete)(stw_store *store, const char *folder);
 
     void (*close)(stw_store *store);
 } stw_store_operations;

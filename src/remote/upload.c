@@ -110,7 +110,7 @@ static stw_status *add_to_outbox(attempt *self, const stw_target *target, void *
     if (content->objects.count > 0 || stw_map_get(&box->targets, &content, sizeof(void *)))
         return NULL;
     stw_path link;
-    STW_TRY(stw_cache_make_way(box->path.text, target->object, &link));
+    STW_TRY(stw_cache_make_parents(box->path.text, target->object, &link));
     STW_TRY(stw_fs_link(content->copy.path, link.text));
     return stw_map_put(&box->targets, &content, sizeof(void *), (void *)target);
 }
@@ -294,9 +294,9 @@ static void delete_garbage(attempt *self) {
 
 /* Errors are ignored: not every store or credential allows this, and incomplete uploads cost only
  * storage. */
-static void drop_pieces(const attempt *self) {
+static void abort_incomplete(const attempt *self) {
     if (self->upload->may_have_incomplete)
-        stw_status_free(self->store->operations->drop_pieces(self->store, STW_UPLOADS));
+        stw_status_free(self->store->operations->abort_incomplete(self->store, STW_UPLOADS));
     self->upload->may_have_incomplete = false;
 }
 
@@ -317,7 +317,7 @@ static stw_status *make_attempt(attempt *self) {
     STW_TRY(commit(self));
     STW_TRY(stw_manifest_write_state_file(self->store, &self->plan.manifest));
     delete_garbage(self);
-    drop_pieces(self);
+    abort_incomplete(self);
     return NULL;
 }
 

@@ -160,7 +160,7 @@ stw_status *stw_buffers_finish_copy(stw_buffers *self, stw_overlap_result result
 
 /* Only host copies need a wait: an assignment to a device is queued behind the device's copies. */
 void stw_buffers_before_assign(stw_buffers *self) {
-    if (self->is_copying) stw_snapshot_help(self->snapshot);
+    if (self->is_copying) stw_snapshot_copy_on_this_thread(self->snapshot);
     if (self->watched.count > 0) stw_entries_free(&self->watched);
 }
 

@@ -162,7 +162,7 @@ stw_status *stw_capture_write(const stw_capture *capture, const char *prefix,
                               const stw_bundle *shared, stw_names *out_nan) {
     if (capture->save_op) return capture->save_op(capture->user, prefix);
     if (capture->await_copy) STW_TRY(capture->await_copy(capture->user));
-    if (capture->snapshot) stw_snapshot_help(capture->snapshot);
+    if (capture->snapshot) stw_snapshot_copy_on_this_thread(capture->snapshot);
     stw_bundle_writer *writer;
     STW_TRY(stw_bundle_writer_create(prefix, &writer));
     return stw_bundle_writer_finish(writer, write_shards(writer, capture, shared, out_nan));

@@ -23,7 +23,7 @@ static stw_status *check_fit(const stw_bundle *bundle, const stw_tensor_info *wa
     bool has_type = wanted->dtype == STW_NO_DTYPE || wanted->dtype == saved->dtype;
     bool has_shape =
         stw_shape_fits(wanted, saved) || (may_reshape && have_as_many_elements(wanted, saved));
-    return has_type && has_shape ? NULL : stw_saved_misfit(saved, wanted, cure);
+    return has_type && has_shape ? NULL : stw_tensor_mismatch_error(saved, wanted, cure);
 }
 
 stw_status *stw_check_stored(const stw_bundle *bundle, const stw_tensor_info *wanted,

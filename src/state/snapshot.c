@@ -108,7 +108,7 @@ static uint64_t mapped_by_a_save(void) {
 /* Until a step has run, the program's own need for memory is unknown. A job that fits must not be
  * killed for a copy, so a copy may then take only a 32nd of the room. Under a limit on address
  * space it gets none, since even a tiny copy maps the stacks of its threads. */
-size_t stw_snapshot_share(stw_memory_room room, size_t held, bool has_stepped) {
+size_t stw_snapshot_budget(stw_memory_room room, size_t held, bool has_stepped) {
     enum { WRITE_BUFFER = 8 << 20, PARTS = 2, PARTS_BEFORE_A_STEP = 32 };
     uint64_t resident = stw_bytes_left(room.resident, WRITE_BUFFER);
     if (!has_stepped) return room.mapped == STW_UNLIMITED ? resident / PARTS_BEFORE_A_STEP : 0;
@@ -117,7 +117,7 @@ size_t stw_snapshot_share(stw_memory_room room, size_t held, bool has_stepped) {
 }
 
 static size_t find_budget(size_t held, bool has_stepped) {
-    return stw_snapshot_share(stw_find_memory_room(""), held, has_stepped);
+    return stw_snapshot_budget(stw_find_memory_room(""), held, has_stepped);
 }
 
 /* With no room the limit is 1, not 0. With 0 the store is not asked for a snapshot, and so would
@@ -198,7 +198,7 @@ void stw_snapshot_warm_up(stw_snapshot *snapshot, size_t count, size_t size) {
     if (!stw_snapshot_reset(snapshot, count, size)) return;
     snapshot->is_prefaulting = true;
     stw_status *status =
-        stw_thread_spawn_aside(fault_pages_in, snapshot, &snapshot->prefault_thread);
+        stw_thread_spawn_on_other_core(fault_pages_in, snapshot, &snapshot->prefault_thread);
     if (status) snapshot->is_prefaulting = false;
     stw_status_free(status);
 }
@@ -290,7 +290,7 @@ static void copy_piece(piece next) {
     memcpy(next.to + done, next.from + done, next.size - done);
 }
 
-void stw_snapshot_help(stw_snapshot *snapshot) {
+void stw_snapshot_copy_on_this_thread(stw_snapshot *snapshot) {
     size_t copied = 0;
     for (size_t i; (i = snapshot->pieces_taken++) < snapshot->pieces.count; copied++)
         copy_piece(snapshot->pieces.items[i]);
@@ -304,7 +304,7 @@ void stw_snapshot_help(stw_snapshot *snapshot) {
 }
 
 static void *copy_thread(void *snapshot) {
-    stw_snapshot_help(snapshot);
+    stw_snapshot_copy_on_this_thread(snapshot);
     return NULL;
 }
 
@@ -319,7 +319,7 @@ void stw_snapshot_begin_overlap(stw_snapshot *snapshot, bool is_device_copying) 
 }
 
 void stw_snapshot_end_overlap(stw_snapshot *snapshot, stw_overlap_result result) {
-    stw_snapshot_help(snapshot);
+    stw_snapshot_copy_on_this_thread(snapshot);
     pthread_mutex_lock(&snapshot->mutex);
     if (snapshot->is_overlapping) snapshot->result = result;
     snapshot->is_overlapping = false;

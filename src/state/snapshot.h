@@ -21,7 +21,7 @@ STW_SHARED void stw_snapshot_destroy(stw_snapshot *snapshot);
 
 /* Returns the size of the largest copy that leaves the program enough of `room`. `held` is the size
  * of an existing copy, which is not part of `room` but can be reused. */
-size_t stw_snapshot_share(stw_memory_room room, size_t held, bool has_stepped);
+size_t stw_snapshot_budget(stw_memory_room room, size_t held, bool has_stepped);
 
 /* Returns the `limit` for the next snapshot of a state of `size` bytes. `cap` is the user's limit,
  * or negative for none. `sharers` is the number of processes that share the memory equally. A
@@ -69,7 +69,7 @@ STW_SHARED const stw_tensor *const *stw_snapshot_tensors(const stw_snapshot *sna
 STW_SHARED void stw_snapshot_copy(stw_snapshot *snapshot);
 
 /* The same on the calling thread alone. */
-void stw_snapshot_help(stw_snapshot *snapshot);
+void stw_snapshot_copy_on_this_thread(stw_snapshot *snapshot);
 
 /* What a step that overlapped the copy did to the state before the overlap ended. */
 typedef enum stw_overlap_result {

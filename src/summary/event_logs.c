@@ -86,7 +86,7 @@ stw_status *stw_event_logs_include(stw_event_logs *logs, stw_event_writer *write
     return status;
 }
 
-stw_status *stw_event_logs_require(stw_event_logs *logs, const char *path) {
+stw_status *stw_event_logs_set_marker(stw_event_logs *logs, const char *path) {
     stw_path marker = {""};
     if (path) STW_TRY(stw_path_absolute(path, &marker));
     pthread_mutex_lock(&logs->mutex);

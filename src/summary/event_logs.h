@@ -39,7 +39,7 @@ STW_MUST_USE stw_status *stw_event_logs_create(stw_event_logs *logs, const char 
 /* From now on the run's own writers, including later ones, create and write files only while `path`
  * exists. Otherwise they silently drop their events. Another call replaces the path, and NULL
  * removes the condition. */
-STW_MUST_USE stw_status *stw_event_logs_require(stw_event_logs *logs, const char *path);
+STW_MUST_USE stw_status *stw_event_logs_set_marker(stw_event_logs *logs, const char *path);
 
 /* Whether the marker exists, or none is set. The run checks this before its other output. */
 STW_MUST_USE stw_status *stw_event_logs_may_write(stw_event_logs *logs, bool *out);

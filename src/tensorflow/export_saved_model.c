@@ -56,7 +56,7 @@ static stw_status *check_entry(const exporter *self, const stw_tensor_info *orig
     if (!trained) return stw_status_format(STW_INVALID_ARGUMENT, "it lacks '%s'", original->name);
     if (trained->dtype == original->dtype && stw_shape_fits(expected_of(self, original), trained))
         return NULL;
-    return stw_saved_misfit(trained, original, "Name the model that the run trained");
+    return stw_tensor_mismatch_error(trained, original, "Name the model that the run trained");
 }
 
 /* Checks that the checkpoint has all of the model's entries and no others. Extra Keras state that

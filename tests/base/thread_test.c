@@ -15,7 +15,7 @@ static void *count_cores(void *out_count) {
 static int cores_of_a_thread_aside(void) {
     int count = 0;
     pthread_t thread;
-    assert_ok(stw_thread_spawn_aside(count_cores, &count, &thread));
+    assert_ok(stw_thread_spawn_on_other_core(count_cores, &count, &thread));
     assert_int_equal(pthread_join(thread, NULL), 0);
     return count;
 }

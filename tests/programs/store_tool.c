@@ -47,13 +47,13 @@ static stw_status *call(const char *verb, char **words, size_t count) {
     if (strcmp(verb, "copy") == 0) return calls->copy(store, words[0], words[1]);
     if (strcmp(verb, "remove") == 0)
         return calls->remove(store, &(stw_names){.items = words, .count = count});
-    if (strcmp(verb, "drop") == 0) return calls->drop_pieces(store, words[0]);
+    if (strcmp(verb, "drop") == 0) return calls->abort_incomplete(store, words[0]);
     return strcmp(verb, "open") == 0 ? NULL : stw_status_create(STW_INVALID_ARGUMENT, verb);
 }
 
 static stw_status *run(int argc, char **argv) {
     if (argc < 3) return stw_status_create(STW_INVALID_ARGUMENT, "give a URL and a verb");
-    if (strcmp(argv[2], "spelling") == 0) return stw_rclone_refuse_own_spelling(argv[1]);
+    if (strcmp(argv[2], "spelling") == 0) return stw_rclone_refuse_native_path(argv[1]);
     stw_url url;
     STW_TRY(stw_url_parse(argv[1], &url));
     STW_TRY(stw_store_open(&url, &store));

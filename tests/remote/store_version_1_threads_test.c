@@ -15,7 +15,7 @@
 
 static void write_object(const char *name, bytes contents) {
     stw_path path;
-    assert_ok(stw_cache_make_way("store", name, &path));
+    assert_ok(stw_cache_make_parents("store", name, &path));
     assert_ok(stw_fs_write(path.text, contents.data, contents.size));
 }
 
@@ -24,7 +24,7 @@ static void move_checkpoint(int step, const char *folder) {
     for (size_t i = 0; i < STW_COUNT(suffixes); i++) {
         const char *name = text("model.ckpt-%d.%s", step, suffixes[i]);
         stw_path path;
-        assert_ok(stw_cache_make_way("store", text("%s%s", folder, name), &path));
+        assert_ok(stw_cache_make_parents("store", text("%s%s", folder, name), &path));
         assert_ok(stw_fs_rename(text("run/%s", name), path.text));
     }
 }

@@ -254,7 +254,8 @@ TEST(a_late_mark_in_host_memory_is_an_error) {
     stw_loop_track(loop, "w", STW_FLOAT32, weights, 1, &(int64_t){LARGE});
     for (int64_t step; stw_loop_next(loop, &step);) {
         if (step != 2) stw_loop_before_update(loop);
-        stw_snapshot_help(loop->buffers.snapshot); /* or the thread sanitizer sees the fault too */
+        stw_snapshot_copy_on_this_thread(
+            loop->buffers.snapshot); /* or the thread sanitizer sees the fault too */
         for (size_t i = 0; i < (step == 2 ? 1 : LARGE); i++) weights[i]++;
         stw_loop_before_update(loop);
     }

@@ -124,7 +124,7 @@ static int fewer_to_keep(void) {
     const stw_save save = {&(stw_capture){.is_copy = true}, .name = "model.ckpt-9",
                            .state_file = "checkpoint", .retention.may_make_room = true};
     int keep;
-    assert_ok(stw_choose_fewer("run", &save, false, &keep));
+    assert_ok(stw_choose_keep_for_full_disk("run", &save, false, &keep));
     return keep;
 }
 

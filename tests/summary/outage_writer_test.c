@@ -346,7 +346,7 @@ TEST(a_deleted_directory_comes_back_only_inside_a_run_that_has_its_marker) {
     add_and_sync(1);
     assert_false(file_exists("run"));
     write_text("marker", "");
-    assert_ok(stw_event_logs_require(&logs, "marker"));
+    assert_ok(stw_event_logs_set_marker(&logs, "marker"));
     assert_ok(stw_event_logs_close(&logs));
     assert_string_equal(event_tags_in("run"), "version c@2");
 }
@@ -356,7 +356,7 @@ TEST(without_its_marker_a_run_writes_nothing_and_says_nothing) {
     stw_event_writer *handed_over, *later;
     assert_ok(stw_event_logs_create(&logs, "run", &handed_over));
     write_text("run/marker", "");
-    assert_ok(stw_event_logs_require(&logs, "run/marker"));
+    assert_ok(stw_event_logs_set_marker(&logs, "run/marker"));
     add_and_sync(1);
     assert_int_equal(points_in("run"), 2);
 
@@ -376,7 +376,7 @@ TEST(without_its_marker_a_run_writes_nothing_and_says_nothing) {
 
 TEST(a_run_that_was_taken_over_leaves_its_file_as_it_is) {
     start();
-    assert_ok(stw_event_logs_require(&logs, "run/gone"));
+    assert_ok(stw_event_logs_set_marker(&logs, "run/gone"));
     add(1);
     assert_ok(stw_event_logs_close(&logs));
     assert_string_equal(event_tags_in("run"), "version c@1");

@@ -34,7 +34,7 @@ static stw_status *copy_file(const char *from, const char *directory, const char
     struct stat about;
     stw_status *missing = stw_fs_stat(from, &about);
     if (missing) return stw_status_ignore(missing, STW_CODE_BIT(STW_NOT_FOUND));
-    STW_TRY(stw_cache_make_way(directory, name, &to));
+    STW_TRY(stw_cache_make_parents(directory, name, &to));
     STW_TRY(stw_fs_remove(to.text));
     STW_TRY(stw_fs_copy(from, to.text));
     return record ? stw_objects_add(record, name, (uint64_t)about.st_size) : NULL;
@@ -64,7 +64,7 @@ static stw_status *copy_one(const char *name, void *source) {
 
 static stw_status *write_in(const char *directory, const char *name, const stw_bytes *bytes) {
     stw_path path;
-    STW_TRY(stw_cache_make_way(directory, name, &path));
+    STW_TRY(stw_cache_make_parents(directory, name, &path));
     STW_TRY(stw_fs_remove(path.text));
     return stw_fs_write(path.text, bytes->data, bytes->size);
 }
@@ -174,9 +174,9 @@ static stw_status *remove_objects(stw_store *store, const stw_names *names) {
     return call(store, "remove", names, remove_one, NULL);
 }
 
-static stw_status *drop_pieces(stw_store *store, const char *folder) {
+static stw_status *abort_incomplete(stw_store *store, const char *folder) {
     (void)folder;
-    return call(store, "drop_pieces", &(stw_names){0}, NULL, NULL);
+    return call(store, "abort_incomplete", &(stw_names){0}, NULL, NULL);
 }
 
 static void close_store(stw_store *store) {
@@ -185,7 +185,8 @@ static void close_store(stw_store *store) {
 
 static stw_status *open_store(const stw_url *url, stw_store **out) {
     static const stw_store_operations operations = {
-        list, read_object, write_object, put, get, copy, remove_objects, drop_pieces, close_store};
+        list, read_object,    write_object,     put,        get,
+        copy, remove_objects, abort_incomplete, close_store};
     fake *self = malloc(sizeof *self);
     if (!self) return stw_out_of_memory();
     *self = (fake){{.operations = &operations}, url->text};

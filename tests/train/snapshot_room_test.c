@@ -4,7 +4,7 @@
 #define MIB ((size_t)1 << 20)
 
 static bool suits(size_t size, uint64_t room, size_t held, bool has_stepped) {
-    return size <= stw_snapshot_share((stw_memory_room){room, STW_UNLIMITED}, held, has_stepped);
+    return size <= stw_snapshot_budget((stw_memory_room){room, STW_UNLIMITED}, held, has_stepped);
 }
 
 TEST(a_copy_leaves_as_much_again_and_before_a_step_far_more) {
