@@ -10,6 +10,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGE = (ROOT / "docs/command.md").read_text()
+OPERATIONS = (ROOT / "docs/operations.md").read_text()
 
 
 def complete(steward, *words):
@@ -61,7 +62,7 @@ def job(steward, tmp_path):
     """Starts the docs' Slurm script in a folder with its files, a fake `scontrol`, and a fake
     `srun` that notes its process and adds flags."""
     script = tmp_path / "job.sh"
-    script.write_text(re.search(r"```bash\n(#!/bin/bash\n#SBATCH.*?)```", PAGE, re.DOTALL)[1])
+    script.write_text(re.search(r"```bash\n(#!/bin/bash\n#SBATCH.*?)```", OPERATIONS, re.DOTALL)[1])
     (tmp_path / "scontrol").write_text('#!/bin/sh\necho "$@" >>scontrol.log\n')
     (tmp_path / "srun").write_text('#!/bin/sh\necho $$ >step.pid\nshift\nexec "$@" $FLAGS\n')
     for fake in ("scontrol", "srun"):
