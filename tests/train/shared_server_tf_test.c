@@ -129,7 +129,7 @@ TEST(local_init_sees_the_restored_globals) {
 
 TEST(a_wait_initialises_the_locals_from_globals_that_were_set_elsewhere) {
     supervised self;
-    set_up_task(&self, "U32", false);
+    set_up_task(&self, "set_elsewhere", false);
     stw_session *elsewhere;
     assert_ok(stw_session_create(self.engine, &self.config, &elsewhere));
     run_times(elsewhere, "v/Assign", 1);
