@@ -191,8 +191,7 @@ TEST(a_thread_needs_a_function) {
 }
 
 RUN_TESTS(CASE(a_stop_is_seen_by_asking_and_by_waiting), CASE(the_first_error_is_kept),
-          CASE(a_clean_code_stops_with_no_error),
-          CASE(an_error_after_the_join_is_handed_back),
+          CASE(a_clean_code_stops_with_no_error), CASE(an_error_after_the_join_is_handed_back),
           CASE(clear_stop_forgets_the_stop_the_error_and_the_join),
           CASE(an_error_after_a_plain_stop_counts_unless_stopping_caused_it),
           CASE(a_join_waits_for_started_and_registered_threads),

@@ -224,8 +224,7 @@ TEST(a_second_close_calls_no_hook) {
 }
 
 RUN_TESTS(RIG_CASE(a_failed_begin_closes_only_the_hooks_before_it),
-          RIG_CASE(an_aborted_creation_is_tried_again),
-          RIG_CASE(creation_backs_off_and_gives_up),
+          RIG_CASE(an_aborted_creation_is_tried_again), RIG_CASE(creation_backs_off_and_gives_up),
           RIG_CASE(a_run_tells_once_that_it_was_rewound),
           RIG_CASE(a_recovery_neither_saves_nor_logs_the_graph_again),
           RIG_CASE(progress_resets_the_count_of_recoveries),

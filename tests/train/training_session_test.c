@@ -174,8 +174,7 @@ TEST(a_monitored_worker_waits_half_an_hour_by_default) {
     assert_error(rig_try_open(), STW_DEADLINE_EXCEEDED, "not ready after waiting 1800 s");
 }
 
-RUN_TESTS(RIG_CASE(repeated_steps_follow_a_restart_mark),
-          RIG_CASE(an_interval_of_0_saves_nothing),
+RUN_TESTS(RIG_CASE(repeated_steps_follow_a_restart_mark), RIG_CASE(an_interval_of_0_saves_nothing),
           RIG_CASE(a_training_session_refuses_both_intervals_of_a_pair),
           RIG_CASE(by_default_a_small_model_is_saved_every_five_seconds),
           RIG_CASE(a_finished_run_trains_no_further), RIG_CASE(the_summaries_may_go_elsewhere),
