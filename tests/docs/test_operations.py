@@ -1,5 +1,6 @@
 """Each message that docs/operations.md explains is one that the source really has."""
 
+import ast
 import re
 from pathlib import Path
 
@@ -12,7 +13,8 @@ MESSAGES = re.findall(r"^#### `(.*)`$", PAGE, re.MULTILINE)
 # Comments and character constants are matched too, so that a quote in one starts no string.
 LITERAL = r'"((?:[^"\\\n]|\\.)*)"'
 TOKEN = re.compile(
-    rf"/\*.*?\*/|//[^\n]*|'(?:[^'\\]|\\.)+'|(?P<string>(?:{LITERAL}\s*(?:PRI\w+\s*)?)+)", re.DOTALL
+    rf"/\*.*?\*/|//[^\n]*|'(?:[^'\\]|\\.)+'|(?P<string>(?:{LITERAL}\s*(?:(?:PRI|STW_)\w+\s*)?)+)",
+    re.DOTALL,
 )
 
 
@@ -20,6 +22,12 @@ def strings_of(source):
     """The strings of C source, with adjacent literals joined as the compiler joins them."""
     found = (token["string"] for token in TOKEN.finditer(source))
     return ["".join(re.findall(LITERAL, literals)) for literals in found if literals]
+
+
+def python_strings_of(source):
+    """The f-strings of Python source, with adjacent literals joined."""
+    nodes = ast.walk(ast.parse(source))
+    return [ast.unparse(node) for node in nodes if isinstance(node, ast.JoinedStr)]
 
 
 def is_among(message, strings):
@@ -30,7 +38,13 @@ def is_among(message, strings):
 
 @pytest.fixture(scope="module")
 def strings():
-    return [string for path in ROOT.glob("src/**/*.c") for string in strings_of(path.read_text())]
+    readers = {"src/**/*.c": strings_of, "python/steward/*.py": python_strings_of}
+    return [
+        string
+        for pattern, read in readers.items()
+        for path in ROOT.glob(pattern)
+        for string in read(path.read_text())
+    ]
 
 
 @pytest.mark.parametrize("message", MESSAGES)
