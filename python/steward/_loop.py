@@ -359,8 +359,9 @@ class Loop:
             self._state.overlap.is_ranking = True
             self._state.overlap.discard_if_changed()  # with `evaluates_first`, the copy ends here
         lib.stw_loop_scalar(self._open(), text(tag), summaries.number(value))
-        if self._tags:
+        if self._tags and tag not in self._tags:
             self._tags.add(tag)
+            summaries.warn_if_misspelt(tag, self._options.best_metric)
         self._after_callbacks()
 
     def histogram(self, tag: str, values: Any) -> None:

@@ -1,10 +1,12 @@
 """Turns what a program logs into the core's arguments."""
 
 import numbers
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from . import _core as core
+from . import _log
 from ._arrays import Block, Unsupported, require_kind
 
 _NUMBER, _STRING, _BOOL = range(3)
@@ -46,3 +48,10 @@ def _hparam(name: str, value: Any) -> core.Hparam:
 def hparams(given: Any) -> Any:
     values = given if isinstance(given, Mapping) else vars(given)
     return (core.Hparam * len(values))(*(_hparam(*item) for item in values.items()))
+
+
+def warn_if_misspelt(tag: str, best_metric: bytes | None) -> None:
+    """Otherwise the run would only say at its end that it never had a best value."""
+    metric = (best_metric or b"").decode(errors="surrogateescape")
+    if tag != metric and re.sub(r"[\W_]", "", tag.lower()) == re.sub(r"[\W_]", "", metric.lower()):
+        _log.warn(f"the scalar '{tag}' does not count for best_metric, which is '{metric}'")

@@ -4,6 +4,7 @@ docs/run-directory.md lists the graph's ops.
 """
 
 import os
+import re
 import warnings
 from typing import Any
 
@@ -16,6 +17,7 @@ from ._batch import Batch, Sample
 from ._dataset_graph import PART, PARTS, SEED, DatasetGraph
 
 MOST_CHECKED_FILES = 10_000
+_KEEPS_LABELS = re.compile(r"(Prefetch|Cache|Shuffle|Take|Skip|Repeat|Options)Dataset$")
 _TRIAL_BATCHES = 3
 _LARGE_STATE = 100 << 20
 
@@ -51,6 +53,13 @@ class Dataset:
         if self.length < 0:
             self.length = sum(1 for _ in self.dataset)
         return self.length
+
+    def class_names(self) -> Any:
+        """Those of the dataset that it was made from, unless a step between could renumber them."""
+        dataset = self.dataset
+        while not hasattr(dataset, "class_names") and _KEEPS_LABELS.search(type(dataset).__name__):
+            dataset = dataset._inputs()[0]
+        return getattr(dataset, "class_names", None)
 
     def warn_of_overlap(self, validation: "Dataset") -> None:
         if self.ops.selects_anew and validation.ops.selects_anew:

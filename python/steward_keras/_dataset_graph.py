@@ -6,7 +6,6 @@ follow from the epoch. A cache is left out, as each checkpoint would hold all of
 """
 
 import re
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -60,6 +59,7 @@ class DatasetGraph:
         self._seed_by_epoch()
         for nodes in bodies:
             _fix_order(nodes)
+        self.has_cache = any(CACHES.fullmatch(node.op) for node in self.graph.node)
         self._drop_caches()
         self._shard_among_tasks()
         self._cut_repeats()
@@ -129,11 +129,6 @@ class DatasetGraph:
     def _drop_caches(self) -> None:
         for node in self.graph.node:
             if CACHES.fullmatch(node.op):
-                warnings.warn(
-                    "the dataset's cache is left out, since each checkpoint would hold a copy of "
-                    "it; every epoch reads the files",
-                    stacklevel=6,
-                )
                 _replace(node, "Identity", [node.input[0]], "T")
 
     def _shard_among_tasks(self) -> None:

@@ -1,6 +1,7 @@
 """Writes a compiled model as a SavedModel that Steward can train."""
 
 import os
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -56,10 +57,16 @@ def export(
     validation = None if validation_data is None else Dataset(validation_data, "validation_data")
     if training and validation:
         training.warn_of_overlap(validation)
+    if any(dataset and dataset.ops.has_cache for dataset in (training, validation)):
+        warnings.warn(
+            "the dataset's cache is left out, since each checkpoint would hold a copy of it; every "
+            "epoch reads the files",
+            stacklevel=2,
+        )
     sample = training.sample if training else Sample(x, y, sample_weight)
     _check_batch(model, sample, class_weight)
-    if class_names is None:
-        class_names = getattr(x, "class_names", None)
+    if class_names is None and training:
+        class_names = training.class_names()
 
     with _kept(model.metrics_variables):
         signatures = Signatures(model, sample, class_weight)

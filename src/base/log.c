@@ -102,13 +102,17 @@ bool stw_log_is_terminal(void) {
     return is_terminal;
 }
 
-void stw_log_redraw(const char *text) {
-    /* A line that wraps cannot be erased. */
+/* A line that wraps cannot be erased. */
+int stw_log_line_width(void) {
     struct winsize window = {0};
-    int columns =
-        ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col ? window.ws_col : 80;
+    return (ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col ? window.ws_col : 80) -
+           1;
+}
+
+void stw_log_redraw(const char *text) {
+    int width = stw_log_line_width();
     pthread_mutex_lock(&mutex);
-    print(ERASE_LINE "%.*s", columns - 1, text);
+    print(ERASE_LINE "%.*s", width, text);
     line_is_drawn = true;
     pthread_mutex_unlock(&mutex);
 }

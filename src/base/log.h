@@ -13,6 +13,9 @@ bool stw_log_is_terminal(void);
 /* Draws `text` over the terminal's last line. The next message replaces it. */
 void stw_log_redraw(const char *text);
 
+/* How many characters of that text the terminal shows. */
+int stw_log_line_width(void);
+
 /* A line being put together. What does not fit is cut. */
 typedef struct stw_line {
     char text[4096];

@@ -210,45 +210,26 @@ static void check(struct argp_state *state, stw_train_flags *flags) {
                        "--warm-include, --warm-exclude and --warm-strip-prefix need --warm-start");
 }
 
-static error_t parse(int key, char *text, struct argp_state *state) {
-    parsing *self = state->input;
-    stw_train_flags *flags = &self->flags;
-    stw_flag_list *open_list = self->open_list;
-    self->open_list = NULL;
+/* These two return false for a key that is not theirs. */
+
+static bool parse_warm_start(int key, char *text, struct argp_state *state,
+                             stw_train_flags *flags) {
     switch (key) {
-    case LOGDIR: flags->logdir = text; break;
-    case DATA: self->open_list = stw_flag_list_add_source(state, &flags->data, text); break;
-    case STEPS: flags->steps = stw_cli_integer(state, "--steps", text, 0, INT64_MAX); break;
-    case EPOCHS: flags->epochs = stw_cli_integer(state, "--epochs", text, 0, INT_MAX); break;
-    case BATCH_SIZE:
-        flags->batch_size = stw_cli_integer(state, "--batch-size", text, 1, INT_MAX);
-        flags->has_batch_size = true;
-        break;
-    case SEED: flags->seed = stw_cli_integer(state, "--seed", text, 0, INT64_MAX); break;
-    case NO_SHUFFLE: flags->keeps_order = true; break;
-    case FEED: stw_flag_list_add_pair(state, &flags->feeds, text, "INPUT=VALUE"); break;
-    case EVAL_FEED: stw_flag_list_add_pair(state, &flags->eval_feeds, text, "INPUT=VALUE"); break;
-    case ACCEPT_MODEL: flags->accept_model = text; break;
     case WARM_START: flags->warm_start = text; break;
     case WARM_OPTIMIZER: flags->warm_optimizer = true; break;
-    case DROP: flags->drop.items[flags->drop.count++] = text; break;
     case WARM_SKIP: flags->warm_skip.items[flags->warm_skip.count++] = text; break;
     case WARM_RENAME: stw_flag_list_add_pair(state, &flags->warm_rename, text, "LAYER=OLD"); break;
     case WARM_INCLUDE: flags->warm_include.items[flags->warm_include.count++] = text; break;
     case WARM_EXCLUDE: flags->warm_exclude.items[flags->warm_exclude.count++] = text; break;
     case WARM_STRIP_PREFIX: flags->warm_strip_prefix = text; break;
-    case SAVE_STEPS:
-        flags->save_steps = stw_cli_integer(state, "--save-steps", text, 1, INT64_MAX);
-        break;
-    case SAVE_SECS: flags->save_secs = stw_cli_seconds(state, "--save-secs", text); break;
-    case KEEP: flags->keep = (int)stw_cli_integer(state, "--keep", text, 0, INT_MAX); break;
-    case SAVE_RETRY: flags->save_retry_secs = stw_cli_duration(state, "--save-retry", text); break;
-    case SNAPSHOT_LIMIT:
-        flags->snapshot_limit = stw_cli_integer(state, "--snapshot-limit", text, 0, INT64_MAX);
-        break;
-    case EVAL_DATA:
-        self->open_list = stw_flag_list_add_source(state, &flags->eval_data, text);
-        break;
+    default: return false;
+    }
+    return true;
+}
+
+static bool parse_evaluation(int key, char *text, struct argp_state *state,
+                             stw_train_flags *flags) {
+    switch (key) {
     case EVAL_STEPS:
         flags->eval_steps = stw_cli_integer(state, "--eval-steps", text, 1, INT64_MAX);
         break;
@@ -265,6 +246,45 @@ static error_t parse(int key, char *text, struct argp_state *state) {
         flags->rollback_lr_factor = stw_cli_fraction(state, "--rollback-lr-factor", text);
         break;
     case MIN_LR: flags->min_lr = stw_cli_fraction(state, "--min-lr", text); break;
+    default: return false;
+    }
+    return true;
+}
+
+static error_t parse(int key, char *text, struct argp_state *state) {
+    parsing *self = state->input;
+    stw_train_flags *flags = &self->flags;
+    stw_flag_list *open_list = self->open_list;
+    self->open_list = NULL;
+    if (parse_warm_start(key, text, state, flags) || parse_evaluation(key, text, state, flags))
+        return 0;
+    switch (key) {
+    case LOGDIR: flags->logdir = text; break;
+    case DATA: self->open_list = stw_flag_list_add_source(state, &flags->data, text); break;
+    case STEPS: flags->steps = stw_cli_integer(state, "--steps", text, 0, INT64_MAX); break;
+    case EPOCHS: flags->epochs = stw_cli_integer(state, "--epochs", text, 0, INT_MAX); break;
+    case BATCH_SIZE:
+        flags->batch_size = stw_cli_integer(state, "--batch-size", text, 1, INT_MAX);
+        flags->has_batch_size = true;
+        break;
+    case SEED: flags->seed = stw_cli_integer(state, "--seed", text, 0, INT64_MAX); break;
+    case NO_SHUFFLE: flags->keeps_order = true; break;
+    case FEED: stw_flag_list_add_pair(state, &flags->feeds, text, "INPUT=VALUE"); break;
+    case EVAL_FEED: stw_flag_list_add_pair(state, &flags->eval_feeds, text, "INPUT=VALUE"); break;
+    case ACCEPT_MODEL: flags->accept_model = text; break;
+    case DROP: flags->drop.items[flags->drop.count++] = text; break;
+    case SAVE_STEPS:
+        flags->save_steps = stw_cli_integer(state, "--save-steps", text, 1, INT64_MAX);
+        break;
+    case SAVE_SECS: flags->save_secs = stw_cli_seconds(state, "--save-secs", text); break;
+    case KEEP: flags->keep = (int)stw_cli_integer(state, "--keep", text, 0, INT_MAX); break;
+    case SAVE_RETRY: flags->save_retry_secs = stw_cli_duration(state, "--save-retry", text); break;
+    case SNAPSHOT_LIMIT:
+        flags->snapshot_limit = stw_cli_integer(state, "--snapshot-limit", text, 0, INT64_MAX);
+        break;
+    case EVAL_DATA:
+        self->open_list = stw_flag_list_add_source(state, &flags->eval_data, text);
+        break;
     case SIGNATURE: flags->signature = text; break;
     case EVAL_SIGNATURE: flags->eval_signature = text; break;
     case TAGS: flags->tags = text; break;

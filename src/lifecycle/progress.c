@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 
-enum { BAR_WIDTH = 20, LINE_WIDTH = 79, FEWEST_LOSSES = 5, MOST_LIVE_METRICS = 2 };
+enum { BAR_WIDTH = 20, FEWEST_LOSSES = 5 };
 static const double redraw_secs = 0.1;
 static const double rate_memory_secs = 10;
 
@@ -35,17 +35,19 @@ static void update(stw_progress *self, int64_t step, double now) {
 
 /* The mean of the latest `new_count` values. That could span most of a short run, and be far above
  * where the loss is now, so it goes back a tenth of the run at most. */
-static double recent_mean(const stw_losses *values, uint64_t new_count) {
+static double recent_mean(const stw_losses *values, uint64_t new_count, uint64_t fewest) {
     uint64_t all = values->count;
-    uint64_t count = MIN(MIN(MAX(all / 10, FEWEST_LOSSES), STW_KEPT_LOSSES), MIN(new_count, all));
+    uint64_t count = MIN(MIN(MAX(all / 10, fewest), STW_KEPT_LOSSES), MIN(new_count, all));
     double sum = 0;
     for (uint64_t i = all - count; i < all; i++) sum += values->latest[i % STW_KEPT_LOSSES];
     return count > 0 ? sum / (double)count : NAN;
 }
 
+/* If only some steps report a loss, a few losses may span the whole run. */
 static void update_loss(stw_progress *self, const stw_losses *losses) {
-    if (losses->count > self->shown_losses)
-        self->loss = recent_mean(losses, losses->count - self->shown_losses);
+    uint64_t new_count = losses->count - self->shown_losses;
+    bool is_sparse = 2 * new_count < self->shown_steps;
+    if (new_count > 0) self->loss = recent_mean(losses, new_count, is_sparse ? 1 : FEWEST_LOSSES);
     self->shown_losses = losses->count;
 }
 
@@ -56,40 +58,54 @@ static void append_epoch(const stw_progress *self, stw_line *line) {
     if (self->last_step > 0) stw_line_append(line, "/%" PRId64, (self->last_step - 1) / length + 1);
 }
 
-static void append_metrics(const stw_progress *self, bool is_live, stw_line *line) {
-    const stw_progress_details *details = &self->details;
-    for (size_t i = 0; i < details->metric_count && (!is_live || i < MOST_LIVE_METRICS); i++)
-        stw_line_append(line, "  %s %.4g", details->metric_names[i],
-                        recent_mean(&details->metrics[i], self->shown_steps));
-}
+/* Which of the optional parts a line has. */
+typedef struct {
+    size_t metric_count;
+    bool has_rate;
+    int bar_width;
+} layout;
 
-static void compose(const stw_progress *self, bool is_live, int bar_width, stw_line *line) {
+static stw_line compose(const stw_progress *self, layout parts) {
+    stw_line line = {""};
     int64_t step = self->shown_step;
     double rate = self->recent_secs > 0 ? self->recent_steps / self->recent_secs : 0;
-    stw_line_append(line, "step %" PRId64, step);
-    if (self->last_step > 0) stw_line_append(line, "/%" PRId64, self->last_step);
-    if (self->last_step > 0 && bar_width > 0)
-        append_bar(line, (double)step / (double)self->last_step, bar_width);
-    append_epoch(self, line);
-    if (!isnan(self->loss)) stw_line_append(line, "  loss %.4g", self->loss);
-    append_metrics(self, is_live, line);
-    if (rate > 0) stw_line_append(line, rate < 100 ? "  %.3g steps/s" : "  %.0f steps/s", rate);
+    stw_line_append(&line, "step %" PRId64, step);
+    if (self->last_step > 0) stw_line_append(&line, "/%" PRId64, self->last_step);
+    if (self->last_step > 0 && parts.bar_width > 0)
+        append_bar(&line, (double)step / (double)self->last_step, parts.bar_width);
+    append_epoch(self, &line);
+    if (!isnan(self->loss)) stw_line_append(&line, "  loss %.4g", self->loss);
+    for (size_t i = 0; i < parts.metric_count; i++)
+        stw_line_append(&line, "  %s %.4g", self->details.metric_names[i],
+                        recent_mean(&self->details.metrics[i], self->shown_steps, FEWEST_LOSSES));
+    if (rate > 0 && parts.has_rate)
+        stw_line_append(&line, rate < 100 ? "  %.3g steps/s" : "  %.0f steps/s", rate);
     if (rate > 0 && step < self->last_step && !self->is_over)
-        append_time_left(line, (double)(self->last_step - step) / rate);
+        append_time_left(&line, (double)(self->last_step - step) / rate);
+    return line;
+}
+
+/* A narrow terminal loses the bar first, then all metrics but one, and then the rate. */
+static layout fit_to_terminal(const stw_progress *self, layout parts) {
+    for (int width = stw_log_line_width();;) {
+        int room = width - (int)strlen(compose(self, parts).text);
+        if (room >= 0 || !parts.has_rate) {
+            parts.bar_width = MIN(room - (int)strlen(" []"), BAR_WIDTH);
+            return parts;
+        }
+        if (parts.metric_count > 1)
+            parts.metric_count--;
+        else
+            parts.has_rate = false;
+    }
 }
 
 static void show(const stw_progress *self, bool redraw) {
-    stw_line line = {""};
-    compose(self, redraw, 0, &line);
-    if (redraw) { /* the bar gets the width that the figures leave */
-        int room = LINE_WIDTH - (int)(strlen(line.text) + strlen(" []"));
-        line.text[0] = '\0';
-        compose(self, redraw, room < BAR_WIDTH ? room : BAR_WIDTH, &line);
-    }
+    const layout all = {self->details.metric_count, .has_rate = true};
     if (redraw)
-        stw_log_redraw(line.text);
+        stw_log_redraw(compose(self, fit_to_terminal(self, all)).text);
     else
-        stw_log(STW_LOG_INFO, "%s", line.text);
+        stw_log(STW_LOG_INFO, "%s", compose(self, all).text);
 }
 
 stw_status *stw_progress_init(stw_progress *self, int64_t last_step, double every_secs) {
@@ -117,9 +133,9 @@ void stw_progress_show_if_due(stw_progress *self, int64_t step, const stw_losses
     self->is_over = is_last;
     double now = stw_now();
     if (!is_last && now < stw_progress_next_due(self).time) return;
+    update(self, step, now);
     update_loss(self, losses);
     self->is_drawn = self->is_live && !is_last;
-    update(self, step, now);
     show(self, self->is_drawn);
 }
 

@@ -167,6 +167,6 @@ stw_status *stw_state_select_view(const stw_state *state, stw_membership member,
         STW_FAILED_PRECONDITION,
         "%s is each rank's own, so it cannot go from %d rank%s to %d. If it is equal on all ranks, "
         "as weights are, track it with stw_loop_track_replica(). Otherwise launch as many ranks as "
-        "before, or give its values up with stw_loop_optional()",
+        "before, or let it start anew with stw_loop_optional()",
         self.unmovable.text, stored_size, stored_size == 1 ? "" : "s", member.size);
 }

@@ -158,6 +158,7 @@ def test_a_best_metric_that_never_comes_is_reported(tmp_path, caplog):
     with steward.Loop(tmp_path, last_step=1, best_metric="val_loss") as loop:
         for _ in loop:
             loop.scalar("val/loss", 1)
+            assert "'val/loss' does not count for best_metric" in caplog.text
     assert "no scalar was 'val_loss'. They were loss, val/loss" in caplog.text
 
 

@@ -245,7 +245,7 @@ def png_folder(name):
         batch_size=100 if IS_SOAK else 20,
         shuffle=name == "train",
         verbose=False,
-    )
+    ).prefetch(2)
 
 
 def record_shards(name):

@@ -128,6 +128,7 @@ def test_a_split_is_fixed_and_training_never_sees_it(here):
     assert printed(here("evaluate", "model", "--from", "run", *data, *split)) == printed(done)
     assert "has other values" in run(here, *data, *split, "--split-seed", 1, status=1).stderr
 
+    assert "trained on most" in here("evaluate", "model", "--from", "run", *data).stderr
     other = ["evaluate", "model", "--from", "run", *data, *split, "--split-seed", 1]
     assert "may have trained on these rows" in here(*other, status=1).stderr
     warm = run(here, *data, *split, "--split-seed", 1, "--warm-start", "run", logdir="warm")

@@ -7,6 +7,7 @@ import pty
 import re
 import shutil
 import signal
+import termios
 from pathlib import Path
 
 import numpy as np
@@ -294,12 +295,16 @@ def test_a_blocked_step_is_given_up_after_the_grace_period(steward, tmp_path):
         assert "step 1 did not end within 0.3 s" in steward.finish(process, 75).stderr
 
 
-def test_progress_is_a_bar_on_a_terminal_and_plain_lines_elsewhere(steward, tmp_path, cnn_run):
+@pytest.mark.parametrize("columns, parts", [(120, [b"/100000 [", b"steps/s"]), (80, [])])
+def test_progress_is_a_bar_on_a_terminal_and_plain_lines_elsewhere(
+    steward, tmp_path, cnn_run, columns, parts
+):
     lines = cnn_run[2].stderr.splitlines()
     assert all(line.startswith("steward: ") and line.isprintable() for line in lines)
     assert lines[-1].startswith("steward: step 12/12  epoch 3/3  loss ")
 
     screen, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (24, columns))
     process = steward.start("train", *CNN, "--logdir", tmp_path, "--steps", 10**5, stderr=terminal)
     os.close(terminal)
     shown = b""
@@ -308,4 +313,4 @@ def test_progress_is_a_bar_on_a_terminal_and_plain_lines_elsewhere(steward, tmp_
     process.terminate()
     steward.finish(process, 75)
     os.close(screen)
-    assert all(part in shown for part in (b"/100000 [", b"loss ", b"steps/s", b" left"))
+    assert all(part in shown for part in (*parts, b"epoch ", b"loss ", b"accuracy ", b" left"))

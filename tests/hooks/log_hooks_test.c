@@ -119,6 +119,20 @@ TEST(the_only_line_of_a_short_run_has_the_loss_of_its_last_tenth) {
     assert_string_equal(take_notes(), "<step 60/60  loss -46.5  1 steps/s>");
 }
 
+static stw_status *report_every_twentieth(void *user, stw_session *session, int64_t step) {
+    (void)user;
+    STW_TRY(stw_session_run_op(session, "inc"));
+    return step % 20 == 0 ? stw_session_report(session, "loss", (double)step) : NULL;
+}
+
+TEST(a_loss_that_few_steps_report_is_not_averaged_over_the_whole_run) {
+    assert_ok(stw_stop_at_step_hook(60, STW_DEFAULT, rig_hook()));
+    assert_ok(stw_progress_hook(60, 1000, rig_hook()));
+    open_counter();
+    assert_ok(rig_finish(rig_train(report_every_twentieth, NULL)));
+    assert_contains(take_notes(), "step 60/60  loss 40");
+}
+
 /* Trains with a terminal as standard error, and returns what that was sent. */
 static const char *terminal_output(stw_code wanted) {
     int screen, terminal, original = dup(STDERR_FILENO);
@@ -164,5 +178,6 @@ RUN_TESTS(RIG_CASE(tensors_are_logged_by_the_interval), RIG_CASE(at_end_adds_a_l
           RIG_CASE(an_unknown_name_is_refused_before_the_first_run),
           RIG_CASE(a_log_gets_a_line_by_the_interval_with_the_mean_loss),
           RIG_CASE(the_only_line_of_a_short_run_has_the_loss_of_its_last_tenth),
+          RIG_CASE(a_loss_that_few_steps_report_is_not_averaged_over_the_whole_run),
           RIG_CASE(a_terminal_gets_a_bar_that_is_redrawn_and_a_last_line_that_stays),
           RIG_CASE(a_failure_leaves_the_terminal_on_a_fresh_line))

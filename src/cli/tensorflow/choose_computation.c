@@ -5,6 +5,7 @@
 #include "cli/memory.h"
 #include "cli/tensorflow/build_computation.h"
 #include "cli/tensorflow/feeds.h"
+#include "cli/tensorflow/graph_check.h"
 
 #define UNWEIGHTED "evaluate_unweighted"
 
@@ -53,7 +54,7 @@ stw_status *stw_computation_for_training(const stw_engine *engine, const stw_tra
                 out->title);
     if (out->footprint.written_count == 0)
         stw_log(STW_LOG_WARNING, "%s changes no variable, so it may train nothing", out->title);
-    return NULL;
+    return stw_graph_check(engine, out);
 }
 
 /* A Keras model that trains with sample weights may be evaluated with or without. */

@@ -3,8 +3,13 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include <steward/log.h>
+
 #include "cli/memory.h"
 #include "cli/tensorflow/classes.h"
+
+/* In the record's `ending`, until a restore or the first check overwrites it. */
+enum { NO_RECORD = -1 };
 
 typedef struct {
     const char *logdir;
@@ -75,8 +80,13 @@ static const char *list_changes(const resume_check *self) {
 }
 
 static stw_status *after_create_session(void *user, stw_context *context) {
-    (void)context;
     resume_check *self = user;
+    if (self->restored->ending == NO_RECORD && stw_context_step(context) > 0 && self->launched.rows)
+        stw_log(STW_LOG_WARNING,
+                "another program began '%s', so its batch size, order and data cannot be checked; "
+                "going on with batches of %" PRId64 ", %s",
+                self->logdir, self->launched.batch_size,
+                self->launched.seed == STW_NO_SHUFFLE ? "in the files' order" : "shuffled");
     const char *changes = list_changes(self);
     if (changes)
         return stw_status_format(
@@ -121,6 +131,7 @@ stw_status *stw_resume_check_hook(stw_engine *engine, const char *logdir,
     if (self->classes)
         STW_TRY(stw_engine_track(engine, STW_RUN_RECORD "/class_checksum", &self->classes,
                                  sizeof self->classes, true));
+    record->ending = NO_RECORD;
     /* Optional, so that a run which another program began can be taken over. */
     STW_TRY(stw_engine_track(engine, STW_RUN_RECORD, record, sizeof *record, true));
     STW_TRY(stw_engine_track(engine, STW_RUN_RECORD "/inputs", &self->all_inputs, sizeof(uint64_t),

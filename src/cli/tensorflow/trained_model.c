@@ -78,6 +78,12 @@ stw_status *stw_trained_model_open(const stw_inference_flags *flags, stw_trained
 stw_status *stw_trained_model_check_split(const stw_trained_model *self,
                                           const stw_pipeline *pipeline) {
     const char *run = self->flags->from;
+    if (!pipeline->subset && pipeline->files && self->split.fraction > 0 && !self->flags->to &&
+        self->split.file_rows == stw_dataset_file_rows(pipeline->files))
+        stw_log(STW_LOG_WARNING,
+                "'%s' %s. If these are those rows, it has trained on most of them; add those flags "
+                "to evaluate on the others",
+                run, stw_split_compare(self->split, (stw_split){0}));
     if (!run || !pipeline->subset) return NULL;
     const char *other =
         stw_split_compare(self->split, stw_split_of(&self->flags->model.reading, pipeline));

@@ -1,5 +1,6 @@
 #include "cli/tensorflow/warm_start_check.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -74,15 +75,31 @@ static stw_status *compare_splits(const stw_train_flags *flags, const stw_pipeli
     return NULL;
 }
 
+/* The new run keeps these weights even if the source is finished later. */
+static stw_status *check_finished(const char *run, const char *shown) {
+    stw_checkpoint_list *list;
+    STW_TRY(stw_cli_list_checkpoints(run, &list));
+    const stw_checkpoint_info *latest = stw_checkpoint_list_latest(list);
+    if (latest && (stw_checkpoint_list_is_claimed(list) || latest->end == STW_RUN_PREEMPTED))
+        stw_log(STW_LOG_WARNING,
+                "'%s' is not finished, so this run starts from its step %" PRId64 " for good. If "
+                "that is too early, finish it, delete this run and start again",
+                shown, latest->step);
+    stw_checkpoint_list_destroy(list);
+    return NULL;
+}
+
 stw_status *stw_warm_start_check(const stw_train_flags *flags, const stw_training_data *data) {
     const char *path = flags->warm_start;
-    if (!path || (json_object_size(data->classes) == 0 && !data->pipeline.subset)) return NULL;
+    if (!path) return NULL;
     stw_located place;
     STW_TRY(stw_cli_open_url(&path, STW_USE_CHECKPOINTS));
     STW_TRY(stw_cli_locate(path, &place));
     const char *checkpoint = place.kind == STW_PATH_CHECKPOINT ? place.path : NULL;
     if (place.kind == STW_PATH_RUN)
         STW_TRY(stw_cli_choose_checkpoint(place.path, false, &checkpoint));
+    if (place.kind == STW_PATH_RUN) STW_TRY(check_finished(place.path, flags->warm_start));
+    if (json_object_size(data->classes) == 0 && !data->pipeline.subset) return NULL;
     if (checkpoint) STW_TRY(compare_splits(flags, &data->pipeline, checkpoint));
     json_t *before;
     stw_status *status = stw_classes_read(place.path, checkpoint, &before);
