@@ -40,17 +40,17 @@ class Store:
 
     def time_start(self, mib: int, url: str) -> float:
         shutil.rmtree("cache", ignore_errors=True)
-        self.settle()
+        self.wait_for_cleanup()
         with self.launch("stored_start", mib, url) as loop:
             return read_until(loop, "start")["start"]
 
     def time_rclone(self, *arguments: object) -> float:
-        self.settle()
+        self.wait_for_cleanup()
         start = time.perf_counter()
         self.server.rclone(*arguments)
         return time.perf_counter() - start
 
-    def settle(self) -> None:
+    def wait_for_cleanup(self) -> None:
         """Lets a run delete its old checkpoint, so that neither side pays for the other."""
         while sum(name.endswith(".index") for name in self.server.objects(self.url[5:])) > 1:
             time.sleep(0.1)
@@ -67,7 +67,7 @@ def read_until(loop: subprocess.Popen[str], last: str) -> Figures:
 
 
 def save(store: Store, loop: subprocess.Popen[str]) -> Figures:
-    store.settle()
+    store.wait_for_cleanup()
     print(file=loop.stdin, flush=True)
     return read_until(loop, "saved")
 

@@ -36,6 +36,7 @@ typedef struct stw_data_target {
     stw_dtype dtype;
     stw_data_options options;
     struct stw_classes *classes; /* NULL without --classes */
+    stw_names *columns;          /* optional; gets the header's names of the picked columns */
 } stw_data_target;
 
 /* Frees what the array owns. Call it after a failed read too. */

@@ -221,6 +221,17 @@ static stw_status *visit_row(void *user, const stw_csv_row *row, bool *stop) {
     return add_row(reader, row);
 }
 
+/* The first file speaks for all. */
+static stw_status *note_column_names(const csv_reader *reader, size_t width) {
+    stw_names *names = reader->table->target->columns;
+    const stw_csv_row *header = reader->table->layout.header;
+    const size_t *columns = (const size_t *)reader->columns.items;
+    if (!names || names->count > 0 || !header) return NULL;
+    for (size_t i = 0; i < width; i++)
+        STW_TRY(stw_names_add(names, columns[i] < header->count ? header->cells[columns[i]] : ""));
+    return NULL;
+}
+
 static stw_status *read_rows(csv_reader *reader, stw_csv_text text) {
     const stw_data_target *target = reader->table->target;
     const stw_csv_layout *layout = &reader->table->layout;
@@ -231,6 +242,7 @@ static stw_status *read_rows(csv_reader *reader, stw_csv_text text) {
     if (target->classes && width > 1)
         return stw_bad_data("--classes %s needs one column of names; pick it, as FILE:COLUMN",
                             target->input);
+    STW_TRY(note_column_names(reader, (size_t)width));
     array->encoding.dtype = target->classes ? STW_INT32 : target->dtype;
     array->shape = (stw_shape){width == 1 ? 1 : 2, {0, width}};
     if (!text.delimiter) text.delimiter = layout->delimiter;

@@ -174,6 +174,13 @@ const char *const *stw_dataset_classes(const stw_dataset *dataset, size_t input,
     return (const char *const *)names->items;
 }
 
+const char *const *stw_dataset_columns(const stw_dataset *dataset, size_t input,
+                                       size_t *out_count) {
+    const stw_names *names = &dataset->feeds[input].columns;
+    *out_count = names->count;
+    return (const char *const *)names->items;
+}
+
 bool stw_dataset_has_file(const stw_dataset *dataset, const char *path) {
     struct stat info;
     if (stat(path, &info) != 0) return false;

@@ -35,6 +35,9 @@ int64_t stw_dataset_file_row(const stw_dataset *dataset, int64_t row);
 /* Lends an input's class names, which are UTF-8, by their index. NULL if it has none. */
 const char *const *stw_dataset_classes(const stw_dataset *dataset, size_t input, size_t *out_count);
 
+/* Lends the header's names for the columns that an input reads. NULL without a header. */
+const char *const *stw_dataset_columns(const stw_dataset *dataset, size_t input, size_t *out_count);
+
 /* Whether `path` names one of its files, under that name or another. */
 bool stw_dataset_has_file(const stw_dataset *dataset, const char *path);
 

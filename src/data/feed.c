@@ -96,7 +96,7 @@ stw_status *stw_data_feed_read(const stw_data_input *input, const stw_data_optio
     STW_TRY(stw_in_file(&first, set_up(input, feed)));
 
     stw_data_target target = {info->name, info->dtype, *options,
-                              input->has_classes ? &feed->classes : NULL};
+                              input->has_classes ? &feed->classes : NULL, &feed->columns};
     stw_data_files files = {0};
     stw_shape stored = {0};
     stw_status *status =
@@ -190,5 +190,6 @@ void stw_data_feed_free(stw_data_feed *feed) {
     free(feed->shards);
     free(feed->ends);
     free(feed->ids);
+    stw_names_free(&feed->columns);
     stw_classes_free(&feed->classes);
 }

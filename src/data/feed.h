@@ -15,6 +15,7 @@ typedef struct stw_data_feed {
     size_t shard_count;
     uint64_t mapped_bytes;
 
+    stw_names columns;
     stw_classes classes;
     bool has_classes, one_hot;
 

@@ -149,16 +149,17 @@ static stw_status *copy_model(const exporter *self, stw_names *paths) {
     return NULL;
 }
 
-/* The run's class names replace any that the model has. */
-static stw_status *write_classes(const exporter *self, stw_names *paths) {
-    stw_bytes classes = stw_tf_find_state(self->trained.note, STW_CLASSES_STATE);
-    if (classes.size == 0) return NULL;
+/* The run's class or column names replace any that the model has. */
+static stw_status *write_names(const exporter *self, const char *state, const char *file,
+                               stw_names *paths) {
+    stw_bytes names = stw_tf_find_state(self->trained.note, state);
+    if (names.size == 0) return NULL;
     stw_path path;
     STW_TRY(stw_path_format(&path, "%s/" STW_EXTRAS, self->staging.text));
     STW_TRY(stw_fs_make_directories(path.text));
     STW_TRY(stw_names_add(paths, STW_EXTRAS));
-    STW_TRY(stw_path_format(&path, "%s/" STW_CLASSES_FILE, self->staging.text));
-    return stw_fs_replace_file(path.text, classes.data, classes.size);
+    STW_TRY(stw_path_format(&path, "%s/%s", self->staging.text, file));
+    return stw_fs_replace_file(path.text, names.data, names.size);
 }
 
 /* ---- Staging and committing ---- */
@@ -173,7 +174,8 @@ static stw_status *check_assets(const stw_tf_model *model) {
 static stw_status *fill_and_commit(const exporter *self, stw_names *paths) {
     STW_TRY(write_weights(self));
     STW_TRY(copy_model(self, paths));
-    STW_TRY(write_classes(self, paths));
+    STW_TRY(write_names(self, STW_CLASSES_STATE, STW_CLASSES_FILE, paths));
+    STW_TRY(write_names(self, STW_COLUMNS_STATE, STW_COLUMNS_FILE, paths));
     STW_TRY(add_entries(self->staging.text, "variables", paths));
     STW_TRY(stw_names_add(paths, "variables"));
     for (size_t i = 0; i < paths->count; i++) {

@@ -10,8 +10,10 @@
 #define STW_EVAL_DATA_FILE STW_EXTRAS "/eval_data.pb"
 #define STW_LABELS_FILE STW_EXTRAS "/labels.json"
 #define STW_CLASSES_FILE STW_EXTRAS "/classes.json"
+#define STW_COLUMNS_FILE STW_EXTRAS "/columns.json"
 
-/* The name, before its checksum suffix, of the tracked state with the same JSON as classes.json. */
+/* The names, before their checksum suffix, of the tracked state with the same JSON as those two. */
 #define STW_CLASSES_STATE "steward/train/classes/"
+#define STW_COLUMNS_STATE "steward/train/columns/"
 
 #endif

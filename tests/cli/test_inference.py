@@ -99,6 +99,35 @@ def test_the_stored_classes_outlast_files_that_lack_some_and_refuse_others(here,
     assert "warning" not in run(here, *warm, f"y=a,b,{NAMES[2]}", logdir="same").stderr
 
 
+def test_columns_in_another_order_than_in_training_are_refused(here):
+    export("model", stack(dense()))
+    table = pd.DataFrame(X, columns=[*"abcd"])
+    table.to_csv("train.csv", index=False)
+    table[[*"abdc"]].to_csv("test.csv", index=False)
+    data, swapped = ["--data", "x=train.csv", "y=y.npy"], ["x=test.csv", "y=y.npy"]
+    refusal = "another order than in training, which had [a, b, c, d]"
+    assert refusal in run(here, *data, "--eval-data", *swapped, status=1).stderr
+    result = printed(run(here, *data, "--eval-data", "x=test.csv:a,b,c,d", "y=y.npy"))
+    assert printed(here("evaluate", "model", "--from", "run", *data)) == result
+    assert (
+        refusal in here("evaluate", "model", "--from", "run", "--data", *swapped, status=1).stderr
+    )
+    here("export", "run", "--model", "model", "--to", "trained")
+    predict = ["predict", "trained", "--data", "x=test.csv", "--to", "out.npy"]
+    assert refusal in here(*predict, status=1).stderr
+
+
+def test_a_run_resumes_on_the_same_rows_under_other_column_names(here):
+    model = stack(dense())
+    export("model", model)
+    data = ["--data", "x=train.csv", "y=y.npy"]
+    for epochs, header in enumerate([False, [*"abcd"], [*"efgh"], False], 1):
+        pd.DataFrame(X).to_csv("train.csv", index=False, header=header)
+        run(here, *data, "--epochs", epochs)
+    run(here, *data, "--epochs", 4, logdir="whole")
+    assert_close(weights_of(model, "run"), weights_of(model, "whole"), tolerance=0)
+
+
 def test_a_row_of_empty_cells_never_shifts_the_predictions(here):
     export("model", stack(dense()))
     Path("a.csv").write_text("a,b,c,d\n1,2,3,4\n,,,\n5,6,7,8\n")

@@ -1,61 +1,22 @@
 #include "cli/tensorflow/classes.h"
 
-#include <inttypes.h>
-#include <isa-l/crc64.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/fs.h"
 #include "cli/document.h"
 #include "cli/memory.h"
 #include "cli/tensorflow/computation.h"
+#include "cli/tensorflow/name_lists.h"
 #include "tensorflow/extras.h"
-#include "tensorflow/trained.h"
 
-enum { FILE_LIMIT = 64 << 20 };
-
-/* ---- Stored lists ---- */
-
-static bool is_list_of_names(const json_t *list) {
-    for (size_t i = 0; i < json_array_size(list); i++)
-        if (!json_is_string(json_array_get(list, i))) return false;
-    return json_array_size(list) > 0;
-}
-
-static stw_status *parse(stw_bytes text, const char *source, json_t *out) {
-    json_t *stored = json_loadb(text.data, text.size, 0, NULL), *list;
-    bool is_valid = json_is_object(stored);
-    const char *input;
-    json_object_foreach(stored, input, list) is_valid &= is_list_of_names(list);
-    if (is_valid) (void)json_object_update(out, stored); /* it fails only without memory */
-    json_decref(stored);
-    if (is_valid) return NULL;
-    return stw_status_format(STW_DATA_LOSS, "the class names in '%s' are damaged", source);
-}
+static const stw_name_store store = {STW_CLASSES_STATE, STW_CLASSES_FILE};
 
 stw_status *stw_classes_read(const char *model, const char *checkpoint, json_t **out) {
-    stw_document_set_up();
-    *out = json_object();
-    stw_buffer text = {0};
-    const char *file = stw_cli_find_extra(model, STW_CLASSES_FILE), *source = checkpoint;
-    stw_status *status =
-        checkpoint ? stw_tf_read_state(checkpoint, STW_CLASSES_STATE, &text) : NULL;
-    if (!status && text.count == 0 && file) status = stw_fs_read(source = file, FILE_LIMIT, &text);
-    if (!status && text.count > 0) status = parse(stw_buffer_bytes(&text), source, *out);
-    stw_buffer_free(&text);
-    return status;
+    return stw_name_lists_read(&store, model, checkpoint, out);
 }
 
-/* The tracked name ends in the checksum, because a tracked entry may not change its size. */
 stw_status *stw_classes_track(const json_t *classes, stw_engine *engine, uint64_t *out_checksum) {
-    *out_checksum = 0;
-    if (json_object_size(classes) == 0) return NULL;
-    size_t size = json_dumpb(classes, NULL, 0, JSON_SORT_KEYS);
-    char *text = STW_CLI_NEW(char, size);
-    (void)json_dumpb(classes, text, size, JSON_SORT_KEYS);
-    *out_checksum = crc64_ecma_refl(0, (const uint8_t *)text, size);
-    const char *name = stw_cli_format(STW_CLASSES_STATE "%016" PRIx64, *out_checksum);
-    return stw_engine_track(engine, name, text, size, true);
+    return stw_name_lists_track(&store, classes, engine, out_checksum);
 }
 
 /* ---- Flags ---- */

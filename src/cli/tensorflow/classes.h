@@ -8,8 +8,7 @@
 
 #include "cli/data_flags.h"
 
-/* Reads the class names stored in `checkpoint`, which may be NULL, or else those exported with the
- * model. With neither, `out` is an empty object. The caller owns `out`, also after a failure. */
+/* As stw_name_lists_read(). */
 STW_MUST_USE stw_status *stw_classes_read(const char *model, const char *checkpoint, json_t **out);
 
 /* Adds the lists given as --classes INPUT=A,B,C. A trained model's names `are_fixed`: a list must
@@ -29,7 +28,7 @@ void stw_classes_apply(const json_t *classes, stw_data_input *input);
 void stw_classes_add_found(json_t *classes, const char *input, const stw_dataset *dataset,
                            size_t index);
 
-/* Stores `classes` with each checkpoint, and gives their checksum, or 0 if there are none. */
+/* As stw_name_lists_track(). */
 STW_MUST_USE stw_status *stw_classes_track(const json_t *classes, stw_engine *engine,
                                            uint64_t *out_checksum);
 

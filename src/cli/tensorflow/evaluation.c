@@ -6,7 +6,7 @@
 static stw_status *evaluate(const stw_trained_model *model, stw_evaluator *evaluator) {
     STW_TRY(
         stw_evaluator_open(model->engine, &model->flags->model, NULL, model->classes, evaluator));
-    STW_TRY(stw_trained_model_check_split(model, &evaluator->pipeline));
+    STW_TRY(stw_trained_model_check_data(model, &evaluator->pipeline));
     STW_TRY(stw_evaluator_run(evaluator, model->session, false, &(bool){false}));
     stw_evaluation_print(evaluator);
     return NULL;

@@ -136,7 +136,7 @@ static stw_status *predict(predictor *self) {
     STW_TRY(stw_computation_for_prediction(self->model.engine, &flags->model, &self->computation));
     STW_TRY(stw_pipeline_for_evaluation(computation, &flags->model, NULL, self->model.classes,
                                         &self->pipeline));
-    STW_TRY(stw_trained_model_check_split(&self->model, &self->pipeline));
+    STW_TRY(stw_trained_model_check_data(&self->model, &self->pipeline));
     self->table.count = computation->metric_count;
     self->table.outputs = STW_CLI_NEW(stw_prediction_output, self->table.count);
     for (size_t i = 0; i < self->table.count; i++)

@@ -5,6 +5,7 @@
 #include "cli/choose_checkpoint.h"
 #include "cli/path_kind.h"
 #include "cli/tensorflow/classes.h"
+#include "cli/tensorflow/columns.h"
 #include "cli/tensorflow/open_model.h"
 #include "tensorflow/trained.h"
 
@@ -17,6 +18,7 @@ typedef struct {
 static stw_status *load(stw_trained_model *self, const char *checkpoint) {
     const stw_train_flags *flags = &self->flags->model;
     STW_TRY(stw_classes_read(flags->model, checkpoint, &self->classes));
+    STW_TRY(stw_columns_read(flags->model, checkpoint, &self->columns));
     if (checkpoint) STW_TRY(stw_split_read(checkpoint, &self->split));
     return stw_cli_load_session(self->engine, &self->scaffold, checkpoint, flags->threads,
                                 &self->session);
@@ -24,8 +26,9 @@ static stw_status *load(stw_trained_model *self, const char *checkpoint) {
 
 static stw_status *unload(stw_trained_model *self, stw_status *outcome) {
     json_decref(self->classes);
+    json_decref(self->columns);
     outcome = stw_session_finish(self->session, outcome);
-    self->classes = NULL;
+    self->classes = self->columns = NULL;
     self->session = NULL;
     return outcome;
 }
@@ -75,8 +78,9 @@ stw_status *stw_trained_model_open(const stw_inference_flags *flags, stw_trained
     return stw_classes_add_flags(out->classes, &flags->model.reading.classes, true);
 }
 
-stw_status *stw_trained_model_check_split(const stw_trained_model *self,
-                                          const stw_pipeline *pipeline) {
+stw_status *stw_trained_model_check_data(const stw_trained_model *self,
+                                         const stw_pipeline *pipeline) {
+    STW_TRY(stw_columns_check(self->columns, pipeline));
     const char *run = self->flags->from;
     if (!pipeline->subset && pipeline->files && self->split.fraction > 0 && !self->flags->to &&
         self->split.file_rows == stw_dataset_file_rows(pipeline->files))

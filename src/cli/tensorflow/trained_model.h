@@ -15,6 +15,7 @@ typedef struct stw_trained_model {
     stw_scaffold scaffold;
     stw_session *session; /* raw */
     json_t *classes;      /* as in classes.h */
+    json_t *columns;      /* as in columns.h */
     stw_split split;      /* of its training */
 } stw_trained_model;
 
@@ -23,8 +24,9 @@ STW_MUST_USE stw_status *stw_trained_model_open(const stw_inference_flags *flags
                                                 stw_trained_model *out);
 STW_MUST_USE stw_status *stw_trained_model_close(stw_trained_model *self, stw_status *outcome);
 
-/* Refuses an --eval-split other than the run's, since it may hold rows that the run trained on. */
-STW_MUST_USE stw_status *stw_trained_model_check_split(const stw_trained_model *self,
-                                                       const stw_pipeline *pipeline);
+/* Refuses columns in another order than in training, and an --eval-split other than the run's,
+ * which would have rows that it trained on. */
+STW_MUST_USE stw_status *stw_trained_model_check_data(const stw_trained_model *self,
+                                                      const stw_pipeline *pipeline);
 
 #endif

@@ -5,6 +5,7 @@
 
 #include "cli/memory.h"
 #include "cli/signals.h"
+#include "cli/tensorflow/columns.h"
 #include "cli/tensorflow/jobs.h"
 #include "cli/tensorflow/resume_check.h"
 #include "cli/tensorflow/split.h"
@@ -106,6 +107,7 @@ static stw_status *set_up(stw_cli_trainer *self) {
     const stw_task *task = self->cluster ? stw_cluster_task(self->cluster) : &(stw_task){0};
     STW_TRY(stw_training_data_open(self->engine, flags, task, &self->data));
     self->record = record_of(flags, &self->data);
+    STW_TRY(stw_columns_track(self->data.columns, self->engine));
     STW_TRY(stw_split_track(stw_split_of(&flags->reading, &self->data.pipeline), self->engine));
 
     stw_validation *validation = &self->validation;

@@ -8,6 +8,7 @@
 #include "cli/document.h"
 #include "cli/tensorflow/choose_computation.h"
 #include "cli/tensorflow/classes.h"
+#include "cli/tensorflow/columns.h"
 
 enum { MOST_SHOWN = 300 }; /* characters of a list of classes */
 
@@ -48,6 +49,7 @@ stw_status *stw_training_data_open(const stw_engine *engine, const stw_train_fla
     STW_TRY(stw_classes_add_flags(out->classes, &flags->reading.classes, false));
     STW_TRY(
         stw_pipeline_for_training(&out->computation, flags, task, out->classes, &out->pipeline));
+    out->columns = stw_columns_of(&out->pipeline);
     log_data(out);
     return NULL;
 }
@@ -55,4 +57,5 @@ stw_status *stw_training_data_open(const stw_engine *engine, const stw_train_fla
 void stw_training_data_close(stw_training_data *self) {
     stw_pipeline_close(&self->pipeline);
     json_decref(self->classes);
+    json_decref(self->columns);
 }

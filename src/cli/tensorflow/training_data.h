@@ -8,6 +8,7 @@ typedef struct stw_training_data {
     stw_computation computation;
     stw_pipeline pipeline;
     json_t *classes; /* as in classes.h */
+    json_t *columns; /* as in columns.h */
 } stw_training_data;
 
 /* Close `out`, which starts as {0} and must stay where it is, whether this fails or not. */

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "cli/memory.h"
+#include "cli/tensorflow/columns.h"
 #include "cli/text.h"
 #include "session/context.h"
 
@@ -146,6 +147,8 @@ stw_status *stw_validation_open(stw_engine *engine, const stw_train_flags *flags
                                  "has no epochs",
                                  flags->patience ? "--patience" : "--lr-patience");
     STW_TRY(stw_evaluator_open(engine, flags, &data->pipeline, data->classes, &out->evaluator));
+    STW_TRY(stw_status_annotate(stw_columns_check(data->columns, &out->evaluator.pipeline),
+                                "--eval-data"));
     if (flags->keep_best) STW_TRY(set_up_ranking(out, engine));
 
     /* The tracked name includes the metric, so that patience restarts if the metric changes. */
