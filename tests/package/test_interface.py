@@ -53,13 +53,18 @@ def test_the_libraries_export_only_what_is_declared(build):
     public = declared("STW_API", HEADERS.values())
     engine = declared("STW_API", [HEADERS[header] for header in ENGINE_HEADERS])
     shared = declared("STW_SHARED", (path.read_text() for path in ROOT.glob("src/*/*.h")))
+    headers = ROOT.glob("src/tensorflow/*.h")
+    shared_by_engine = declared("STW_SHARED", (path.read_text() for path in headers))
 
     def versioned(names, version):
         return {version, *(f"{name}@@{version}" for name in names)}
 
-    core = versioned(public - engine, "STEWARD_0") | versioned(shared, f"STEWARD_PRIVATE_{VERSION}")
+    def exports(public, shared):
+        return versioned(public, "STEWARD_0") | versioned(shared, f"STEWARD_PRIVATE_{VERSION}")
+
+    core = exports(public - engine, shared - shared_by_engine)
     assert symbols("-D", build / "libsteward.so") == core
-    assert symbols("-D", build / "libsteward_tensorflow.so") == versioned(engine, "STEWARD_0")
+    assert symbols("-D", build / "libsteward_tensorflow.so") == exports(engine, shared_by_engine)
     assert {name[:4] for name in public | shared} == {"stw_"}
 
 
