@@ -25,7 +25,7 @@
 #define TEST(name) static void name(void **state __attribute__((unused)))
 #define CASE(name) cmocka_unit_test_setup_teardown(name, test_set_up, test_tear_down)
 
-/* Defines main(). A first argument such as "S1*" picks tests by name. */
+/* Defines main(). A first argument such as "*nan*" picks tests by name. */
 #define RUN_TESTS(...)                                                                             \
     int main(int argc, char **argv) {                                                              \
         const struct CMUnitTest tests[] = {__VA_ARGS__};                                           \
