@@ -60,7 +60,8 @@ fi
 cp /etc/hosts /etc/resolv.conf "$root/etc"
 copy_pip_settings >"$root/etc/pip.conf"
 
-mkdir -p "$root/home/user/steward"
+# A clone, since the tests build the releases from its history.
+[[ -e $root/home/user/steward ]] || git clone --quiet --no-hardlinks . "$root/home/user/steward"
 git ls-files -z --cached --others --exclude-standard |
     rsync --files-from=- --from0 --checksum --perms . "$root/home/user/steward"
 for wheel in "${wheels[@]}"; do cp "$wheel" "$root/home/user"; done
