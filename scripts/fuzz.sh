@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Builds and runs the libFuzzer targets of tests/fuzz, one after another.
 #   FUZZ_TARGETS   which, such as "table bundle"; all by default
-#   FUZZ_SECONDS   how long each runs; 600 by default
+#   FUZZ_SECONDS   how long each runs; 600 by default. With 0 they are only built.
 # Each keeps its corpus, its log and any failing input in <build>-fuzz/fuzz/NAME.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -14,6 +14,7 @@ targets=("${targets[@]%_fuzz}")
 cmake -S . -B "$build" -G Ninja --log-level=WARNING -DCMAKE_C_COMPILER=clang -DTENSORFLOW_ROOT= \
     -DSTEWARD_TESTS=ON -DSTEWARD_SANITIZE=fuzzer
 cmake --build "$build" -j "${JOBS:-$(nproc)}" --target "${targets[@]/%/_fuzz}"
+[[ ${FUZZ_SECONDS:-} != 0 ]] || exit 0
 
 failed=0
 for target in "${targets[@]}"; do

@@ -16,6 +16,11 @@ uint32_t stw_crc32c(uint32_t crc, const void *data, size_t size) {
     return crc;
 }
 
+uint32_t stw_crc32c_shift(uint32_t crc, uint64_t bytes_after) {
+    (void)bytes_after;
+    return crc;
+}
+
 uint32_t stw_crc32c_mask(uint32_t crc) {
     return crc;
 }
