@@ -15,7 +15,7 @@
 
 static stw_status *save(stw_run_directory *directory, int64_t step) {
     stw_state_entry entry = {{"w", STW_INT64, 0, NULL}, sizeof step, .data = &step};
-    const stw_capture capture = {.entries = {&entry, 1, 1}};
+    const stw_capture capture = {.entries = {.items = &entry, .count = 1, .capacity = 1}};
     const stw_save save = {&capture,
                            .name = text("c-%d", (int)step),
                            .step = step,

@@ -28,7 +28,7 @@ enum { STRIDE = 1 };
 
 static stw_status *save(stw_run_directory *directory, const char *name, int64_t version) {
     stw_state_entry entry = {{"w", STW_INT64, 0, NULL}, sizeof version, .data = &version};
-    const stw_capture capture = {.entries = {&entry, 1, 1}};
+    const stw_capture capture = {.entries = {.items = &entry, .count = 1, .capacity = 1}};
     const stw_save save = {&capture,
                            .name = name,
                            .step = stw_checkpoint_name_step(name),
