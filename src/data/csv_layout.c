@@ -33,8 +33,14 @@ static bool numbers_from(const stw_csv_sample *rows, size_t first, size_t column
     return numbers > 0 && numbers >= words;
 }
 
+static bool has_fraction(const stw_csv_row *row) {
+    for (size_t i = 0; i < row->width; i++)
+        if (strpbrk(row->cells[i], ".,")) return true;
+    return false;
+}
+
 /* Whether row `top` looks like pandas' default header: 0, 1, 2 and so on. Data may start so too,
- * but rarely above a row of fractions, or for many columns. */
+ * but rarely above a row with a fraction, or for many columns. */
 static bool counts_columns(const stw_csv_sample *rows, size_t top) {
     const stw_csv_row *row = rows->rows[top];
     size_t skipped = row->cells[0][0] == '\0'; /* the empty cell above pandas' index */
@@ -44,7 +50,7 @@ static bool counts_columns(const stw_csv_sample *rows, size_t top) {
     }
     if ((skipped && row->width > 1) || row->width >= 8) return true;
     const stw_csv_row *next = top + 1 < rows->count ? rows->rows[top + 1] : row;
-    return row->width >= 3 && strpbrk(next->cells[0], ".,");
+    return row->width >= 3 && has_fraction(next);
 }
 
 static stw_status *ambiguous_header(const stw_csv_row *row, const char *cause) {

@@ -162,6 +162,7 @@ def test_cells_give_their_exact_values(tool, contents, columns, dtype, values):
         ("id,2019\n1,2\n", "2", "float32", "line 1 may be a header or data"),
         ("text\nhello\n", "", "string", "line 1 may be a header or data"),
         ("0,1,2\n0.5,1,2\n", "", "float32", "as it counts 0, 1, 2"),
+        ("0,1,2\n7,3,0.5\n", "", "float32", "as it counts 0, 1, 2"),
         (",0\n0,5\n", "2", "float32", "as it counts 0, 1, 2"),
     ],
 )
